@@ -1,0 +1,6 @@
+tiletune_library(base
+  SOURCES child_process.cc parse.cc system.cc
+  DEPENDS absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::statusor absl::str_format
+          absl::strings absl::time Threads::Threads
+  NO_PRECOMPILED)
+target_compile_definitions(tiletune_base PRIVATE TILETUNE_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,91 @@
+#include "base/child_process.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+#include "base/system.h"
+
+namespace tiletune {
+
+absl::StatusOr<ChildProcess> ChildProcess::Start(const std::vector<std::string>& arguments,
+                                                 const std::vector<Redirect>& redirects) {
+  std::vector<std::string> copies = arguments;
+  std::vector<char*> argv;
+  argv.reserve(copies.size() + 1);
+  for (std::string& argument : copies) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const Redirect& redirect : redirects) {
+    posix_spawn_file_actions_adddup2(&actions, redirect.ours, redirect.theirs);
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error == 0) return ChildProcess(pid);
+  errno = error;
+  return ErrnoError(absl::StatusCode::kUnavailable, absl::StrCat("cannot start ", arguments[0]));
+}
+
+ChildProcess::ChildProcess(ChildProcess&& other) noexcept
+    : pid_(other.pid_), wait_status_(std::exchange(other.wait_status_, 0)) {}
+
+ChildProcess& ChildProcess::operator=(ChildProcess&& other) noexcept {
+  std::swap(pid_, other.pid_);
+  std::swap(wait_status_, other.wait_status_);
+  return *this;
+}
+
+ChildProcess::~ChildProcess() {
+  // A process stuck in a driver may never die, and must not hold up its parent.
+  constexpr double kReapSeconds = 5;
+  Signal(SIGKILL);
+  Wait(kReapSeconds);
+}
+
+void ChildProcess::Signal(int signal) const {
+  if (!wait_status_) kill(pid_, signal);
+}
+
+std::optional<int> ChildProcess::Wait(double seconds) {
+  const double deadline = MonotonicSeconds() + seconds;
+  while (!wait_status_) {
+    int status = 0;
+    if (waitpid(pid_, &status, WNOHANG) != 0) {
+      wait_status_ = status;
+    } else if (MonotonicSeconds() >= deadline) {
+      break;
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  return wait_status_;
+}
+
+std::string DescribeExit(int wait_status) {
+  if (!WIFSIGNALED(wait_status))
+    return absl::StrCat("exited with status ", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  return absl::StrCat("was killed by signal ", signal, " (", strsignal(signal), ")");
+}
+
+}  // namespace tiletune

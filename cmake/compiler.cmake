@@ -1,0 +1,28 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# The hot loops are vectorised and unrolled in the source, so -O3 would only slow the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# Some dependencies add this flag, and the precompiled header needs it to be the same everywhere.
+add_compile_options(-pthread)
+
+if(TILETUNE_SANITIZE)
+  add_compile_options(-fsanitize=${TILETUNE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TILETUNE_SANITIZE})
+endif()
+
+# Designated initialisers leave fields at their defaults on purpose.
+set(TILETUNE_WARNINGS -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(TILETUNE_WERROR)
+  list(APPEND TILETUNE_WARNINGS -Werror)
+endif()
