@@ -1,0 +1,9 @@
+tiletune_proto_library(messages
+  PROTOS tiletune/v1/problem.proto tiletune/v1/record.proto tiletune/v1/service.proto
+         tiletune/v1/tiling.proto)
+tiletune_proto_library(stubs GRPC
+  PROTOS tiletune/v1/service.proto
+  DEPENDS tiletune::messages gRPC::grpc++)
+tiletune_library(proto
+  SOURCES describe.cc json.cc words.cc
+  DEPENDS tiletune::base tiletune::messages)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "google/protobuf/message.h"
+
+namespace tiletune {
+
+// One line of protobuf's JSON form, with the proto's field names. False and zero are printed.
+std::string ToJson(const google::protobuf::Message& message);
+
+// Unknown fields are an error, so that a misspelt one is not silently dropped.
+absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message);
+
+}  // namespace tiletune

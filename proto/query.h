@@ -1,0 +1,37 @@
+#pragma once
+
+#include "tiletune/v1/record.pb.h"
+
+namespace tiletune {
+
+// Query and Answer share their first six fields.
+template <typename From, typename To>
+void CopyKey(const From& from, To& to) {
+  *to.mutable_problem() = from.problem();
+  *to.mutable_constraints() = from.constraints();
+  to.set_cache_mode(from.cache_mode());
+  to.set_target(from.target());
+  to.set_kernel(from.kernel());
+  to.set_kernel_version(from.kernel_version());
+}
+
+inline v1::Query KeyOf(const v1::Answer& answer) {
+  v1::Query key;
+  CopyKey(answer, key);
+  return key;
+}
+
+inline v1::Answer MakeAnswer(const v1::Query& key, v1::Source source, const v1::Tiling& tiling) {
+  v1::Answer answer;
+  CopyKey(key, answer);
+  answer.set_source(source);
+  *answer.mutable_tiling() = tiling;
+  return answer;
+}
+
+// The bytes that identify a canonical query or a tiling. Neither holds a map, so protobuf writes
+// equal messages alike, and a field added later leaves old keys as they were.
+inline std::string IdentityOf(const v1::Query& key) { return key.SerializeAsString(); }
+inline std::string IdentityOf(const v1::Tiling& tiling) { return tiling.SerializeAsString(); }
+
+}  // namespace tiletune
