@@ -1,0 +1,11 @@
+tiletune_library(kernels
+  SOURCES block_schedule.cc catalog.cc constraints.cc core_grids.cc problem.cc space.cc
+          tiling_rules.cc
+  DEPENDS tiletune::proto)
+tiletune_library(check
+  SOURCES check/matmul_case.cc check/patterns.cc check/softmax_case.cc
+  DEPENDS tiletune::kernels)
+
+add_subdirectory(cpu)
+
+tiletune_library(backends SOURCES built_in_backends.cc DEPENDS tiletune::cpu_backend)

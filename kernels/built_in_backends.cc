@@ -1,0 +1,12 @@
+#include "kernels/catalog.h"
+#include "kernels/cpu/backend.h"
+
+namespace tiletune {
+
+std::vector<std::unique_ptr<Backend>> BuiltInBackends() {
+  std::vector<std::unique_ptr<Backend>> backends;
+  backends.push_back(cpu::MakeBackend());
+  return backends;
+}
+
+}  // namespace tiletune

@@ -1,0 +1,106 @@
+#include "kernels/cpu/backend.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "hwy/highway.h"
+#include "kernels/constraints.h"
+#include "kernels/cpu/rules.h"
+#include "kernels/cpu/runner.h"
+#include "kernels/cpu/spaces.h"
+#include "proto/describe.h"
+
+namespace tiletune::cpu {
+namespace {
+
+// Raise it with any change to the kernels that can change which tiling is fastest.
+constexpr int kKernelRevision = 1;
+
+std::string KernelVersion() {
+#ifdef __clang__
+  const std::string compiler = absl::StrCat("clang", __clang_major__);
+#else
+  const std::string compiler = absl::StrCat("gcc", __GNUC__);
+#endif
+  return absl::StrFormat("%d-hwy%d.%d.%d-%s", kKernelRevision, HWY_MAJOR, HWY_MINOR, HWY_PATCH,
+                         compiler);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(KernelFactory make_kernel) : make_kernel_(std::move(make_kernel)) {}
+
+  std::vector<v1::Device> Devices() const override {
+    const auto size = [](int64_t bytes) { return DescribeBytes(static_cast<double>(bytes)); };
+    v1::Device device;
+    device.set_id("cpu");
+    device.set_target(host_name_);
+    device.set_cores(host_.cores);
+    device.set_kernel_version(version_);
+    device.set_description(absl::StrFormat("%d-lane vectors, L1 %s, L2 %s, L3 %s", host_.isa.lanes,
+                                           size(host_.l1_bytes), size(host_.l2_bytes),
+                                           size(host_.l3_bytes)));
+    return {device};
+  }
+
+  bool Claims(absl::string_view target) const override {
+    return absl::StartsWithIgnoreCase(target, "cpu");
+  }
+
+  absl::StatusOr<std::string> CanonicalTarget(absl::string_view name) const override {
+    TT_ASSIGN_OR_RETURN(const Target target, Resolve(name));
+    return target.Name();
+  }
+
+  absl::Status Canonicalise(v1::Query& query) const override {
+    TT_ASSIGN_OR_RETURN(const Target target, Resolve(query.target()));
+    TT_RETURN_IF_ERROR(RequireSupported(query.problem()));
+    query.set_target(target.Name());
+    const char* kernel = query.problem().has_matmul() ? "cpu_matmul" : "cpu_softmax";
+    if (!query.kernel().empty() && query.kernel() != kernel) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "kernel \"", query.kernel(), "\" is unknown; a CPU runs this with ", kernel));
+    }
+    query.set_kernel(kernel);
+    if (query.kernel_version().empty() && query.target() == host_name_) {
+      query.set_kernel_version(version_);
+    }
+    TT_ASSIGN_OR_RETURN(*query.mutable_constraints(),
+                        CanonicalConstraints(query.constraints(), query.problem(), target.cores));
+    query.mutable_constraints()->clear_deterministic();  // Every CPU tiling is.
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
+    TT_ASSIGN_OR_RETURN(const Target target, Resolve(key.target()));
+    return key.problem().has_matmul() ? MakeMatmulSpace(key, target)
+                                      : MakeSoftmaxSpace(key, target);
+  }
+
+  absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& /*device*/) const override {
+    return MakeRunner(host_, make_kernel_);
+  }
+
+ private:
+  absl::StatusOr<Target> Resolve(absl::string_view name) const {
+    if (absl::EqualsIgnoreCase(name, host_name_) || absl::EqualsIgnoreCase(name, "cpu"))
+      return host_;
+    return ParseTarget(name);
+  }
+
+  KernelFactory make_kernel_;
+  Target host_ = HostTarget();
+  std::string host_name_ = host_.Name();
+  std::string version_ = KernelVersion();
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeBackend(KernelFactory make_kernel) {
+  return std::make_unique<CpuBackend>(std::move(make_kernel));
+}
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,264 @@
+#include "kernels/cpu/block_product.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "kernels/cpu/target.h"
+
+namespace tiletune::cpu {
+namespace {
+
+using Form = PanelLoader::Form;
+
+PanelLoader::Options OptionsForA(const MatmulPlan& plan, float* scratch) {
+  const MatmulLayout& layout = plan.layout;
+  const Form packed = plan.shape.trans_a ? Form::kTransposedRows : Form::kRows;
+  return {.form = plan.tiling.cpu().pack_a() ? packed : Form::kInPlace,
+          .element = ElementOf(plan.shape.a.dtype),
+          .element_bytes = ElementBytes(plan.shape.a.dtype),
+          .stride = layout.a_stride,
+          .buffers = {scratch, scratch + (layout.copies - 1) * layout.a_panel}};
+}
+
+PanelLoader::Options OptionsForB(const MatmulPlan& plan, float* scratch) {
+  const MatmulLayout& layout = plan.layout;
+  float* first = scratch + layout.copies * layout.a_panel;
+  const Form packed = plan.shape.trans_b ? Form::kTransposedStrips : Form::kStrips;
+  return {.form = plan.tiling.cpu().pack_b() ? packed : Form::kInPlace,
+          .element = ElementOf(plan.shape.b.dtype),
+          .element_bytes = ElementBytes(plan.shape.b.dtype),
+          .stride = layout.strip_stride,
+          .strip_width = plan.tiling.cpu().register_n(),
+          .buffers = {first, first + (layout.copies - 1) * layout.b_panel}};
+}
+
+int64_t ByteOffset(const OperandLayout& operand, int64_t batch_item, int64_t row, int64_t column) {
+  return (operand.Offset(batch_item) + row * operand.stride + column) * ElementBytes(operand.dtype);
+}
+
+Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batch_item, int64_t row,
+                    int64_t column, int64_t rows, int64_t columns) {
+  return {
+      .data = static_cast<const std::byte*>(data) + ByteOffset(operand, batch_item, row, column),
+      .stride = operand.stride,
+      .rows = rows,
+      .columns = columns};
+}
+
+std::byte* OutputAt(const MatmulShape& shape, const Operands& operands, const Block& box) {
+  return static_cast<std::byte*>(operands.output) +
+         ByteOffset(shape.c, box.batch_item, box.m0, box.n0);
+}
+
+}  // namespace
+
+MatmulPlan::MatmulPlan(const v1::Matmul& matmul, v1::MatmulTiling chosen)
+    : shape(matmul),
+      tiling(std::move(chosen)),
+      layout(shape, tiling),
+      schedule(shape, tiling),
+      lanes(HostInstructionSet().lanes),
+      copy_ops(CopyOpsForHost()),
+      tile_ops(TileOpsForHost()) {}
+
+void MatmulPlan::WriteOutput(const Operands& operands, const Block& box, const float* sums,
+                             int64_t stride, int64_t slices) const {
+  const EpilogueArgs args = {
+      .sums = {.data = reinterpret_cast<const std::byte*>(sums),
+               .stride = stride,
+               .rows = box.m,
+               .columns = box.n},
+      .slices = slices,
+      .slice_stride = schedule.split_tiles() * layout.slot,
+      .bias = shape.bias.count == 0 ? nullptr
+                                    : static_cast<const std::byte*>(operands.bias) +
+                                          ByteOffset(shape.bias, 0, 0, box.n0),
+      .bias_element = ElementOf(shape.bias.dtype),
+      .activate = shape.activation != v1::ACTIVATION_NONE,
+      .negative_slope = shape.activation == v1::ACTIVATION_RELU ? 0 : operands.leaky_relu_slope,
+      .out = OutputAt(shape, operands, box),
+      .out_stride = shape.c.stride};
+  if (args.sums.data == args.out && args.bias == nullptr && !args.activate) return;
+  copy_ops.epilogue[ElementOf(shape.c.dtype)](args);
+}
+
+BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, float* scratch)
+    : plan_(plan),
+      operands_(operands),
+      m_first_(plan.tiling.traversal() == v1::TRAVERSAL_M_FIRST),
+      double_buffer_(plan.tiling.double_buffer()),
+      dot_(plan.tiling.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
+      pack_a_(plan.tiling.cpu().pack_a()),
+      pack_b_(plan.tiling.cpu().pack_b()),
+      register_m_(plan.tiling.cpu().register_m()),
+      register_n_(plan.tiling.cpu().register_n()),
+      columns_per_width_(dot_ ? 1 : plan.lanes),
+      kernels_(dot_ ? plan.tile_ops.dot_product : plan.tile_ops.outer_product),
+      a_(plan.copy_ops, OptionsForA(plan, scratch)),
+      b_(plan.copy_ops, OptionsForB(plan, scratch)),
+      b_edge_(scratch + plan.layout.copies * (plan.layout.a_panel + plan.layout.b_panel)),
+      sums_(b_edge_ + plan.layout.b_edge) {}
+
+void BlockProduct::Compute(const Block& block, float* partial) {
+  Block tile = BaseTileAt(block, block.m0, block.n0, block.k0);
+  a_.Begin(RegionOfA(tile), 1);
+  b_.Begin(RegionOfB(tile), 1);
+  while (true) {
+    if (b_.loading()) PackEdgeOfB(tile);
+    a_.Finish();
+    b_.Finish();
+    const std::optional<Block> next = NextBaseTile(block, tile);
+    if (next) {
+      const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
+      const bool new_k = next->k0 != tile.k0;
+      if (new_k || next->m0 != tile.m0) a_.Begin(RegionOfA(*next), calls);
+      if (new_k || next->n0 != tile.n0) b_.Begin(RegionOfB(*next), calls);
+    }
+    const Sums sums = SumsOf(block, tile, partial);
+    Multiply(tile, sums, /*accumulate=*/tile.k0 > block.k0);
+    if (partial == nullptr && tile.k0 + tile.k == block.k) {
+      plan_.WriteOutput(operands_, tile, sums.data, sums.stride, 1);
+    }
+    if (!next) return;
+    tile = *next;
+  }
+}
+
+Block BlockProduct::BaseTileAt(const Block& block, int64_t m0, int64_t n0, int64_t k0) const {
+  return {.batch_item = block.batch_item,
+          .m0 = m0,
+          .n0 = n0,
+          .k0 = k0,
+          .m = std::min(plan_.layout.base_m, block.m0 + block.m - m0),
+          .n = std::min(plan_.layout.base_n, block.n0 + block.n - n0),
+          .k = std::min(plan_.layout.base_k, block.k0 + block.k - k0)};
+}
+
+// The first axis varies fastest, then K, then the other.
+std::optional<Block> BlockProduct::NextBaseTile(const Block& block, const Block& tile) const {
+  const bool more_m = tile.m0 + tile.m < block.m0 + block.m;
+  const bool more_n = tile.n0 + tile.n < block.n0 + block.n;
+  if (m_first_ && more_m) return BaseTileAt(block, tile.m0 + tile.m, tile.n0, tile.k0);
+  if (!m_first_ && more_n) return BaseTileAt(block, tile.m0, tile.n0 + tile.n, tile.k0);
+  if (tile.k0 + tile.k < block.k0 + block.k) {
+    return BaseTileAt(block, m_first_ ? block.m0 : tile.m0, m_first_ ? tile.n0 : block.n0,
+                      tile.k0 + tile.k);
+  }
+  if (more_n) return BaseTileAt(block, block.m0, tile.n0 + tile.n, block.k0);
+  if (more_m) return BaseTileAt(block, tile.m0 + tile.m, block.n0, block.k0);
+  return std::nullopt;
+}
+
+Region BlockProduct::RegionOfA(const Block& tile) const {
+  const OperandLayout& a = plan_.shape.a;
+  return plan_.shape.trans_a
+             ? StoredRegion(operands_.input, a, tile.batch_item, tile.k0, tile.m0, tile.k, tile.m)
+             : StoredRegion(operands_.input, a, tile.batch_item, tile.m0, tile.k0, tile.m, tile.k);
+}
+
+Region BlockProduct::RegionOfB(const Block& tile) const {
+  const OperandLayout& b = plan_.shape.b;
+  return plan_.shape.trans_b
+             ? StoredRegion(operands_.weights, b, tile.batch_item, tile.n0, tile.k0, tile.n, tile.k)
+             : StoredRegion(operands_.weights, b, tile.batch_item, tile.k0, tile.n0, tile.k,
+                            tile.n);
+}
+
+BlockProduct::Sums BlockProduct::SumsOf(const Block& block, const Block& tile,
+                                        float* partial) const {
+  const int64_t row = tile.m0 - block.m0;
+  const int64_t column = tile.n0 - block.n0;
+  if (partial != nullptr) {
+    const int64_t stride = plan_.tiling.single_core_n();
+    return {.data = partial + row * stride + column, .stride = stride};
+  }
+  if (plan_.layout.sums > 0) {
+    const int64_t stride = plan_.layout.sums_stride;
+    return {.data = sums_ + (m_first_ ? row * stride : column), .stride = stride};
+  }
+  return {.data = reinterpret_cast<float*>(OutputAt(plan_.shape, operands_, tile)),
+          .stride = plan_.shape.c.stride};
+}
+
+// A vector at a ragged edge of B would read past its end, so the last strip is packed after all.
+void BlockProduct::PackEdgeOfB(const Block& tile) {
+  if (pack_b_ || tile.n % columns_per_width_ == 0) return;
+  Block edge = tile;
+  edge.n = tile.n % register_n_;
+  edge.n0 += tile.n - edge.n;
+  plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](RegionOfB(edge), register_n_, b_edge_, 0);
+}
+
+void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {
+  const OperandLayout& b = plan_.shape.b;
+  TileArgs args = {
+      .a_stride = pack_a_ ? plan_.layout.a_stride : plan_.shape.a.stride,
+      .b_stride = pack_b_ ? register_n_ : b.stride,
+      .b_tile_stride = pack_b_ ? plan_.layout.strip_stride : register_n_ * (dot_ ? b.stride : 1),
+      .c_stride = sums.stride,
+      .k = tile.k,
+      .accumulate = accumulate,
+      .integer = b.dtype == v1::DTYPE_I8};
+  const int64_t strip_bytes = args.b_tile_stride * (pack_b_ ? kFloatBytes : ElementBytes(b.dtype));
+  const auto& kernels =
+      kernels_[pack_b_ ? kF32 : ElementOf(b.dtype)][register_n_ / columns_per_width_ - 1];
+  const int64_t whole_strips = tile.n / register_n_;
+  const int64_t strips = CeilDiv(tile.n, register_n_);
+
+  const auto call = [&](int64_t row, int64_t strip, int64_t count) {
+    const int64_t rows = std::min(register_m_, tile.m - row);
+    args.a = reinterpret_cast<const float*>(a_.current()) + row * args.a_stride;
+    args.b = b_.current() + strip * strip_bytes;
+    args.c = sums.data + row * sums.stride + strip * register_n_;
+    args.tiles = count;
+    if (double_buffer_) {
+      a_.Advance();
+      b_.Advance();
+    }
+    if (strip < whole_strips) {
+      kernels[rows - 1](args);
+    } else {
+      MultiplyEdge(args, rows, tile.n - strip * register_n_);
+    }
+  };
+
+  if (m_first_ && tile.m > register_m_) {
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      for (int64_t row = 0; row < tile.m; row += register_m_) call(row, strip, 1);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < tile.m; row += register_m_) {
+    // One call can take the whole row, unless loading has to be fitted in between.
+    const int64_t at_once = double_buffer_ ? 1 : whole_strips;
+    for (int64_t strip = 0; strip < whole_strips; strip += at_once) call(row, strip, at_once);
+    if (whole_strips < strips) call(row, whole_strips, 1);
+  }
+}
+
+// A narrower register tile. If its last vector is ragged, it works on a copy of C.
+void BlockProduct::MultiplyEdge(TileArgs args, int64_t rows, int64_t columns) const {
+  const int64_t width = CeilDiv(columns, columns_per_width_);
+  if (columns % columns_per_width_ == 0) {
+    return kernels_[pack_b_ ? kF32 : ElementOf(plan_.shape.b.dtype)][width - 1][rows - 1](args);
+  }
+  if (!pack_b_) {
+    args.b = reinterpret_cast<const std::byte*>(b_edge_);
+    args.b_stride = register_n_;
+  }
+  alignas(kLineBytes) std::array<float, size_t{kMaxTileRows} * kMaxTileWidth * kMaxLanes> copy;
+  float* const c = std::exchange(args.c, copy.data());
+  const int64_t c_stride = std::exchange(args.c_stride, register_n_);
+  std::fill_n(copy.data(), rows * register_n_, 0.0F);
+  for (int64_t row = 0; args.accumulate && row < rows; ++row) {
+    std::memcpy(&copy[row * register_n_], c + row * c_stride, columns * kFloatBytes);
+  }
+  kernels_[kF32][width - 1][rows - 1](args);
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(c + row * c_stride, &copy[row * register_n_], columns * kFloatBytes);
+  }
+}
+
+}  // namespace tiletune::cpu

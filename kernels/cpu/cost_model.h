@@ -1,0 +1,16 @@
+// The prior: rough cycle counts from first principles, for a core with two FMA pipes.
+#pragma once
+
+#include "kernels/cpu/target.h"
+#include "kernels/problem.h"
+#include "tiletune/v1/tiling.pb.h"
+
+namespace tiletune::cpu {
+
+double MatmulCost(const Target& target, const MatmulShape& shape, bool cold,
+                  const v1::MatmulTiling& tiling);
+
+double SoftmaxCost(const Target& target, const SoftmaxShape& shape,
+                   const v1::SoftmaxTiling& tiling);
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,95 @@
+#include "kernels/cpu/layout.h"
+
+#include <algorithm>
+
+#include "kernels/block_schedule.h"
+#include "kernels/tiling_rules.h"
+
+namespace tiletune::cpu {
+namespace {
+
+int64_t Lines(int64_t floats) { return RoundUp(floats, kLineFloats); }
+
+// Rows that are a large power of two apart would compete for a few cache sets.
+int64_t Skewed(int64_t floats) {
+  const int64_t stride = Lines(floats);
+  return stride % 128 == 0 ? stride + kLineFloats : stride;
+}
+
+}  // namespace
+
+Element ElementOf(v1::Dtype dtype) {
+  switch (dtype) {
+    case v1::DTYPE_F16:
+      return kF16;
+    case v1::DTYPE_BF16:
+      return kBf16;
+    case v1::DTYPE_I8:
+      return kI8;
+    case v1::DTYPE_I32:
+      return kI32;
+    default:
+      return kF32;
+  }
+}
+
+MatmulLayout::MatmulLayout(const MatmulShape& shape, const v1::MatmulTiling& tiling)
+    : cores(tiling.used_cores()),
+      base_m(std::min(tiling.base_m(), tiling.single_core_m())),
+      base_n(std::min(tiling.base_n(), tiling.single_core_n())),
+      base_k(std::min<int64_t>(tiling.base_k(), tiling.schedule() == v1::SCHEDULE_SPLIT_K
+                                                    ? tiling.single_core_k()
+                                                    : shape.k)),
+      copies(tiling.double_buffer() ? 2 : 1),
+      a_stride(Skewed(base_k)),
+      strip_stride(Skewed(base_k * tiling.cpu().register_n())),
+      slot(Lines(int64_t{tiling.single_core_m()} * tiling.single_core_n())) {
+  const v1::CpuMatmulTiling& cpu = tiling.cpu();
+  if (cpu.pack_a()) a_panel = base_m * a_stride;
+  if (cpu.pack_b()) {
+    b_panel = CeilDiv(base_n, cpu.register_n()) * strip_stride;
+  } else if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_OUTER_PRODUCT) {
+    b_edge = strip_stride;
+  }
+  const BlockSchedule blocks(shape, tiling);
+  if (ElementBytes(shape.c.dtype) != kFloatBytes && blocks.whole_tiles() > 0) {
+    const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
+    sums_stride = Skewed(m_first ? base_n : tiling.single_core_n());
+    sums = (m_first ? tiling.single_core_m() : base_m) * sums_stride;
+  }
+  partials = blocks.split_tiles() * blocks.slices() * slot;
+}
+
+BufferUse MatmulLayout::Use() const {
+  return {.l1 = copies * (a_panel + b_panel) * kFloatBytes,
+          .l0c = base_m * base_n * kFloatBytes,
+          .workspace = partials * kFloatBytes};
+}
+
+SoftmaxLayout::SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling)
+    : cores(tiling.used_cores()), width(Skewed(tiling.tile_a())) {
+  const bool narrows = shape.out_dtype != v1::DTYPE_F32;
+  switch (tiling.template_()) {
+    case v1::SOFTMAX_TEMPLATE_AR_SMALL_R:
+      if (narrows) staging = Lines(tiling.tile_a() * shape.r);
+      [[fallthrough]];
+    case v1::SOFTMAX_TEMPLATE_ARA_FULL_LOAD:
+      exps = width * shape.r;
+      break;
+    case v1::SOFTMAX_TEMPLATE_AR_FULL_LOAD:
+      // An f32 output holds the exponentials itself.
+      if (narrows) exps = Lines(tiling.tile_a() * shape.r);
+      break;
+    case v1::SOFTMAX_TEMPLATE_AR_SPLIT_ROW:
+      shared = Lines(2 * TileCount(shape, tiling));
+      break;
+    default:
+      break;
+  }
+}
+
+BufferUse SoftmaxLayout::Use() const {
+  return {.ub = per_core() * kFloatBytes, .workspace = shared * kFloatBytes};
+}
+
+}  // namespace tiletune::cpu

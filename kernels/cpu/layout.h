@@ -1,0 +1,62 @@
+// How the kernels divide their workspace. Spaces use it too, to apply buffer budgets. All sizes
+// count floats and are whole cache lines.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/constraints.h"
+#include "kernels/cpu/simd/ops.h"
+#include "kernels/problem.h"
+#include "tiletune/v1/tiling.pb.h"
+
+namespace tiletune::cpu {
+
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kFloatBytes = sizeof(float);
+constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
+
+// With room to move its start to a cache line.
+constexpr int64_t WorkspaceBytesFor(int64_t floats) { return floats * kFloatBytes + kLineBytes; }
+
+Element ElementOf(v1::Dtype dtype);
+
+// The partial sums of split tiles, then each core's buffers.
+struct MatmulLayout {
+  MatmulLayout(const MatmulShape& shape, const v1::MatmulTiling& tiling);
+
+  int64_t per_core() const { return copies * (a_panel + b_panel) + b_edge + sums; }
+  int64_t total() const { return partials + cores * per_core(); }
+  BufferUse Use() const;
+
+  int64_t cores;
+  int64_t base_m, base_n, base_k;  // No larger than the largest block.
+  int64_t copies;                  // Of each panel.
+  int64_t a_stride;                // Between rows of a packed A.
+  int64_t strip_stride;            // Between strips of a packed B.
+  int64_t a_panel = 0, b_panel = 0;
+  int64_t b_edge = 0;  // A padded copy of the last strip of a B that is read in place.
+  // f32 sums for a 16-bit output: the base tiles that one pass of the traversal covers.
+  int64_t sums = 0, sums_stride = 0;
+  int64_t slot;  // One slice of one split tile.
+  int64_t partials;
+};
+
+// The statistics of split rows, then each core's buffers.
+struct SoftmaxLayout {
+  // Two maxima, the sum and its error, for each row or column of a tile.
+  static constexpr int64_t kStatisticsArrays = 4;
+
+  SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling);
+
+  int64_t per_core() const { return kStatisticsArrays * width + exps + staging; }
+  int64_t total() const { return shared + cores * per_core(); }
+  BufferUse Use() const;
+
+  int64_t cores;
+  int64_t width;  // tile_a, padded.
+  int64_t exps = 0;
+  int64_t staging = 0;  // Small-R rows in f32, on their way to a 16-bit output.
+  int64_t shared = 0;
+};
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,23 @@
+// What the CPU kernels can run.
+#pragma once
+
+#include "absl/status/status.h"
+#include "kernels/cpu/target.h"
+#include "kernels/problem.h"
+#include "kernels/violations.h"
+#include "tiletune/v1/tiling.pb.h"
+
+namespace tiletune::cpu {
+
+// i8 products are summed in f32 within a base tile, which is exact up to 128 * 128 * 1024 = 2^24.
+constexpr int64_t kMaxIntegerBaseK = 1024;
+
+absl::Status RequireSupported(const v1::Problem& problem);
+
+// Each returns false if the tiling is too malformed to have a layout.
+bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const InstructionSet& isa,
+                int cores, Violations& violations);
+bool CheckRules(const SoftmaxShape& shape, const v1::Tiling& tiling, int cores,
+                Violations& violations);
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,198 @@
+// Moving data: packing panels on the way in, and the epilogue on the way out.
+
+// clang-format off
+#include "kernels/cpu/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/copy_ops.cc"
+#include "hwy/foreach_target.h"
+// clang-format on
+
+#include <algorithm>
+
+#include "hwy/highway.h"
+#include "kernels/cpu/simd/lanes-inl.h"
+#include "kernels/cpu/simd/ops.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tiletune::cpu::HWY_NAMESPACE {
+namespace {
+
+template <Element E>
+void WidenRegion(const Region& region, float* to, int64_t to_stride) {
+  const Region from = region;
+  for (int64_t row = 0; row < from.rows; ++row) {
+    const Raw<E>* source = Typed<E>(from.data) + row * from.stride;
+    float* target = to + row * to_stride;
+    ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
+      Store<kF32>(Load<E>(source + i, extent), target + i, extent);
+    });
+  }
+}
+
+template <Element E>
+void CutStrips(const Region& region, int64_t width, float* to, int64_t strip_stride) {
+  const Region from = region;
+  // A few rows at a time are as many streams as the hardware prefetcher follows.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t first = 0; first < from.rows; first += kRowsAtOnce) {
+    const int64_t last = std::min(first + kRowsAtOnce, from.rows);
+    float* strip = to;
+    for (int64_t column = 0; column < from.columns; column += width, strip += strip_stride) {
+      const int64_t count = std::min(width, from.columns - column);
+      for (int64_t row = first; row < last; ++row) {
+        const Raw<E>* source = Typed<E>(from.data) + row * from.stride + column;
+        float* target = strip + row * width;
+        ForEachVector(count, [&](int64_t i, auto extent) HWY_ATTR {
+          Store<kF32>(Load<E>(source + i, extent), target + i);
+        });
+      }
+    }
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// Fills each group of four lanes from the next of several rows that are `stride` apart.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadQuads(D d, const hn::TFromD<D>* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    constexpr int64_t kQuadsInHalf = hn::MaxLanes(D()) / 8;
+    return hn::Combine(d, LoadQuads(half, from + kQuadsInHalf * stride, stride),
+                       LoadQuads(half, from, stride));
+  }
+}
+
+// Transposes a vector's worth of rows by four columns. The loads gather rows i, i + 4, ... into
+// one vector, so that only the cheap shuffles within 128 bits are needed.
+template <Element E, class D>
+HWY_INLINE void TransposeFourColumns(D d, const Raw<E>* from, int64_t stride, float* to,
+                                     int64_t to_stride) {
+  const hn::Rebind<Raw<E>, D> raw;
+  const hn::Repartition<uint64_t, D> pairs;
+  const auto r0 = Widen<E>(d, LoadQuads(raw, from, 4 * stride));
+  const auto r1 = Widen<E>(d, LoadQuads(raw, from + stride, 4 * stride));
+  const auto r2 = Widen<E>(d, LoadQuads(raw, from + 2 * stride, 4 * stride));
+  const auto r3 = Widen<E>(d, LoadQuads(raw, from + 3 * stride, 4 * stride));
+  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, r0, r1));
+  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, r2, r3));
+  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, r0, r1));
+  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, r2, r3));
+  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + to_stride);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + 2 * to_stride);
+  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * to_stride);
+}
+
+// Needs a vector's worth of rows and four columns. The last step on each axis overlaps the one
+// before it, which leaves no tail.
+template <Element E, class D>
+HWY_INLINE void TransposeWith(D d, const Region from, float* to, int64_t to_stride) {
+  constexpr int64_t kRows = hn::MaxLanes(D());
+  for (int64_t next_row = 0; next_row < from.rows; next_row += kRows) {
+    const int64_t row = std::min(next_row, from.rows - kRows);
+    const Raw<E>* source = Typed<E>(from.data) + row * from.stride;
+    for (int64_t next_column = 0; next_column < from.columns; next_column += 4) {
+      const int64_t column = std::min(next_column, from.columns - 4);
+      TransposeFourColumns<E>(d, source + column, from.stride, to + column * to_stride + row,
+                              to_stride);
+    }
+  }
+}
+#endif
+
+template <Element E>
+void Transpose(const Region& from, float* to, int64_t to_stride) {
+#if HWY_TARGET != HWY_SCALAR
+  if (from.columns >= 4 && from.rows >= kLanes) {
+    return TransposeWith<E>(Floats(), from, to, to_stride);
+  }
+  if (from.columns >= 4 && from.rows >= 4) {
+    return TransposeWith<E>(hn::CappedTag<float, 4>(), from, to, to_stride);
+  }
+#endif
+  const hn::CappedTag<float, 1> one;
+  for (int64_t row = 0; row < from.rows; ++row) {
+    const Raw<E>* source = Typed<E>(from.data) + row * from.stride;
+    for (int64_t column = 0; column < from.columns; ++column) {
+      const auto raw = hn::LoadU(hn::Rebind<Raw<E>, decltype(one)>(), source + column);
+      hn::StoreU(Widen<E>(one, raw), one, to + column * to_stride + row);
+    }
+  }
+}
+
+template <class Extent>
+HWY_INLINE Vector LoadBias(const EpilogueArgs& args, int64_t column, Extent extent) {
+  if (args.bias_element == kF16) return Load<kF16>(Typed<kF16>(args.bias) + column, extent);
+  if (args.bias_element == kBf16) return Load<kBf16>(Typed<kBf16>(args.bias) + column, extent);
+  return Load<kF32>(Typed<kF32>(args.bias) + column, extent);
+}
+
+template <Element E>
+HWY_INLINE Vector AddSums(Vector a, Vector b) {
+  return E == kI32 ? AddAsIntegers(a, b) : hn::Add(a, b);
+}
+
+template <Element E>
+HWY_INLINE Vector Activate(Vector value, float negative_slope) {
+  const Floats d;
+  if constexpr (E == kI32) {
+    return hn::BitCast(d, hn::Max(hn::BitCast(Ints(), value), hn::Zero(Ints())));
+  } else {
+    // A slope of zero must give zero for -inf too.
+    const Vector scaled =
+        negative_slope == 0 ? hn::Zero(d) : hn::Mul(value, hn::Set(d, negative_slope));
+    return hn::IfThenElse(hn::Lt(value, hn::Zero(d)), scaled, value);
+  }
+}
+
+template <Element E>
+void Epilogue(const EpilogueArgs& arguments) {
+  const EpilogueArgs args = arguments;
+  for (int64_t row = 0; row < args.sums.rows; ++row) {
+    const float* sums = Typed<kF32>(args.sums.data) + row * args.sums.stride;
+    Raw<E>* out = Typed<E>(args.out) + row * args.out_stride;
+    ForEachVector(args.sums.columns, [&](int64_t i, auto extent) HWY_ATTR {
+      Vector value = Load<kF32>(sums + i, extent);
+      for (int64_t slice = 1; slice < args.slices; ++slice) {
+        value = AddSums<E>(value, Load<kF32>(sums + slice * args.slice_stride + i, extent));
+      }
+      if (args.bias != nullptr) value = AddSums<E>(value, LoadBias(args, i, extent));
+      if (args.activate) value = Activate<E>(value, args.negative_slope);
+      Store<E>(value, out + i, extent);
+    });
+  }
+}
+
+constexpr const char* IsaName() {
+  if (HWY_TARGET == HWY_AVX3) return "avx512";
+  if (HWY_TARGET == HWY_AVX2) return "avx2";
+  if (HWY_TARGET == HWY_SSE4) return "sse4";
+  if (kIsNeon) return "neon";
+  return kLanes == 1 ? "scalar" : "portable";
+}
+
+constexpr CopyOps kOps = {
+    .isa_name = IsaName(),
+    .widen = {WidenRegion<kF32>, WidenRegion<kF16>, WidenRegion<kBf16>, WidenRegion<kI8>},
+    .transpose = {Transpose<kF32>, Transpose<kF16>, Transpose<kBf16>, Transpose<kI8>},
+    .strips = {CutStrips<kF32>, CutStrips<kF16>, CutStrips<kBf16>, CutStrips<kI8>},
+    .epilogue = {Epilogue<kF32>, Epilogue<kF16>, Epilogue<kBf16>, nullptr, Epilogue<kI32>},
+};
+
+const CopyOps* GetCopyOps() { return &kOps; }
+
+}  // namespace
+
+}  // namespace tiletune::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tiletune::cpu {
+
+HWY_EXPORT(GetCopyOps);
+const CopyOps& CopyOpsForHost() { return *HWY_DYNAMIC_DISPATCH(GetCopyOps)(); }
+
+}  // namespace tiletune::cpu
+#endif

@@ -1,0 +1,274 @@
+// The passes that the softmax templates are made of, along rows and down columns.
+
+// clang-format off
+#include "kernels/cpu/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/softmax_ops.cc"
+#include "hwy/foreach_target.h"
+// clang-format on
+
+#include <algorithm>
+#include <limits>
+
+#include "hwy/highway.h"
+#include "kernels/cpu/simd/lanes-inl.h"
+#include "kernels/cpu/simd/ops.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tiletune::cpu::HWY_NAMESPACE {
+namespace {
+
+// As the maximum of a fully masked line, it turns -inf - max into -inf rather than NaN.
+constexpr float kLowest = std::numeric_limits<float>::lowest();
+
+// Rows of a strip in flight. More would evict each other when the stride is a power of two.
+constexpr int64_t kRowsAtOnce = 4;
+
+// exp(x) for x <= 0, within 3e-7. Exactly 1 at 0; 0 where the result would be subnormal.
+HWY_INLINE Vector Exp(Vector x) {
+  const Floats d;
+  // The sum's low bits are round(x / ln 2) with the exponent's bias added.
+  const Vector rounder = hn::Set(d, 0x1.8p23F + 127);
+  const Vector shifted = hn::MulAdd(x, hn::Set(d, 1.44269504F), rounder);  // NOLINT(*-std-numbers)
+  const Vector n = hn::Sub(shifted, rounder);
+  // ln 2 in two parts, the first short enough for an exact product.
+  Vector r = hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x);  // NOLINT(*-std-numbers)
+  r = hn::NegMulAdd(n, hn::Set(d, -2.12194440e-4F), r);
+  // A minimax fit of the relative error on [-ln 2 / 2, ln 2 / 2].
+  Vector p = hn::MulAdd(r, hn::Set(d, 0.00829028916F), hn::Set(d, 0.0418981112F));
+  p = hn::MulAdd(p, r, hn::Set(d, 0.166676376F));
+  p = hn::MulAdd(p, r, hn::Set(d, 0.499991482F));
+  p = hn::MulAdd(p, r, hn::Set(d, 0.999999707F));
+  p = hn::MulAdd(p, r, hn::Set(d, 1.0F));
+  const Vector power =
+      hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87.0F)), hn::Mul(p, power));
+}
+
+template <Element E>
+HWY_INLINE void Prefetch(const Raw<E>* x, int64_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const std::byte*>(x) + ahead, 0, 2);
+}
+
+// y[i] = compute(i, extent), for y of any length. A ragged end is an overlapping vector, computed
+// first because y may be what `compute` reads.
+template <Element E, class Compute>
+HWY_INLINE void WriteRow(int64_t n, Raw<E>* y, Compute compute) {
+  if (n < kLanes) return Store<E>(compute(0, Part{n}), y, Part{n});
+  const int64_t last = n - kLanes;
+  const Vector end = compute(last, Whole{});
+  _Pragma("GCC unroll 4") for (int64_t i = 0; i < last; i += kLanes) {
+    Store<E>(compute(i, Whole{}), y + i);
+  }
+  Store<E>(end, y + last);
+}
+
+template <Element E>
+float RowMax(const std::byte* data, int64_t n) {
+  const Floats d;
+  const Raw<E>* x = Typed<E>(data);
+  Vector max0 = n < kLanes
+                    ? hn::IfThenElse(hn::FirstN(d, n), Load<E>(x, Part{n}), hn::Set(d, kLowest))
+                    : Load<E>(x + n - kLanes);
+  Vector max1 = hn::Set(d, kLowest);
+  Vector max2 = max1;
+  Vector max3 = max1;
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= n; i += 4 * kLanes) {
+    max0 = hn::Max(max0, Load<E>(x + i));
+    max1 = hn::Max(max1, Load<E>(x + i + kLanes));
+    max2 = hn::Max(max2, Load<E>(x + i + 2 * kLanes));
+    max3 = hn::Max(max3, Load<E>(x + i + 3 * kLanes));
+  }
+  for (; i + kLanes <= n; i += kLanes) max0 = hn::Max(max0, Load<E>(x + i));
+  const Vector max = hn::Max(hn::Max(max0, max1), hn::Max(max2, max3));
+  return std::max(kLowest, hn::GetLane(hn::MaxOfLanes(d, max)));
+}
+
+template <Element E>
+double RowExpSum(const std::byte* data, int64_t n, float row_max, float* exps, int64_t ahead) {
+  const Floats d;
+  const Raw<E>* x = Typed<E>(data);
+  const Vector max = hn::Set(d, row_max);
+  const auto step = [&](int64_t i, auto extent) HWY_ATTR {
+    const Vector value = Exp(hn::Sub(Load<E>(x + i, extent), max));
+    if (exps != nullptr) Store<kF32>(value, exps + i, extent);
+    return value;
+  };
+  if (n < kLanes) return SumOfLanes(hn::IfThenElseZero(hn::FirstN(d, n), step(0, Part{n})));
+
+  // Runs are summed in f32 and their totals in double, so the error does not grow with n.
+  constexpr int64_t kRun = 128 * kLanes;
+  const int64_t whole = n - n % kLanes;
+  double total = 0;
+  Vector sum = hn::Zero(d);
+  if (whole < n)
+    sum = hn::IfThenZeroElse(hn::FirstN(d, whole + kLanes - n), step(n - kLanes, Whole{}));
+  for (int64_t i = 0; i < whole; sum = hn::Zero(d)) {
+    const int64_t end = std::min(whole, i + kRun);
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+      Prefetch<E>(x + i, ahead);
+      Prefetch<E>(x + i + 2 * kLanes, ahead);
+      const Vector first = hn::Add(step(i, Whole{}), step(i + kLanes, Whole{}));
+      const Vector second = hn::Add(step(i + 2 * kLanes, Whole{}), step(i + 3 * kLanes, Whole{}));
+      sum = hn::Add(sum, hn::Add(first, second));
+    }
+    for (; i < end; i += kLanes) sum = hn::Add(sum, step(i, Whole{}));
+    total += SumOfLanes(sum);
+  }
+  return total;
+}
+
+template <Element Out>
+void RowScale(const float* exps, int64_t n, float row_scale, std::byte* y) {
+  const Vector scale = hn::Set(Floats(), row_scale);
+  WriteRow<Out>(n, Typed<Out>(y), [&](int64_t i, auto extent) HWY_ATTR {
+    return hn::Mul(Load<kF32>(exps + i, extent), scale);
+  });
+}
+
+template <Element E, Element Out>
+void RowExpScale(const std::byte* x, int64_t n, float row_max, float row_scale, std::byte* y) {
+  const Vector max = hn::Set(Floats(), row_max);
+  const Vector scale = hn::Set(Floats(), row_scale);
+  WriteRow<Out>(n, Typed<Out>(y), [&](int64_t i, auto extent) HWY_ATTR {
+    return hn::Mul(Exp(hn::Sub(Load<E>(Typed<E>(x) + i, extent), max)), scale);
+  });
+}
+
+// Calls step(first_row, last_row, column, extent) for each vector of each few rows.
+template <class Step>
+HWY_INLINE void ForEachColumnPiece(const Region& region, Step step) {
+  for (int64_t first = 0; first < region.rows; first += kRowsAtOnce) {
+    const int64_t last = std::min(first + kRowsAtOnce, region.rows);
+    ForEachVector(region.columns,
+                  [&](int64_t column, auto extent) HWY_ATTR { step(first, last, column, extent); });
+  }
+}
+
+template <Element E>
+void ColumnMax(const Region& region, float* maxima) {
+  const Region x = region;
+  ForEachColumnPiece(x, [&](int64_t first, int64_t last, int64_t column, auto extent) HWY_ATTR {
+    Vector max = Load<kF32>(maxima + column);
+    for (int64_t row = first; row < last; ++row) {
+      max = hn::Max(Load<E>(Typed<E>(x.data) + row * x.stride + column, extent), max);
+    }
+    Store<kF32>(max, maxima + column);
+  });
+}
+
+template <Element E>
+void ColumnExpSum(const Region& region, const ColumnState& columns, float* exps,
+                  int64_t exps_stride, int64_t ahead) {
+  const Region x = region;
+  const ColumnState state = columns;
+  ForEachColumnPiece(x, [&](int64_t first, int64_t last, int64_t column, auto extent) HWY_ATTR {
+    const Vector max = Load<kF32>(state.max + column);
+    Vector added = hn::Neg(Load<kF32>(state.sum_error + column));
+    for (int64_t row = first; row < last; ++row) {
+      const Raw<E>* source = Typed<E>(x.data) + row * x.stride + column;
+      Prefetch<E>(source, ahead);
+      const Vector value = Exp(hn::Sub(Load<E>(source, extent), max));
+      if (exps != nullptr) Store<kF32>(value, exps + row * exps_stride + column, extent);
+      added = hn::Add(added, value);
+    }
+    const Vector before = Load<kF32>(state.sum + column);
+    const Vector after = hn::Add(before, added);
+    Store<kF32>(after, state.sum + column);
+    Store<kF32>(hn::Sub(hn::Sub(after, before), added), state.sum_error + column);
+  });
+}
+
+template <Element Out>
+void ColumnScale(const Region& region, const float* scales, std::byte* y, int64_t y_stride) {
+  const Region exps = region;
+  for (int64_t row = 0; row < exps.rows; ++row) {
+    const float* source = Typed<kF32>(exps.data) + row * exps.stride;
+    WriteRow<Out>(exps.columns, Typed<Out>(y) + row * y_stride,
+                  [&](int64_t i, auto extent) HWY_ATTR {
+                    return hn::Mul(Load<kF32>(source + i, extent), Load<kF32>(scales + i));
+                  });
+  }
+}
+
+template <Element E, Element Out>
+void ColumnExpScale(const Region& region, const float* maxima, const float* scales, std::byte* y) {
+  const Region x = region;
+  for (int64_t row = 0; row < x.rows; ++row) {
+    const Raw<E>* source = Typed<E>(x.data) + row * x.stride;
+    WriteRow<Out>(x.columns, Typed<Out>(y) + row * x.stride, [&](int64_t i, auto extent) HWY_ATTR {
+      const Vector shifted = hn::Sub(Load<E>(source + i, extent), Load<kF32>(maxima + i));
+      return hn::Mul(Exp(shifted), Load<kF32>(scales + i));
+    });
+  }
+}
+
+void ResetColumns(const ColumnState& state, int64_t columns) {
+  for (int64_t i = 0; i < columns; i += kLanes) {
+    Store<kF32>(hn::Set(Floats(), kLowest), state.max + i);
+    Store<kF32>(hn::Zero(Floats()), state.sum + i);
+    Store<kF32>(hn::Zero(Floats()), state.sum_error + i);
+  }
+}
+
+void RaiseMax(const ColumnState& state, const float* new_max, int64_t columns) {
+  for (int64_t i = 0; i < columns; i += kLanes) {
+    const Vector max = Load<kF32>(new_max + i);
+    const Vector factor = Exp(hn::Sub(Load<kF32>(state.max + i), max));
+    Store<kF32>(max, state.max + i);
+    Store<kF32>(hn::Mul(Load<kF32>(state.sum + i), factor), state.sum + i);
+    Store<kF32>(hn::Mul(Load<kF32>(state.sum_error + i), factor), state.sum_error + i);
+  }
+}
+
+void InvertSums(const ColumnState& state, int64_t columns) {
+  const Floats d;
+  for (int64_t i = 0; i < columns; i += kLanes) {
+    const Vector sum = Load<kF32>(state.sum + i);
+    Store<kF32>(hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(d)), hn::Div(hn::Set(d, 1.0F), sum)),
+                state.sum + i);
+  }
+}
+
+template <Element E>
+constexpr void AddElement(SoftmaxOps& ops) {
+  ops.row_max[E] = RowMax<E>;
+  ops.row_exp_sum[E] = RowExpSum<E>;
+  ops.column_max[E] = ColumnMax<E>;
+  ops.column_exp_sum[E] = ColumnExpSum<E>;
+  ops.row_scale[E] = RowScale<E>;
+  ops.column_scale[E] = ColumnScale<E>;
+  ops.row_exp_scale[E] = {RowExpScale<E, kF32>, RowExpScale<E, kF16>, RowExpScale<E, kBf16>};
+  ops.column_exp_scale[E] = {ColumnExpScale<E, kF32>, ColumnExpScale<E, kF16>,
+                             ColumnExpScale<E, kBf16>};
+}
+
+constexpr SoftmaxOps MakeOps() {
+  SoftmaxOps ops{};
+  AddElement<kF32>(ops);
+  AddElement<kF16>(ops);
+  AddElement<kBf16>(ops);
+  ops.reset_columns = ResetColumns;
+  ops.raise_max = RaiseMax;
+  ops.invert_sums = InvertSums;
+  return ops;
+}
+
+constexpr SoftmaxOps kOps = MakeOps();
+
+const SoftmaxOps* GetSoftmaxOps() { return &kOps; }
+
+}  // namespace
+
+}  // namespace tiletune::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tiletune::cpu {
+
+HWY_EXPORT(GetSoftmaxOps);
+const SoftmaxOps& SoftmaxOpsForHost() { return *HWY_DYNAMIC_DISPATCH(GetSoftmaxOps)(); }
+
+}  // namespace tiletune::cpu
+#endif

@@ -1,0 +1,146 @@
+#include "kernels/cpu/target.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <map>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "kernels/cpu/simd/ops.h"
+
+namespace tiletune::cpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kInstructionSets = std::to_array<InstructionSet>({
+    {.name = "avx512", .lanes = 16, .registers = 32},
+    {.name = "avx2", .lanes = 8, .registers = 16},
+    {.name = "sse4", .lanes = 4, .registers = 16},
+    {.name = "neon", .lanes = 4, .registers = 32},
+    {.name = "portable", .lanes = 4, .registers = 16},
+    {.name = "scalar", .lanes = 1, .registers = 16},
+});
+
+const InstructionSet* FindInstructionSet(absl::string_view name) {
+  const auto* found = std::ranges::find(kInstructionSets, name, &InstructionSet::name);
+  return found == kInstructionSets.end() ? nullptr : found;
+}
+
+// x86 and Arm describe themselves by different keys. The numbers tell apart the generations that
+// a hypervisor reports under one name.
+std::string ReadModel(const fs::path& root) {
+  std::ifstream file(root / "proc/cpuinfo");
+  std::map<std::string, std::string> fields;
+  for (std::string line; std::getline(file, line) && !line.empty();) {
+    const std::pair<std::string, std::string> field = absl::StrSplit(line, absl::MaxSplits(':', 1));
+    fields.emplace(absl::StripAsciiWhitespace(field.first), field.second);
+  }
+  std::string text;
+  for (const char* key : {"model name", "cpu family", "model", "CPU implementer", "CPU part"}) {
+    absl::StrAppend(&text, " ", absl::AsciiStrToLower(fields[key]));
+  }
+  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c); }, ' ');
+  std::vector<std::string> words = absl::StrSplit(text, ' ', absl::SkipEmpty());
+  std::erase_if(words, [](const std::string& word) { return word == "r" || word == "tm"; });
+  return words.empty() ? "unknown" : absl::StrJoin(words, "-");
+}
+
+void ReadCaches(const fs::path& root, int cpu, Target& target) {
+  for (int index = 0;; ++index) {
+    const fs::path cache =
+        root / absl::StrCat("sys/devices/system/cpu/cpu", cpu, "/cache/index", index);
+    int level = 0;
+    std::string type;
+    int64_t kib = 0;
+    if (!(std::ifstream(cache / "level") >> level)) return;
+    std::ifstream(cache / "type") >> type;
+    std::ifstream(cache / "size") >> kib;
+    if (type == "Instruction" || kib <= 0) continue;
+    if (level == 1) target.l1_bytes = kib * kKiB;
+    if (level == 2) target.l2_bytes = kib * kKiB;
+    if (level == 3) target.l3_bytes = kib * kKiB;
+  }
+}
+
+// Whole cores only: a thread that is throttled half-way through a launch ruins its time.
+int64_t QuotaOf(const fs::path& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::max<int64_t>(quota / period, 1) : kMaxCores;
+}
+
+// The least quota of the process's cgroup and those above it, in version 1 or 2.
+int64_t ReadQuota(const fs::path& root) {
+  int64_t cores = kMaxCores;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string line; std::getline(file, line);) {
+    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (parts.size() != 3) continue;
+    const std::vector<std::string> controllers = absl::StrSplit(parts[1], ',');
+    if (!parts[1].empty() && !absl::c_linear_search(controllers, "cpu")) continue;
+    fs::path group = root / "sys/fs/cgroup" / (parts[1].empty() ? "" : "cpu");
+    cores = std::min(cores, QuotaOf(group));
+    for (const fs::path& name : fs::path(parts[2]).relative_path()) {
+      group /= name;
+      cores = std::min(cores, QuotaOf(group));
+    }
+  }
+  return cores;
+}
+
+}  // namespace
+
+InstructionSet HostInstructionSet() { return *FindInstructionSet(CopyOpsForHost().isa_name); }
+
+std::string Target::Name() const {
+  return absl::StrCat("cpu/", model, "/", isa.name, "/", cores, "c");
+}
+
+absl::StatusOr<Target> ParseTarget(absl::string_view name) {
+  const std::string lower = absl::AsciiStrToLower(name);
+  std::vector<absl::string_view> parts = absl::StrSplit(lower, '/');
+  Target target;
+  const InstructionSet* isa = parts.size() == 4 ? FindInstructionSet(parts[2]) : nullptr;
+  if (isa == nullptr || parts[0] != "cpu" || parts[1].empty() ||
+      !absl::ConsumeSuffix(&parts[3], "c") || !absl::SimpleAtoi(parts[3], &target.cores) ||
+      target.cores < 1 || target.cores > kMaxCores) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("target \"", name, "\" must be \"cpu\" or look like \"cpu/MODEL/avx2/8c\""));
+  }
+  target.model = std::string(parts[1]);
+  target.isa = *isa;
+  return target;
+}
+
+Target HostTarget() {
+  std::array<cpu_set_t, kMaxCores / CPU_SETSIZE> sets{};
+  sched_getaffinity(0, sizeof(sets), sets.data());
+  const int allowed = CPU_COUNT_S(sizeof(sets), sets.data());
+  int first = 0;
+  while (allowed > 0 && !CPU_ISSET_S(first, sizeof(sets), sets.data())) ++first;
+  return ReadTarget("/", first, std::max(allowed, 1));
+}
+
+Target ReadTarget(const fs::path& root, int first_cpu, int allowed_cpus) {
+  Target target = {.model = ReadModel(root),
+                   .isa = HostInstructionSet(),
+                   .cores = static_cast<int>(std::min<int64_t>(allowed_cpus, ReadQuota(root)))};
+  ReadCaches(root, first_cpu, target);
+  return target;
+}
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,75 @@
+#include "kernels/cpu/thread_pool.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "hwy/cache_control.h"
+
+namespace tiletune::cpu {
+namespace {
+
+void AwaitChange(const std::atomic<uint32_t>& value, uint32_t old) {
+  constexpr double kSpinSeconds = 200e-6;
+  constexpr int kPausesPerYield = 128;
+  const double sleep_at = MonotonicSeconds() + kSpinSeconds;
+  while (MonotonicSeconds() < sleep_at) {
+    for (int i = 0; i < kPausesPerYield; ++i) {
+      if (value.load(std::memory_order_acquire) != old) return;
+      hwy::Pause();
+    }
+    // The thread that we wait for may be queued on this very core.
+    std::this_thread::yield();
+  }
+  value.wait(old);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int size) {
+  for (int index = 1; index < size; ++index) {
+    Helper& helper = *helpers_.emplace_back(std::make_unique<Helper>());
+    helper.thread = std::thread([this, &helper, index] { Serve(helper, index); });
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  task_ = nullptr;
+  for (const auto& helper : helpers_) {
+    ++helper->launches;
+    helper->launches.notify_one();
+    helper->thread.join();
+  }
+}
+
+void ThreadPool::Run(int count, absl::FunctionRef<void(int)> task) {
+  const int woken = std::min(count, size()) - 1;
+  if (woken <= 0) {
+    for (int i = 0; i < count; ++i) task(i);
+    return;
+  }
+  const std::scoped_lock lock(turn_);
+  task_ = &task;
+  count_ = count;
+  running_ = woken;
+  for (int i = 0; i < woken; ++i) {
+    ++helpers_[i]->launches;
+    helpers_[i]->launches.notify_one();
+  }
+  RunShare(0);
+  for (uint32_t left = running_; left != 0; left = running_) AwaitChange(running_, left);
+}
+
+void ThreadPool::Serve(Helper& helper, int index) {
+  for (uint32_t served = 0;; ++served) {
+    AwaitChange(helper.launches, served);
+    if (task_ == nullptr) return;
+    RunShare(index);
+    if (--running_ == 0) running_.notify_one();
+  }
+}
+
+void ThreadPool::RunShare(int index) const {
+  for (int i = index; i < count_; i += size()) (*task_)(i);
+}
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+namespace tiletune::cpu {
+
+// Threads that outlive a launch. After one they spin for 200 us, so that the next starts in well
+// under a microsecond, and then sleep.
+class ThreadPool {
+ public:
+  // `size` counts the caller of Run, which works too.
+  explicit ThreadPool(int size);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int size() const { return static_cast<int>(helpers_.size()) + 1; }
+
+  // Calls task(0) to task(count - 1), task i on thread i % size(), and returns when all have.
+  // Concurrent callers take turns. A task must not call Run.
+  void Run(int count, absl::FunctionRef<void(int)> task);
+
+ private:
+  // A cache line each, so that waking one helper does not disturb the others.
+  struct alignas(128) Helper {
+    std::atomic<uint32_t> launches{0};
+    std::thread thread;
+  };
+
+  void Serve(Helper& helper, int index);
+  void RunShare(int index) const;
+
+  std::vector<std::unique_ptr<Helper>> helpers_;
+  std::mutex turn_;
+  const absl::FunctionRef<void(int)>* task_ = nullptr;  // Null tells a woken helper to exit.
+  int count_ = 0;
+  std::atomic<uint32_t> running_{0};
+};
+
+}  // namespace tiletune::cpu

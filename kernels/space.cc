@@ -1,0 +1,76 @@
+#include "kernels/space.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/status_macros.h"
+#include "proto/query.h"
+
+namespace tiletune {
+
+absl::StatusOr<v1::Tiling> Space::Default() const {
+  v1::Tiling best;
+  // An illegal tiling competes too, to explain a failure by the nearest miss.
+  std::pair<int, double> best_score = {std::numeric_limits<int>::max(), 0};
+  for (const Breadth breadth : {Breadth::kLikely, Breadth::kAll}) {
+    Propose(breadth, [&](const v1::Tiling& tiling) {
+      const int violations = CountViolations(tiling);
+      const std::pair score(violations, violations == 0 ? PriorCost(tiling) : 0.0);
+      if (score < best_score) {
+        best_score = score;
+        best = tiling;
+      }
+    });
+    if (best_score.first == 0) return best;
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "no tiling meets the constraints; in the nearest, ", absl::StrJoin(Explain(best), "; ")));
+}
+
+absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
+  TT_ASSIGN_OR_RETURN(v1::Tiling heuristic, Default());
+  absl::flat_hash_set<std::string> seen = {IdentityOf(heuristic)};
+  std::vector<v1::Tiling> found;
+  std::vector<std::pair<double, size_t>> order;
+  Propose(Breadth::kAll, [&](const v1::Tiling& tiling) {
+    if (CountViolations(tiling) > 0 || !seen.insert(IdentityOf(tiling)).second) return;
+    order.emplace_back(PriorCost(tiling), found.size());
+    found.push_back(tiling);
+  });
+  std::ranges::sort(order);
+
+  std::vector<v1::Tiling> ranked;
+  ranked.reserve(found.size() + 1);
+  ranked.push_back(std::move(heuristic));
+  for (const auto& [cost, index] : order) ranked.push_back(std::move(found[index]));
+  return ranked;
+}
+
+std::vector<std::string> Space::Explain(const v1::Tiling& tiling) const {
+  Violations violations(Violations::Mode::kExplain);
+  v1::Tiling known = tiling;
+  known.DiscardUnknownFields();
+  violations.Require(known.ByteSizeLong() == tiling.ByteSizeLong(),
+                     "the tiling has a field that this release of tiletune does not know");
+  Check(tiling, violations);
+  return violations.messages();
+}
+
+absl::Status Space::RequireLegal(const v1::Tiling& tiling) const {
+  const std::vector<std::string> violations = Explain(tiling);
+  if (violations.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("illegal tiling: ", absl::StrJoin(violations, "; ")));
+}
+
+int Space::CountViolations(const v1::Tiling& tiling) const {
+  Violations violations(Violations::Mode::kCount);
+  Check(tiling, violations);
+  return violations.count();
+}
+
+}  // namespace tiletune
