@@ -1,0 +1,114 @@
+#include "db/schema.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+
+namespace tiletune::db {
+namespace {
+
+constexpr int64_t kApplicationId = 0x54696C65;  // "Tile".
+
+constexpr std::array kMigrations = {
+    R"sql(
+CREATE TABLE runs (                 -- One for each job that launched anything.
+  id INTEGER PRIMARY KEY,
+  key BLOB NOT NULL,                -- The canonical tiletune.v1.Query.
+  problem TEXT NOT NULL,            -- This and the next three repeat the key, for people.
+  target TEXT NOT NULL,
+  kernel TEXT NOT NULL,
+  kernel_version TEXT NOT NULL,
+  kind TEXT NOT NULL,               -- 'tune' or 'measure'.
+  error TEXT NOT NULL,              -- Empty if it succeeded.
+  host TEXT NOT NULL,
+  device TEXT NOT NULL,
+  tuner_version TEXT NOT NULL,
+  seed INTEGER NOT NULL,
+  ended_unix_us INTEGER NOT NULL
+);
+CREATE INDEX runs_by_key ON runs (key);
+
+CREATE TABLE trials (
+  run_id INTEGER NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
+  position INTEGER NOT NULL,
+  stage TEXT NOT NULL,
+  tiling TEXT NOT NULL,             -- A tiletune.v1.Tiling, as JSON.
+  outcome TEXT NOT NULL,
+  detail TEXT NOT NULL,
+  time_us REAL,
+  samples INTEGER NOT NULL,
+  elapsed_seconds REAL NOT NULL,
+  PRIMARY KEY (run_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE winners (
+  id INTEGER PRIMARY KEY,
+  key BLOB NOT NULL UNIQUE,
+  run_id INTEGER REFERENCES runs (id) ON DELETE SET NULL,
+  answer BLOB NOT NULL,             -- The tiletune.v1.Answer that lookups return.
+  time_us REAL,                     -- These two repeat the answer, for people.
+  default_time_us REAL
+);
+CREATE INDEX winners_by_run ON winners (run_id);
+
+CREATE TABLE owner (description TEXT NOT NULL);  -- The daemon that has the file open.
+)sql",
+};
+
+absl::Status RequireOurs(const std::string& path, int64_t application_id, int64_t version,
+                         Migrations migrations) {
+  if (application_id != kApplicationId || version < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, " is not a tiletune database; it was left untouched"));
+  }
+  if (version > std::ssize(migrations)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        path, " has schema version ", version, ", newer than the ", migrations.size(),
+        " that this tiletune reads; it was left untouched, and needs a later release"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Migrations CurrentMigrations() { return kMigrations; }
+
+absl::Status InspectHeader(int fd, const std::string& path, Migrations migrations) {
+  // The offsets are those of https://www.sqlite.org/fileformat.html#the_database_header.
+  constexpr int kUserVersionOffset = 60;
+  constexpr int kApplicationIdOffset = 68;
+  std::array<char, 100> header{};
+  const ssize_t size = pread(fd, header.data(), header.size(), 0);
+  if (size < 0) return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot read " + path);
+  if (size == 0) return absl::OkStatus();
+  const auto big_endian = [&](int offset) {
+    int64_t value = 0;
+    for (int i = 0; i < 4; ++i) value = value << 8 | static_cast<uint8_t>(header[offset + i]);
+    return value;
+  };
+  const bool is_sqlite = absl::StartsWith({header.data(), header.size()}, "SQLite format 3");
+  return RequireOurs(path, is_sqlite ? big_endian(kApplicationIdOffset) : 0,
+                     big_endian(kUserVersionOffset), migrations);
+}
+
+absl::Status Migrate(Connection& connection, Migrations migrations) {
+  // A write-ahead log can hold a newer version than the header showed.
+  TT_ASSIGN_OR_RETURN(const int64_t version, connection.QueryInteger("PRAGMA user_version"));
+  TT_ASSIGN_OR_RETURN(const int64_t id, connection.QueryInteger("PRAGMA application_id"));
+  TT_ASSIGN_OR_RETURN(const int64_t pages, connection.QueryInteger("PRAGMA page_count"));
+  if (pages > 0) TT_RETURN_IF_ERROR(RequireOurs(connection.path(), id, version, migrations));
+  if (version == std::ssize(migrations)) return absl::OkStatus();
+  return connection.Transaction([&] {
+    for (const char* script : migrations.subspan(version))
+      TT_RETURN_IF_ERROR(connection.Script(script));
+    return connection.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,
+                                          "; PRAGMA user_version = ", migrations.size()));
+  });
+}
+
+}  // namespace tiletune::db

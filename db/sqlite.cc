@@ -1,0 +1,119 @@
+#include "db/sqlite.h"
+
+#include <sqlite3.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace tiletune::db {
+namespace {
+
+// Long enough to outlast another program's read, such as a backup's.
+constexpr int kBusyTimeoutMs = 5000;
+
+struct Binder {
+  int operator()(int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
+  int operator()(std::optional<double> value) const {
+    return value ? sqlite3_bind_double(statement, index, *value)
+                 : sqlite3_bind_null(statement, index);
+  }
+  int operator()(const std::string& text) const {
+    return sqlite3_bind_text64(statement, index, text.data(), text.size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+  int operator()(const Blob& blob) const {
+    return sqlite3_bind_blob64(statement, index, blob.bytes.data(), blob.bytes.size(),
+                               SQLITE_STATIC);
+  }
+
+  sqlite3_stmt* statement;
+  int index;
+};
+
+}  // namespace
+
+int64_t Row::Integer(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::optional<double> Row::Real(int column) const {
+  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) return std::nullopt;
+  return sqlite3_column_double(statement_, column);
+}
+
+absl::string_view Row::Bytes(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+absl::StatusOr<Connection> Connection::Open(const std::string& path, Mode mode) {
+  // So that a name such as ":memory:" or "file:x" means a file like any other.
+  const std::string literal = path.starts_with('/') ? path : "./" + path;
+  sqlite3* handle = nullptr;
+  const int code = sqlite3_open_v2(
+      literal.c_str(), &handle,
+      mode == Mode::kReadOnly ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, nullptr);
+  Connection connection;
+  connection.path_ = path;
+  connection.handle_.reset(handle);
+  TT_RETURN_IF_ERROR(connection.ToStatus(code));
+  if (mode == Mode::kReadWrite) sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  return connection;
+}
+
+absl::Status Connection::Script(const std::string& sql) {
+  return ToStatus(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+absl::Status Connection::Execute(const char* sql, const std::vector<Value>& parameters) {
+  return Query(sql, parameters, [](const Row& /*row*/) { return absl::OkStatus(); });
+}
+
+absl::Status Connection::Query(const char* sql, const std::vector<Value>& parameters,
+                               absl::FunctionRef<absl::Status(const Row&)> visit) {
+  sqlite3_stmt* statement = nullptr;
+  TT_RETURN_IF_ERROR(ToStatus(sqlite3_prepare_v2(handle_.get(), sql, -1, &statement, nullptr)));
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> owner(statement, sqlite3_finalize);
+  int index = 0;
+  for (const Value& parameter : parameters) {
+    TT_RETURN_IF_ERROR(
+        ToStatus(std::visit(Binder{.statement = statement, .index = ++index}, parameter)));
+  }
+  while (true) {
+    const int code = sqlite3_step(statement);
+    if (code != SQLITE_ROW) return ToStatus(code);
+    TT_RETURN_IF_ERROR(visit(Row(statement)));
+  }
+}
+
+absl::StatusOr<int64_t> Connection::QueryInteger(const char* sql,
+                                                 const std::vector<Value>& parameters) {
+  int64_t result = 0;
+  TT_RETURN_IF_ERROR(Query(sql, parameters, [&](const Row& row) {
+    result = row.Integer(0);
+    return absl::OkStatus();
+  }));
+  return result;
+}
+
+absl::Status Connection::Transaction(absl::FunctionRef<absl::Status()> body) {
+  TT_RETURN_IF_ERROR(Script("BEGIN IMMEDIATE"));
+  absl::Status status = body();
+  if (status.ok()) status = Script("COMMIT");
+  // SQLite has already rolled back after some errors, and then refuses to again.
+  if (!status.ok()) Script("ROLLBACK").IgnoreError();
+  return status;
+}
+
+void Connection::SetCheckpointOnClose(bool enabled) {
+  sqlite3_db_config(handle_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, enabled ? 0 : 1, nullptr);
+}
+
+absl::Status Connection::ToStatus(int code) const {
+  if (code == SQLITE_OK || code == SQLITE_DONE) return absl::OkStatus();
+  const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+  return {damaged ? absl::StatusCode::kDataLoss : absl::StatusCode::kInternal,
+          absl::StrCat("database ", path_, ": ", sqlite3_errmsg(handle_.get()))};
+}
+
+void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
+
+}  // namespace tiletune::db

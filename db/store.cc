@@ -1,0 +1,210 @@
+#include "db/store.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "db/schema.h"
+#include "google/protobuf/util/time_util.h"
+#include "proto/describe.h"
+#include "proto/json.h"
+#include "proto/query.h"
+#include "proto/words.h"
+
+namespace tiletune::db {
+namespace {
+
+using google::protobuf::util::TimeUtil;
+
+std::optional<double> OrNull(bool present, double value) {
+  return present ? std::optional(value) : std::nullopt;
+}
+
+absl::Status Damaged(const Connection& connection, absl::string_view what) {
+  return absl::DataLossError(
+      absl::StrCat("database ", connection.path(), ": ", what, " is damaged"));
+}
+
+std::string ReadOwner(const std::string& path) {
+  // The owner may still be starting, and not have said who it is.
+  std::string owner = "another tiletuned";
+  if (auto connection = Connection::Open(path, Connection::Mode::kReadOnly); connection.ok()) {
+    connection
+        ->Query("SELECT description FROM owner", {},
+                [&](const Row& row) {
+                  owner = std::string(row.Bytes(0));
+                  return absl::OkStatus();
+                })
+        .IgnoreError();
+  }
+  return owner;
+}
+
+// Locks a byte far beyond those that SQLite locks. The kernel frees it however the process ends,
+// and it holds under any name for the file.
+absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path) {
+  UniqueFd fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  struct stat info = {};
+  if (!fd.valid() || fstat(fd.get(), &info) != 0) {
+    return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot open the database " + path);
+  }
+  if (!S_ISREG(info.st_mode)) return absl::InvalidArgumentError(path + " is not a regular file");
+  TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path, CurrentMigrations()));
+  struct flock lock = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t{1} << 48, .l_len = 1};
+  if (fcntl(fd.get(), F_OFD_SETLK, &lock) == 0) return fd;
+  if (errno != EAGAIN && errno != EACCES) {
+    return ErrnoError(absl::StatusCode::kInternal, "cannot lock the database " + path);
+  }
+  return absl::FailedPreconditionError(absl::StrCat(path, " is in use by ", ReadOwner(path)));
+}
+
+absl::StatusOr<int64_t> InsertRun(Connection& connection, const Run& run) {
+  const v1::Provenance& origin = run.provenance;
+  TT_RETURN_IF_ERROR(connection.Execute(
+      "INSERT INTO runs (key, problem, target, kernel, kernel_version, kind, error, host, device,"
+      " tuner_version, seed, ended_unix_us) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {Blob{IdentityOf(run.key)}, Describe(run.key), run.key.target(), run.key.kernel(),
+       run.key.kernel_version(), Word(run.kind), run.error, origin.host(), origin.device(),
+       origin.tuner_version(), int64_t{origin.seed()},
+       TimeUtil::TimestampToMicroseconds(origin.time())}));
+  return connection.QueryInteger("SELECT last_insert_rowid()");
+}
+
+absl::Status InsertTrial(Connection& connection, int64_t run_id, int64_t position,
+                         const v1::Trial& trial) {
+  return connection.Execute(
+      "INSERT INTO trials (run_id, position, stage, tiling, outcome, detail, time_us, samples,"
+      " elapsed_seconds) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {run_id, position, Word(trial.stage()), ToJson(trial.tiling()), Word(trial.outcome()),
+       trial.detail(), OrNull(trial.has_time_us(), trial.time_us()), int64_t{trial.samples()},
+       std::optional(trial.elapsed_seconds())});
+}
+
+absl::Status PutWinner(Connection& connection, int64_t run_id, const v1::Answer& winner) {
+  return connection.Execute(
+      "INSERT INTO winners (key, run_id, answer, time_us, default_time_us)"
+      " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (key)"
+      " DO UPDATE SET run_id = ?2, answer = ?3, time_us = ?4, default_time_us = ?5",
+      {Blob{IdentityOf(KeyOf(winner))}, run_id, Blob{winner.SerializeAsString()},
+       OrNull(winner.has_time_us(), winner.time_us()),
+       OrNull(winner.has_default_time_us(), winner.default_time_us())});
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path) {
+  TT_ASSIGN_OR_RETURN(UniqueFd lock, OpenAndLock(path));
+  TT_ASSIGN_OR_RETURN(Connection connection, Connection::Open(path, Connection::Mode::kReadWrite));
+  connection.SetCheckpointOnClose(false);
+  TT_RETURN_IF_ERROR(Migrate(connection, CurrentMigrations()));
+  connection.SetCheckpointOnClose(true);
+  TT_RETURN_IF_ERROR(connection.Script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+  return std::unique_ptr<Store>(new Store(std::move(lock), std::move(connection)));
+}
+
+Store::Store(UniqueFd lock, Connection connection)
+    : lock_(std::move(lock)), connection_(std::move(connection)) {}
+
+Store::~Store() {
+  // Leaves one plain file. If another program has it open, the log stays, and is just as safe.
+  if (owned_) {
+    connection_.Script("PRAGMA busy_timeout = 0; DELETE FROM owner; PRAGMA journal_mode = DELETE")
+        .IgnoreError();
+  }
+}
+
+absl::Status Store::Claim(const std::string& description) {
+  const std::scoped_lock lock(mutex_);
+  owned_ = true;
+  // With a write-ahead log, a program that reads the file cannot hold up a commit.
+  TT_RETURN_IF_ERROR(connection_.Script("PRAGMA journal_mode = WAL"));
+  return connection_.Transaction([&] {
+    TT_RETURN_IF_ERROR(connection_.Script("DELETE FROM owner"));
+    return connection_.Execute("INSERT INTO owner VALUES (?)", {description});
+  });
+}
+
+absl::Status Store::Commit(const Run& run) {
+  const std::scoped_lock lock(mutex_);
+  return connection_.Transaction([&]() -> absl::Status {
+    TT_ASSIGN_OR_RETURN(const int64_t run_id, InsertRun(connection_, run));
+    int64_t position = 0;
+    for (const v1::Trial& trial : run.trials) {
+      TT_RETURN_IF_ERROR(InsertTrial(connection_, run_id, position++, trial));
+    }
+    return run.winner ? PutWinner(connection_, run_id, *run.winner) : absl::OkStatus();
+  });
+}
+
+absl::Status Store::ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit) {
+  const std::scoped_lock lock(mutex_);
+  v1::Answer answer;
+  return connection_.Query("SELECT id, answer FROM winners ORDER BY id", {}, [&](const Row& row) {
+    const absl::string_view bytes = row.Bytes(1);
+    if (!answer.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+        !answer.has_tiling()) {
+      return Damaged(connection_, absl::StrCat("winner ", row.Integer(0)));
+    }
+    visit(answer);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Store::ForEachRun(
+    const v1::Query& key,
+    absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit) {
+  std::vector<std::pair<int64_t, v1::Provenance>> runs;
+  {
+    const std::scoped_lock lock(mutex_);
+    TT_RETURN_IF_ERROR(connection_.Query(
+        "SELECT id, host, device, tuner_version, seed, ended_unix_us FROM runs WHERE key = ?"
+        " ORDER BY id",
+        {Blob{IdentityOf(key)}}, [&](const Row& row) {
+          v1::Provenance& origin = runs.emplace_back(row.Integer(0), v1::Provenance()).second;
+          origin.set_host(std::string(row.Bytes(1)));
+          origin.set_device(std::string(row.Bytes(2)));
+          origin.set_tuner_version(std::string(row.Bytes(3)));
+          origin.set_seed(static_cast<uint32_t>(row.Integer(4)));
+          *origin.mutable_time() = TimeUtil::MicrosecondsToTimestamp(row.Integer(5));
+          return absl::OkStatus();
+        }));
+  }
+  for (const auto& [run_id, provenance] : runs) {
+    TT_ASSIGN_OR_RETURN(const std::vector<v1::Trial> trials, ReadTrials(run_id));
+    TT_RETURN_IF_ERROR(visit(provenance, trials));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<v1::Trial> trials;
+  TT_RETURN_IF_ERROR(connection_.Query(
+      "SELECT stage, tiling, outcome, detail, time_us, samples, elapsed_seconds FROM trials"
+      " WHERE run_id = ? ORDER BY position",
+      {run_id}, [&](const Row& row) {
+        v1::Trial& trial = trials.emplace_back();
+        const auto stage = ParseWord<v1::Stage>(row.Bytes(0));
+        const auto outcome = ParseWord<v1::Outcome>(row.Bytes(2));
+        if (!stage.ok() || !outcome.ok() ||
+            !ParseJson(row.Bytes(1), *trial.mutable_tiling()).ok()) {
+          return Damaged(connection_, absl::StrCat("a trial of run ", run_id));
+        }
+        trial.set_stage(*stage);
+        trial.set_outcome(*outcome);
+        trial.set_detail(std::string(row.Bytes(3)));
+        if (const std::optional<double> time_us = row.Real(4)) trial.set_time_us(*time_us);
+        trial.set_samples(static_cast<int32_t>(row.Integer(5)));
+        trial.set_elapsed_seconds(row.Real(6).value_or(0));
+        return absl::OkStatus();
+      }));
+  return trials;
+}
+
+}  // namespace tiletune::db

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "base/unique_fd.h"
+#include "db/sqlite.h"
+#include "tiletune/v1/service.pb.h"
+
+namespace tiletune::db {
+
+// Everything that one job learned about one key.
+struct Run {
+  v1::Query key;
+  v1::JobKind kind = v1::JOB_KIND_TUNE;
+  v1::Provenance provenance;
+  std::string error;  // Empty if the job succeeded.
+  std::vector<v1::Trial> trials;
+  std::optional<v1::Answer> winner;  // Replaces the key's stored one.
+};
+
+// The winners and trials in one SQLite file, which one Store owns at a time. Thread-safe.
+class Store {
+ public:
+  // Creates the file if there is none. INVALID_ARGUMENT for a file that is not ours or is newer,
+  // which is left as it was. FAILED_PRECONDITION, naming the owner, if another Store has it.
+  static absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& path);
+
+  ~Store();
+
+  // Begins writing, and says how later callers of Open hear of this owner. Until then an existing
+  // file of the current schema is unchanged, so one that proves damaged is left alone.
+  absl::Status Claim(const std::string& description);
+
+  // All of the run is on disk when this succeeds, and none of it otherwise.
+  absl::Status Commit(const Run& run);
+
+  // In the order in which their keys were first stored. `visit` must not use the store.
+  absl::Status ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit);
+
+  // Oldest first. `visit` runs without the store's lock, and ends the walk by returning an error.
+  absl::Status ForEachRun(
+      const v1::Query& key,
+      absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit);
+
+ private:
+  Store(UniqueFd lock, Connection connection);
+
+  absl::StatusOr<std::vector<v1::Trial>> ReadTrials(int64_t run_id);
+
+  // Outlives the connection: closing any descriptor of a file drops SQLite's own locks on it.
+  UniqueFd lock_;
+  std::mutex mutex_;
+  Connection connection_;
+  bool owned_ = false;
+};
+
+}  // namespace tiletune::db
