@@ -1,0 +1,17 @@
+tiletune_library(search SOURCES measure/statistics.cc search/search.cc NO_PRECOMPILED)
+tiletune_library(tuning
+  SOURCES tuning/referee.cc tuning/tuner.cc
+  DEPENDS tiletune::kernels tiletune::search)
+
+add_subdirectory(worker)
+
+tiletune_library(log SOURCES log.cc DEPENDS spdlog::spdlog NO_PRECOMPILED)
+tiletune_library(server
+  SOURCES jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/scheduler.cc lookup/lookup.cc
+          lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
+  DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker)
+
+tiletune_program(tiletuned
+  SOURCES daemon.cc main.cc rpc/rpc_server.cc
+  DEPENDS tiletune::backends tiletune::server tiletune::stubs CLI11::CLI11 gRPC::grpc++_reflection)
+add_dependencies(tiletuned tiletune-worker)

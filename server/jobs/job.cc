@@ -1,0 +1,74 @@
+#include "server/jobs/job.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/clock.h"
+#include "proto/error.h"
+#include "proto/timestamp.h"
+
+namespace tiletune {
+
+Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
+  v1::Job& job = state_.job;
+  job.set_id(id);
+  job.set_kind(spec_.kind);
+  job.set_state(v1::JOB_STATE_QUEUED);
+  job.set_requests(1);
+  *job.mutable_query() = spec_.key;
+  *job.mutable_create_time() = CurrentTimestamp();
+}
+
+void Job::AddRequest() {
+  const std::scoped_lock lock(mutex_);
+  state_.job.set_requests(state_.job.requests() + 1);
+}
+
+void Job::Start(const std::string& device_id) {
+  const std::scoped_lock lock(mutex_);
+  state_.job.set_state(v1::JOB_STATE_RUNNING);
+  state_.job.set_device(device_id);
+  started_at_ = MonotonicSeconds();
+}
+
+void Job::SetProgress(const v1::Progress& progress) {
+  const std::scoped_lock lock(mutex_);
+  *state_.job.mutable_progress() = progress;
+}
+
+void Job::Finish(absl::StatusOr<v1::Answer> result) {
+  const std::scoped_lock lock(mutex_);
+  v1::Job& job = state_.job;
+  if (job.state() == v1::JOB_STATE_RUNNING) {
+    job.mutable_progress()->mutable_search()->set_elapsed_seconds(MonotonicSeconds() - started_at_);
+  }
+  const bool cancelled = absl::IsCancelled(result.status());
+  if (cancelled && !stop_reason_.ok()) result = stop_reason_;
+  job.set_state(result.ok() ? v1::JOB_STATE_SUCCEEDED
+                : cancelled ? v1::JOB_STATE_CANCELLED
+                            : v1::JOB_STATE_FAILED);
+  if (!result.ok()) *job.mutable_error() = ToError(result.status());
+  state_.result = std::move(result);
+  ended_.notify_all();
+}
+
+void Job::RequestStop(const absl::Status& reason) {
+  const std::scoped_lock lock(mutex_);
+  stop_reason_.Update(reason);
+  stop_requested_ = true;
+}
+
+Job::Snapshot Job::Await(double seconds) const {
+  std::unique_lock lock(mutex_);
+  ended_.wait_for(lock, std::chrono::duration<double>(seconds),
+                  [&] { return state_.result.has_value(); });
+  Snapshot snapshot = state_;
+  // The clock moves on during a long launch, so that a watcher sees signs of life.
+  if (snapshot.job.state() == v1::JOB_STATE_RUNNING) {
+    snapshot.job.mutable_progress()->mutable_search()->set_elapsed_seconds(MonotonicSeconds() -
+                                                                           started_at_);
+  }
+  return snapshot;
+}
+
+}  // namespace tiletune

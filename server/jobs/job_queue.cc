@@ -1,0 +1,102 @@
+#include "server/jobs/job_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proto/query.h"
+
+namespace tiletune {
+namespace {
+
+absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
+  const bool shareable = spec.kind == v1::JOB_KIND_TUNE;
+  const std::string identity = IdentityOf(spec.key);
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return Stopping();
+  if (const auto same = tuning_.find(identity);
+      shareable && same != tuning_.end() && !same->second->stop_requested()) {
+    same->second->AddRequest();
+    return same->second;
+  }
+  if (waiting_.size() >= kMaxWaiting) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the queue is full: ", kMaxWaiting, " jobs are waiting already"));
+  }
+  auto job = std::make_shared<Job>(next_id_++, std::move(spec));
+  jobs_[job->id()] = job;
+  waiting_.push_back(job);
+  if (shareable) tuning_[identity] = job;
+  changed_.notify_all();
+  return job;
+}
+
+std::shared_ptr<Job> JobQueue::Take(const std::string& target) {
+  std::unique_lock lock(mutex_);
+  while (!closed_) {
+    const auto next = std::ranges::find_if(
+        waiting_, [&](const auto& job) { return job->spec().key.target() == target; });
+    if (next != waiting_.end()) {
+      std::shared_ptr<Job> job = *next;
+      waiting_.erase(next);
+      return job;
+    }
+    changed_.wait(lock);
+  }
+  return nullptr;
+}
+
+void JobQueue::Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result) {
+  const std::scoped_lock lock(mutex_);
+  Retire(job, std::move(result));
+}
+
+void JobQueue::Cancel(const std::shared_ptr<Job>& job) {
+  const std::scoped_lock lock(mutex_);
+  Stop(job, absl::CancelledError(absl::StrCat("job ", job->id(), " was cancelled")));
+}
+
+absl::StatusOr<std::shared_ptr<Job>> JobQueue::Find(int32_t id) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end()) return absl::NotFoundError(absl::StrCat("there is no job ", id));
+  return found->second;
+}
+
+std::vector<v1::Job> JobQueue::List() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<v1::Job> jobs;
+  jobs.reserve(jobs_.size());
+  for (const auto& [id, job] : jobs_) jobs.push_back(job->Await(0).job);
+  return jobs;
+}
+
+void JobQueue::Close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  const auto jobs = jobs_;  // Stopping a job can evict an old one.
+  for (const auto& [id, job] : jobs) Stop(job, Stopping());
+  changed_.notify_all();
+}
+
+void JobQueue::Stop(const std::shared_ptr<Job>& job, const absl::Status& reason) {
+  job->RequestStop(reason);
+  if (std::erase(waiting_, job) > 0) Retire(job, absl::CancelledError());
+}
+
+void JobQueue::Retire(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result) {
+  const auto same = tuning_.find(IdentityOf(job->spec().key));
+  if (same != tuning_.end() && same->second == job) tuning_.erase(same);
+  job->Finish(std::move(result));
+  finished_.push_back(job->id());
+  if (finished_.size() > kFinishedKept) {
+    jobs_.erase(finished_.front());
+    finished_.pop_front();
+  }
+}
+
+}  // namespace tiletune

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/jobs/job.h"
+
+namespace tiletune {
+
+// Hands jobs to devices, first come, first served, and remembers recent ones. Thread-safe.
+class JobQueue {
+ public:
+  static constexpr size_t kMaxWaiting = 1024;
+  static constexpr size_t kFinishedKept = 256;
+
+  // A tune of a key that is already waiting or running returns that job.
+  absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
+
+  // Blocks for the next job of a target. Null once the queue is closed.
+  std::shared_ptr<Job> Take(const std::string& target);
+
+  // Ends a job that was taken.
+  void Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result);
+
+  // A waiting job ends now; a running one is asked to.
+  void Cancel(const std::shared_ptr<Job>& job);
+
+  absl::StatusOr<std::shared_ptr<Job>> Find(int32_t id) const;
+
+  // Oldest first.
+  std::vector<v1::Job> List() const;
+
+  // Cancels every job and refuses new ones.
+  void Close();
+
+ private:
+  // These need `mutex_`.
+  void Stop(const std::shared_ptr<Job>& job, const absl::Status& reason);
+  void Retire(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result);
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<int32_t, std::shared_ptr<Job>> jobs_;
+  std::deque<std::shared_ptr<Job>> waiting_;
+  std::deque<int32_t> finished_;
+  std::map<std::string, std::shared_ptr<Job>>
+      tuning_;  // Unfinished tunes, by their key's identity.
+  int32_t next_id_ = 1;
+  bool closed_ = false;
+};
+
+}  // namespace tiletune

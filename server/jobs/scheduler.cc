@@ -1,0 +1,142 @@
+#include "server/jobs/scheduler.h"
+
+#include <random>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "kernels/problem.h"
+#include "proto/describe.h"
+#include "proto/timestamp.h"
+#include "proto/words.h"
+#include "server/jobs/device_lock.h"
+#include "server/log.h"
+#include "server/worker/worker_device.h"
+
+namespace tiletune {
+namespace {
+
+v1::Provenance MakeProvenance(const std::string& device_id, uint32_t seed) {
+  v1::Provenance provenance;
+  *provenance.mutable_time() = CurrentTimestamp();
+  provenance.set_host(HostName());
+  provenance.set_device(device_id);
+  provenance.set_tuner_version(std::string(TunerVersion()));
+  provenance.set_seed(seed);
+  return provenance;
+}
+
+void LogResult(const Job& job, const absl::StatusOr<v1::Answer>& answer) {
+  const std::string subject =
+      absl::StrFormat("job %d: %s %s: ", job.id(), Word(job.spec().kind), Describe(job.spec().key));
+  if (answer.ok()) {
+    LogInfo(absl::StrCat(subject, DescribeMicroseconds(answer->time_us()), " with ",
+                         Describe(answer->tiling())));
+  } else {
+    LogWarning(absl::StrCat(subject, answer.status().message()));
+  }
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index,
+                     SchedulerOptions options)
+    : catalog_(catalog), store_(store), index_(index), options_(std::move(options)) {
+  for (const v1::Device& device : catalog.devices()) {
+    threads_.emplace_back([this, &device] { Serve(device); });
+  }
+}
+
+Scheduler::~Scheduler() { queue_.Close(); }
+
+absl::Status Scheduler::ValidateBudget(std::optional<double> seconds) {
+  if (!seconds || (*seconds > 0 && *seconds <= kMaxBudgetSeconds)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "budget_seconds must be above 0 and at most %g, not %g", kMaxBudgetSeconds, *seconds));
+}
+
+absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
+  TT_RETURN_IF_ERROR(ValidateBudget(spec.budget_seconds));
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
+  if (spec.kind == v1::JOB_KIND_MEASURE) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
+  TT_RETURN_IF_ERROR(RequireMemory(spec, *space));
+  TT_RETURN_IF_ERROR(RequireDevice(spec.key));
+  return queue_.Submit(std::move(spec));
+}
+
+absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
+  for (const v1::Device& device : catalog_.devices()) {
+    if (device.target() != key.target()) continue;
+    if (device.kernel_version() == key.kernel_version()) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat("kernel_version ", key.kernel_version(),
+                                                      " cannot be run: this daemon has ",
+                                                      device.kernel_version()));
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("target ", key.target(), " cannot be timed: this host has no such device"));
+}
+
+absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) const {
+  TT_ASSIGN_OR_RETURN(const v1::Tiling heuristic, space.Default());
+  int64_t workspace = space.WorkspaceBytes(heuristic);
+  if (spec.kind == v1::JOB_KIND_MEASURE)
+    workspace = std::max(workspace, space.WorkspaceBytes(spec.tiling));
+  const int64_t bytes = OperandBytes(spec.key.problem()) + workspace;
+  if (bytes <= options_.max_trial_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      spec.key.problem().has_matmul() ? "matmul.m, n, k and batch" : "softmax.shape",
+      ": a trial needs ", DescribeBytes(static_cast<double>(bytes)),
+      " of memory, above the cap of ", DescribeBytes(static_cast<double>(options_.max_trial_bytes)),
+      " (tiletuned --max-trial-memory)"));
+}
+
+void Scheduler::Serve(const v1::Device& description) {
+  std::shared_ptr<Job> job;
+  WorkerDevice device(options_.worker_program, description.id(),
+                      [&] { return job->stop_requested(); });
+  while ((job = queue_.Take(description.target())) != nullptr) {
+    absl::StatusOr<v1::Answer> answer = Run(*job, description.id(), device);
+    device.Release();
+    LogResult(*job, answer);
+    queue_.Finish(job, std::move(answer));
+  }
+}
+
+absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id, Device& device) {
+  const JobSpec& spec = job.spec();
+  const bool tunes = spec.kind == v1::JOB_KIND_TUNE;
+  const TuneOptions options = {
+      .incumbent = index_.Find(spec.key),
+      .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
+  // Another job may have stored the key between the caller's look and this job's admission.
+  if (tunes && options.incumbent && !spec.force) return *options.incumbent;
+
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
+  TT_ASSIGN_OR_RETURN(const UniqueFd lock, LockDevice(options_.lock_dir, device_id,
+                                                      [&] { return job.stop_requested(); }));
+  job.Start(device_id);
+  const Assignment assignment = {
+      .key = spec.key,
+      .budget_seconds = spec.budget_seconds,
+      .seed = std::random_device()(),
+      .on_progress = [&](const v1::Progress& progress) { job.SetProgress(progress); }};
+  JobResult result = tunes ? Tune(assignment, options, *space, device)
+                           : Measure(assignment, spec.tiling, *space, device);
+  if (result.trials.empty()) return result.answer;
+
+  db::Run run = {.key = spec.key,
+                 .kind = spec.kind,
+                 .provenance = MakeProvenance(device_id, assignment.seed),
+                 .error = std::string(result.answer.status().message()),
+                 .trials = std::move(result.trials)};
+  if (result.answer.ok() && !result.answer->has_provenance())
+    *result.answer->mutable_provenance() = run.provenance;
+  if (result.is_new_winner) run.winner = *result.answer;
+  TT_RETURN_IF_ERROR(store_.Commit(run));
+  if (run.winner) index_.Put(*run.winner);
+  return result.answer;
+}
+
+}  // namespace tiletune

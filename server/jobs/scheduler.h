@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "db/store.h"
+#include "kernels/catalog.h"
+#include "server/jobs/job_queue.h"
+#include "server/lookup/record_index.h"
+#include "server/tuning/tuner.h"
+
+namespace tiletune {
+
+struct SchedulerOptions {
+  std::string worker_program;
+  std::filesystem::path lock_dir;
+  int64_t max_trial_bytes = 0;  // Operands and workspace of one trial.
+};
+
+// Admits jobs and runs them, with a thread and a worker process for each device. A winner is
+// committed to the store, then enters the index, and only then does its job end. Thread-safe.
+class Scheduler {
+ public:
+  static constexpr double kMaxBudgetSeconds = 86400;
+
+  Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, SchedulerOptions options);
+
+  // Cancels what is unfinished, and waits for the devices.
+  ~Scheduler();
+
+  static absl::Status ValidateBudget(std::optional<double> seconds);
+
+  // Whatever can be refused is refused here, before it queues.
+  absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
+
+  JobQueue& queue() { return queue_; }
+
+ private:
+  absl::Status RequireDevice(const v1::Query& key) const;
+  absl::Status RequireMemory(const JobSpec& spec, const Space& space) const;
+  void Serve(const v1::Device& description);
+  absl::StatusOr<v1::Answer> Run(Job& job, const std::string& device_id, Device& device);
+
+  const Catalog& catalog_;
+  db::Store& store_;
+  RecordIndex& index_;
+  SchedulerOptions options_;
+  JobQueue queue_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace tiletune

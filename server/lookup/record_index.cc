@@ -1,0 +1,78 @@
+#include "server/lookup/record_index.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "google/protobuf/util/time_util.h"
+#include "proto/query.h"
+
+namespace tiletune {
+namespace {
+
+v1::Answer Parsed(const std::string& bytes) {
+  v1::Answer record;
+  // Put serialised these bytes itself.
+  std::ignore = record.ParseFromString(bytes);
+  return record;
+}
+
+}  // namespace
+
+void RecordIndex::Put(const v1::Answer& record) {
+  v1::Query key = KeyOf(record);
+  key.clear_kernel_version();
+  std::string identity = IdentityOf(key);
+  Entry entry = {.kernel_version = record.kernel_version(),
+                 .measured_at_us = google::protobuf::util::TimeUtil::TimestampToMicroseconds(
+                     record.provenance().time()),
+                 .record = record.SerializeAsString()};
+
+  const std::unique_lock lock(mutex_);
+  auto& versions = versions_by_key_[std::move(identity)];
+  const auto* same = std::ranges::find(versions, entry.kernel_version, &Entry::kernel_version);
+  if (same != versions.end()) {
+    **same = std::move(entry);
+  } else {
+    versions.push_back(&entries_.emplace_back(std::move(entry)));
+  }
+}
+
+std::optional<v1::Answer> RecordIndex::Find(v1::Query key) const {
+  const std::string version = std::move(*key.mutable_kernel_version());
+  key.clear_kernel_version();
+  const std::string identity = IdentityOf(key);
+  std::string bytes;
+  {
+    const std::shared_lock lock(mutex_);
+    const auto found = versions_by_key_.find(identity);
+    if (found == versions_by_key_.end()) return std::nullopt;
+    const auto& versions = found->second;
+    const auto* entry = version.empty()
+                            ? std::ranges::max_element(versions, {}, &Entry::measured_at_us)
+                            : std::ranges::find(versions, version, &Entry::kernel_version);
+    if (entry == versions.end()) return std::nullopt;
+    bytes = (*entry)->record;
+  }
+  return Parsed(bytes);
+}
+
+std::vector<v1::Answer> RecordIndex::Page(size_t first, size_t count) const {
+  std::vector<std::string> copies;
+  {
+    const std::shared_lock lock(mutex_);
+    for (size_t i = first; i < std::min(first + count, entries_.size()); ++i) {
+      copies.push_back(entries_[i].record);
+    }
+  }
+  std::vector<v1::Answer> records(copies.size());
+  std::ranges::transform(copies, records.begin(), Parsed);
+  return records;
+}
+
+size_t RecordIndex::size() const {
+  const std::shared_lock lock(mutex_);
+  return entries_.size();
+}
+
+}  // namespace tiletune

@@ -1,0 +1,77 @@
+#include "server/measure/statistics.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+namespace tiletune {
+namespace {
+
+// Memory placement alone moves a kernel by this much from one process to the next.
+constexpr double kSmallestGain = 1.01;
+
+// The 97.5th percentile of Student's t.
+double CriticalValue(int degrees) {
+  constexpr std::array kTable = {12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306};
+  if (degrees <= std::ssize(kTable)) return kTable[degrees - 1];
+  return 1.96 + 2.372 / degrees + 3.2 / (degrees * degrees);
+}
+
+double Mean(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+}  // namespace
+
+double Median(std::span<const double> samples) {
+  std::vector<double> sorted(samples.begin(), samples.end());
+  std::ranges::sort(sorted);
+  return std::midpoint(sorted[(sorted.size() - 1) / 2], sorted[sorted.size() / 2]);
+}
+
+// The Tukey-McLaughlin interval for a trimmed mean, on the logarithms of the ratios.
+std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
+                                       std::span<const double> rival) {
+  const int rounds = static_cast<int>(std::min(baseline.size(), rival.size()));
+  if (rounds < kFewestRounds) return std::nullopt;
+  std::vector<double> logs(rounds);
+  for (int i = 0; i < rounds; ++i) logs[i] = std::log(baseline[i] / rival[i]);
+  std::ranges::sort(logs);
+
+  const int trimmed = rounds / 5;
+  const int kept = rounds - 2 * trimmed;
+  const double centre = Mean(std::span(logs).subspan(trimmed, kept));
+  const double lowest = logs[trimmed];
+  const double highest = logs[trimmed + kept - 1];
+  for (double& value : logs) value = std::clamp(value, lowest, highest);
+  const double mean = Mean(logs);
+  double squares = 0;
+  for (const double value : logs) squares += (value - mean) * (value - mean);
+  const double margin = CriticalValue(kept - 1) * std::sqrt(squares / (kept * (kept - 1)));
+  return Speedup{.ratio = std::exp(centre),
+                 .low = std::exp(centre - margin),
+                 .high = std::exp(centre + margin),
+                 .rounds = rounds};
+}
+
+bool Beats(std::span<const double> rival, std::span<const double> holder) {
+  const std::optional<Speedup> speedup = EstimateSpeedup(holder, rival);
+  return speedup && speedup->low > 1 && speedup->ratio >= kSmallestGain &&
+         Median(rival) < Median(holder);
+}
+
+std::optional<Entrant> ChooseWinner(const Playoff& playoff) {
+  const auto& [heuristic, incumbent, challenger] = playoff;
+  const bool incumbent_holds =
+      !incumbent.empty() && (heuristic.empty() || Median(incumbent) <= Median(heuristic));
+  if (!challenger.empty() && (heuristic.empty() || Beats(challenger, heuristic)) &&
+      (!incumbent_holds || Beats(challenger, incumbent))) {
+    return Entrant::kChallenger;
+  }
+  if (incumbent_holds) return Entrant::kIncumbent;
+  if (!heuristic.empty()) return Entrant::kHeuristic;
+  return std::nullopt;
+}
+
+}  // namespace tiletune

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/listen_address.h"
+
+namespace tiletune {
+
+// Serves TunerService, health and reflection. Each call under way has a thread of its own, so a
+// lookup never queues behind a stream.
+class RpcServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Handlers& handlers,
+                                                          ListenAddress address);
+
+  // Gives calls under way a moment to end, and then cuts them off.
+  virtual ~RpcServer() = default;
+
+  // With the real port, if any free one was asked for.
+  virtual std::string address() const = 0;
+};
+
+}  // namespace tiletune

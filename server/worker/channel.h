@@ -1,0 +1,33 @@
+// Messages over a SOCK_SEQPACKET socket, one to a packet.
+#pragma once
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <string>
+
+#include "google/protobuf/message_lite.h"
+
+namespace tiletune::worker {
+
+// The worker finds its end of the socket under this number.
+constexpr int kChannelFd = 3;
+
+constexpr size_t kMaxPacketBytes = 16384;
+
+// A packet starts with a spare byte, since an empty one would read as the end of the stream.
+inline bool Send(int fd, const google::protobuf::MessageLite& message) {
+  const std::string packet = '\0' + message.SerializeAsString();
+  return TEMP_FAILURE_RETRY(send(fd, packet.data(), packet.size(), MSG_NOSIGNAL)) >= 0;
+}
+
+// Blocks. False if the peer is gone or sent nonsense.
+inline bool Receive(int fd, google::protobuf::MessageLite& message) {
+  std::array<char, kMaxPacketBytes> packet;
+  const auto size = TEMP_FAILURE_RETRY(recv(fd, packet.data(), packet.size(), 0));
+  return size > 0 && message.ParseFromArray(packet.data() + 1, static_cast<int>(size) - 1);
+}
+
+}  // namespace tiletune::worker

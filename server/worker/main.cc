@@ -1,0 +1,6 @@
+#include "kernels/catalog.h"
+#include "server/worker/serve.h"
+
+int main(int argc, char** argv) {
+  return tiletune::worker::Serve(tiletune::Catalog(tiletune::BuiltInBackends()), argc, argv);
+}

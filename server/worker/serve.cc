@@ -1,0 +1,65 @@
+#include "server/worker/serve.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <fstream>
+#include <iostream>
+
+#include "base/status_macros.h"
+#include "protocol.pb.h"
+#include "server/worker/channel.h"
+
+namespace tiletune::worker {
+namespace {
+
+void BecomeExpendable() {
+  // A hung kernel must not outlive the daemon.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A service manager signals the whole group, and the daemon would take that for a crash.
+  std::signal(SIGTERM, SIG_IGN);
+  // A core dump of the operands would take longer than the job.
+  const rlimit no_core = {.rlim_cur = 0, .rlim_max = 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+}
+
+absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
+  if (request.has_launch()) {
+    const Launch& launch = request.launch();
+    if (launch.check()) return runner.Check(launch.tiling());
+    if (launch.warmups() > 0)
+      TT_RETURN_IF_ERROR(runner.Time(launch.tiling(), launch.warmups()).status());
+    return runner.Time(launch.tiling(), launch.launches());
+  }
+  if (request.has_prepare()) {
+    TT_RETURN_IF_ERROR(runner.Prepare(request.prepare().key(), request.prepare().seed()));
+  } else {
+    runner.Release();
+  }
+  return 0;
+}
+
+}  // namespace
+
+int Serve(const Catalog& catalog, int argc, const char* const* argv) {
+  if (argc != 2) {
+    std::cerr << "tiletune-worker is started by tiletuned, and not by hand\n";
+    return 2;
+  }
+  BecomeExpendable();
+  const absl::StatusOr<std::unique_ptr<Runner>> runner = catalog.OpenRunner(argv[1]);
+  for (Request request; Receive(kChannelFd, request);) {
+    const absl::StatusOr<double> time_us =
+        runner.ok() ? Perform(request, **runner) : runner.status();
+    Reply reply;
+    reply.set_code(static_cast<int32_t>(time_us.status().code()));
+    reply.set_message(std::string(time_us.status().message().substr(0, kMaxPacketBytes / 2)));
+    reply.set_time_us(time_us.value_or(0));
+    if (!Send(kChannelFd, reply)) break;
+  }
+  return 0;
+}
+
+}  // namespace tiletune::worker

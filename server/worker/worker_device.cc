@@ -1,0 +1,140 @@
+#include "server/worker/worker_device.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/clock.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "server/worker/channel.h"
+
+namespace tiletune {
+namespace {
+
+// How often a wait looks for a cancellation. Waking more often would disturb the timing.
+constexpr double kPollSeconds = 0.05;
+
+constexpr double kExitSeconds = 0.5;
+constexpr double kReleaseSeconds = 5;
+
+bool Readable(int fd, double seconds) {
+  pollfd entry = {.fd = fd, .events = POLLIN, .revents = 0};
+  return poll(&entry, 1, static_cast<int>(std::ceil(std::max(seconds, 0.0) * 1000))) > 0;
+}
+
+}  // namespace
+
+WorkerDevice::WorkerDevice(std::string program, std::string device_id,
+                           std::function<bool()> cancelled)
+    : program_(std::move(program)),
+      device_id_(std::move(device_id)),
+      cancelled_(std::move(cancelled)) {}
+
+double WorkerDevice::Now() const { return MonotonicSeconds(); }
+
+absl::Status WorkerDevice::Prepare(const v1::Query& key, uint32_t seed, double deadline) {
+  *preparation_.mutable_prepare()->mutable_key() = key;
+  preparation_.mutable_prepare()->set_seed(seed);
+  return SendPreparation(deadline);
+}
+
+absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
+  // A worker that died between launches is no fault of this candidate.
+  if (!process_ || Readable(process_->channel.get(), 0)) {
+    TT_RETURN_IF_ERROR(SendPreparation(order.deadline));
+  }
+  worker::Request request;
+  worker::Launch& launch = *request.mutable_launch();
+  *launch.mutable_tiling() = order.tiling;
+  launch.set_check(order.check);
+  launch.set_warmups(order.warmups);
+  launch.set_launches(order.launches);
+
+  const double start = Now();
+  const double watchdog = start + order.watchdog_seconds;
+  const absl::StatusOr<worker::Reply> reply = Call(request, std::min(watchdog, order.deadline));
+  LaunchResult result = {.wall_seconds = Now() - start};
+  if (absl::IsDeadlineExceeded(reply.status())) {
+    result.outcome = v1::OUTCOME_TIMED_OUT;
+    result.detail =
+        watchdog < order.deadline
+            ? absl::StrFormat("stopped by the watchdog after %.2f s", order.watchdog_seconds)
+            : absl::StrFormat("stopped after %.2f s, to keep the budget", order.deadline - start);
+  } else if (absl::IsAborted(reply.status())) {
+    result.outcome = v1::OUTCOME_CRASHED;
+    result.detail = std::string(reply.status().message());
+  } else if (!reply.ok()) {
+    return reply.status();
+  } else if (reply->code() != 0) {
+    const bool wrong = static_cast<absl::StatusCode>(reply->code()) == absl::StatusCode::kDataLoss;
+    result.outcome = wrong ? v1::OUTCOME_WRONG_RESULT : v1::OUTCOME_LAUNCH_FAILED;
+    result.detail = reply->message();
+    // A kernel that went wrong may have written anywhere.
+    if (wrong) process_.reset();
+  } else {
+    result.time_us = reply->time_us();
+  }
+  return result;
+}
+
+void WorkerDevice::Release() {
+  if (process_ && !Call({}, Now() + kReleaseSeconds).ok()) process_.reset();
+}
+
+absl::Status WorkerDevice::StartIfNeeded() {
+  // An idle worker sends nothing, so a readable socket means that it has died.
+  if (process_ && !Readable(process_->channel.get(), 0)) return absl::OkStatus();
+  process_.reset();
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a socket for the worker");
+  }
+  UniqueFd ours(ends[0]);
+  const UniqueFd theirs(ends[1]);
+  // Whatever a vendor's library prints goes to the log, not among results.
+  TT_ASSIGN_OR_RETURN(ChildProcess child,
+                      ChildProcess::Start({program_, device_id_},
+                                          {{.ours = theirs.get(), .theirs = worker::kChannelFd},
+                                           {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}));
+  process_ = Process{.channel = std::move(ours), .child = std::move(child)};
+  return absl::OkStatus();
+}
+
+absl::Status WorkerDevice::SendPreparation(double deadline) {
+  TT_RETURN_IF_ERROR(StartIfNeeded());
+  const absl::StatusOr<worker::Reply> reply = Call(preparation_, deadline);
+  if (absl::IsAborted(reply.status())) {
+    return absl::UnavailableError(absl::StrCat("during set-up, ", reply.status().message()));
+  }
+  TT_RETURN_IF_ERROR(reply.status());
+  return {static_cast<absl::StatusCode>(reply->code()), reply->message()};
+}
+
+absl::StatusOr<worker::Reply> WorkerDevice::Call(const worker::Request& request, double deadline) {
+  if (cancelled_()) return absl::CancelledError("the job was cancelled");
+  if (!process_) return absl::AbortedError("the worker is not running");
+  const int fd = process_->channel.get();
+  const bool sent = worker::Send(fd, request);
+  while (sent && !Readable(fd, std::min(kPollSeconds, deadline - Now()))) {
+    const bool cancelled = cancelled_();
+    if (!cancelled && Now() < deadline) continue;
+    process_.reset();
+    return cancelled ? absl::CancelledError("the job was cancelled")
+                     : absl::DeadlineExceededError("the worker was stopped");
+  }
+  worker::Reply reply;
+  if (sent && worker::Receive(fd, reply)) return reply;
+  const std::optional<int> exit = process_->child.Wait(kExitSeconds);
+  process_.reset();
+  return absl::AbortedError(exit ? absl::StrCat("the worker ", DescribeExit(*exit))
+                                 : "the worker stopped answering");
+}
+
+}  // namespace tiletune

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/child_process.h"
+#include "base/unique_fd.h"
+#include "protocol.pb.h"
+#include "server/tuning/device.h"
+
+namespace tiletune {
+
+// A device behind a worker process, which is started when needed and replaced after any failure.
+// Use it from one thread: the worker dies with the thread that started it.
+class WorkerDevice final : public Device {
+ public:
+  // While `cancelled` returns true, calls fail with CANCELLED, and stop the worker if it is busy.
+  WorkerDevice(std::string program, std::string device_id, std::function<bool()> cancelled);
+
+  double Now() const override;
+  absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
+  absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
+
+  // Frees the memory of the prepared problem.
+  void Release();
+
+ private:
+  struct Process {
+    UniqueFd channel;
+    ChildProcess child;
+  };
+
+  absl::Status StartIfNeeded();
+  absl::Status SendPreparation(double deadline);
+
+  // ABORTED if the worker died, DEADLINE_EXCEEDED or CANCELLED if it was killed.
+  absl::StatusOr<worker::Reply> Call(const worker::Request& request, double deadline);
+
+  std::string program_;
+  std::string device_id_;
+  std::function<bool()> cancelled_;
+  worker::Request preparation_;
+  std::optional<Process> process_;
+};
+
+}  // namespace tiletune
