@@ -1,0 +1,14 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "client/cli/invocation.h"
+#include "client/client.h"
+
+namespace tiletune::cli {
+
+enum class Verdict { kDone, kGateNotMet };
+
+// Results go to standard output, and progress to standard error.
+absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client);
+
+}  // namespace tiletune::cli

@@ -1,0 +1,196 @@
+#include "client/cli/invocation.h"
+
+#include <deque>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/parse.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "client/cli/problem_flags.h"
+#include "client/client.h"
+#include "client/query_text.h"
+#include "proto/json.h"
+
+namespace tiletune::cli {
+namespace {
+
+using google::protobuf::Message;
+
+// Takes a tiling, or a whole answer as `candidates --json` prints it.
+absl::Status ParseTiling(const std::string& json, v1::Tiling& tiling) {
+  if (v1::Answer answer; ParseJson(json, answer).ok() && answer.has_tiling()) {
+    tiling = answer.tiling();
+    return absl::OkStatus();
+  }
+  return ParseJson(json, tiling);
+}
+
+// CLI11 only splits the arguments. Values are converted here, so that they read the same as in
+// files.
+class Parser {
+ public:
+  Parser()
+      : app_("Finds and looks up the fastest tilings of matmul and softmax kernels.", "tiletune") {
+    app_.fallthrough();
+    app_.require_subcommand(0, 1);
+    app_.set_version_flag("--version", "tiletune " + std::string(TunerVersion()));
+    app_.footer("Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 a gate not met.");
+    CLI::Option* server = app_.add_option("--server", result_.server,
+                                          "The daemon, as HOST:PORT or unix:PATH (default: "
+                                          "$TILETUNE_SERVER or 127.0.0.1:7455)")
+                              ->type_name("ADDR");
+    app_.add_option("--db", result_.db, "Work on this database, with no daemon running")
+        ->type_name("FILE")
+        ->excludes(server);
+    app_.add_flag("--json", result_.json, "Print one JSON object a line");
+    AddProblemCommands();
+    AddListingCommands();
+  }
+
+  absl::StatusOr<Invocation> Parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return Invocation();
+    } catch (const CLI::ParseError& error) {
+      return absl::InvalidArgumentError(absl::StrCat(error.what(), " (see --help)"));
+    }
+    if (app_.get_subcommands().empty())
+      return absl::InvalidArgumentError("a command is required (see --help)");
+    const CLI::App& command = *app_.get_subcommands().front();
+    result_.command = command.get_name();
+    if (!command.get_subcommands({}).empty() && command.get_subcommands().empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(result_.command, " needs a problem: matmul or softmax"));
+    }
+    if (app_.count("--db") > 0 && result_.db.empty())
+      return absl::InvalidArgumentError("--db needs a file name");
+    if (result_.server.empty()) result_.server = DefaultServerAddress();
+    for (const Value& value : values_) {
+      if (value.option->count() > 0)
+        TT_RETURN_IF_ERROR(WithContext(value.name, value.convert(value.text)));
+    }
+    return result_;
+  }
+
+ private:
+  using Convert = std::function<absl::Status(const std::string&)>;
+
+  struct Value {
+    std::string name;
+    Convert convert;
+    std::string text;
+    CLI::Option* option = nullptr;
+  };
+
+  CLI::Option* AddValue(CLI::App& app, const std::string& name, const std::string& placeholder,
+                        const std::string& help, Convert convert) {
+    Value& value = values_.emplace_back(Value{.name = name, .convert = std::move(convert)});
+    value.option = placeholder.empty()
+                       ? app.add_flag(name, value.text, help)
+                       : app.add_option(name, value.text, help)->type_name(placeholder);
+    return value.option;
+  }
+
+  template <typename Target, typename Parse>
+  static Convert Into(Target& target, Parse parse) {
+    return [&target, parse](const std::string& text) {
+      TT_ASSIGN_OR_RETURN(target, parse(text));
+      return absl::OkStatus();
+    };
+  }
+
+  // `message` is called only for a flag that was given, since it may select a oneof.
+  void AddFields(CLI::App& app, const std::string& group, std::span<const FieldFlag> flags,
+                 const std::function<Message&()>& message) {
+    for (const FieldFlag& flag : flags) {
+      const std::string name = "--" + absl::StrReplaceAll(flag.field, {{"_", "-"}});
+      AddValue(app, name, flag.placeholder, flag.help,
+               [message, field = flag.field](const std::string& text) {
+                 return SetFromText(message(), *message().GetDescriptor()->FindFieldByName(field),
+                                    text);
+               })
+          ->required(flag.required)
+          ->group(group);
+    }
+  }
+
+  CLI::App& AddProblemCommand(const std::string& name, const std::string& description) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command.require_subcommand(0, 1);
+    v1::Query& query = result_.query;
+    const auto constraints = [&query]() -> Message& { return *query.mutable_constraints(); };
+    AddFields(command, "Options", QueryFlags(), [&query]() -> Message& { return query; });
+
+    CLI::App& matmul =
+        *command.add_subcommand("matmul", "C[M,N] = activation(A[M,K] * B[K,N] + bias)");
+    AddFields(matmul, "Problem", MatmulFlags(),
+              [&query]() -> Message& { return *query.mutable_problem()->mutable_matmul(); });
+    AddFields(matmul, "Constraints", CommonConstraintFlags(), constraints);
+    AddFields(matmul, "Constraints", MatmulConstraintFlags(), constraints);
+
+    CLI::App& softmax = *command.add_subcommand("softmax", "A softmax along one axis");
+    AddFields(softmax, "Problem", SoftmaxFlags(),
+              [&query]() -> Message& { return *query.mutable_problem()->mutable_softmax(); });
+    AddFields(softmax, "Constraints", CommonConstraintFlags(), constraints);
+    AddFields(softmax, "Constraints", SoftmaxConstraintFlags(), constraints);
+    return command;
+  }
+
+  void AddBudget(CLI::App& command) {
+    AddValue(command, "--budget", "DURATION",
+             "A hard limit, such as 10s (default: 2s, or more for a slow problem)",
+             Into(result_.budget_seconds, ParseSeconds));
+  }
+
+  void AddProblemCommands() {
+    CLI::App& tune = AddProblemCommand("tune", "Find and store the fastest tiling");
+    AddBudget(tune);
+    tune.add_flag("--force", result_.force, "Search again, even if a winner is stored");
+
+    AddProblemCommand("lookup", "Print the stored tiling, or the default")
+        .add_flag("--require-measured", result_.require_measured,
+                  "Exit 3 unless the problem was tuned");
+
+    CLI::App& measure =
+        AddProblemCommand("measure", "Check one tiling and time it against the default");
+    AddBudget(measure);
+    AddValue(measure, "--tiling", "JSON", "A tiling, or a line of `candidates --json`",
+             [this](const std::string& text) { return ParseTiling(text, result_.tiling); })
+        ->required();
+
+    AddValue(AddProblemCommand("candidates", "List the legal tilings, most promising first"),
+             "--limit", "N", "The most to list (default: all)", Into(result_.limit, ParseInt32));
+    AddProblemCommand("trials", "List what was tried for a problem, failures too");
+  }
+
+  void AddListingCommands() {
+    CLI::App& list = *app_.add_subcommand("list", "List the stored winners");
+    AddFields(list, "Options", FilterFlags(), [this]() -> Message& { return result_.filter; });
+    app_.add_subcommand("devices", "List the devices that can be tuned on");
+    AddValue(*app_.add_subcommand("jobs", "List the daemon's jobs"), "--watch", "ID",
+             "Follow one job until it ends", Into(result_.job_id, ParseInt32));
+    AddValue(*app_.add_subcommand("cancel", "Stop a job"), "id", "ID", "As `jobs` lists it",
+             Into(result_.job_id, ParseInt32))
+        ->required();
+  }
+
+  Invocation result_;
+  CLI::App app_;
+  std::deque<Value> values_;
+};
+
+}  // namespace
+
+absl::StatusOr<Invocation> ParseCommandLine(int argc, const char* const* argv) {
+  return Parser().Parse(argc, argv);
+}
+
+}  // namespace tiletune::cli

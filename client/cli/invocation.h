@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tiletune/v1/service.pb.h"
+
+namespace tiletune::cli {
+
+// A parsed command line. Each command reads only its own fields.
+struct Invocation {
+  std::string command;  // Empty if help or the version was asked for, and has been printed.
+  std::string server;
+  std::string db;
+  bool json = false;
+
+  v1::Query query;
+  std::optional<double> budget_seconds;
+  bool force = false;
+  bool require_measured = false;
+  v1::Tiling tiling;
+  int32_t limit = 0;
+  v1::RecordFilter filter;
+  std::optional<int32_t> job_id;
+};
+
+absl::StatusOr<Invocation> ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace tiletune::cli

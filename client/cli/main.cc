@@ -1,0 +1,51 @@
+#include <csignal>
+#include <iostream>
+#include <memory>
+
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "client/cli/commands.h"
+#include "client/private_daemon.h"
+
+namespace tiletune::cli {
+namespace {
+
+constexpr int kGateNotMetExitCode = 3;
+
+absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
+  TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
+  if (invocation.command.empty()) return Verdict::kDone;
+  if (invocation.db.empty()) return RunCommand(invocation, Client(invocation.server));
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<PrivateDaemon> daemon,
+                      PrivateDaemon::Start(SiblingProgram("tiletuned"), {"--db=" + invocation.db}));
+  return RunCommand(invocation, Client(daemon->address()));
+}
+
+// SIGPIPE waits until the private daemon is stopped, so that `tiletune list | head` leaves nothing
+// behind.
+void HoldBrokenPipe(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  pthread_sigmask(how, &signals, nullptr);
+}
+
+int Main(int argc, const char* const* argv) {
+  HoldBrokenPipe(SIG_BLOCK);
+  const absl::StatusOr<Verdict> verdict = Run(argc, argv);
+  HoldBrokenPipe(SIG_UNBLOCK);
+  if (!verdict.ok()) {
+    std::cerr << "tiletune: " << verdict.status().message() << '\n';
+    return ExitCodeFor(verdict.status());
+  }
+  if (!std::cout.flush()) {
+    std::cerr << "tiletune: cannot write to standard output\n";
+    return 1;
+  }
+  return *verdict == Verdict::kGateNotMet ? kGateNotMetExitCode : 0;
+}
+
+}  // namespace
+}  // namespace tiletune::cli
+
+int main(int argc, char** argv) { return tiletune::cli::Main(argc, argv); }

@@ -1,0 +1,68 @@
+#include "client/cli/progress_display.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/clock.h"
+#include "proto/describe.h"
+#include "proto/words.h"
+
+namespace tiletune::cli {
+namespace {
+
+constexpr double kSecondsBetweenLines = 3;
+constexpr size_t kBarWidth = 16;
+constexpr const char* kEraseLine = "\r\033[K";
+
+// A line that wraps cannot be redrawn.
+size_t UsableColumns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1 : 79;
+}
+
+}  // namespace
+
+std::string ProgressLine(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  const v1::SearchSummary& search = progress.search();
+  if (job.state() == v1::JOB_STATE_QUEUED)
+    return absl::StrCat("job ", job.id(), " is waiting for the device");
+  if (search.budget_seconds() <= 0) return absl::StrCat("job ", job.id(), " is starting");
+  const double done = std::clamp(search.elapsed_seconds() / search.budget_seconds(), 0.0, 1.0);
+  std::string line = absl::StrFormat(
+      "[%-*s] %.1f/%.1f s  %s  %d tried", static_cast<int>(kBarWidth),
+      std::string(static_cast<size_t>(done * kBarWidth), '#'), search.elapsed_seconds(),
+      search.budget_seconds(), Word(progress.stage()), search.candidates_tried());
+  if (search.candidates_failed() > 0)
+    absl::StrAppend(&line, ", ", search.candidates_failed(), " failed");
+  if (progress.has_best_time_us())
+    absl::StrAppend(&line, "  best ", DescribeMicroseconds(progress.best_time_us()));
+  if (progress.has_default_time_us()) {
+    absl::StrAppend(&line, " (default ", DescribeMicroseconds(progress.default_time_us()), ")");
+  }
+  return line;
+}
+
+ProgressDisplay::ProgressDisplay()
+    : terminal_(isatty(STDERR_FILENO) != 0),
+      next_line_at_(MonotonicSeconds() + kSecondsBetweenLines) {}
+
+ProgressDisplay::~ProgressDisplay() {
+  if (terminal_) std::cerr << kEraseLine;
+}
+
+void ProgressDisplay::Show(const v1::Job& job) {
+  if (terminal_) {
+    std::cerr << kEraseLine + ProgressLine(job).substr(0, UsableColumns());
+  } else if (MonotonicSeconds() >= next_line_at_) {
+    next_line_at_ = MonotonicSeconds() + kSecondsBetweenLines;
+    std::cerr << ProgressLine(job) + '\n';
+  }
+}
+
+}  // namespace tiletune::cli

@@ -1,0 +1,153 @@
+#include "client/cli/views.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "proto/describe.h"
+#include "proto/query.h"
+#include "proto/words.h"
+
+namespace tiletune::cli {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string TimeOrDash(bool present, double time_us) {
+  return present ? DescribeMicroseconds(time_us) : "-";
+}
+
+std::string Throughput(const v1::Problem& problem, double time_us) {
+  if (problem.has_matmul()) {
+    const v1::Matmul& matmul = problem.matmul();
+    const double operations = 2.0 * matmul.batch() * matmul.m() * matmul.n() * matmul.k();
+    return absl::StrFormat("%.1f %s", operations / time_us / 1e3,
+                           matmul.dtype() == v1::DTYPE_I8 ? "GOP/s" : "GFLOP/s");
+  }
+  double elements = 1;
+  for (const int32_t size : problem.softmax().shape()) elements *= size;
+  return absl::StrFormat("%.2f G elements/s", elements / time_us / 1e3);
+}
+
+std::string DescribeGain(const v1::Answer& answer) {
+  if (!answer.has_default_time_us()) return "unknown: the default has no time";
+  if (!answer.has_gain()) {
+    return answer.time_us() == answer.default_time_us() ? "none: this is the default tiling"
+                                                        : "unknown: too few rounds to tell";
+  }
+  const v1::Gain& gain = answer.gain();
+  return absl::StrFormat("%.2fx over the default's %s (95%%: %.2f to %.2f, %d rounds)",
+                         gain.ratio(), DescribeMicroseconds(answer.default_time_us()), gain.low(),
+                         gain.high(), gain.rounds());
+}
+
+std::string DescribeSearch(const v1::SearchSummary& search) {
+  return absl::StrFormat("%d of %d candidates in %.1f s, %d failed, %s", search.candidates_tried(),
+                         search.candidates_total(), search.elapsed_seconds(),
+                         search.candidates_failed(),
+                         search.converged() ? "converged" : "not converged");
+}
+
+std::string DescribeTime(const google::protobuf::Timestamp& time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S UTC", absl::FromUnixSeconds(time.seconds()),
+                          absl::UTCTimeZone());
+}
+
+Row RecordRow(const v1::Answer& record) {
+  return {Describe(KeyOf(record)),
+          record.target(),
+          record.kernel_version(),
+          DescribeMicroseconds(record.time_us()),
+          record.has_default_time_us()
+              ? absl::StrFormat("%.2fx", record.has_gain() ? record.gain().ratio() : 1)
+              : "-",
+          Describe(record.tiling())};
+}
+
+Row CandidateRow(const v1::Answer& candidate) {
+  return {Describe(candidate.tiling()),
+          candidate.source() == v1::SOURCE_DEFAULT ? "(default)" : ""};
+}
+
+Row TrialRow(const v1::Trial& trial) {
+  return {absl::StrFormat("%.3f s", trial.elapsed_seconds()),
+          Word(trial.stage()),
+          Word(trial.outcome()),
+          TimeOrDash(trial.has_time_us(), trial.time_us()),
+          absl::StrCat(trial.samples()),
+          Describe(trial.tiling()),
+          trial.detail()};
+}
+
+Row DeviceRow(const v1::Device& device) {
+  return {device.id(),
+          device.target(),
+          absl::StrCat(device.cores()),
+          device.kernel_version(),
+          device.has_job_id() ? absl::StrCat("job ", device.job_id()) : "idle",
+          device.description()};
+}
+
+Row JobRow(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  return {absl::StrCat(job.id()),
+          Word(job.kind()),
+          Word(job.state()),
+          Describe(job.query()),
+          absl::StrFormat("%.1f s", progress.search().elapsed_seconds()),
+          absl::StrCat(progress.search().candidates_tried()),
+          TimeOrDash(progress.has_best_time_us(), progress.best_time_us()),
+          job.error().message()};
+}
+
+}  // namespace
+
+Table AnswerView(const v1::Answer& answer) {
+  Table table;
+  table.Add({"problem", Describe(KeyOf(answer))});
+  table.Add({"target", answer.target()});
+  table.Add({"kernel", absl::StrCat(answer.kernel(), " ", answer.kernel_version())});
+  table.Add({"source", Word(answer.source()) +
+                           (answer.source() == v1::SOURCE_DEFAULT ? " (not tuned)" : "")});
+  table.Add({"tiling", Describe(answer.tiling())});
+  if (answer.has_time_us()) {
+    table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()), " (",
+                                    Throughput(answer.problem(), answer.time_us()), ")")});
+    table.Add({"gain", DescribeGain(answer)});
+  }
+  if (answer.has_search()) table.Add({"search", DescribeSearch(answer.search())});
+  if (answer.has_provenance()) {
+    table.Add({"measured", absl::StrCat(DescribeTime(answer.provenance().time()), " on ",
+                                        answer.provenance().host())});
+  }
+  return table;
+}
+
+ListView<v1::Answer> RecordsView() {
+  return {.heading = {"PROBLEM", "TARGET", "VERSION", "TIME", "GAIN", "TILING"},
+          .row = RecordRow,
+          .when_empty = "no records"};
+}
+
+ListView<v1::Answer> CandidatesView() {
+  return {.heading = {"TILING"}, .row = CandidateRow, .when_empty = "no candidates"};
+}
+
+ListView<v1::Trial> TrialsView() {
+  return {.heading = {"AT", "STAGE", "OUTCOME", "TIME", "SAMPLES", "TILING", "DETAIL"},
+          .row = TrialRow,
+          .when_empty = "no trials"};
+}
+
+ListView<v1::Device> DevicesView() {
+  return {.heading = {"DEVICE", "TARGET", "CORES", "VERSION", "STATE", "DESCRIPTION"},
+          .row = DeviceRow,
+          .when_empty = "no devices"};
+}
+
+ListView<v1::Job> JobsView() {
+  return {.heading = {"ID", "KIND", "STATE", "PROBLEM", "ELAPSED", "TRIED", "BEST", "ERROR"},
+          .row = JobRow,
+          .when_empty = "no jobs"};
+}
+
+}  // namespace tiletune::cli

@@ -1,0 +1,29 @@
+// How messages look to people.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/table.h"
+#include "tiletune/v1/service.pb.h"
+
+namespace tiletune::cli {
+
+// One answer in full, a property to a row.
+Table AnswerView(const v1::Answer& answer);
+
+// A listing: its heading, and the row of an item.
+template <typename Item>
+struct ListView {
+  std::vector<std::string> heading;
+  std::vector<std::string> (*row)(const Item&);
+  const char* when_empty;
+};
+
+ListView<v1::Answer> RecordsView();
+ListView<v1::Answer> CandidatesView();
+ListView<v1::Trial> TrialsView();
+ListView<v1::Device> DevicesView();
+ListView<v1::Job> JobsView();
+
+}  // namespace tiletune::cli

@@ -1,0 +1,220 @@
+#include "client/client.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/security/credentials.h"
+#include "proto/default_address.h"
+#include "proto/error.h"
+#include "tiletune/v1/service.grpc.pb.h"
+
+namespace tiletune {
+
+using Stub = v1::TunerService::Stub;
+
+class Client::Transport {
+ public:
+  Transport(const std::string& address, ClientOptions options)
+      : address_(address), options_(options), channel_(Connect(address)), stub_(channel_) {}
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request) {
+    constexpr double kLongestTimeoutSeconds = 1e8;
+    const std::chrono::duration<double> timeout(
+        std::min(options_.timeout_seconds, kLongestTimeoutSeconds));
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() +
+                         std::chrono::ceil<std::chrono::microseconds>(timeout));
+    Response response;
+    TT_RETURN_IF_ERROR(FromGrpc((stub_.*method)(&context, request, &response)));
+    return response;
+  }
+
+  // Reads while `visit` returns true.
+  template <typename Request, typename Response, typename Visit>
+  absl::Status Read(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
+                        grpc::ClientContext*, const Request&),
+                    const Request& request, Visit visit) {
+    grpc::ClientContext context;
+    const auto reader = (stub_.*method)(&context, request);
+    bool abandoned = false;
+    for (Response response; reader->Read(&response);) {
+      if (abandoned || visit(response)) continue;
+      abandoned = true;
+      context.TryCancel();
+    }
+    const grpc::Status status = reader->Finish();
+    return abandoned ? absl::CancelledError("stopped waiting for the job") : FromGrpc(status);
+  }
+
+  // The last message of a job's stream.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Follow(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
+                                      grpc::ClientContext*, const Request&),
+                                  const Request& request, const OnProgress& on_progress) {
+    Response last;
+    TT_RETURN_IF_ERROR(Read(method, request, [&](const Response& response) {
+      last = response;
+      const bool goes_on = !on_progress || !response.has_job() || on_progress(response.job());
+      return goes_on || response.has_answer();
+    }));
+    return last;
+  }
+
+ private:
+  static std::shared_ptr<grpc::Channel> Connect(const std::string& address) {
+    constexpr int kReconnectMs = 500;
+    grpc::ChannelArguments arguments;
+    // A proxy meant for downloads must not come between a program and its own host's daemon.
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMs);
+    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
+    // A new client must not inherit another's wait to reconnect.
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  }
+
+  absl::Status FromGrpc(const grpc::Status& status) const {
+    const bool unreachable = status.error_code() == grpc::StatusCode::UNAVAILABLE &&
+                             channel_->GetState(false) != GRPC_CHANNEL_READY &&
+                             !absl::StartsWith(status.error_message(), "the daemon");
+    if (!unreachable)
+      return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+    return absl::UnavailableError(
+        absl::StrCat("cannot reach tiletuned at ", address_, " (", status.error_message(), ")"));
+  }
+
+  std::string address_;
+  ClientOptions options_;
+  std::shared_ptr<grpc::Channel> channel_;
+  Stub stub_;
+};
+
+std::string DefaultServerAddress() {
+  const char* address = std::getenv("TILETUNE_SERVER");
+  return address != nullptr && *address != '\0' ? address : kDefaultAddress;
+}
+
+Client::Client(const std::string& address, ClientOptions options)
+    : transport_(std::make_shared<Transport>(address, options)) {}
+
+absl::StatusOr<v1::Answer> Client::Lookup(const v1::Query& query) const {
+  v1::LookupRequest request;
+  *request.mutable_query() = query;
+  TT_ASSIGN_OR_RETURN(v1::LookupResponse response, transport_->Call(&Stub::Lookup, request));
+  return std::move(*response.mutable_answer());
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookup(
+    const std::vector<v1::Query>& queries) const {
+  // Keeps each response below gRPC's default limit of 4 MiB.
+  constexpr size_t kQueriesPerCall = 2000;
+  std::vector<absl::StatusOr<v1::Answer>> results;
+  results.reserve(queries.size());
+  for (size_t first = 0; first < queries.size(); first += kQueriesPerCall) {
+    v1::BatchLookupRequest request;
+    for (size_t i = first; i < std::min(first + kQueriesPerCall, queries.size()); ++i)
+      *request.add_queries() = queries[i];
+    TT_ASSIGN_OR_RETURN(v1::BatchLookupResponse response,
+                        transport_->Call(&Stub::BatchLookup, request));
+    for (v1::LookupResult& result : *response.mutable_results()) {
+      if (result.has_answer()) {
+        results.emplace_back(std::move(*result.mutable_answer()));
+      } else {
+        results.emplace_back(ToStatus(result.error()));
+      }
+    }
+  }
+  return results;
+}
+
+absl::StatusOr<v1::Answer> Client::Tune(const v1::TuneRequest& request,
+                                        const OnProgress& on_progress) const {
+  TT_ASSIGN_OR_RETURN(const v1::TuneResponse last,
+                      transport_->Follow(&Stub::Tune, request, on_progress));
+  return last.answer();
+}
+
+absl::StatusOr<v1::Answer> Client::Measure(const v1::MeasureRequest& request,
+                                           const OnProgress& on_progress) const {
+  TT_ASSIGN_OR_RETURN(const v1::MeasureResponse last,
+                      transport_->Follow(&Stub::Measure, request, on_progress));
+  return last.answer();
+}
+
+absl::StatusOr<std::vector<v1::Answer>> Client::ListCandidates(const v1::Query& query,
+                                                               int32_t limit) const {
+  v1::ListCandidatesRequest request;
+  *request.mutable_query() = query;
+  request.set_limit(limit);
+  std::vector<v1::Answer> candidates;
+  TT_RETURN_IF_ERROR(transport_->Read(&Stub::ListCandidates, request, [&](const auto& page) {
+    candidates.insert(candidates.end(), page.candidates().begin(), page.candidates().end());
+    return true;
+  }));
+  return candidates;
+}
+
+absl::StatusOr<v1::CheckTilingResponse> Client::CheckTiling(const v1::Query& query,
+                                                            const v1::Tiling& tiling) const {
+  v1::CheckTilingRequest request;
+  *request.mutable_query() = query;
+  *request.mutable_tiling() = tiling;
+  return transport_->Call(&Stub::CheckTiling, request);
+}
+
+absl::Status Client::ListRecords(const v1::RecordFilter& filter,
+                                 const std::function<void(const v1::Answer&)>& visit) const {
+  v1::ListRecordsRequest request;
+  *request.mutable_filter() = filter;
+  return transport_->Read(&Stub::ListRecords, request, [&](const auto& page) {
+    for (const v1::Answer& record : page.records()) visit(record);
+    return true;
+  });
+}
+
+absl::Status Client::ListTrials(const v1::Query& query,
+                                const std::function<void(const v1::Trial&)>& visit) const {
+  v1::ListTrialsRequest request;
+  *request.mutable_query() = query;
+  return transport_->Read(&Stub::ListTrials, request, [&](const auto& page) {
+    for (const v1::Trial& trial : page.trials()) visit(trial);
+    return true;
+  });
+}
+
+absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() const {
+  TT_ASSIGN_OR_RETURN(const auto response,
+                      transport_->Call(&Stub::ListDevices, v1::ListDevicesRequest()));
+  return std::vector(response.devices().begin(), response.devices().end());
+}
+
+absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() const {
+  TT_ASSIGN_OR_RETURN(const auto response,
+                      transport_->Call(&Stub::ListJobs, v1::ListJobsRequest()));
+  return std::vector(response.jobs().begin(), response.jobs().end());
+}
+
+absl::StatusOr<v1::Job> Client::WatchJob(int32_t job_id, const OnProgress& on_progress) const {
+  v1::WatchJobRequest request;
+  request.set_job_id(job_id);
+  TT_ASSIGN_OR_RETURN(const auto last, transport_->Follow(&Stub::WatchJob, request, on_progress));
+  return last.job();
+}
+
+absl::StatusOr<v1::Job> Client::CancelJob(int32_t job_id) const {
+  v1::CancelJobRequest request;
+  request.set_job_id(job_id);
+  TT_ASSIGN_OR_RETURN(const auto response, transport_->Call(&Stub::CancelJob, request));
+  return response.job();
+}
+
+}  // namespace tiletune

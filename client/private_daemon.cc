@@ -1,0 +1,64 @@
+#include "client/private_daemon.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "base/unique_fd.h"
+
+namespace tiletune {
+namespace {
+
+constexpr double kStopSeconds = 30;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
+    const std::filesystem::path& program, const std::vector<std::string>& flags) {
+  // Not under TMPDIR, which can be longer than a socket's path may be.
+  std::string folder = "/tmp/tiletune-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) {
+    return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a folder in /tmp");
+  }
+  std::unique_ptr<PrivateDaemon> daemon(new PrivateDaemon(folder));
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a pipe");
+  const UniqueFd output(ends[0]);
+  UniqueFd input(ends[1]);
+
+  std::vector<std::string> arguments = {program, "--private", "--log-level",
+                                        "error", "--listen",  daemon->address()};
+  arguments.insert(arguments.end(), flags.begin(), flags.end());
+  TT_ASSIGN_OR_RETURN(
+      ChildProcess process,
+      ChildProcess::Start(arguments, {{.ours = input.get(), .theirs = STDOUT_FILENO}}));
+  input = UniqueFd();
+  // It prints a line when it is ready, and nothing if it fails.
+  if (char first = 0; TEMP_FAILURE_RETRY(read(output.get(), &first, 1)) == 1) {
+    daemon->process_ = std::move(process);
+    return daemon;
+  }
+  const int exit = process.Wait(kStopSeconds).value_or(SIGKILL);
+  const bool bad_input = WIFEXITED(exit) && WEXITSTATUS(exit) == 2;
+  return absl::Status(
+      bad_input ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,
+      absl::StrCat("the private daemon ", DescribeExit(exit)));
+}
+
+PrivateDaemon::~PrivateDaemon() {
+  if (process_) {
+    process_->Signal(SIGTERM);
+    process_->Wait(kStopSeconds);
+  }
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+}  // namespace tiletune
