@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Runs every linter. With --fix it formats the sources first.
+# shellcheck source=deploy/common.sh
+source "$(dirname "$0")/common.sh"
+
+install_packages
+install_tools lint
+tools=$PWD/.tools/lint/bin
+
+files() {
+  git ls-files --cached --others --exclude-standard -- "$@"
+}
+mapfile -t cpp < <(files '*.cc' '*.h')
+mapfile -t scripts < <(files '*.sh' .ci/run)
+
+if [[ ${1:-} == --fix ]]; then
+  "$tools/clang-format" -i "${cpp[@]}"
+  "$tools/buf" format --write proto
+fi
+"$tools/clang-format" --dry-run --Werror "${cpp[@]}"
+"$tools/buf" format --diff --exit-code proto
+"$tools/buf" lint proto
+"$tools/shellcheck" --external-sources "${scripts[@]}"
+
+build lint
+files '*.cc' | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet
+echo "Lint is clean."

@@ -1,0 +1,45 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Test code is built without optimisation, which halves its build time.
+set(test_options ${TILETUNE_WARNINGS} -O0 -Wno-sign-compare)
+add_library(tiletune_test_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cc")
+target_link_libraries(tiletune_test_precompiled PRIVATE tiletune::proto GTest::gmock)
+target_compile_options(tiletune_test_precompiled PRIVATE ${test_options})
+target_precompile_headers(tiletune_test_precompiled PRIVATE
+  <filesystem> <future> <random> support/expect.h)
+
+function(tiletune_test name)
+  tiletune_program(${name} ${ARGN} NO_PRECOMPILED)
+  target_link_libraries(${name} PRIVATE GTest::gmock_main)
+  target_compile_options(${name} PRIVATE ${test_options})
+  target_precompile_headers(${name} REUSE_FROM tiletune_test_precompiled)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${name})
+endfunction()
+
+tiletune_library(test_kernels
+  SOURCES support/instruction_sets.cc support/naive.cc support/random_cases.cc
+  DEPENDS tiletune::backends)
+
+tiletune_test(kernels_test
+  SOURCES kernels/block_schedule_test.cc kernels/catalog_test.cc kernels/check/test_case_test.cc
+          kernels/cpu/kernel_test.cc kernels/cpu/space_test.cc kernels/cpu/target_test.cc
+          kernels/cpu/thread_pool_test.cc
+  DEPENDS tiletune::test_kernels)
+
+tiletune_test(unit_test
+  SOURCES client/query_text_test.cc db/store_test.cc server/job_queue_test.cc server/lookup_test.cc
+          server/search_test.cc server/statistics_test.cc server/tuner_test.cc
+  DEPENDS tiletune::backends tiletune::cli tiletune::server)
+
+tiletune_program(faulty_worker
+  SOURCES support/faulty_worker.cc
+  DEPENDS tiletune::cpu_backend tiletune::worker)
+
+tiletune_test(e2e_test
+  SOURCES e2e/cli_test.cc e2e/faults_test.cc e2e/service_test.cc support/processes.cc
+  DEPENDS tiletune::client)
+add_dependencies(e2e_test faulty_worker tiletune tiletuned tuned_matmul)
+
+add_subdirectory(bench)

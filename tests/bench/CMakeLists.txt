@@ -1,0 +1,4 @@
+tiletune_program(matmul_bench
+  SOURCES matmul_bench.cc
+  DEPENDS tiletune::backends tiletune::tuning tiletune::worker ${CMAKE_DL_LIBS})
+add_dependencies(matmul_bench tiletune-worker)

@@ -1,0 +1,200 @@
+// Faults that users of other tuners have met, against the real daemon.
+#include <csignal>
+#include <future>
+#include <map>
+
+#include "base/clock.h"
+#include "proto/json.h"
+#include "tests/support/processes.h"
+
+namespace tiletune::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct Fault {
+  std::string name;
+  v1::Outcome outcome;
+  std::string reason;
+};
+
+class FaultTest : public DaemonTest {
+ protected:
+  FaultTest() {
+    query_.set_cache_mode(v1::CACHE_MODE_WARM);
+    StartFaulty();
+    EXPECT_OK(Connect().Tune(TuneRequestFor(stored_, 30)));
+  }
+
+  void ExpectLookupsAnswer(const Client& client) const {
+    EXPECT_EQ(Must(client.Lookup(stored_)).source(), v1::SOURCE_MEASURED);
+    EXPECT_EQ(Must(client.Lookup(QueryFor("matmul {m: 77 n: 1001 k: 513}"))).source(),
+              v1::SOURCE_DEFAULT);
+  }
+
+  // Gives the most promising rivals of the default these faults, and looks up throughout.
+  void ExpectRecordedAndBeaten(const std::vector<Fault>& faults) {
+    const Client client = Connect();
+    const std::vector<v1::Answer> candidates = Must(client.ListCandidates(query_));
+    std::map<std::string, Fault> fault_of;
+    std::string lines;
+    for (const Fault& fault : faults) {
+      const std::string tiling = ToJson(candidates.at(fault_of.size() + 1).tiling());
+      fault_of.emplace(tiling, fault);
+      lines += fault.name + " " + tiling + "\n";
+    }
+    SetFaults(lines);
+    auto tune =
+        std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(query_, 60)); });
+    while (tune.wait_for(std::chrono::milliseconds(2)) != std::future_status::ready)
+      ExpectLookupsAnswer(client);
+
+    const v1::Answer answer = Must(tune.get());
+    EXPECT_FALSE(fault_of.contains(ToJson(answer.tiling())));
+    EXPECT_EQ(answer.search().candidates_tried(), candidates.size());
+    size_t recorded = 0;
+    for (const v1::Trial& trial : TrialsOf(query_)) {
+      const auto fault = fault_of.find(ToJson(trial.tiling()));
+      if (fault == fault_of.end()) continue;
+      ++recorded;
+      EXPECT_EQ(trial.outcome(), fault->second.outcome) << fault->second.name;
+      EXPECT_THAT(trial.detail(), HasSubstr(fault->second.reason));
+      EXPECT_FALSE(trial.has_time_us());
+    }
+    EXPECT_EQ(recorded, faults.size());
+  }
+
+  // Spaces small enough to be searched to the end.
+  v1::Query stored_ = QueryFor("softmax {shape: [2, 16]}");
+  v1::Query query_ =
+      QueryFor("matmul {m: 19 n: 23 k: 29 trans_b: true}", "max_cores: 1 double_buffer: false");
+};
+
+TEST_F(FaultTest, CrashingAndHangingCandidatesAreRecordedAndTheSearchFinishes) {
+  ExpectRecordedAndBeaten(
+      {{.name = "crash", .outcome = v1::OUTCOME_CRASHED, .reason = "killed by signal 11"},
+       {.name = "hang", .outcome = v1::OUTCOME_TIMED_OUT, .reason = "watchdog"},
+       {.name = "write_input", .outcome = v1::OUTCOME_CRASHED, .reason = "killed by signal 11"},
+       {.name = "refuse", .outcome = v1::OUTCOME_LAUNCH_FAILED, .reason = "no memory"}});
+  EXPECT_FALSE(IsRunning(HungWorker()));
+}
+
+TEST_F(FaultTest, TheFastestCandidatesNeverWinWithWrongOutput) {
+  ExpectRecordedAndBeaten(
+      {{.name = "edge", .outcome = v1::OUTCOME_WRONG_RESULT, .reason = "C[18,22]"},
+       {.name = "nan", .outcome = v1::OUTCOME_WRONG_RESULT, .reason = "is nan"},
+       {.name = "nothing", .outcome = v1::OUTCOME_WRONG_RESULT, .reason = "C[0,0]"},
+       {.name = "overrun", .outcome = v1::OUTCOME_WRONG_RESULT, .reason = "next to the output"},
+       {.name = "overrun_workspace", .outcome = v1::OUTCOME_WRONG_RESULT, .reason = "workspace"}});
+}
+
+TEST_F(FaultTest, IfAllFailNoWinnerIsStored) {
+  SetFaults("edge *");
+  EXPECT_THAT(Connect().Tune(TuneRequestFor(query_, 60)),
+              FailsWith(absl::StatusCode::kAborted, "no tiling gave a correct result"));
+  Stop(SIGTERM);
+  Start();
+  EXPECT_EQ(Must(Connect().Lookup(query_)).source(), v1::SOURCE_DEFAULT);
+  EXPECT_EQ(TrialsOf(query_).size(), Must(Connect().ListCandidates(query_)).size());
+}
+
+TEST_F(FaultTest, HitsAndMissesAreAnsweredWhileAKernelHangs) {
+  const auto tune = StartHungTune();
+  const Client client = Connect();
+  const v1::Job job = Must(client.ListJobs()).back();
+  for (int i = 0; i < 200; ++i) ExpectLookupsAnswer(client);
+  EXPECT_EQ(Must(client.Lookup(job.query())).source(), v1::SOURCE_DEFAULT);
+  EXPECT_TRUE(IsRunning(HungWorker())) << "so none of the lookups waited for it";
+  EXPECT_EQ(Must(client.ListDevices()).front().job_id(), job.id());
+
+  EXPECT_EQ(Must(client.CancelJob(job.id())).state(), v1::JOB_STATE_CANCELLED);
+  EXPECT_FALSE(IsRunning(HungWorker()));
+  EXPECT_EQ(tune->Wait().exit_code, 1);
+  EXPECT_OK(client.Tune(TuneRequestFor(query_, 60)));
+}
+
+TEST_F(FaultTest, AHugeProblemEndsWithinItsBudgetAndTheStatedGrace) {
+  constexpr double kBudget = 2;
+  constexpr double kGrace = 1;
+  const Client client = Connect();
+  const double start = MonotonicSeconds();
+  // One launch takes 2 TFLOP on one core.
+  const v1::Query huge =
+      QueryFor("matmul {m: 8192 n: 8192 k: 16384 dtype: DTYPE_BF16}", "max_cores: 1");
+  auto tune =
+      std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(huge, kBudget)); });
+  while (tune.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
+    ExpectLookupsAnswer(client);
+  EXPECT_LT(MonotonicSeconds() - start, kBudget + kGrace);
+  EXPECT_THAT(tune.get(),
+              FailsWith(absl::StatusCode::kDeadlineExceeded, "the budget of 2 s ended before"));
+  EXPECT_EQ(Must(client.Lookup(huge)).source(), v1::SOURCE_DEFAULT);
+  EXPECT_OK(client.Tune(TuneRequestFor(query_, 60)));
+}
+
+TEST_F(FaultTest, AKilledDaemonTakesItsHungWorkerAlongAndLosesNothing) {
+  const auto tune = StartHungTune();
+  Stop(SIGKILL);
+  WaitUntil([&] { return !IsRunning(HungWorker()); });
+  EXPECT_THAT(tune->Wait().err, HasSubstr("cannot reach tiletuned"));
+  Start();
+  ExpectLookupsAnswer(Connect());
+}
+
+TEST_F(FaultTest, SigtermEndsJobsAndLeavesOneFile) {
+  const auto tune = StartHungTune();
+  EXPECT_EQ(Stop(SIGTERM).exit_code, 0);
+  EXPECT_FALSE(IsRunning(HungWorker()));
+  EXPECT_THAT(tune->Wait().err, HasSubstr("the daemon is stopping"));
+  EXPECT_FALSE(std::filesystem::exists(db_ + "-wal"));
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "socket"));
+}
+
+TEST_F(FaultTest, CtrlCCancelsTheJob) {
+  const auto tune = StartHungTune();
+  tune->Signal(SIGINT);
+  EXPECT_THAT(tune->Wait().err, HasSubstr("was cancelled"));
+  EXPECT_EQ(Must(Connect().ListJobs()).back().state(), v1::JOB_STATE_CANCELLED);
+}
+
+TEST_F(FaultTest, ConcurrentRequestsForOneKeyShareOneSearch) {
+  const auto blocker = StartHungTune();
+  const Client client = Connect();
+  const int32_t blocker_id = Must(client.ListJobs()).back().id();
+  std::vector<std::future<absl::StatusOr<v1::Answer>>> tunes(4);
+  for (auto& tune : tunes)
+    tune = std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(query_, 60)); });
+  // One more leaves at once, which must not end the job for the others.
+  EXPECT_TRUE(absl::IsCancelled(
+      client.Tune(TuneRequestFor(query_, 60), [](const v1::Job& /*job*/) { return false; })
+          .status()));
+  WaitUntil([&] { return Must(client.ListJobs()).back().requests() == 5; });
+  ASSERT_OK(client.CancelJob(blocker_id));
+
+  const v1::Job job = Must(client.WatchJob(blocker_id + 1));
+  EXPECT_EQ(job.state(), v1::JOB_STATE_SUCCEEDED);
+  for (auto& tune : tunes) EXPECT_THAT(Must(tune.get()), SameAs(Must(client.Lookup(query_))));
+  EXPECT_EQ(Must(client.ListJobs()).back().id(), job.id());
+}
+
+TEST_F(FaultTest, TwoDaemonsTakeTurnsAtADevice) {
+  const auto blocker = StartHungTune();
+  const Client first = Connect();
+  const std::unique_ptr<Process> first_daemon = std::move(daemon_);
+  db_ = folder_ / "second.db";
+  Start({}, "unix:" + folder_ / "second");
+  int reports = 0;
+  EXPECT_OK(Connect().Tune(TuneRequestFor(query_, 60), [&](const v1::Job& job) {
+    if (++reports <= 3) {
+      EXPECT_EQ(job.state(), v1::JOB_STATE_QUEUED);
+    }
+    if (reports == 3) {
+      EXPECT_OK(first.CancelJob(Must(first.ListJobs()).back().id()));
+    }
+    return true;
+  }));
+  EXPECT_GT(reports, 3);
+}
+
+}  // namespace
+}  // namespace tiletune::test

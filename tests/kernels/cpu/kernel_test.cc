@@ -1,0 +1,216 @@
+#include "kernels/cpu/kernel.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "kernels/check/elements.h"
+#include "kernels/check/test_case.h"
+#include "kernels/problem.h"
+#include "proto/describe.h"
+#include "tests/support/expect.h"
+#include "tests/support/instruction_sets.h"
+#include "tests/support/naive.h"
+#include "tests/support/random_cases.h"
+
+namespace tiletune::test {
+namespace {
+
+constexpr int kCores = 5;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+template <typename T>
+std::vector<std::byte> BytesOf(const std::vector<T>& values) {
+  const auto bytes = std::as_bytes(std::span(values));
+  return {bytes.begin(), bytes.end()};
+}
+
+class KernelTest : public testing::TestWithParam<int64_t> {
+ protected:
+  KernelTest() { UseInstructionSet(GetParam()); }
+  ~KernelTest() override { UseInstructionSet(0); }
+
+  void Run(const v1::Problem& problem, const v1::Tiling& tiling, Buffers& buffers) {
+    const auto kernel = Must(cpu::Kernel::Create(problem, tiling));
+    std::vector<std::byte> workspace(kernel->workspace_bytes(), check::kPoison);
+    ASSERT_OK(kernel->Run(buffers.Operands(), workspace, pool_));
+  }
+
+  v1::Tiling AnyTiling(const v1::Problem& problem) {
+    return cases_.LegalTiling(problem, cpu::HostInstructionSet(), kCores);
+  }
+
+  // On unstructured inputs against plain loops, and then under the check that tuning uses.
+  void ExpectCorrect(const v1::Problem& problem, const v1::Tiling& tiling) {
+    SCOPED_TRACE(Describe(problem) + " with " + Describe(tiling));
+    Buffers buffers = RandomBuffers(problem, cases_.engine());
+    Run(problem, tiling, buffers);
+    ASSERT_EQ(CompareWithNaive(problem, buffers), "");
+
+    const auto test_case = check::MakeTestCase(problem, cases_.engine()());
+    test_case->FillInput(0, buffers.input);
+    if (problem.has_matmul()) {
+      test_case->FillInput(1, buffers.weights);
+      test_case->FillInput(2, buffers.bias);
+    }
+    std::ranges::fill(buffers.output, check::kPoison);
+    Run(problem, tiling, buffers);
+    ASSERT_OK(test_case->Verify(buffers.output));
+  }
+
+  RandomCases cases_{static_cast<uint32_t>(std::countr_zero(static_cast<uint64_t>(GetParam())))};
+  cpu::ThreadPool pool_{3};
+};
+
+TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
+  std::set<std::tuple<int, int, bool>> seen;
+  for (int i = 0; i < 700 && !HasFailure(); ++i) {
+    const v1::Problem problem = cases_.Matmul(i % 20 == 0 ? 150 : 70);
+    const v1::Tiling tiling = AnyTiling(problem);
+    const v1::MatmulTiling& t = tiling.matmul();
+    seen.emplace(t.schedule(), t.cpu().micro_kernel(), t.cpu().pack_b());
+    ExpectCorrect(problem, tiling);
+  }
+  EXPECT_EQ(seen.size(), 4 * 3) << "every schedule, with every way to read B";
+}
+
+TEST_P(KernelTest, RandomSoftmaxesMatchTheReference) {
+  std::set<int> seen;
+  for (int i = 0; i < 400 && !HasFailure(); ++i) {
+    const v1::Problem problem = cases_.Softmax(i % 20 == 0 ? 5000 : 200);
+    const v1::Tiling tiling = AnyTiling(problem);
+    seen.insert(tiling.softmax().template_());
+    ExpectCorrect(problem, tiling);
+  }
+  EXPECT_EQ(seen.size(), v1::SoftmaxTemplate_MAX);
+}
+
+TEST_P(KernelTest, LongSumsStayAccurate) {
+  for (const char* text :
+       {"matmul {m: 2 n: 3 k: 40001 trans_b: true}", "matmul {m: 3 n: 2 k: 5003 dtype: DTYPE_I8}",
+        "softmax {shape: [2, 70001]}", "softmax {shape: [30011, 3] axis: 0}"}) {
+    const v1::Problem problem = Must(CanonicalProblem(Parse<v1::Problem>(text)));
+    for (int i = 0; i < 4; ++i) ExpectCorrect(problem, AnyTiling(problem));
+  }
+}
+
+TEST_P(KernelTest, TheLargestI8ProductsAreExact) {
+  const v1::Problem problem = Must(CanonicalProblem(
+      Parse<v1::Problem>("matmul {m: 1 n: 1 k: 5001 dtype: DTYPE_I8 trans_b: true}")));
+  for (int i = 0; i < 20; ++i) {
+    Buffers buffers = {.input = BytesOf(std::vector<int8_t>(5001, 127)),
+                       .weights = BytesOf(std::vector<int8_t>(5001, -127)),
+                       .output = std::vector<std::byte>(4)};
+    Run(problem, AnyTiling(problem), buffers);
+    EXPECT_EQ(check::ReadRaw<int32_t>(buffers.output.data(), 0), -127 * 127 * 5001);
+  }
+}
+
+TEST_P(KernelTest, GivesTheSameBitsOnEveryRunAndPoolSize) {
+  cpu::ThreadPool alone(1);
+  for (int i = 0; i < 40; ++i) {
+    const v1::Problem problem = i % 2 == 0 ? cases_.Matmul(60) : cases_.Softmax(200);
+    const v1::Tiling tiling = AnyTiling(problem);
+    Buffers first = RandomBuffers(problem, cases_.engine());
+    Buffers second = first;
+    Run(problem, tiling, first);
+    const auto kernel = Must(cpu::Kernel::Create(problem, tiling));
+    std::vector<std::byte> workspace(kernel->workspace_bytes() + 1);
+    ASSERT_OK(kernel->Run(second.Operands(), std::span(workspace).subspan(1), alone));
+    ASSERT_TRUE(first.output == second.output) << Describe(problem) << " with " << Describe(tiling);
+  }
+}
+
+TEST_P(KernelTest, SoftmaxOfMaskedHugeAndUndefinedLines) {
+  constexpr float kMax = std::numeric_limits<float>::max();
+  const std::vector<std::vector<float>> lines = {{-kInfinity, -kInfinity, -kInfinity},
+                                                 {kMax, -kMax, kMax},
+                                                 {-kInfinity, -kMax, -kInfinity},
+                                                 {1, std::nanf(""), 2}};
+  const std::vector<float> expected = {
+      0, 0, 0, 0.5, 0, 0.5, 0, 1, 0, std::nanf(""), std::nanf(""), std::nanf("")};
+  for (int i = 0; i < 60; ++i) {
+    const bool columns = i % 2 == 1;
+    const auto index = [&](int element) {
+      return columns ? element % 3 * 4 + element / 3 : element;
+    };
+    const v1::Problem problem = Must(CanonicalProblem(Parse<v1::Problem>(
+        columns ? "softmax {shape: [3, 4] axis: 0}" : "softmax {shape: [4, 3]}")));
+    std::vector<float> x(12);
+    for (int e = 0; e < 12; ++e) x[index(e)] = lines[e / 3][e % 3];
+    Buffers buffers = {.input = BytesOf(x), .output = BytesOf(std::vector<float>(12, 7))};
+    const v1::Tiling tiling = AnyTiling(problem);
+    Run(problem, tiling, buffers);
+    for (int e = 0; e < 12; ++e) {
+      EXPECT_THAT(check::ReadRaw<float>(buffers.output.data(), index(e)),
+                  testing::NanSensitiveFloatEq(expected[e]))
+          << "element " << e << " with " << Describe(tiling);
+    }
+  }
+}
+
+// A 1x1 product passes a value through the kernel's conversions.
+TEST_P(KernelTest, RoundsOutputToNearestEvenAndKeepsSpecialValues) {
+  struct Case {
+    const char* type;
+    float value;
+    uint16_t bits;
+  };
+  for (const auto& [type, value, bits] :
+       std::vector<Case>{{.type = "F16", .value = 1 + 0x1p-11F, .bits = 0x3C00},
+                         {.type = "F16", .value = 1 + 0x3p-11F, .bits = 0x3C02},
+                         {.type = "F16", .value = 65519, .bits = 0x7BFF},
+                         {.type = "F16", .value = -65520, .bits = 0xFC00},
+                         {.type = "F16", .value = 0x3p-25F, .bits = 0x0002},
+                         {.type = "F16", .value = kInfinity, .bits = 0x7C00},
+                         {.type = "BF16", .value = 1 + 0x1p-8F, .bits = 0x3F80},
+                         {.type = "BF16", .value = 1 + 0x3p-8F, .bits = 0x3F82},
+                         {.type = "BF16", .value = -kInfinity, .bits = 0xFF80}}) {
+    const v1::Problem problem = Must(CanonicalProblem(
+        Parse<v1::Problem>(std::string("matmul {m: 2 n: 1 k: 1 out_dtype: DTYPE_") + type + "}")));
+    Buffers buffers = {.input = BytesOf<float>({value, std::nanf("")}),
+                       .weights = BytesOf<float>({1}),
+                       .output = std::vector<std::byte>(4)};
+    Run(problem, AnyTiling(problem), buffers);
+    EXPECT_EQ(check::ReadRaw<uint16_t>(buffers.output.data(), 0), bits) << type << " " << value;
+    EXPECT_TRUE(
+        std::isnan(check::ReadElement(problem.matmul().out_dtype(), buffers.output.data(), 1)));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(OnEach, KernelTest, testing::ValuesIn(AvailableInstructionSets()),
+                         [](const auto& set) { return InstructionSetName(set.param); });
+
+TEST(KernelLibraryTest, EachInstructionSetHasItsOwnCode) {
+  std::set<std::string> names;
+  const std::vector<int64_t> sets = AvailableInstructionSets();
+  for (const int64_t set : sets) {
+    UseInstructionSet(set);
+    names.emplace(cpu::HostInstructionSet().name);
+  }
+  UseInstructionSet(0);
+  // Newer Highway releases have several flavours of NEON.
+  EXPECT_TRUE(names.size() == sets.size() || names.contains("neon"));
+}
+
+TEST(KernelLibraryTest, RefusesBadArgumentsRatherThanCrashing) {
+  const auto problem = Parse<v1::Problem>("matmul {m: 4 n: 4 k: 4 bias: true}");
+  EXPECT_THAT(cpu::Kernel::Create(problem, {}), IsInvalid("a matmul needs tiling.matmul"));
+  EXPECT_THAT(cpu::Kernel::Create({}, {}), IsInvalid("problem must hold"));
+
+  RandomCases cases(1);
+  const v1::Problem canonical = Must(CanonicalProblem(problem));
+  const auto kernel = Must(
+      cpu::Kernel::Create(problem, cases.LegalTiling(canonical, cpu::HostInstructionSet(), 1)));
+  Buffers buffers = RandomBuffers(canonical, cases.engine());
+  cpu::ThreadPool pool(1);
+  std::vector<std::byte> workspace(kernel->workspace_bytes() - 1);
+  cpu::Operands operands = buffers.Operands();
+  EXPECT_THAT(kernel->Run(operands, workspace, pool), IsInvalid("the workspace has"));
+  operands.bias = nullptr;
+  EXPECT_THAT(kernel->Run(operands, workspace, pool), IsInvalid("operands.bias is null"));
+}
+
+}  // namespace
+}  // namespace tiletune::test

@@ -1,0 +1,128 @@
+#include "tests/support/naive.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+#include "kernels/check/elements.h"
+#include "kernels/check/test_case.h"
+#include "kernels/problem.h"
+
+namespace tiletune::test {
+namespace {
+
+using check::ReadElement;
+
+std::vector<std::byte> RandomMatrix(const OperandLayout& layout, std::mt19937& random) {
+  std::vector<std::byte> data(layout.Bytes(), check::kPoison);
+  const bool integer = layout.dtype == v1::DTYPE_I8 || layout.dtype == v1::DTYPE_I32;
+  std::uniform_real_distribution<float> values(integer ? -128.9F : -1, integer ? 127.9F : 1);
+  for (int64_t row = 0; row < layout.count * layout.rows; ++row) {
+    for (int64_t column = 0; column < layout.columns; ++column) {
+      check::WriteElement(layout.dtype, data.data(), row * layout.stride + column, values(random));
+    }
+  }
+  return data;
+}
+
+std::string Mismatch(int64_t index, double actual, double expected, double tolerance) {
+  if (std::abs(actual - expected) <= tolerance) return "";
+  return absl::StrFormat("element %d is %.9g, not %.9g", index, actual, expected);
+}
+
+std::string CompareElement(const MatmulShape& shape, const Buffers& buffers, int64_t item,
+                           int64_t m, int64_t n) {
+  double sum = shape.bias.count > 0 ? ReadElement(shape.bias.dtype, buffers.bias.data(), n) : 0;
+  double magnitude = std::abs(sum);
+  for (int64_t k = 0; k < shape.k; ++k) {
+    const int64_t a = shape.trans_a ? k * shape.a.stride + m : m * shape.a.stride + k;
+    const int64_t b = shape.trans_b ? n * shape.b.stride + k : k * shape.b.stride + n;
+    const double term =
+        ReadElement(shape.a.dtype, buffers.input.data(), shape.a.Offset(item) + a) *
+        ReadElement(shape.b.dtype, buffers.weights.data(), shape.b.Offset(item) + b);
+    sum += term;
+    magnitude += std::abs(term);
+  }
+  if (sum < 0 && shape.activation == v1::ACTIVATION_RELU) sum = 0;
+  if (sum < 0 && shape.activation == v1::ACTIVATION_LEAKY_RELU) sum *= check::kLeakyReluSlope;
+  // Half a unit in the last place: the output must be rounded to nearest.
+  const double tolerance = shape.c.dtype == v1::DTYPE_I32
+                               ? 0
+                               : 5e-7 * magnitude + check::Rounding(shape.c.dtype).At(sum) / 2;
+  const int64_t index = shape.c.Offset(item) + m * shape.c.stride + n;
+  return Mismatch(index, ReadElement(shape.c.dtype, buffers.output.data(), index), sum, tolerance);
+}
+
+std::string CompareMatmul(const MatmulShape& shape, const Buffers& buffers) {
+  for (int64_t row = 0; row < shape.batch * shape.m; ++row) {
+    for (int64_t n = 0; n < shape.n; ++n) {
+      std::string mismatch = CompareElement(shape, buffers, row / shape.m, row % shape.m, n);
+      if (!mismatch.empty()) return mismatch;
+    }
+  }
+  return "";
+}
+
+std::string CompareSoftmax(const SoftmaxShape& shape, const Buffers& buffers) {
+  std::vector<double> line(shape.r);
+  for (int64_t i = 0; i < shape.a1 * shape.a0; ++i) {
+    const int64_t first = i / shape.a0 * shape.r * shape.a0 + i % shape.a0;
+    for (int64_t r = 0; r < shape.r; ++r)
+      line[r] = ReadElement(shape.dtype, buffers.input.data(), first + r * shape.a0);
+    const double largest = std::ranges::max(line);
+    double sum = 0;
+    for (const double x : line) sum += std::exp(x - largest);
+    for (int64_t r = 0; r < shape.r; ++r) {
+      const bool masked = std::isinf(line[r]);
+      const double expected = masked ? 0 : std::exp(line[r] - largest) / sum;
+      const double tolerance =
+          masked ? 0 : 1e-5 * expected + 1e-35 + check::Rounding(shape.out_dtype).At(expected) / 2;
+      const int64_t index = first + r * shape.a0;
+      std::string mismatch = Mismatch(
+          index, ReadElement(shape.out_dtype, buffers.output.data(), index), expected, tolerance);
+      if (!mismatch.empty()) return mismatch;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+cpu::Operands Buffers::Operands() {
+  return {.input = input.data(),
+          .weights = weights.data(),
+          .bias = bias.data(),
+          .output = output.data(),
+          .leaky_relu_slope = check::kLeakyReluSlope};
+}
+
+Buffers RandomBuffers(const v1::Problem& problem, std::mt19937& random) {
+  if (problem.has_matmul()) {
+    const MatmulShape shape(problem.matmul());
+    return {.input = RandomMatrix(shape.a, random),
+            .weights = RandomMatrix(shape.b, random),
+            .bias = RandomMatrix(shape.bias, random),
+            .output = std::vector(shape.c.Bytes(), check::kPoison)};
+  }
+  const SoftmaxShape shape(problem.softmax());
+  Buffers buffers = {
+      .input = std::vector<std::byte>(shape.elements() * ElementBytes(shape.dtype)),
+      .output = std::vector(shape.elements() * ElementBytes(shape.out_dtype), check::kPoison)};
+  const float offset = std::array{0.0F, 3e4F, -3e4F}[random() % 3];
+  const float spread = std::array{1.0F, 10.0F, 200.0F}[random() % 3];
+  std::bernoulli_distribution masked(std::array{0.0, 0.0, 0.3, 0.95}[random() % 4]);
+  std::uniform_real_distribution<float> values(offset - spread, offset + spread);
+  for (int64_t i = 0; i < shape.elements(); ++i) {
+    check::WriteElement(shape.dtype, buffers.input.data(), i,
+                        masked(random) ? -std::numeric_limits<float>::infinity() : values(random));
+  }
+  return buffers;
+}
+
+std::string CompareWithNaive(const v1::Problem& problem, const Buffers& buffers) {
+  return problem.has_matmul() ? CompareMatmul(MatmulShape(problem.matmul()), buffers)
+                              : CompareSoftmax(SoftmaxShape(problem.softmax()), buffers);
+}
+
+}  // namespace tiletune::test

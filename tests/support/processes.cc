@@ -1,0 +1,109 @@
+#include "tests/support/processes.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/clock.h"
+#include "base/system.h"
+#include "base/unique_fd.h"
+
+namespace tiletune::test {
+namespace {
+
+constexpr double kPatienceSeconds = 60;
+
+ChildProcess StartCaptured(std::vector<std::string> arguments, const TempDir& folder) {
+  if (!absl::StrContains(arguments[0], '/')) arguments[0] = SiblingProgram(arguments[0]);
+  const UniqueFd out(open((folder / "out").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  const UniqueFd err(open((folder / "err").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  return Must(ChildProcess::Start(arguments, {{.ours = out.get(), .theirs = STDOUT_FILENO},
+                                              {.ours = err.get(), .theirs = STDERR_FILENO}}));
+}
+
+}  // namespace
+
+void WaitUntil(const std::function<bool()>& condition) {
+  const double deadline = MonotonicSeconds() + kPatienceSeconds;
+  while (!condition()) {
+    if (MonotonicSeconds() > deadline) throw std::runtime_error("the condition never came true");
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+bool IsRunning(pid_t pid) {
+  const std::string status = ReadFile("/proc/" + std::to_string(pid) + "/status");
+  return !status.empty() && !absl::StrContains(status, "(zombie)");
+}
+
+Process::Process(std::vector<std::string> arguments)
+    : child_(StartCaptured(std::move(arguments), folder_)) {}
+
+Finished Process::Wait() {
+  const std::optional<int> status = child_.Wait(kPatienceSeconds);
+  if (!status) throw std::runtime_error("the program did not end: " + ReadFile(folder_ / "err"));
+  return {.exit_code = WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status),
+          .out = out(),
+          .err = ReadFile(folder_ / "err")};
+}
+
+DaemonTest::DaemonTest() {
+  setenv("TILETUNE_LOCK_DIR", folder_.path().c_str(), 1);
+  setenv("TILETUNE_TEST_FAULTS", (folder_ / "faults").c_str(), 1);
+  unsetenv("TILETUNE_SERVER");
+  unsetenv("TILETUNE_MAX_TRIAL_MEMORY");
+}
+
+void DaemonTest::Start(const std::vector<std::string>& flags, const std::string& listen) {
+  std::vector<std::string> arguments = {"tiletuned", "--db", db_, "--listen",
+                                        listen.empty() ? "unix:" + folder_ / "socket" : listen};
+  arguments.insert(arguments.end(), flags.begin(), flags.end());
+  daemon_ = std::make_unique<Process>(arguments);
+  WaitUntil([&] { return absl::EndsWith(daemon_->out(), "\n") || daemon_->Exited(); });
+  if (daemon_->Exited()) throw std::runtime_error(daemon_->Wait().err);
+  address_ =
+      std::string(absl::StripPrefix(absl::StripAsciiWhitespace(daemon_->out()), "listening on "));
+}
+
+Finished DaemonTest::Stop(int signal) {
+  daemon_->Signal(signal);
+  return daemon_->Wait();
+}
+
+void DaemonTest::StartFaulty() { Start({"--worker", SiblingProgram("faulty_worker")}); }
+
+std::unique_ptr<Process> DaemonTest::StartHungTune() {
+  SetFaults("hang *");
+  auto tune = std::make_unique<Process>(Command(
+      "tune matmul --m 4096 --n 4096 --k 2048 --max-cores 1 --cache-mode warm --budget 5m"));
+  WaitUntil([&] { return absl::EndsWith(ReadFile(folder_ / "faults.hung"), "\n"); });
+  SetFaults("");
+  return tune;
+}
+
+std::vector<std::string> DaemonTest::Command(const std::string& arguments) const {
+  std::vector<std::string> command = absl::StrSplit(arguments, ' ', absl::SkipEmpty());
+  command.insert(command.begin(), {"tiletune", "--server", address_});
+  return command;
+}
+
+std::vector<v1::Trial> DaemonTest::TrialsOf(const v1::Query& query) const {
+  std::vector<v1::Trial> trials;
+  EXPECT_OK(Connect().ListTrials(query, [&](const v1::Trial& trial) { trials.push_back(trial); }));
+  return trials;
+}
+
+v1::TuneRequest TuneRequestFor(const v1::Query& query, double budget_seconds) {
+  v1::TuneRequest request;
+  *request.mutable_query() = query;
+  request.set_budget_seconds(budget_seconds);
+  return request;
+}
+
+}  // namespace tiletune::test
