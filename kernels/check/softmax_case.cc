@@ -79,10 +79,13 @@ class SoftmaxCase final : public TestCase {
 
   void Solve(int64_t pattern) {
     const std::span<float> line(&expected_[pattern * shape_.r], shape_.r);
+    // In two passes: GCC 12 drops the rounding from a round trip through a local variable.
+    std::vector<std::byte> stored(shape_.r * ElementBytes(shape_.dtype));
     for (int64_t r = 0; r < shape_.r; ++r) {
-      std::array<std::byte, sizeof(float)> stored{};
-      WriteElement(shape_.dtype, stored.data(), 0, Input(pattern, r));
-      line[r] = static_cast<float>(ReadElement(shape_.dtype, stored.data(), 0));
+      WriteElement(shape_.dtype, stored.data(), r, Input(pattern, r));
+    }
+    for (int64_t r = 0; r < shape_.r; ++r) {
+      line[r] = static_cast<float>(ReadElement(shape_.dtype, stored.data(), r));
     }
     const double largest = std::ranges::max(line);
     double sum = 0;
