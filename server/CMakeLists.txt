@@ -11,7 +11,9 @@ tiletune_library(server
           lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
   DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker)
 
+tiletune_proto_library(health PROTOS rpc/health.proto)
 tiletune_program(tiletuned
   SOURCES daemon.cc main.cc rpc/rpc_server.cc
-  DEPENDS tiletune::backends tiletune::server tiletune::stubs CLI11::CLI11 gRPC::grpc++_reflection)
+  DEPENDS tiletune::backends tiletune::server tiletune::stubs CLI11::CLI11
+          $<LINK_LIBRARY:WHOLE_ARCHIVE,tiletune::health> gRPC::grpc++_reflection)
 add_dependencies(tiletuned tiletune-worker)
