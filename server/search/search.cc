@@ -7,8 +7,8 @@
 namespace tiletune {
 namespace {
 
-// A tried point's weight is exp(-kFalloff * squared distance), so one flipped flag leaves 14%.
-constexpr float kFalloff = 2;
+// A tried point's weight is exp(-kFalloff * squared distance), so one flipped flag leaves 2%.
+constexpr float kFalloff = 4;
 
 // The weight of the belief that the prior is as far off here as it is on average.
 constexpr double kPriorWeight = 0.25;
