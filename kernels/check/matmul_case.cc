@@ -156,7 +156,8 @@ class MatmulCase final : public TestCase {
                  RandomBits(seed, 1, 0)),
         bias_(shape.bias.count * shape.n) {
     // A bias as large as a typical sum cannot hide in the rounding of a 16-bit output.
-    const float scale = integer() ? 1 : std::exp2(std::floor(std::log2(shape.k) / 2) - 1);
+    const float scale =
+        integer() ? 1 : std::ldexp(1.0F, static_cast<int>(std::log2(shape.k) / 2) - 1);
     for (int64_t n = 0; n < std::ssize(bias_); ++n) {
       bias_[n] = scale * RandomValue(shape.bias.dtype, RandomBits(seed, 2, n));
     }

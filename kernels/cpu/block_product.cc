@@ -230,9 +230,9 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
     }
     return;
   }
+  // One call can take a whole row, unless loading has to be fitted in between.
+  const int64_t at_once = double_buffer_ ? 1 : whole_strips;
   for (int64_t row = 0; row < tile.m; row += register_m_) {
-    // One call can take the whole row, unless loading has to be fitted in between.
-    const int64_t at_once = double_buffer_ ? 1 : whole_strips;
     for (int64_t strip = 0; strip < whole_strips; strip += at_once) call(row, strip, at_once);
     if (whole_strips < strips) call(row, whole_strips, 1);
   }

@@ -163,7 +163,7 @@ class MatmulSpace final : public Space {
   void ProposeBaseTiles(bool all, v1::Tiling& tiling, Visitor visit) const {
     v1::MatmulTiling& t = *tiling.mutable_matmul();
     const int64_t l2 = target_.l2_bytes;
-    const int64_t l3 = std::clamp(target_.l3_bytes / (2 * t.used_cores()),
+    const int64_t l3 = std::clamp(target_.l3_bytes / 2 / t.used_cores(),
                                   std::min(l2, kLargestPanelBytes), kLargestPanelBytes);
     const Sizes fast = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 2};
     const Sizes slow = {l2 / 4, l3};

@@ -1,7 +1,6 @@
 #include "kernels/cpu/runner.h"
 
 #include <cstring>
-#include <optional>
 #include <utility>
 
 #include "base/clock.h"
@@ -19,7 +18,8 @@ class CpuRunner final : public Runner {
 
   absl::Status Prepare(const v1::Query& key, uint32_t seed) override {
     Release();
-    TT_ASSIGN_OR_RETURN(data_, TrialData::Create(key, target_, seed));
+    TT_ASSIGN_OR_RETURN(TrialData data, TrialData::Create(key, target_, seed));
+    data_ = std::make_unique<TrialData>(std::move(data));
     problem_ = key.problem();
     return absl::OkStatus();
   }
@@ -79,7 +79,7 @@ class CpuRunner final : public Runner {
   KernelFactory make_kernel_;
   ThreadPool pool_;
   v1::Problem problem_;
-  std::optional<TrialData> data_;
+  std::unique_ptr<TrialData> data_;
   GuardedBuffer workspace_;
 };
 

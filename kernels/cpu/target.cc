@@ -119,7 +119,7 @@ absl::StatusOr<Target> ParseTarget(absl::string_view name) {
       !absl::ConsumeSuffix(&parts[3], "c") || !absl::SimpleAtoi(parts[3], &target.cores) ||
       target.cores < 1 || target.cores > kMaxCores) {
     return absl::InvalidArgumentError(
-        absl::StrCat("target \"", name, "\" must be \"cpu\" or look like \"cpu/MODEL/avx2/8c\""));
+        absl::StrCat("target \"", name, R"(" must be "cpu" or look like "cpu/MODEL/avx2/8c")"));
   }
   target.model = std::string(parts[1]);
   target.isa = *isa;

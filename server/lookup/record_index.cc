@@ -22,14 +22,14 @@ v1::Answer Parsed(const std::string& bytes) {
 void RecordIndex::Put(const v1::Answer& record) {
   v1::Query key = KeyOf(record);
   key.clear_kernel_version();
-  std::string identity = IdentityOf(key);
+  const std::string identity = IdentityOf(key);
   Entry entry = {.kernel_version = record.kernel_version(),
                  .measured_at_us = google::protobuf::util::TimeUtil::TimestampToMicroseconds(
                      record.provenance().time()),
                  .record = record.SerializeAsString()};
 
   const std::unique_lock lock(mutex_);
-  auto& versions = versions_by_key_[std::move(identity)];
+  auto& versions = versions_by_key_[identity];
   const auto* same = std::ranges::find(versions, entry.kernel_version, &Entry::kernel_version);
   if (same != versions.end()) {
     **same = std::move(entry);

@@ -49,7 +49,8 @@ Referee::Referee(const Assignment& assignment, const Space& space, Device& devic
 
 absl::Status Referee::Prepare() {
   Report(v1::STAGE_SETUP);
-  absl::Status status = device_.Prepare(assignment_.key, assignment_.seed, start_ + HardStop());
+  const absl::Status status =
+      device_.Prepare(assignment_.key, assignment_.seed, start_ + HardStop());
   return absl::IsDeadlineExceeded(status) ? BudgetTooShort("the inputs were made") : status;
 }
 

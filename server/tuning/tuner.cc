@@ -21,7 +21,7 @@ constexpr int kPlayoffRounds = 40;
 // Samples to keep time for after the search: five rounds of two and a little more at the least,
 // and at the most what both stages can use.
 constexpr double kFewestFinalSamples = 14;
-constexpr double kMostFinalSamples = 2 * kShortlistSize * kShortlistRounds + 3 * kPlayoffRounds;
+constexpr double kMostFinalSamples = 2.0 * kShortlistSize * kShortlistRounds + 3.0 * kPlayoffRounds;
 
 // The budget is a limit, so the last round aims to end a little before it.
 constexpr double kUsableBudget = 0.98;

@@ -11,7 +11,7 @@ namespace {
 template <typename Message>
 absl::StatusOr<Message> With(const std::string& field, const std::string& text) {
   Message message;
-  const absl::Status status =
+  absl::Status status =
       SetFromText(message, *Message::GetDescriptor()->FindFieldByName(field), text);
   if (!status.ok()) return status;
   return message;

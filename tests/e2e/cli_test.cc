@@ -21,9 +21,7 @@ std::vector<std::string> Lines(const std::string& text) {
 
 TEST_F(CliTest, WorksOnADatabaseWithNoDaemon) {
   const auto run = [&](const std::string& arguments) {
-    std::vector<std::string> command =
-        absl::StrSplit("tiletune " + arguments + " --db " + db_, ' ');
-    return RunProgram(command);
+    return RunProgram(absl::StrSplit("tiletune " + arguments + " --db " + db_, ' '));
   };
   const Finished miss = run("lookup softmax --shape 4,50 --require-measured --json");
   EXPECT_EQ(miss.exit_code, 3);
