@@ -1,6 +1,7 @@
 #include "base/child_process.h"
 
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,7 +14,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "base/files.h"
+#include "base/status_macros.h"
 #include "base/system.h"
+#include "base/unique_fd.h"
 
 namespace tiletune {
 
@@ -79,6 +83,23 @@ std::optional<int> ChildProcess::Wait(double seconds) {
     }
   }
   return wait_status_;
+}
+
+absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
+                                       const std::vector<int>& fds, double seconds) {
+  const UniqueFd output(memfd_create("output", MFD_CLOEXEC));
+  if (!output.valid()) return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a file");
+  std::vector<ChildProcess::Redirect> redirects = {
+      {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}};
+  for (const int fd : fds) redirects.push_back({.ours = output.get(), .theirs = fd});
+  TT_ASSIGN_OR_RETURN(ChildProcess child, ChildProcess::Start(arguments, redirects));
+  const std::optional<int> wait_status = child.Wait(seconds);
+  if (!wait_status) {
+    return absl::UnavailableError(absl::StrCat(arguments[0], " did not end in ", seconds, " s"));
+  }
+  TT_ASSIGN_OR_RETURN(std::string text,
+                      ReadWholeFile(absl::StrCat("/proc/self/fd/", output.get())));
+  return Captured{.wait_status = *wait_status, .output = std::move(text)};
 }
 
 std::string DescribeExit(int wait_status) {

@@ -42,6 +42,16 @@ class ChildProcess {
   std::optional<int> wait_status_;
 };
 
+struct Captured {
+  int wait_status = 0;
+  std::string output;
+};
+
+// Runs a program to its end, and gathers what it writes to the descriptors `fds`. Anything else on
+// its standard output goes to our standard error.
+absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
+                                       const std::vector<int>& fds, double seconds);
+
 // "was killed by signal 11 (Segmentation fault)" or "exited with status 1".
 std::string DescribeExit(int wait_status);
 

@@ -12,6 +12,7 @@
 #include "grpcpp/security/credentials.h"
 #include "proto/default_address.h"
 #include "proto/error.h"
+#include "proto/query.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
 namespace tiletune {
@@ -169,6 +170,24 @@ absl::StatusOr<v1::CheckTilingResponse> Client::CheckTiling(const v1::Query& que
   *request.mutable_query() = query;
   *request.mutable_tiling() = tiling;
   return transport_->Call(&Stub::CheckTiling, request);
+}
+
+absl::StatusOr<v1::CheckTilingResponse> Client::Check(const v1::Answer& answer) const {
+  v1::CheckTilingRequest request;
+  *request.mutable_query() = KeyOf(answer);
+  *request.mutable_tiling() = answer.tiling();
+  if (answer.has_ascend()) *request.mutable_ascend() = answer.ascend();
+  return transport_->Call(&Stub::CheckTiling, request);
+}
+
+absl::Status Client::Diagnose(const std::string& target,
+                              const std::function<void(const v1::Finding&)>& visit) const {
+  v1::DiagnoseRequest request;
+  request.set_target(target);
+  return transport_->Read(&Stub::Diagnose, request, [&](const auto& response) {
+    visit(response.finding());
+    return true;
+  });
 }
 
 absl::Status Client::ListRecords(const v1::RecordFilter& filter,

@@ -49,11 +49,16 @@ class Client {
   absl::StatusOr<v1::CheckTilingResponse> CheckTiling(const v1::Query& query,
                                                       const v1::Tiling& tiling) const;
 
-  // These two stream, and have no deadline, so `visit` may take its time.
+  // The same for an answer's key and both forms of its tiling, of which it needs only one.
+  absl::StatusOr<v1::CheckTilingResponse> Check(const v1::Answer& answer) const;
+
+  // These stream, and have no deadline, so `visit` may take its time.
   absl::Status ListRecords(const v1::RecordFilter& filter,
                            const std::function<void(const v1::Answer&)>& visit) const;
   absl::Status ListTrials(const v1::Query& query,
                           const std::function<void(const v1::Trial&)>& visit) const;
+  absl::Status Diagnose(const std::string& target,
+                        const std::function<void(const v1::Finding&)>& visit) const;
 
   absl::StatusOr<std::vector<v1::Device>> ListDevices() const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;

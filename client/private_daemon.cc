@@ -20,7 +20,7 @@ constexpr double kStopSeconds = 30;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
-    const std::filesystem::path& program, const std::vector<std::string>& flags) {
+    const std::filesystem::path& program, const std::string& db) {
   // Not under TMPDIR, which can be longer than a socket's path may be.
   std::string folder = "/tmp/tiletune-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) {
@@ -33,9 +33,13 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
   const UniqueFd output(ends[0]);
   UniqueFd input(ends[1]);
 
-  std::vector<std::string> arguments = {program, "--private", "--log-level",
-                                        "error", "--listen",  daemon->address()};
-  arguments.insert(arguments.end(), flags.begin(), flags.end());
+  const std::vector<std::string> arguments = {program,
+                                              "--private",
+                                              "--log-level",
+                                              "error",
+                                              "--listen",
+                                              daemon->address(),
+                                              "--db=" + (db.empty() ? folder + "/tilings.db" : db)};
   TT_ASSIGN_OR_RETURN(
       ChildProcess process,
       ChildProcess::Start(arguments, {{.ours = input.get(), .theirs = STDOUT_FILENO}}));

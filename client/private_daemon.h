@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/child_process.h"
@@ -15,10 +14,10 @@ namespace tiletune {
 // that started it. Its errors go to standard error.
 class PrivateDaemon {
  public:
-  // Returns once it serves. `flags` must name a database. If the daemon refuses its input the error
-  // is INVALID_ARGUMENT.
-  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(
-      const std::filesystem::path& program, const std::vector<std::string>& flags);
+  // Returns once it serves. Without a `db` it has a temporary one. If the daemon refuses its input
+  // the error is INVALID_ARGUMENT.
+  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(const std::filesystem::path& program,
+                                                              const std::string& db);
 
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;

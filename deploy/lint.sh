@@ -10,7 +10,7 @@ tools=$PWD/.tools/lint/bin
 files() {
   git ls-files --cached --others --exclude-standard -- "$@"
 }
-mapfile -t cpp < <(files '*.cc' '*.h')
+mapfile -t cpp < <(files '*.cc' '*.h' '*.asc')
 mapfile -t scripts < <(files '*.sh' .ci/run)
 
 if [[ ${1:-} == --fix ]]; then

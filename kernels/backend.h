@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "kernels/backend_options.h"
 #include "kernels/runner.h"
 #include "kernels/space.h"
 #include "tiletune/v1/service.pb.h"
@@ -19,6 +20,13 @@ class Backend {
 
   // The devices of this family on this host.
   virtual std::vector<v1::Device> Devices() const = 0;
+
+  // The steps by which it looked for them. One that failed, with no device found, means that the
+  // host has such a device but cannot use it.
+  virtual std::vector<v1::Finding> Findings() const { return {}; }
+
+  // The names of the operator's own kernels.
+  virtual std::vector<std::string> RegisteredKernels() const { return {}; }
 
   // Whether a target's name is of this family, even if it then proves unknown.
   virtual bool Claims(absl::string_view target) const = 0;

@@ -21,6 +21,9 @@ class BlockSchedule {
   // The tiling's sizes and core count must be positive.
   BlockSchedule(const MatmulShape& shape, const v1::MatmulTiling& tiling);
 
+  int64_t grid_m() const { return grid_m_; }
+  int64_t grid_n() const { return grid_n_; }
+  int64_t band_rows() const { return band_rows_; }
   int64_t tiles_per_product() const { return grid_m_ * grid_n_; }
   int64_t tiles() const { return tiles_; }
   int64_t whole_tiles() const { return tiles_ - split_tiles_; }

@@ -1,10 +1,12 @@
+#include "kernels/ascend/backend.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/backend.h"
 
 namespace tiletune {
 
-std::vector<std::unique_ptr<Backend>> BuiltInBackends() {
+std::vector<std::unique_ptr<Backend>> BuiltInBackends(const BackendOptions& options) {
   std::vector<std::unique_ptr<Backend>> backends;
+  backends.push_back(ascend::MakeBackend(options));
   backends.push_back(cpu::MakeBackend());
   return backends;
 }

@@ -1,6 +1,7 @@
 #include "kernels/catalog.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -22,12 +23,58 @@ absl::Status RequirePlainName(absl::string_view field, absl::string_view name) {
                                                  " printable ASCII characters, with no spaces"));
 }
 
+// Why a back end has no device, if that is due to a failure.
+std::optional<std::string> FailureOf(const Backend& backend) {
+  if (!backend.Devices().empty()) return std::nullopt;
+  for (const v1::Finding& finding : backend.Findings()) {
+    if (finding.result() == v1::STEP_RESULT_FAILED) {
+      return absl::StrCat(finding.detail(), "; ", finding.advice());
+    }
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> DefaultTarget(const std::vector<std::unique_ptr<Backend>>& backends) {
+  for (const auto& backend : backends) {
+    if (const std::optional<std::string> failure = FailureOf(*backend)) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "this host's accelerator cannot be used, so a target must be named: ", *failure));
+    }
+    if (!backend->Devices().empty()) return backend->Devices().front().target();
+  }
+  return absl::FailedPreconditionError("this host has no device, so a target must be named");
+}
+
 }  // namespace
 
-Catalog::Catalog(std::vector<std::unique_ptr<Backend>> backends) : backends_(std::move(backends)) {
+Catalog::Catalog(std::vector<std::unique_ptr<Backend>> backends)
+    : backends_(std::move(backends)), default_target_(DefaultTarget(backends_)) {
   for (const auto& backend : backends_) {
     for (v1::Device& device : backend->Devices()) devices_.push_back(std::move(device));
   }
+}
+
+std::vector<v1::Finding> Catalog::Findings() const {
+  std::vector<v1::Finding> findings;
+  for (const auto& backend : backends_) {
+    for (v1::Finding& finding : backend->Findings()) findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+std::vector<std::string> Catalog::RegisteredKernels(absl::string_view target) const {
+  const absl::StatusOr<const Backend*> backend = BackendOf(target);
+  return backend.ok() ? (*backend)->RegisteredKernels() : std::vector<std::string>();
+}
+
+absl::Status Catalog::RequireDevice(absl::string_view target) const {
+  for (const v1::Device& device : devices_) {
+    if (device.target() == target) return absl::OkStatus();
+  }
+  TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOf(target));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "target ", target,
+      " cannot be timed: ", FailureOf(*backend).value_or("this host has no such device")));
 }
 
 absl::StatusOr<v1::Query> Catalog::MakeKey(const v1::Query& query) const {
@@ -40,7 +87,9 @@ absl::StatusOr<v1::Query> Catalog::MakeKey(const v1::Query& query) const {
   TT_ASSIGN_OR_RETURN(*key.mutable_problem(), CanonicalProblem(query.problem()));
   const bool warm = query.cache_mode() == v1::CACHE_MODE_WARM || query.problem().has_softmax();
   key.set_cache_mode(warm ? v1::CACHE_MODE_WARM : v1::CACHE_MODE_COLD);
-  if (key.target().empty() && !devices_.empty()) key.set_target(devices_.front().target());
+  if (key.target().empty()) {
+    TT_ASSIGN_OR_RETURN(*key.mutable_target(), default_target_);
+  }
   TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOf(key.target()));
   TT_RETURN_IF_ERROR(backend->Canonicalise(key));
   return key;
@@ -57,21 +106,19 @@ absl::StatusOr<std::unique_ptr<Space>> Catalog::MakeSpace(const v1::Query& key) 
   return backend->MakeSpace(key);
 }
 
-absl::StatusOr<std::unique_ptr<Runner>> Catalog::OpenRunner(absl::string_view device_id) const {
-  for (const v1::Device& device : devices_) {
-    if (device.id() != device_id) continue;
-    TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOf(device.target()));
-    return backend->OpenRunner(device);
-  }
-  return absl::FailedPreconditionError(absl::StrCat("this host has no device \"", device_id, "\""));
+absl::StatusOr<std::unique_ptr<Runner>> Catalog::OpenRunner(const v1::Device& device) const {
+  TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOf(device.target()));
+  return backend->OpenRunner(device);
 }
 
 absl::StatusOr<const Backend*> Catalog::BackendOf(absl::string_view target) const {
   for (const auto& backend : backends_) {
     if (backend->Claims(target)) return backend.get();
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "target \"", target, "\" is unknown; `tiletune devices` lists this host's targets"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("target \"", target,
+                   "\" is unknown; `tiletune devices` lists this host's, and an NPU's is its SoC, "
+                   "such as Ascend910B1"));
 }
 
 }  // namespace tiletune

@@ -5,6 +5,7 @@
 
 #include "kernels/constraints.h"
 #include "kernels/sizes.h"
+#include "kernels/tiling_rules.h"
 
 namespace tiletune {
 namespace {
@@ -91,7 +92,7 @@ void ApplyGrid(const MatmulShape& shape, const v1::Constraints& constraints, con
   } else {
     cores = std::min(cores, tiles);
   }
-  const bool groups = schedule == v1::SCHEDULE_ROUND_ROBIN && grid.group_m < CeilDiv(shape.m, m);
+  const bool groups = TakesGroups(schedule) && grid.group_m < CeilDiv(shape.m, m);
   tiling.set_schedule(schedule);
   tiling.set_group_m(groups ? grid.group_m : 0);
   tiling.set_used_cores(static_cast<int32_t>(cores));

@@ -3,15 +3,29 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "tiletune/v1/record.pb.h"
 
 namespace tiletune {
 
+// An error that is the device's and no candidate's. The device is set aside.
+inline absl::Status DeviceFault(absl::string_view cause) {
+  return absl::UnavailableError(absl::StrCat("device fault: ", cause));
+}
+
+inline bool IsDeviceFault(const absl::Status& status) {
+  return absl::IsUnavailable(status) && absl::StartsWith(status.message(), "device fault: ");
+}
+
 // Owns a device inside a worker process. Any call may crash or hang: the daemon then replaces the
-// process. Tilings are legal for the prepared key.
+// process. Any call may return a DeviceFault. Tilings are legal for the prepared key.
 class Runner {
  public:
   virtual ~Runner() = default;
+
+  // Work that is done once and not for each job: opening the device, and compiling into a cache.
+  virtual absl::Status Build(const v1::Query& /*key*/) { return absl::OkStatus(); }
 
   // Makes the inputs and the reference for a canonical key, in place of the previous ones.
   virtual absl::Status Prepare(const v1::Query& key, uint32_t seed) = 0;
@@ -20,10 +34,11 @@ class Runner {
   virtual void Release() = 0;
 
   // Launches once into poisoned output and compares it with the reference. Returns the launch's
-  // time in microseconds; DATA_LOSS for wrong output; another error if it could not launch.
+  // time in microseconds; DATA_LOSS for wrong output; ABORTED for an exception on the device;
+  // DEADLINE_EXCEEDED for its timeout; another error if it could not launch.
   virtual absl::StatusOr<double> Check(const v1::Tiling& tiling) = 0;
 
-  // The mean time of `launches` launches in a row, in microseconds.
+  // The mean time of up to `launches` launches in a row, in microseconds.
   virtual absl::StatusOr<double> Time(const v1::Tiling& tiling, int launches) = 0;
 };
 

@@ -51,13 +51,46 @@ absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
 }
 
 std::vector<std::string> Space::Explain(const v1::Tiling& tiling) const {
+  v1::CheckTilingRequest request;
+  *request.mutable_tiling() = tiling;
+  const v1::CheckTilingResponse verdict = Judge(request);
+  return {verdict.violations().begin(), verdict.violations().end()};
+}
+
+v1::CheckTilingResponse Space::Judge(const v1::CheckTilingRequest& request) const {
   Violations violations(Violations::Mode::kExplain);
-  v1::Tiling known = tiling;
+  v1::CheckTilingRequest known = request;
   known.DiscardUnknownFields();
-  violations.Require(known.ByteSizeLong() == tiling.ByteSizeLong(),
+  violations.Require(known.ByteSizeLong() == request.ByteSizeLong(),
                      "the tiling has a field that this release of tiletune does not know");
-  Check(tiling, violations);
-  return violations.messages();
+  if (request.has_ascend()) {
+    CheckLaunch(request.ascend(), request.tiling(), violations);
+  } else {
+    Check(request.tiling(), violations);
+  }
+  // The two forms of one tiling break the same rules.
+  absl::flat_hash_set<std::string> seen;
+  v1::CheckTilingResponse verdict;
+  verdict.set_legal(violations.count() == 0);
+  for (const std::string& text : violations.messages()) {
+    if (seen.insert(text).second) verdict.add_violations(text);
+  }
+  for (const std::string& text : violations.warnings()) {
+    if (seen.insert(text).second) verdict.add_warnings(text);
+  }
+  return verdict;
+}
+
+void Space::CheckLaunch(const v1::AscendLaunch& /*launch*/, const v1::Tiling& /*tiling*/,
+                        Violations& violations) const {
+  violations.Require(false, "the ascend form needs an Ascend target");
+}
+
+v1::Answer Space::MakeAnswer(const v1::Query& key, v1::Source source,
+                             const v1::Tiling& tiling) const {
+  v1::Answer answer = tiletune::MakeAnswer(key, source, tiling);
+  AddLaunch(answer);
+  return answer;
 }
 
 absl::Status Space::RequireLegal(const v1::Tiling& tiling) const {

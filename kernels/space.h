@@ -7,7 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "kernels/violations.h"
-#include "tiletune/v1/tiling.pb.h"
+#include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
 
@@ -29,7 +29,13 @@ class Space {
   // INVALID_ARGUMENT with those violations, if there are any.
   absl::Status RequireLegal(const v1::Tiling& tiling) const;
 
-  // The next three take legal tilings.
+  // The same, with warnings, for a tiling in either form. The request's query is not read.
+  v1::CheckTilingResponse Judge(const v1::CheckTilingRequest& request) const;
+
+  // The next four take legal tilings.
+
+  // With the form that the target's kernels take, where that differs.
+  v1::Answer MakeAnswer(const v1::Query& key, v1::Source source, const v1::Tiling& tiling) const;
 
   // A model's cost, on the scale of microseconds. It ranks tilings and sets the watchdog for a
   // first launch. It is no measurement, and is never stored or shown.
@@ -52,6 +58,11 @@ class Space {
   virtual void Propose(Breadth breadth, Visitor visit) const = 0;
 
   virtual void Check(const v1::Tiling& tiling, Violations& violations) const = 0;
+
+  // Only Ascend has a second form of a tiling. `tiling` gives what that form cannot.
+  virtual void CheckLaunch(const v1::AscendLaunch& launch, const v1::Tiling& tiling,
+                           Violations& violations) const;
+  virtual void AddLaunch(v1::Answer& /*answer*/) const {}
 
  private:
   int CountViolations(const v1::Tiling& tiling) const;

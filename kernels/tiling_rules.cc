@@ -35,7 +35,7 @@ void CheckSchedule(const MatmulShape& shape, const v1::MatmulTiling& tiling,
                        "stream-K needs a partial last wave, but %d blocks fill %d cores evenly",
                        blocks.tiles(), cores);
   }
-  const bool groups = schedule == v1::SCHEDULE_ROUND_ROBIN || schedule == v1::SCHEDULE_STREAM_K;
+  const bool groups = TakesGroups(schedule);
   violations.Require(groups ? tiling.group_m() >= 0 : tiling.group_m() == 0,
                      "group_m must be %s under %s, not %d", groups ? "at least 0" : "0",
                      v1::Schedule_Name(schedule), tiling.group_m());
@@ -45,6 +45,10 @@ void CheckSchedule(const MatmulShape& shape, const v1::MatmulTiling& tiling,
 
 bool SplitsK(v1::Schedule schedule) {
   return schedule == v1::SCHEDULE_SPLIT_K || schedule == v1::SCHEDULE_STREAM_K;
+}
+
+bool TakesGroups(v1::Schedule schedule) {
+  return schedule == v1::SCHEDULE_ROUND_ROBIN || schedule == v1::SCHEDULE_STREAM_K;
 }
 
 bool WorksOnColumns(v1::SoftmaxTemplate algorithm) {
@@ -68,12 +72,12 @@ int64_t TileCount(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling) {
 }
 
 bool CheckCommonRules(const MatmulShape& shape, const v1::MatmulTiling& tiling, int cores,
-                      int64_t padding, Violations& violations) {
+                      const BlockUnits& padding, Violations& violations) {
   const int before = violations.count();
   CheckSize("used_cores", tiling.used_cores(), "the target's cores", cores, violations);
-  CheckSize("single_core_m", tiling.single_core_m(), "M", RoundUp(shape.m, padding), violations);
-  CheckSize("single_core_n", tiling.single_core_n(), "N", RoundUp(shape.n, padding), violations);
-  CheckSize("single_core_k", tiling.single_core_k(), "K", RoundUp(shape.k, padding), violations);
+  CheckSize("single_core_m", tiling.single_core_m(), "M", RoundUp(shape.m, padding.m), violations);
+  CheckSize("single_core_n", tiling.single_core_n(), "N", RoundUp(shape.n, padding.n), violations);
+  CheckSize("single_core_k", tiling.single_core_k(), "K", RoundUp(shape.k, padding.k), violations);
   CheckSize("base_m", tiling.base_m(), violations);
   CheckSize("base_n", tiling.base_n(), violations);
   CheckSize("base_k", tiling.base_k(), violations);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/core_grids.h"
 #include "kernels/problem.h"
 #include "kernels/violations.h"
 #include "tiletune/v1/tiling.pb.h"
@@ -13,6 +14,7 @@ namespace tiletune {
 constexpr int64_t kMaxSlices = 4096;
 
 bool SplitsK(v1::Schedule schedule);
+bool TakesGroups(v1::Schedule schedule);
 
 // True for the ARA templates.
 bool WorksOnColumns(v1::SoftmaxTemplate algorithm);
@@ -24,9 +26,9 @@ bool LoadsWholeAxis(v1::SoftmaxTemplate algorithm);
 int64_t TileCount(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling);
 
 // Each returns false if the tiling is too malformed for further rules to be evaluated. A block may
-// pass the end of its axis up to the next multiple of `padding`.
+// pass the end of its axis up to the next multiple of that axis's `padding`.
 bool CheckCommonRules(const MatmulShape& shape, const v1::MatmulTiling& tiling, int cores,
-                      int64_t padding, Violations& violations);
+                      const BlockUnits& padding, Violations& violations);
 bool CheckCommonRules(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling, int cores,
                       Violations& violations);
 

@@ -23,13 +23,21 @@ class Violations {
     return false;
   }
 
+  // For what is legal but needs care.
+  template <typename... Args>
+  void Advise(bool holds, const absl::FormatSpec<Args...>& format, const Args&... args) {
+    if (!holds && mode_ == Mode::kExplain) warnings_.push_back(absl::StrFormat(format, args...));
+  }
+
   int count() const { return count_; }
   const std::vector<std::string>& messages() const { return messages_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
   Mode mode_;
   int count_ = 0;
   std::vector<std::string> messages_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace tiletune

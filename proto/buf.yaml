@@ -7,6 +7,9 @@ lint:
     - COMMENT_MESSAGE
     - COMMENT_RPC
     - COMMENT_SERVICE
+  ignore_only:
+    FIELD_LOWER_SNAKE_CASE:
+      - tiletune/v1/cube_tiling.proto
 breaking:
   use:
     - FILE

@@ -96,6 +96,14 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
       absl::StrAppend(&text, ", pack ", cpu.pack_a() ? "A" : "", cpu.pack_b() ? "B" : "");
     }
   }
+  if (tiling.has_ascend()) {
+    const v1::AscendMatmulTiling& ascend = tiling.ascend();
+    absl::StrAppendFormat(&text, ", %s, L1 A %d (step %dx%d) B %d (step %dx%d)",
+                          Word(ascend.template_()), ascend.depth_a1(), ascend.step_m(),
+                          ascend.step_ka(), ascend.depth_b1(), ascend.step_kb(), ascend.step_n());
+    if (ascend.double_buffer_l0c()) text += ", two in L0C";
+    if (ascend.ring_depth() > 0) absl::StrAppend(&text, ", fused, ring ", ascend.ring_depth());
+  }
   return text;
 }
 

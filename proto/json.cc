@@ -4,19 +4,27 @@
 
 namespace tiletune {
 
-std::string ToJson(const google::protobuf::Message& message) {
+namespace {
+
+std::string Print(const google::protobuf::Message& message, bool every_field) {
   google::protobuf::util::JsonPrintOptions options;
   options.preserve_proto_field_names = true;
 #if defined(GOOGLE_PROTOBUF_VERSION) && GOOGLE_PROTOBUF_VERSION < 5026000
-  options.always_print_primitive_fields = true;
+  options.always_print_primitive_fields = every_field;
 #else
-  options.always_print_fields_with_no_presence = true;
+  options.always_print_fields_with_no_presence = every_field;
 #endif
   std::string json;
   // Printing fails only for Any fields and times out of range, which our messages never hold.
   if (!google::protobuf::util::MessageToJsonString(message, &json, options).ok()) return "{}";
   return json;
 }
+
+}  // namespace
+
+std::string ToJson(const google::protobuf::Message& message) { return Print(message, true); }
+
+std::string ToShortJson(const google::protobuf::Message& message) { return Print(message, false); }
 
 absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message) {
   const auto status = google::protobuf::util::JsonStringToMessage(std::string(json), &message);

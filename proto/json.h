@@ -11,6 +11,9 @@ namespace tiletune {
 // One line of protobuf's JSON form, with the proto's field names. False and zero are printed.
 std::string ToJson(const google::protobuf::Message& message);
 
+// The same, without the empty lists and the zeros that were not set.
+std::string ToShortJson(const google::protobuf::Message& message);
+
 // Unknown fields are an error, so that a misspelt one is not silently dropped.
 absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message);
 

@@ -7,8 +7,8 @@ add_subdirectory(worker)
 
 tiletune_library(log SOURCES log.cc DEPENDS spdlog::spdlog NO_PRECOMPILED)
 tiletune_library(server
-  SOURCES jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/scheduler.cc lookup/lookup.cc
-          lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
+  SOURCES doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/scheduler.cc
+          lookup/lookup.cc lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
   DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker)
 
 tiletune_proto_library(health PROTOS rpc/health.proto)
@@ -16,4 +16,4 @@ tiletune_program(tiletuned
   SOURCES daemon.cc main.cc rpc/rpc_server.cc
   DEPENDS tiletune::backends tiletune::server tiletune::stubs CLI11::CLI11
           $<LINK_LIBRARY:WHOLE_ARCHIVE,tiletune::health> gRPC::grpc++_reflection)
-add_dependencies(tiletuned tiletune-worker)
+add_dependencies(tiletuned tiletune-npu-survey tiletune-worker)

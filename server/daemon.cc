@@ -47,13 +47,19 @@ absl::Status RunDaemon(const DaemonOptions& options) {
   TT_ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(options.listen));
   TT_ASSIGN_OR_RETURN(const int64_t max_trial_bytes,
                       WithContext("--max-trial-memory", ParseBytes(options.max_trial_memory)));
+  BackendOptions backends = {.kernel_cache = options.kernel_cache,
+                             .survey_program = SiblingProgram("tiletune-npu-survey")};
+  for (const std::string& kernel : options.ascend_kernels) {
+    TT_RETURN_IF_ERROR(WithContext("--ascend-kernel", backends.AddKernel(kernel)));
+  }
 
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store, db::Store::Open(options.db));
   RecordIndex index;
   TT_RETURN_IF_ERROR(store->ForEachWinner([&](const v1::Answer& winner) { index.Put(winner); }));
-  const Catalog catalog(BuiltInBackends());
+  const Catalog catalog(BuiltInBackends(backends));
   Scheduler scheduler(catalog, *store, index,
                       {.worker_program = options.worker,
+                       .backends = backends,
                        .lock_dir = options.lock_dir,
                        .max_trial_bytes = max_trial_bytes});
   const Handlers handlers(catalog, *store, index, scheduler);
@@ -62,6 +68,10 @@ absl::Status RunDaemon(const DaemonOptions& options) {
   const absl::Cleanup end_jobs = [&] { scheduler.queue().Close(); };
   TT_RETURN_IF_ERROR(store->Claim(DescribeSelf(options, server->address())));
 
+  for (const v1::Finding& finding : catalog.Findings()) {
+    if (finding.result() != v1::STEP_RESULT_FAILED) continue;
+    LogWarning(absl::StrCat(finding.step(), ": ", finding.detail(), "; ", finding.advice()));
+  }
   for (const v1::Device& device : catalog.devices()) {
     LogInfo(
         absl::StrCat("device ", device.id(), ": ", device.target(), ", ", device.description()));

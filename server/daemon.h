@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 
@@ -13,6 +14,8 @@ struct DaemonOptions {
   std::string max_trial_memory;
   std::string lock_dir;
   std::string worker;
+  std::string kernel_cache;
+  std::vector<std::string> ascend_kernels;
   std::string log_level;
   bool is_private = false;
 };

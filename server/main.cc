@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <iostream>
 #include <string>
 
@@ -6,12 +7,24 @@
 #include "proto/default_address.h"
 #include "server/daemon.h"
 
+namespace {
+
+// Never a shared folder such as /tmp: the daemon loads what it finds there.
+std::string DefaultKernelCache() {
+  if (const char* cache = std::getenv("XDG_CACHE_HOME")) return std::string(cache) + "/tiletune";
+  const char* home = std::getenv("HOME");
+  return home == nullptr ? "" : std::string(home) + "/.cache/tiletune";
+}
+
+}  // namespace
+
 // NOLINTNEXTLINE(bugprone-exception-escape): only a malformed flag definition could throw.
 int main(int argc, char** argv) {
   tiletune::DaemonOptions options = {.listen = tiletune::kDefaultAddress,
                                      .max_trial_memory = "8GiB",
                                      .lock_dir = "/tmp",
                                      .worker = tiletune::SiblingProgram("tiletune-worker"),
+                                     .kernel_cache = DefaultKernelCache(),
                                      .log_level = "info"};
   CLI::App app("Tunes kernel tilings, stores the best and serves them over gRPC.", "tiletuned");
   app.option_defaults()->always_capture_default();
@@ -29,6 +42,13 @@ int main(int argc, char** argv) {
                  "Where the daemons of a host take turns at a device")
       ->type_name("DIR")
       ->envname("TILETUNE_LOCK_DIR");
+  app.add_option("--kernel-cache", options.kernel_cache, "Where compiled NPU kernels are kept")
+      ->type_name("DIR")
+      ->envname("TILETUNE_KERNEL_CACHE");
+  app.add_option("--ascend-kernel", options.ascend_kernels,
+                 "Registers a library of your own kernels; may be repeated")
+      ->type_name("NAME=LIBRARY")
+      ->default_str("");
   app.add_option("--worker", options.worker, "The program that runs kernels")->type_name("FILE");
   app.add_option("--log-level", options.log_level, "What to log on standard error")
       ->check(CLI::IsMember({"info", "warning", "error", "off"}));

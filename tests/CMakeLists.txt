@@ -23,10 +23,12 @@ tiletune_library(test_kernels
   DEPENDS tiletune::backends)
 
 tiletune_test(kernels_test
-  SOURCES kernels/block_schedule_test.cc kernels/catalog_test.cc kernels/check/test_case_test.cc
+  SOURCES kernels/ascend/device_test.cc kernels/ascend/rules_test.cc kernels/ascend/space_test.cc
+          kernels/block_schedule_test.cc kernels/catalog_test.cc kernels/check/test_case_test.cc
           kernels/cpu/kernel_test.cc kernels/cpu/space_test.cc kernels/cpu/target_test.cc
           kernels/cpu/thread_pool_test.cc
   DEPENDS tiletune::test_kernels)
+target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
   SOURCES client/query_text_test.cc db/store_test.cc server/job_queue_test.cc server/lookup_test.cc
@@ -38,8 +40,10 @@ tiletune_program(faulty_worker
   DEPENDS tiletune::cpu_backend tiletune::worker)
 
 tiletune_test(e2e_test
-  SOURCES e2e/cli_test.cc e2e/faults_test.cc e2e/service_test.cc support/processes.cc
+  SOURCES e2e/ascend_test.cc e2e/cli_test.cc e2e/faults_test.cc e2e/service_test.cc
+          support/processes.cc
   DEPENDS tiletune::client)
-add_dependencies(e2e_test faulty_worker tiletune tiletuned tuned_matmul)
+add_subdirectory(support/fake_cann)
+add_dependencies(e2e_test fake_acl faulty_worker own_kernel tiletune tiletuned tuned_matmul)
 
 add_subdirectory(bench)

@@ -169,8 +169,11 @@ Result Cancel(const Invocation& invocation, const Client& client) {
 
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client) {
   const std::map<std::string, Result (*)(const Invocation&, const Client&)> commands = {
-      {"cancel", Cancel}, {"candidates", Candidates}, {"devices", Devices}, {"jobs", Jobs},
-      {"list", List},     {"lookup", Lookup},         {"measure", Measure}, {"trials", Trials},
+      {"cancel", Cancel},   {"candidates", Candidates},
+      {"check", Check},     {"devices", Devices},
+      {"doctor", Doctor},   {"jobs", Jobs},
+      {"list", List},       {"lookup", Lookup},
+      {"measure", Measure}, {"trials", Trials},
       {"tune", Tune}};
   return commands.at(invocation.command)(invocation, client);
 }

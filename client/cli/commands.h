@@ -11,4 +11,8 @@ enum class Verdict { kDone, kGateNotMet };
 // Results go to standard output, and progress to standard error.
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client);
 
+// The commands that have a file of their own.
+absl::StatusOr<Verdict> Check(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Doctor(const Invocation& invocation, const Client& client);
+
 }  // namespace tiletune::cli

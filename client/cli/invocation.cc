@@ -15,6 +15,7 @@
 #include "client/cli/problem_flags.h"
 #include "client/client.h"
 #include "client/query_text.h"
+#include "proto/default_address.h"
 #include "proto/json.h"
 
 namespace tiletune::cli {
@@ -51,6 +52,7 @@ class Parser {
     app_.add_flag("--json", result_.json, "Print one JSON object a line");
     AddProblemCommands();
     AddListingCommands();
+    AddCheckingCommands();
   }
 
   absl::StatusOr<Invocation> Parse(int argc, const char* const* argv) {
@@ -73,6 +75,7 @@ class Parser {
     if (app_.count("--db") > 0 && result_.db.empty())
       return absl::InvalidArgumentError("--db needs a file name");
     if (result_.server.empty()) result_.server = DefaultServerAddress();
+    result_.server_is_default = app_.count("--server") == 0 && result_.server == kDefaultAddress;
     for (const Value& value : values_) {
       if (value.option->count() > 0)
         TT_RETURN_IF_ERROR(WithContext(value.name, value.convert(value.text)));
@@ -169,6 +172,18 @@ class Parser {
     AddValue(AddProblemCommand("candidates", "List the legal tilings, most promising first"),
              "--limit", "N", "The most to list (default: all)", Into(result_.limit, ParseInt32));
     AddProblemCommand("trials", "List what was tried for a problem, failures too");
+  }
+
+  void AddCheckingCommands() {
+    const auto query = [this]() -> Message& { return result_.query; };
+    CLI::App& check = *app_.add_subcommand("check", "Say whether each tiling in a file is legal");
+    check
+        .add_option("file", result_.file, "JSON Lines, as `candidates --json` prints; - for stdin")
+        ->required();
+    AddFields(check, "For lines that name none", QueryFlags().first(2), query);
+    AddFields(
+        *app_.add_subcommand("doctor", "Try driver, toolkit, devices and every kernel family"),
+        "Options", QueryFlags().first(1), query);
   }
 
   void AddListingCommands() {

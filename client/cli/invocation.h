@@ -13,9 +13,11 @@ namespace tiletune::cli {
 struct Invocation {
   std::string command;  // Empty if help or the version was asked for, and has been printed.
   std::string server;
+  bool server_is_default = false;
   std::string db;
   bool json = false;
 
+  std::string file;
   v1::Query query;
   std::optional<double> budget_seconds;
   bool force = false;

@@ -15,9 +15,15 @@ constexpr int kGateNotMetExitCode = 3;
 absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
   if (invocation.command.empty()) return Verdict::kDone;
-  if (invocation.db.empty()) return RunCommand(invocation, Client(invocation.server));
+  if (invocation.db.empty()) {
+    const Client client(invocation.server);
+    // These two store nothing, and are the first that a newcomer runs.
+    const bool can_do_alone = invocation.server_is_default &&
+                              (invocation.command == "check" || invocation.command == "doctor");
+    if (!can_do_alone || client.ListDevices().ok()) return RunCommand(invocation, client);
+  }
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<PrivateDaemon> daemon,
-                      PrivateDaemon::Start(SiblingProgram("tiletuned"), {"--db=" + invocation.db}));
+                      PrivateDaemon::Start(SiblingProgram("tiletuned"), invocation.db));
   return RunCommand(invocation, Client(daemon->address()));
 }
 

@@ -8,7 +8,7 @@ namespace tiletune::cli {
 
 std::span<const FieldFlag> QueryFlags() {
   static constexpr auto kFlags = std::to_array<FieldFlag>({
-      {"target", "NAME", "A kind of device, as `devices` lists it (default: the daemon's)"},
+      {"target", "NAME", "A kind of device, such as Ascend910B1 or cpu (default: the daemon's)"},
       {"kernel", "NAME", "The kernel (default: the target's own)"},
       {"kernel_version", "VERSION", "Results of this version (default: the device's)"},
       {"cache_mode", "MODE", "cold (default) or warm weights"},

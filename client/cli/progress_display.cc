@@ -32,6 +32,10 @@ std::string ProgressLine(const v1::Job& job) {
   const v1::SearchSummary& search = progress.search();
   if (job.state() == v1::JOB_STATE_QUEUED)
     return absl::StrCat("job ", job.id(), " is waiting for the device");
+  if (progress.stage() == v1::STAGE_COMPILE) {
+    return absl::StrFormat("job %d is opening the device and compiling (%.0f s)", job.id(),
+                           search.elapsed_seconds());
+  }
   if (search.budget_seconds() <= 0) return absl::StrCat("job ", job.id(), " is starting");
   const double done = std::clamp(search.elapsed_seconds() / search.budget_seconds(), 0.0, 1.0);
   std::string line = absl::StrFormat(

@@ -83,8 +83,10 @@ Row DeviceRow(const v1::Device& device) {
           device.target(),
           absl::StrCat(device.cores()),
           device.kernel_version(),
-          device.has_job_id() ? absl::StrCat("job ", device.job_id()) : "idle",
-          device.description()};
+          device.has_job_id()  ? absl::StrCat("job ", device.job_id())
+          : device.has_fault() ? "set aside"
+                               : "idle",
+          device.has_fault() ? device.fault() : device.description()};
 }
 
 Row JobRow(const v1::Job& job) {

@@ -19,16 +19,14 @@ constexpr int64_t kReferenceWork = int64_t{1} << 20;
 constexpr int64_t kMinPatterns = 3;
 constexpr int64_t kMaxPatterns = 1024;
 
-// The relative error allowed to exp, the sum and the division in f32.
-constexpr double kComputeError = 1e-5;
-
 // exp overflows or vanishes at 100, unless the maximum is subtracted first.
 constexpr std::array kOffsets = {100.0F, 0.0F, -120.0F};
 constexpr float kSpread = 6;
 
 class SoftmaxCase final : public TestCase {
  public:
-  SoftmaxCase(const SoftmaxShape& shape, uint64_t seed) : shape_(shape), seed_(seed) {
+  SoftmaxCase(const SoftmaxShape& shape, uint64_t seed, double compute_error)
+      : shape_(shape), seed_(seed), compute_error_(compute_error) {
     const int64_t lines = shape.a1 * shape.a0;
     patterns_ = std::min(lines, std::clamp(kReferenceWork / shape.r, kMinPatterns, kMaxPatterns));
     dealt_ = DealVariants(lines, patterns_, seed);
@@ -53,7 +51,7 @@ class SoftmaxCase final : public TestCase {
 
   absl::Status Verify(std::span<const std::byte> output) const override {
     Rounding allowed(shape_.out_dtype);
-    allowed.relative += kComputeError;
+    allowed.relative += compute_error_;
     absl::Status status;
     ForEachElement([&](int64_t index, int64_t pattern, int64_t r) {
       const double expected = expected_[pattern * shape_.r + r];
@@ -109,6 +107,7 @@ class SoftmaxCase final : public TestCase {
 
   SoftmaxShape shape_;
   uint64_t seed_;
+  double compute_error_;
   int64_t patterns_;
   std::vector<uint16_t> dealt_;
   std::vector<float> expected_;
@@ -116,8 +115,9 @@ class SoftmaxCase final : public TestCase {
 
 }  // namespace
 
-std::unique_ptr<TestCase> MakeSoftmaxCase(const v1::Softmax& softmax, uint64_t seed) {
-  return std::make_unique<SoftmaxCase>(SoftmaxShape(softmax), seed);
+std::unique_ptr<TestCase> MakeSoftmaxCase(const v1::Softmax& softmax, uint64_t seed,
+                                          double compute_error) {
+  return std::make_unique<SoftmaxCase>(SoftmaxShape(softmax), seed, compute_error);
 }
 
 }  // namespace tiletune::check

@@ -33,7 +33,10 @@ class TestCase {
 };
 
 std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed);
-std::unique_ptr<TestCase> MakeSoftmaxCase(const v1::Softmax& softmax, uint64_t seed);
+
+// `compute_error` is the relative error allowed to exp, the sum and the division in f32.
+std::unique_ptr<TestCase> MakeSoftmaxCase(const v1::Softmax& softmax, uint64_t seed,
+                                          double compute_error = 1e-5);
 
 inline std::unique_ptr<TestCase> MakeTestCase(const v1::Problem& problem, uint64_t seed) {
   return problem.has_matmul() ? MakeMatmulCase(problem.matmul(), seed)

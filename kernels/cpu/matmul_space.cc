@@ -8,6 +8,7 @@
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/spaces.h"
+#include "kernels/features.h"
 #include "kernels/sizes.h"
 #include "kernels/tiling_rules.h"
 
@@ -30,22 +31,12 @@ class MatmulSpace final : public Space {
   }
 
   std::vector<double> Features(const v1::Tiling& tiling) const override {
-    const v1::MatmulTiling& t = tiling.matmul();
-    const auto flag = [](bool value) { return value ? 1.0 : 0.0; };
-    return {Log2(t.used_cores()),
-            Log2(t.single_core_m()),
-            Log2(t.single_core_n()),
-            Log2(t.single_core_k()),
-            Log2(t.base_m()),
-            Log2(t.base_n()),
-            Log2(t.base_k()),
-            Log2(t.cpu().register_m()),
-            Log2(t.cpu().register_n()),
-            flag(t.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
-            flag(t.cpu().pack_a()),
-            flag(t.cpu().pack_b()),
-            flag(t.traversal() == v1::TRAVERSAL_M_FIRST),
-            flag(t.double_buffer())};
+    const v1::CpuMatmulTiling& cpu = tiling.matmul().cpu();
+    std::vector<double> features = CommonFeatures(tiling.matmul());
+    features.insert(features.end(), {Log2(cpu.register_m()), Log2(cpu.register_n()),
+                                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
+                                     Flag(cpu.pack_a()), Flag(cpu.pack_b())});
+    return features;
   }
 
   int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {

@@ -49,7 +49,7 @@ bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const Instru
                 int cores, Violations& violations) {
   if (!violations.Require(tiling.has_matmul(), "a matmul needs tiling.matmul")) return false;
   const v1::MatmulTiling& matmul = tiling.matmul();
-  const bool sizes_ok = CheckCommonRules(shape, matmul, cores, /*padding=*/1, violations);
+  const bool sizes_ok = CheckCommonRules(shape, matmul, cores, /*padding=*/{}, violations);
   const v1::CpuMicroKernel micro_kernel = matmul.cpu().micro_kernel();
   if (!violations.Require(micro_kernel > 0 && v1::CpuMicroKernel_IsValid(micro_kernel),
                           "cpu.micro_kernel is missing or unknown")) {

@@ -7,6 +7,7 @@
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/spaces.h"
+#include "kernels/features.h"
 #include "kernels/sizes.h"
 #include "kernels/tiling_rules.h"
 
@@ -28,13 +29,7 @@ class SoftmaxSpace final : public Space {
   }
 
   std::vector<double> Features(const v1::Tiling& tiling) const override {
-    const v1::SoftmaxTiling& t = tiling.softmax();
-    std::vector<double> features = {Log2(t.used_cores()), Log2(t.tile_a()), Log2(t.tile_r()),
-                                    t.double_buffer() ? 1.0 : 0.0};
-    for (int algorithm = 1; algorithm <= v1::SoftmaxTemplate_MAX; ++algorithm) {
-      features.push_back(t.template_() == algorithm ? 1 : 0);
-    }
-    return features;
+    return CommonFeatures(tiling.softmax());
   }
 
   int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {

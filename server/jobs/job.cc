@@ -31,6 +31,13 @@ void Job::Start(const std::string& device_id) {
   started_at_ = MonotonicSeconds();
 }
 
+void Job::Requeue() {
+  const std::scoped_lock lock(mutex_);
+  state_.job.set_state(v1::JOB_STATE_QUEUED);
+  state_.job.clear_device();
+  state_.job.clear_progress();
+}
+
 void Job::SetProgress(const v1::Progress& progress) {
   const std::scoped_lock lock(mutex_);
   *state_.job.mutable_progress() = progress;

@@ -37,6 +37,7 @@ class Job {
 
   void AddRequest();
   void Start(const std::string& device_id);
+  void Requeue();
   void SetProgress(const v1::Progress& progress);
   void Finish(absl::StatusOr<v1::Answer> result);
 

@@ -1,6 +1,7 @@
 #include "server/jobs/job_queue.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -53,6 +54,28 @@ std::shared_ptr<Job> JobQueue::Take(const std::string& target) {
 void JobQueue::Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result) {
   const std::scoped_lock lock(mutex_);
   Retire(job, std::move(result));
+}
+
+void JobQueue::Requeue(const std::shared_ptr<Job>& job) {
+  const std::scoped_lock lock(mutex_);
+  if (job->stop_requested()) return Retire(job, absl::CancelledError());
+  job->Requeue();
+  waiting_.push_front(job);
+  changed_.notify_all();
+}
+
+void JobQueue::FailWaiting(const std::string& target, const absl::Status& reason) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(waiting_, [&](const std::shared_ptr<Job>& job) {
+    if (job->spec().key.target() != target) return false;
+    Retire(job, reason);
+    return true;
+  });
+}
+
+void JobQueue::Pause(double seconds) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return closed_; });
 }
 
 void JobQueue::Cancel(const std::shared_ptr<Job>& job) {

@@ -28,6 +28,15 @@ class JobQueue {
   // Ends a job that was taken.
   void Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result);
 
+  // Puts a job that was taken back at the front, for another device.
+  void Requeue(const std::shared_ptr<Job>& job);
+
+  // Ends the waiting jobs of a target.
+  void FailWaiting(const std::string& target, const absl::Status& reason);
+
+  // Returns after `seconds`, or when the queue is closed.
+  void Pause(double seconds);
+
   // A waiting job ends now; a running one is asked to.
   void Cancel(const std::shared_ptr<Job>& job);
 

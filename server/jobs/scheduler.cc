@@ -13,10 +13,11 @@
 #include "proto/words.h"
 #include "server/jobs/device_lock.h"
 #include "server/log.h"
-#include "server/worker/worker_device.h"
 
 namespace tiletune {
 namespace {
+
+constexpr double kSetAsideSeconds = 300;
 
 v1::Provenance MakeProvenance(const std::string& device_id, uint32_t seed) {
   v1::Provenance provenance;
@@ -63,19 +64,45 @@ absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
   if (spec.kind == v1::JOB_KIND_MEASURE) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
   TT_RETURN_IF_ERROR(RequireMemory(spec, *space));
   TT_RETURN_IF_ERROR(RequireDevice(spec.key));
-  return queue_.Submit(std::move(spec));
+  const std::string target = spec.key.target();
+  TT_ASSIGN_OR_RETURN(std::shared_ptr<Job> job, queue_.Submit(std::move(spec)));
+  // Only now, so that the last device cannot be set aside between the look and the admission.
+  if (const absl::Status healthy = RequireHealthyDevice(target); !healthy.ok()) {
+    queue_.FailWaiting(target, healthy);
+  }
+  return job;
 }
 
 absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
+  TT_RETURN_IF_ERROR(catalog_.RequireDevice(key.target()));
+  v1::Query unversioned = key;
+  unversioned.clear_kernel_version();
+  TT_ASSIGN_OR_RETURN(const v1::Query current, catalog_.MakeKey(unversioned));
+  if (current.kernel_version() == key.kernel_version()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("kernel_version ", key.kernel_version(),
+                                                    " cannot be run: this daemon has ",
+                                                    current.kernel_version()));
+}
+
+absl::Status Scheduler::RequireHealthyDevice(const std::string& target) const {
+  std::string faults;
   for (const v1::Device& device : catalog_.devices()) {
-    if (device.target() != key.target()) continue;
-    if (device.kernel_version() == key.kernel_version()) return absl::OkStatus();
-    return absl::FailedPreconditionError(absl::StrCat("kernel_version ", key.kernel_version(),
-                                                      " cannot be run: this daemon has ",
-                                                      device.kernel_version()));
+    if (device.target() != target) continue;
+    const std::optional<std::string> fault = health_.FaultOf(device.id());
+    if (!fault) return absl::OkStatus();
+    absl::StrAppend(&faults, "; ", device.id(), " for a ", *fault);
   }
-  return absl::FailedPreconditionError(
-      absl::StrCat("target ", key.target(), " cannot be timed: this host has no such device"));
+  return absl::UnavailableError(absl::StrCat("every ", target, " is set aside", faults));
+}
+
+// Its own thread waits here, so that the device takes no job.
+void Scheduler::SetAside(const v1::Device& device, const absl::Status& fault) {
+  LogWarning(absl::StrCat(device.id(), " is set aside for a ", fault.message()));
+  if (const absl::Status healthy = RequireHealthyDevice(device.target()); !healthy.ok()) {
+    queue_.FailWaiting(device.target(), healthy);
+  }
+  queue_.Pause(kSetAsideSeconds);
+  health_.Restore(device.id());
 }
 
 absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) const {
@@ -94,17 +121,24 @@ absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) c
 
 void Scheduler::Serve(const v1::Device& description) {
   std::shared_ptr<Job> job;
-  WorkerDevice device(options_.worker_program, description.id(),
+  WorkerDevice device(options_.worker_program, description, options_.backends,
                       [&] { return job->stop_requested(); });
   while ((job = queue_.Take(description.target())) != nullptr) {
     absl::StatusOr<v1::Answer> answer = Run(*job, description.id(), device);
+    if (IsDeviceFault(answer.status())) {
+      health_.SetAside(description.id(), std::string(answer.status().message()));
+      queue_.Requeue(job);
+      SetAside(description, answer.status());
+      continue;
+    }
     device.Release();
     LogResult(*job, answer);
     queue_.Finish(job, std::move(answer));
   }
 }
 
-absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id, Device& device) {
+absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id,
+                                          WorkerDevice& device) {
   const JobSpec& spec = job.spec();
   const bool tunes = spec.kind == v1::JOB_KIND_TUNE;
   const TuneOptions options = {
@@ -117,6 +151,11 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
   TT_ASSIGN_OR_RETURN(const UniqueFd lock, LockDevice(options_.lock_dir, device_id,
                                                       [&] { return job.stop_requested(); }));
   job.Start(device_id);
+  v1::Progress building;
+  building.set_stage(v1::STAGE_COMPILE);
+  job.SetProgress(building);
+  TT_RETURN_IF_ERROR(device.Build(spec.key));
+  job.Start(device_id);  // The clock starts with the budget.
   const Assignment assignment = {
       .key = spec.key,
       .budget_seconds = spec.budget_seconds,
@@ -124,7 +163,8 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
       .on_progress = [&](const v1::Progress& progress) { job.SetProgress(progress); }};
   JobResult result = tunes ? Tune(assignment, options, *space, device)
                            : Measure(assignment, spec.tiling, *space, device);
-  if (result.trials.empty()) return result.answer;
+  // What failed on a sick device says nothing about the candidates.
+  if (result.trials.empty() || IsDeviceFault(result.answer.status())) return result.answer;
 
   db::Run run = {.key = spec.key,
                  .kind = spec.kind,

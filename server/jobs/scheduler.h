@@ -10,14 +10,17 @@
 #include "absl/status/statusor.h"
 #include "db/store.h"
 #include "kernels/catalog.h"
+#include "server/jobs/device_health.h"
 #include "server/jobs/job_queue.h"
 #include "server/lookup/record_index.h"
 #include "server/tuning/tuner.h"
+#include "server/worker/worker_device.h"
 
 namespace tiletune {
 
 struct SchedulerOptions {
   std::string worker_program;
+  BackendOptions backends;
   std::filesystem::path lock_dir;
   int64_t max_trial_bytes = 0;  // Operands and workspace of one trial.
 };
@@ -39,18 +42,23 @@ class Scheduler {
   absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
 
   JobQueue& queue() { return queue_; }
+  const DeviceHealth& health() const { return health_; }
+  const SchedulerOptions& options() const { return options_; }
 
  private:
   absl::Status RequireDevice(const v1::Query& key) const;
+  absl::Status RequireHealthyDevice(const std::string& target) const;
+  void SetAside(const v1::Device& device, const absl::Status& fault);
   absl::Status RequireMemory(const JobSpec& spec, const Space& space) const;
   void Serve(const v1::Device& description);
-  absl::StatusOr<v1::Answer> Run(Job& job, const std::string& device_id, Device& device);
+  absl::StatusOr<v1::Answer> Run(Job& job, const std::string& device_id, WorkerDevice& device);
 
   const Catalog& catalog_;
   db::Store& store_;
   RecordIndex& index_;
   SchedulerOptions options_;
   JobQueue queue_;
+  DeviceHealth health_;
   std::vector<std::jthread> threads_;
 };
 

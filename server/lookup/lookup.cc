@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "proto/query.h"
 
 namespace tiletune {
 
@@ -13,7 +12,7 @@ absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& ind
   if (std::optional<v1::Answer> record = index.Find(key)) return *std::move(record);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const v1::Tiling tiling, space->Default());
-  return MakeAnswer(key, v1::SOURCE_DEFAULT, tiling);
+  return space->MakeAnswer(key, v1::SOURCE_DEFAULT, tiling);
 }
 
 }  // namespace tiletune

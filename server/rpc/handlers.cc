@@ -8,6 +8,7 @@
 #include "kernels/field_rules.h"
 #include "proto/error.h"
 #include "proto/query.h"
+#include "server/doctor.h"
 #include "server/lookup/lookup.h"
 
 namespace tiletune {
@@ -117,7 +118,7 @@ absl::Status Handlers::ListCandidates(const v1::ListCandidatesRequest& request,
     page.set_total(static_cast<int32_t>(tilings.size()));
     for (size_t i = first; i < std::min(first + kPageSize, count); ++i) {
       *page.add_candidates() =
-          MakeAnswer(key, i == 0 ? v1::SOURCE_DEFAULT : v1::SOURCE_CANDIDATE, tilings[i]);
+          space->MakeAnswer(key, i == 0 ? v1::SOURCE_DEFAULT : v1::SOURCE_CANDIDATE, tilings[i]);
     }
     TT_RETURN_IF_ERROR(send(page));
   }
@@ -128,9 +129,7 @@ absl::Status Handlers::CheckTiling(const v1::CheckTilingRequest& request,
                                    v1::CheckTilingResponse& response) const {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
-  for (const std::string& violation : space->Explain(request.tiling()))
-    response.add_violations(violation);
-  response.set_legal(response.violations().empty());
+  response = space->Judge(request);
   return absl::OkStatus();
 }
 
@@ -175,12 +174,23 @@ absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {
   for (const v1::Device& description : catalog_.devices()) {
     v1::Device& device = *response.add_devices();
     device = description;
+    if (const auto fault = scheduler_.health().FaultOf(device.id())) device.set_fault(*fault);
     for (const v1::Job& job : jobs) {
       if (job.state() == v1::JOB_STATE_RUNNING && job.device() == device.id())
         device.set_job_id(job.id());
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status Handlers::Diagnose(const v1::DiagnoseRequest& request,
+                                const Stream<v1::DiagnoseResponse>& send) const {
+  return tiletune::Diagnose(catalog_, scheduler_.options(), request.target(),
+                            [&](const v1::Finding& finding) {
+                              v1::DiagnoseResponse response;
+                              *response.mutable_finding() = finding;
+                              return send(response);
+                            });
 }
 
 absl::Status Handlers::ListJobs(v1::ListJobsResponse& response) const {

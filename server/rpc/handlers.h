@@ -38,6 +38,8 @@ class Handlers {
   absl::Status ListTrials(const v1::ListTrialsRequest& request,
                           const Stream<v1::ListTrialsResponse>& send) const;
   absl::Status ListDevices(v1::ListDevicesResponse& response) const;
+  absl::Status Diagnose(const v1::DiagnoseRequest& request,
+                        const Stream<v1::DiagnoseResponse>& send) const;
   absl::Status ListJobs(v1::ListJobsResponse& response) const;
   absl::Status WatchJob(const v1::WatchJobRequest& request,
                         const Stream<v1::WatchJobResponse>& send) const;

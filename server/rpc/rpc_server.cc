@@ -77,6 +77,10 @@ class TunerService final : public v1::TunerService::Service {
                           grpc::ServerWriter<v1::ListTrialsResponse>* writer) override {
     return ToGrpc(handlers_.ListTrials(*request, StreamTo(writer)));
   }
+  grpc::Status Diagnose(Context* /*context*/, const v1::DiagnoseRequest* request,
+                        grpc::ServerWriter<v1::DiagnoseResponse>* writer) override {
+    return ToGrpc(handlers_.Diagnose(*request, StreamTo(writer)));
+  }
   grpc::Status WatchJob(Context* /*context*/, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
     return ToGrpc(handlers_.WatchJob(*request, StreamTo(writer)));

@@ -30,9 +30,9 @@ std::string DescribeFailure(const v1::Trial& trial) {
   return absl::StrCat(Word(trial.outcome()), ": ", trial.detail());
 }
 
-v1::Answer MeasuredAnswer(const v1::Query& key, const Contender& winner,
+v1::Answer MeasuredAnswer(const Space& space, const v1::Query& key, const Contender& winner,
                           const Contender* heuristic) {
-  v1::Answer answer = MakeAnswer(key, v1::SOURCE_MEASURED, winner.tiling);
+  v1::Answer answer = space.MakeAnswer(key, v1::SOURCE_MEASURED, winner.tiling);
   answer.set_time_us(winner.time_us);
   if (heuristic == nullptr || heuristic->failed) return answer;
   answer.set_default_time_us(heuristic->time_us);
@@ -204,7 +204,7 @@ class Tuner {
     const Contender* winner = field.front();
     if (entrant == Entrant::kIncumbent) winner = incumbent_;
     if (entrant == Entrant::kChallenger) winner = challenger;
-    v1::Answer answer = MeasuredAnswer(assignment_.key, *winner, heuristic_);
+    v1::Answer answer = MeasuredAnswer(space_, assignment_.key, *winner, heuristic_);
     referee_.Report(v1::STAGE_PLAYOFF);
     *answer.mutable_search() = referee_.progress().search();
     // Without a fair playoff the default stays, whatever the search found.
@@ -254,7 +254,7 @@ absl::StatusOr<v1::Answer> MeasureWith(Referee& referee, const v1::Query& key,
                                         kUsableBudget * referee.budget()));
   if (given->failed) return failure();
   referee.Report(v1::STAGE_PLAYOFF);
-  return MeasuredAnswer(key, *given, is_default || heuristic ? field.back() : nullptr);
+  return MeasuredAnswer(space, key, *given, is_default || heuristic ? field.back() : nullptr);
 }
 
 }  // namespace

@@ -2,5 +2,5 @@
 #include "server/worker/serve.h"
 
 int main(int argc, char** argv) {
-  return tiletune::worker::Serve(tiletune::Catalog(tiletune::BuiltInBackends()), argc, argv);
+  return tiletune::worker::Serve(tiletune::BuiltInBackends, argc, argv);
 }

@@ -35,6 +35,8 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
   }
   if (request.has_prepare()) {
     TT_RETURN_IF_ERROR(runner.Prepare(request.prepare().key(), request.prepare().seed()));
+  } else if (request.has_build()) {
+    TT_RETURN_IF_ERROR(runner.Build(request.build()));
   } else {
     runner.Release();
   }
@@ -43,13 +45,17 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
 
 }  // namespace
 
-int Serve(const Catalog& catalog, int argc, const char* const* argv) {
-  if (argc != 2) {
+int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
+  if (argc < 4) {
     std::cerr << "tiletune-worker is started by tiletuned, and not by hand\n";
     return 2;
   }
   BecomeExpendable();
-  const absl::StatusOr<std::unique_ptr<Runner>> runner = catalog.OpenRunner(argv[1]);
+  v1::Device device;
+  device.set_id(argv[1]);
+  device.set_target(argv[2]);
+  const Catalog catalog(make_backends(BackendOptions::FromArguments({argv + 3, argv + argc})));
+  const absl::StatusOr<std::unique_ptr<Runner>> runner = catalog.OpenRunner(device);
   for (Request request; Receive(kChannelFd, request);) {
     const absl::StatusOr<double> time_us =
         runner.ok() ? Perform(request, **runner) : runner.status();

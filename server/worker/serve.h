@@ -4,8 +4,11 @@
 
 namespace tiletune::worker {
 
-// The whole of a worker process, given its arguments: it serves the daemon's requests for one
+using MakeBackends = std::vector<std::unique_ptr<Backend>> (*)(const BackendOptions&);
+
+// The whole of a worker process, given a device's id and target and the back ends' options as
+// arguments. It serves the daemon's requests for one
 // device until the daemon goes. Returns the exit status.
-int Serve(const Catalog& catalog, int argc, const char* const* argv);
+int Serve(MakeBackends make_backends, int argc, const char* const* argv);
 
 }  // namespace tiletune::worker

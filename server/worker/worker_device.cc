@@ -23,6 +23,24 @@ constexpr double kPollSeconds = 0.05;
 
 constexpr double kExitSeconds = 0.5;
 constexpr double kReleaseSeconds = 5;
+constexpr double kBuildSeconds = 900;
+
+absl::Status StatusOf(const worker::Reply& reply) {
+  return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
+}
+
+v1::Outcome OutcomeOf(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kDataLoss:
+      return v1::OUTCOME_WRONG_RESULT;
+    case absl::StatusCode::kAborted:
+      return v1::OUTCOME_CRASHED;
+    case absl::StatusCode::kDeadlineExceeded:
+      return v1::OUTCOME_TIMED_OUT;
+    default:
+      return v1::OUTCOME_LAUNCH_FAILED;
+  }
+}
 
 bool Readable(int fd, double seconds) {
   pollfd entry = {.fd = fd, .events = POLLIN, .revents = 0};
@@ -31,24 +49,30 @@ bool Readable(int fd, double seconds) {
 
 }  // namespace
 
-WorkerDevice::WorkerDevice(std::string program, std::string device_id,
-                           std::function<bool()> cancelled)
-    : program_(std::move(program)),
-      device_id_(std::move(device_id)),
-      cancelled_(std::move(cancelled)) {}
+WorkerDevice::WorkerDevice(const std::string& program, const v1::Device& device,
+                           const BackendOptions& options, std::function<bool()> cancelled)
+    : command_(options.ToArguments()), cancelled_(std::move(cancelled)) {
+  command_.insert(command_.begin(), {program, device.id(), device.target()});
+}
+
+absl::Status WorkerDevice::Build(const v1::Query& key) {
+  worker::Request request;
+  *request.mutable_build() = key;
+  return SetUp(request, Now() + kBuildSeconds);
+}
 
 double WorkerDevice::Now() const { return MonotonicSeconds(); }
 
 absl::Status WorkerDevice::Prepare(const v1::Query& key, uint32_t seed, double deadline) {
   *preparation_.mutable_prepare()->mutable_key() = key;
   preparation_.mutable_prepare()->set_seed(seed);
-  return SendPreparation(deadline);
+  return SetUp(preparation_, deadline);
 }
 
 absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
   // A worker that died between launches is no fault of this candidate.
   if (!process_ || Readable(process_->channel.get(), 0)) {
-    TT_RETURN_IF_ERROR(SendPreparation(order.deadline));
+    TT_RETURN_IF_ERROR(SetUp(preparation_, order.deadline));
   }
   worker::Request request;
   worker::Launch& launch = *request.mutable_launch();
@@ -73,11 +97,12 @@ absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
   } else if (!reply.ok()) {
     return reply.status();
   } else if (reply->code() != 0) {
-    const bool wrong = static_cast<absl::StatusCode>(reply->code()) == absl::StatusCode::kDataLoss;
-    result.outcome = wrong ? v1::OUTCOME_WRONG_RESULT : v1::OUTCOME_LAUNCH_FAILED;
+    const absl::Status error = StatusOf(*reply);
+    result.outcome = OutcomeOf(error.code());
     result.detail = reply->message();
-    // A kernel that went wrong may have written anywhere.
-    if (wrong) process_.reset();
+    // A kernel that went wrong may have written anywhere, or left the device's stream broken.
+    if (result.outcome != v1::OUTCOME_LAUNCH_FAILED || IsDeviceFault(error)) process_.reset();
+    if (IsDeviceFault(error)) return error;
   } else {
     result.time_us = reply->time_us();
   }
@@ -99,22 +124,23 @@ absl::Status WorkerDevice::StartIfNeeded() {
   UniqueFd ours(ends[0]);
   const UniqueFd theirs(ends[1]);
   // Whatever a vendor's library prints goes to the log, not among results.
-  TT_ASSIGN_OR_RETURN(ChildProcess child,
-                      ChildProcess::Start({program_, device_id_},
-                                          {{.ours = theirs.get(), .theirs = worker::kChannelFd},
-                                           {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}));
+  TT_ASSIGN_OR_RETURN(
+      ChildProcess child,
+      ChildProcess::Start(command_, {{.ours = theirs.get(), .theirs = worker::kChannelFd},
+                                     {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}));
   process_ = Process{.channel = std::move(ours), .child = std::move(child)};
   return absl::OkStatus();
 }
 
-absl::Status WorkerDevice::SendPreparation(double deadline) {
+absl::Status WorkerDevice::SetUp(const worker::Request& request, double deadline) {
   TT_RETURN_IF_ERROR(StartIfNeeded());
-  const absl::StatusOr<worker::Reply> reply = Call(preparation_, deadline);
+  const absl::StatusOr<worker::Reply> reply = Call(request, deadline);
   if (absl::IsAborted(reply.status())) {
     return absl::UnavailableError(absl::StrCat("during set-up, ", reply.status().message()));
   }
   TT_RETURN_IF_ERROR(reply.status());
-  return {static_cast<absl::StatusCode>(reply->code()), reply->message()};
+  if (reply->code() != 0) process_.reset();
+  return StatusOf(*reply);
 }
 
 absl::StatusOr<worker::Reply> WorkerDevice::Call(const worker::Request& request, double deadline) {

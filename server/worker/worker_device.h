@@ -6,6 +6,7 @@
 
 #include "base/child_process.h"
 #include "base/unique_fd.h"
+#include "kernels/backend.h"
 #include "protocol.pb.h"
 #include "server/tuning/device.h"
 
@@ -16,7 +17,11 @@ namespace tiletune {
 class WorkerDevice final : public Device {
  public:
   // While `cancelled` returns true, calls fail with CANCELLED, and stop the worker if it is busy.
-  WorkerDevice(std::string program, std::string device_id, std::function<bool()> cancelled);
+  WorkerDevice(const std::string& program, const v1::Device& device, const BackendOptions& options,
+               std::function<bool()> cancelled);
+
+  // Opens the device and compiles what the key needs. It comes before a job and its budget.
+  absl::Status Build(const v1::Query& key);
 
   double Now() const override;
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
@@ -32,13 +37,12 @@ class WorkerDevice final : public Device {
   };
 
   absl::Status StartIfNeeded();
-  absl::Status SendPreparation(double deadline);
+  absl::Status SetUp(const worker::Request& request, double deadline);
 
   // ABORTED if the worker died, DEADLINE_EXCEEDED or CANCELLED if it was killed.
   absl::StatusOr<worker::Reply> Call(const worker::Request& request, double deadline);
 
-  std::string program_;
-  std::string device_id_;
+  std::vector<std::string> command_;
   std::function<bool()> cancelled_;
   worker::Request preparation_;
   std::optional<Process> process_;

@@ -2,3 +2,5 @@ tiletune_program(matmul_bench
   SOURCES matmul_bench.cc
   DEPENDS tiletune::backends tiletune::tuning tiletune::worker ${CMAKE_DL_LIBS})
 add_dependencies(matmul_bench tiletune-worker)
+
+tiletune_program(space_bench SOURCES space_bench.cc DEPENDS tiletune::search tiletune::test_kernels)

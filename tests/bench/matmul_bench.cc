@@ -110,8 +110,9 @@ absl::StatusOr<v1::Query> QueryOf(std::span<char*> sizes) {
   return query;
 }
 
-absl::StatusOr<v1::Answer> TuneInWorker(const v1::Query& key, const Space& space) {
-  WorkerDevice device(SiblingProgram("tiletune-worker"), "cpu", [] { return false; });
+absl::StatusOr<v1::Answer> TuneInWorker(const v1::Device& cpu, const v1::Query& key,
+                                        const Space& space) {
+  WorkerDevice device(SiblingProgram("tiletune-worker"), cpu, {}, [] { return false; });
   return Tune({.key = key, .seed = 1}, {}, space, device).answer;
 }
 
@@ -125,7 +126,7 @@ absl::Status Run(std::span<char*> arguments) {
   std::cout << "problem  " << Describe(key) << ", cold weights, on " << key.target() << '\n';
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const v1::Tiling heuristic, space->Default());
-  TT_ASSIGN_OR_RETURN(const v1::Answer tuned, TuneInWorker(key, *space));
+  TT_ASSIGN_OR_RETURN(const v1::Answer tuned, TuneInWorker(catalog.devices().back(), key, *space));
 
   const cpu::Target target = cpu::HostTarget();
   const v1::Matmul& matmul = key.problem().matmul();

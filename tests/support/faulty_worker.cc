@@ -80,7 +80,10 @@ absl::StatusOr<std::unique_ptr<cpu::Kernel>> MakeFaultyKernel(const v1::Problem&
 
 int main(int argc, char** argv) {
   std::signal(SIGSEGV, SIG_DFL);  // A sanitizer's handler would turn the crash into an exit.
-  std::vector<std::unique_ptr<tiletune::Backend>> backends;
-  backends.push_back(tiletune::cpu::MakeBackend(tiletune::test::MakeFaultyKernel));
-  return tiletune::worker::Serve(tiletune::Catalog(std::move(backends)), argc, argv);
+  const auto make_backends = [](const tiletune::BackendOptions& /*options*/) {
+    std::vector<std::unique_ptr<tiletune::Backend>> backends;
+    backends.push_back(tiletune::cpu::MakeBackend(tiletune::test::MakeFaultyKernel));
+    return backends;
+  };
+  return tiletune::worker::Serve(make_backends, argc, argv);
 }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/strings/string_view.h"
+
+namespace tiletune {
+
+// FNV-1a. Unlike Abseil's and the standard's hashes it is the same on every host and in every
+// release, so it may be stored.
+inline uint64_t Fingerprint(absl::string_view bytes) {
+  uint64_t hash = 0xCBF29CE484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
+  return hash;
+}
+
+}  // namespace tiletune

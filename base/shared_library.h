@@ -1,0 +1,35 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+
+namespace tiletune {
+
+// A library that stays loaded until the process ends: a device's runtime keeps pointers into it.
+class SharedLibrary {
+ public:
+  static absl::StatusOr<SharedLibrary> Open(const std::string& path) {
+    void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle == nullptr) return absl::FailedPreconditionError(dlerror());
+    return SharedLibrary(handle, path);
+  }
+
+  template <typename Function>
+  absl::Status Find(const char* name, Function*& function) const {
+    function = reinterpret_cast<Function*>(dlsym(handle_, name));
+    if (function != nullptr) return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat(path_, " has no function ", name));
+  }
+
+ private:
+  SharedLibrary(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
+
+  void* handle_;
+  std::string path_;
+};
+
+}  // namespace tiletune

@@ -1,0 +1,159 @@
+#include "kernels/ascend/backend.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "base/status_macros.h"
+#include "kernels/ascend/acl.h"
+#include "kernels/ascend/runner.h"
+#include "kernels/ascend/spaces.h"
+#include "kernels/ascend/survey.h"
+#include "kernels/constraints.h"
+#include "proto/describe.h"
+
+namespace tiletune::ascend {
+namespace {
+
+constexpr absl::string_view kDevicePrefix = "npu";
+
+const char* BuiltInKernel(const v1::Problem& problem) {
+  return problem.has_matmul() ? "ascend_matmul" : "ascend_softmax";
+}
+
+void DropLooseBudgets(const Soc& soc, v1::Constraints& constraints) {
+  if (constraints.max_l1_bytes() >= soc.l1_bytes) constraints.clear_max_l1_bytes();
+  if (constraints.max_l0c_bytes() >= soc.l0c_bytes) constraints.clear_max_l0c_bytes();
+  if (constraints.max_ub_bytes() >= soc.UsableUbBytes()) constraints.clear_max_ub_bytes();
+}
+
+class AscendBackend final : public Backend {
+ public:
+  explicit AscendBackend(BackendOptions options)
+      : options_(std::move(options)), inventory_(ascend::Survey(options_)) {
+    if (inventory_.devices() == 0) return;
+    host_ = FindSocOrSibling(inventory_.soc()).value_or(Soc());
+    ApplyRuntimeFigures({inventory_.figures().begin(), inventory_.figures().end()}, host_);
+  }
+
+  std::vector<v1::Device> Devices() const override {
+    const auto size = [](int64_t bytes) { return DescribeBytes(static_cast<double>(bytes)); };
+    std::vector<v1::Device> devices(inventory_.devices());
+    for (int index = 0; v1::Device& device : devices) {
+      device.set_id(absl::StrCat(kDevicePrefix, index++));
+      device.set_target(host_.name);
+      device.set_cores(host_.cube_cores);
+      device.set_kernel_version(inventory_.built_in_version());
+      device.set_description(absl::StrFormat(
+          "%d vector cores, L1 %s, L0C %s, UB %s, L2 %s", host_.vector_cores, size(host_.l1_bytes),
+          size(host_.l0c_bytes), size(host_.ub_bytes), size(host_.l2_bytes)));
+    }
+    return devices;
+  }
+
+  std::vector<v1::Finding> Findings() const override {
+    return {inventory_.findings().begin(), inventory_.findings().end()};
+  }
+
+  std::vector<std::string> RegisteredKernels() const override {
+    std::vector<std::string> names;
+    for (const auto& [name, path] : options_.kernels) {
+      if (inventory_.kernels().contains(name)) names.push_back(name);
+    }
+    return names;
+  }
+
+  bool Claims(absl::string_view target) const override {
+    return absl::StartsWithIgnoreCase(target, "ascend");
+  }
+
+  absl::StatusOr<std::string> CanonicalTarget(absl::string_view name) const override {
+    TT_ASSIGN_OR_RETURN(const Soc soc, Resolve(name));
+    return soc.name;
+  }
+
+  // Any kernel name makes a key, so that a host without its library can serve its records.
+  absl::Status Canonicalise(v1::Query& query) const override {
+    TT_ASSIGN_OR_RETURN(const Soc soc, Resolve(query.target()));
+    const v1::Problem& problem = query.problem();
+    if (problem.matmul().b_format() == v1::WEIGHT_FORMAT_NZ && problem.matmul().has_ldb()) {
+      return absl::InvalidArgumentError("matmul.ldb cannot be given for NZ weights");
+    }
+    query.set_target(soc.name);
+    if (query.kernel().empty()) query.set_kernel(BuiltInKernel(problem));
+    const bool built_in = query.kernel() == BuiltInKernel(problem);
+    if (query.kernel_version().empty() && soc.name == host_.name) {
+      const auto registered = inventory_.kernels().find(query.kernel());
+      if (built_in) query.set_kernel_version(inventory_.built_in_version());
+      if (registered != inventory_.kernels().end()) {
+        query.set_kernel_version(registered->second.version());
+      }
+    }
+    v1::Constraints& constraints = *query.mutable_constraints();
+    TT_ASSIGN_OR_RETURN(constraints, CanonicalConstraints(
+                                         constraints, problem,
+                                         problem.has_matmul() ? soc.cube_cores : soc.vector_cores));
+    DropLooseBudgets(soc, constraints);
+    if (built_in || problem.has_softmax()) constraints.clear_deterministic();  // No atomics.
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
+    TT_ASSIGN_OR_RETURN(const Soc soc, Resolve(key.target()));
+    TT_ASSIGN_OR_RETURN(const KernelSupport support, SupportOf(key));
+    return key.problem().has_matmul() ? MakeMatmulSpace(key, soc, support)
+                                      : MakeSoftmaxSpace(key, soc, support);
+  }
+
+  absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const override {
+    int32_t index = 0;
+    if (!absl::SimpleAtoi(absl::StripPrefix(device.id(), kDevicePrefix), &index)) {
+      return absl::InvalidArgumentError(absl::StrCat(device.id(), " is not an NPU"));
+    }
+    return MakeRunner(index, options_);
+  }
+
+ private:
+  absl::StatusOr<Soc> Resolve(absl::string_view name) const {
+    if (absl::EqualsIgnoreCase(name, host_.name)) return host_;
+    return FindSoc(name);
+  }
+
+  absl::StatusOr<KernelSupport> SupportOf(const v1::Query& key) const {
+    const char* built_in = BuiltInKernel(key.problem());
+    if (key.kernel() == built_in) return KernelSupport();
+    const auto found = inventory_.kernels().find(key.kernel());
+    if (found == inventory_.kernels().end()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "kernel \"", key.kernel(), "\" ",
+          options_.kernels.contains(key.kernel())
+              ? "could not be loaded; `tiletune doctor` says why"
+              : absl::StrCat("is neither ", built_in, " nor registered with this daemon")));
+    }
+    const RegisteredKernel& kernel = found->second;
+    if ((key.problem().has_matmul() ? kernel.schedules() : kernel.softmax_templates()) == 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("kernel \"", key.kernel(), "\" declares no ",
+                       key.problem().has_matmul() ? "matmul" : "softmax"));
+    }
+    return KernelSupport{.schedules = kernel.schedules(),
+                         .matmul_templates = kernel.matmul_templates(),
+                         .softmax_templates = kernel.softmax_templates(),
+                         .built_in = false};
+  }
+
+  BackendOptions options_;
+  Inventory inventory_;
+  Soc host_;  // Its name is empty on a host without a usable NPU.
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeBackend(const BackendOptions& options) {
+  return std::make_unique<AscendBackend>(options);
+}
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,143 @@
+// Turns sums into C on a vector core: adds slices in a fixed order, then bias, activation and cast.
+#pragma once
+
+#include "scheduler.h"
+#include "transfer.h"
+
+namespace tiletune::npu {
+
+// A piece is what UB holds at once. The buffers below take 164 KiB.
+constexpr int32_t kPieceElements = 8192;
+constexpr int32_t kPieceColumns = 1024;
+
+// Where the sums of a box of C are.
+struct Sums {
+  GM_ADDR start;
+  int64_t offset;
+  int64_t stride;
+  int32_t slices;
+  int64_t slice_step;
+};
+
+template <typename Variant, int32_t kSource>
+class Epilogue {
+ public:
+  // A null bias has been added already, or there is none.
+  __aicore__ inline Epilogue(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR bias, GM_ADDR c)
+      : plan_(plan), bias_(bias), c_(c) {
+    loader_.Init(pipe, 2, kPieceElements * sizeof(Sum));
+    storer_.Init(pipe, 2, kPieceElements * sizeof(Sum));
+    sum_ = sum_buffer_.Init(pipe, kPieceElements);
+    bias_row_ = bias_buffer_.Init(pipe, kPieceColumns);
+  }
+
+  // Takes the `share`th of `shares` equal parts of the box, which may be nothing.
+  __aicore__ inline void Finish(const Box& box, const Sums& sums, int32_t share, int32_t shares) {
+    const int32_t row_shares = Least(shares, box.m);
+    const int32_t column_shares = shares / row_shares;
+    const int64_t row_share = share % row_shares;
+    const int64_t column_share = share / row_shares;
+    const int64_t units = Pieces(box.n, kRowUnit);
+    const int64_t end_row = box.m * (row_share + 1) / row_shares;
+    const int64_t end_column =
+        Least<int64_t>(units * (column_share + 1) / column_shares * kRowUnit, box.n);
+    for (int64_t column = units * column_share / column_shares * kRowUnit; column < end_column;
+         column += kPieceColumns) {
+      Tile tile{};
+      tile.columns = static_cast<int32_t>(Least<int64_t>(kPieceColumns, end_column - column));
+      tile.width = PaddedRow(tile.columns);
+      if (bias_ != nullptr) {
+        tile.rows = 1;
+        loader_.Load(bias_row_, At<TypeOf<Variant::kBias>>(bias_, box.n0 + column), 0, tile);
+      }
+      for (int64_t row = box.m * row_share / row_shares; row < end_row; row += tile.rows) {
+        tile.rows =
+            static_cast<int32_t>(Least<int64_t>(kPieceElements / tile.width, end_row - row));
+        AddSlices(sums, sums.offset + row * sums.stride + column, tile);
+        if (bias_ != nullptr) AddBias(tile);
+        Activate(tile.rows * tile.width);
+        storer_.Store(At<Output>(c_, OffsetInC(plan_, box) + row * plan_.ldc + column), plan_.ldc,
+                      sum_, tile);
+      }
+    }
+  }
+
+ private:
+  using Source = TypeOf<kSource>;
+  using Sum = TypeOf<Variant::kSum>;
+  using Output = TypeOf<Variant::kOutput>;
+
+  __aicore__ inline void AddSlices(const Sums& sums, int64_t offset, const Tile& tile) {
+    loader_.Load(sum_, At<Source>(sums.start, offset), sums.stride, tile);
+    for (int32_t slice = 1; slice < sums.slices; ++slice) {
+      LocalTensor<Sum> part =
+          loader_.Fetch(At<Sum>(sums.start, offset + slice * sums.slice_step), sums.stride, tile);
+      AscendC::Add(sum_, sum_, part, tile.rows * tile.width);
+      AwaitVector();
+      loader_.Release(part);
+    }
+  }
+
+  __aicore__ inline void AddBias(const Tile& tile) {
+    for (int32_t row = 0; row < tile.rows; ++row) {
+      AscendC::Add(sum_[row * tile.width], sum_[row * tile.width], bias_row_, tile.width);
+    }
+    AwaitVector();
+  }
+
+  __aicore__ inline void Activate(int32_t count) {
+    if (plan_.activation == TILETUNE_RELU) AscendC::Relu(sum_, sum_, count);
+    if constexpr (Variant::kSum == TILETUNE_F32) {
+      if (plan_.activation == TILETUNE_LEAKY_RELU) {
+        AscendC::LeakyRelu(sum_, sum_, plan_.leaky_relu_slope, count);
+      }
+    }
+    AwaitVector();
+  }
+
+  const TiletuneMatmul& plan_;
+  GM_ADDR bias_;
+  GM_ADDR c_;
+  Loader loader_;
+  Storer storer_;
+  Scratch<Sum> sum_buffer_;
+  Scratch<Sum> bias_buffer_;
+  LocalTensor<Sum> sum_;
+  LocalTensor<Sum> bias_row_;
+};
+
+template <int32_t kBias>
+__global__ __vector__ void WidenBias(GM_ADDR bias, GM_ADDR widened, int32_t n) {
+  TPipe pipe;
+  Loader loader;
+  Storer storer;
+  Scratch<float> scratch;
+  loader.Init(pipe, 1, kPieceElements * sizeof(float));
+  storer.Init(pipe, 1, kPieceElements * sizeof(float));
+  const LocalTensor<float> row = scratch.Init(pipe, kPieceElements);
+  for (int64_t first = AscendC::GetBlockIdx() * kPieceElements; first < n;
+       first += AscendC::GetBlockNum() * kPieceElements) {
+    const auto columns = static_cast<int32_t>(Least<int64_t>(kPieceElements, n - first));
+    const Tile tile{1, columns, PaddedRow(columns)};
+    loader.Load(row, At<TypeOf<kBias>>(bias, first), 0, tile);
+    storer.Store(At<float>(widened, first), 0, row, tile);
+  }
+}
+
+// Host code. The bias in the type that the cube takes, which may need a launch.
+template <typename Variant>
+uint8_t* BiasForCube(const TiletuneMatmul& plan, const TiletuneBuffers& buffers,
+                     [[maybe_unused]] void* stream) {
+  if (plan.bias_dtype == 0) return nullptr;
+  if constexpr (Variant::kBias == Variant::kCubeBias) {
+    return buffers.bias;
+  } else {
+    const int32_t pieces = (plan.n - 1) / kPieceElements + 1;
+    TILETUNE_LAUNCH(Vector, WidenBias<Variant::kBias>,
+                    pieces < plan.vector_cores ? pieces : plan.vector_cores, stream, buffers.bias,
+                    buffers.workspace, plan.n);
+    return buffers.workspace;
+  }
+}
+
+}  // namespace tiletune::npu

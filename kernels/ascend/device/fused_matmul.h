@@ -1,0 +1,80 @@
+// Matmul and activation in one launch. Each cube core fills a ring of slots in the workspace, and
+// its two vector cores finish half of each slot while the cube works on the next.
+#pragma once
+
+#include "block_product.h"
+#include "epilogue.h"
+
+namespace tiletune::npu {
+
+// Mode 2 joins a cube core with both its vector cores. The vendor's library uses ids 0-7 and 11-14.
+constexpr uint8_t kCubeAndVectors = 2;
+constexpr uint16_t kSlotFilled = 8;
+constexpr uint16_t kSlotFreed = 9;
+constexpr int32_t kVectorsPerCube = 2;
+
+__aicore__ inline int64_t RingOffset(const TiletuneMatmul& plan, int64_t core, int64_t turn) {
+  return (core * plan.ring_depth + turn % plan.ring_depth) * SlotElements(plan);
+}
+
+template <typename Variant>
+__aicore__ inline void FillRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR a, GM_ADDR b,
+                                GM_ADDR bias, GM_ADDR slots) {
+  ProductOf<Variant, Variant::kSum> product(pipe, plan, a, b, bias, plan.slot_stride);
+  const int64_t core = AscendC::GetBlockIdx();
+  int64_t turn = 0;
+  for (int64_t tile = core; tile < plan.whole_tiles; tile += plan.block_dim, ++turn) {
+    if (turn >= plan.ring_depth) AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_FIX>(kSlotFreed);
+    product.Compute(TileBox(plan, tile), plan.bias_dtype != 0,
+                    At<TypeOf<Variant::kSum>>(slots, RingOffset(plan, core, turn)));
+    AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_FIX>(kSlotFilled);
+  }
+  // A flag left set would release a wait in the next launch.
+  for (int64_t left = Least<int64_t>(turn, plan.ring_depth); left > 0; --left) {
+    AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_FIX>(kSlotFreed);
+  }
+}
+
+template <typename Variant>
+__aicore__ inline void DrainRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR slots,
+                                 GM_ADDR c) {
+  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, nullptr, c);
+  const int64_t core = AscendC::GetBlockIdx() / kVectorsPerCube;
+  int64_t turn = 0;
+  for (int64_t tile = core; tile < plan.whole_tiles; tile += plan.block_dim, ++turn) {
+    AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_MTE2>(kSlotFilled);
+    epilogue.Finish(TileBox(plan, tile),
+                    Sums{slots, RingOffset(plan, core, turn), plan.slot_stride, 1, 0},
+                    static_cast<int32_t>(AscendC::GetSubBlockIdx()), kVectorsPerCube);
+    AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_MTE2>(kSlotFreed);
+  }
+}
+
+template <typename Variant>
+__global__ __mix__(1, 2) void MultiplyAndActivate(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR slots,
+                                                  GM_ADDR c, TiletuneMatmul plan) {
+  TPipe pipe;
+  if ASCEND_IS_AIC {
+    FillRing<Variant>(pipe, plan, a, b, bias, slots);
+  }
+  if ASCEND_IS_AIV {
+    DrainRing<Variant>(pipe, plan, slots, c);
+  }
+}
+
+template <typename Variant>
+void LaunchFused(const TiletuneMatmul& plan, const TiletuneBuffers& buffers, void* stream) {
+  using Mdl = CubeVariant<Variant, true>;
+  using Norm = CubeVariant<Variant, false>;
+  uint8_t* bias = BiasForCube<Variant>(plan, buffers, stream);
+  uint8_t* slots = buffers.workspace + plan.slots_offset_bytes;
+  if (plan.matmul_template == TILETUNE_MDL) {
+    TILETUNE_LAUNCH(Mix, MultiplyAndActivate<Mdl>, plan.block_dim, stream, buffers.input,
+                    buffers.weights, bias, slots, buffers.output, plan);
+  } else {
+    TILETUNE_LAUNCH(Mix, MultiplyAndActivate<Norm>, plan.block_dim, stream, buffers.input,
+                    buffers.weights, bias, slots, buffers.output, plan);
+  }
+}
+
+}  // namespace tiletune::npu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/ascend/kernel_support.h"
+#include "kernels/ascend/soc.h"
+#include "kernels/space.h"
+
+namespace tiletune::ascend {
+
+std::unique_ptr<Space> MakeMatmulSpace(const v1::Query& key, const Soc& soc,
+                                       const KernelSupport& support);
+std::unique_ptr<Space> MakeSoftmaxSpace(const v1::Query& key, const Soc& soc,
+                                        const KernelSupport& support);
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,46 @@
+#include "kernels/backend_options.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace tiletune {
+
+absl::Status BackendOptions::AddKernel(const std::string& setting) {
+  const auto [name, library] =
+      std::pair<std::string, std::string>(absl::StrSplit(setting, absl::MaxSplits('=', 1)));
+  const auto bad = [&](absl::string_view reason) {
+    return absl::InvalidArgumentError(absl::StrCat("\"", setting, "\": ", reason));
+  };
+  if (name.empty() || library.empty() || !std::ranges::all_of(name, absl::ascii_isgraph)) {
+    return bad("expected NAME=LIBRARY");
+  }
+  if (absl::StartsWith(name, "ascend_") || absl::StartsWith(name, "cpu_")) {
+    return bad("names that start with ascend_ or cpu_ are kept for the built-in kernels");
+  }
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::canonical(library, error);
+  if (error) return bad(error.message());
+  return kernels.emplace(name, path).second ? absl::OkStatus() : bad("the name is taken");
+}
+
+std::vector<std::string> BackendOptions::ToArguments() const {
+  std::vector<std::string> arguments = {kernel_cache};
+  for (const auto& [name, library] : kernels) arguments.insert(arguments.end(), {name, library});
+  return arguments;
+}
+
+BackendOptions BackendOptions::FromArguments(const std::vector<std::string>& arguments) {
+  BackendOptions options;
+  if (!arguments.empty()) options.kernel_cache = arguments.front();
+  for (size_t i = 1; i + 1 < arguments.size(); i += 2) {
+    options.kernels[arguments[i]] = arguments[i + 1];
+  }
+  return options;
+}
+
+}  // namespace tiletune

@@ -1,0 +1,245 @@
+// The real daemon, worker, runner and kernel source, over the doubles in support/fake_cann.
+#include <csignal>
+#include <set>
+
+#include "absl/strings/str_split.h"
+#include "base/system.h"
+#include "proto/json.h"
+#include "tests/support/processes.h"
+
+namespace tiletune::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ContainsRegex;
+using testing::Each;
+using testing::HasSubstr;
+using testing::Not;
+using testing::Property;
+
+constexpr const char* kSync = "aclrtSynchronizeStreamWithTimeout";
+
+// A budget that a search of these small spaces does not need.
+constexpr double kAmple = 50;
+
+class AscendTest : public DaemonTest {
+ protected:
+  AscendTest() {
+    setenv("ASCEND_HOME_PATH", toolkit_.c_str(), 1);
+    setenv("TILETUNE_TEST_ACL", folder_.path().c_str(), 1);
+    setenv("TILETUNE_KERNEL_CACHE", (folder_ / "cache").c_str(), 1);
+  }
+  ~AscendTest() override { unsetenv("ASCEND_HOME_PATH"); }
+
+  // See acl.cc.
+  void Script(int device, const std::string& function, const std::string& results) const {
+    WriteFile(folder_ / absl::StrCat(device, ".", function), results);
+  }
+
+  void ScriptBoth(const std::string& function, const std::string& results) const {
+    for (const int device : {0, 1}) Script(device, function, results);
+  }
+
+  absl::StatusOr<v1::Answer> Tune(const v1::Query& query, double budget = kAmple) const {
+    return Connect().Tune(TuneRequestFor(query, budget));
+  }
+
+  static v1::Query SmallSoftmax(int rows = 40) {
+    return QueryFor(absl::StrCat("softmax {shape: [", rows, ", 70]}"), "max_cores: 1");
+  }
+
+  std::string toolkit_ = SiblingProgram("../fake_cann");
+};
+
+auto WithOutcome(v1::Outcome outcome, const std::string& detail) {
+  return AllOf(Property(&v1::Trial::outcome, outcome),
+               Property(&v1::Trial::detail, HasSubstr(detail)));
+}
+
+TEST_F(AscendTest, TunesOnTheNpuAndServesTheRecordWithoutOne) {
+  Start();
+  EXPECT_THAT(Cli("devices").out,
+              ContainsRegex("npu0 +Ascend910B1 +4 +1-cann0.0.double .*\nnpu1 .*\ncpu "));
+  const std::string problem =
+      " matmul --m 20 --n 70 --k 130 --dtype bf16 --trans-b --bias --activation leaky_relu "
+      "--b-format nz --base-m 32 --base-n 16..32 --base-k 64 --json";
+  const Finished tune = Cli("tune --budget 50s" + problem);
+  v1::Answer answer;
+  ASSERT_OK(ParseJson(tune.out, answer)) << tune.err;
+  EXPECT_EQ(answer.target(), "Ascend910B1");
+  EXPECT_EQ(answer.search().candidates_failed(), 0);
+  EXPECT_GT(answer.search().candidates_tried(), 10);
+  EXPECT_LE(answer.ascend().block_dim(), 4) << "the runtime's figure, not the table's";
+  EXPECT_THAT(tune.out, AllOf(HasSubstr(R"("cube_tiling":{"usedCoreNum":)"),
+                              HasSubstr(R"("transLength":0)"), HasSubstr("cube_tiling_bytes")));
+
+  const std::string compiled = ReadFile(folder_ / "compiled");
+  EXPECT_EQ(compiled, "read_through.asc\nmatmul.asc\nfused_matmul.asc\n");
+  Stop(SIGTERM);
+  Start();
+  const std::string again = Cli("tune --budget 50s --force" + problem).out;
+  EXPECT_EQ(ReadFile(folder_ / "compiled"), compiled);
+
+  Stop(SIGTERM);
+  unsetenv("ASCEND_HOME_PATH");
+  Start();
+  EXPECT_EQ(Cli("lookup --target ascend910b1" + problem).out, again);
+  EXPECT_THAT(Cli("tune --force --target Ascend910B1" + problem).err, HasSubstr("no such device"));
+}
+
+TEST_F(AscendTest, BothDevicesTakeJobs) {
+  ScriptBoth("aclrtCreateStream", "hang");
+  Start();
+  const Process first(Command("tune softmax --shape 4,4"));
+  const Process second(Command("tune softmax --shape 4,5"));
+  WaitUntil([&] {
+    const std::vector<v1::Device> devices = Must(Connect().ListDevices());
+    return devices[0].has_job_id() && devices[1].has_job_id();
+  });
+  EXPECT_EQ(Must(Connect().Lookup(SmallSoftmax())).ascend().template_(), "ArFullLoad");
+}
+
+TEST_F(AscendTest, ExceptionsAndTimeoutsCostOnlyTheirCandidates) {
+  // Each new worker's first wait is its self-test.
+  ScriptBoth(kSync, "0 507035 0 507034 0 0 0 0 0 0 0 0 0 0 0 hang");
+  Start();
+  const v1::Answer answer = Must(Tune(SmallSoftmax()));
+  EXPECT_EQ(answer.search().candidates_failed(), 3);
+  EXPECT_THAT(TrialsOf(SmallSoftmax()),
+              AllOf(Contains(WithOutcome(v1::OUTCOME_CRASHED, "507035 (core exception)")),
+                    Contains(WithOutcome(v1::OUTCOME_TIMED_OUT, "507034 (timeout)")),
+                    Contains(WithOutcome(v1::OUTCOME_TIMED_OUT, "watchdog"))));
+  EXPECT_THAT(Cli("devices").out, Not(HasSubstr("set aside")));
+}
+
+TEST_F(AscendTest, LackOfMemoryFailsAJobOrOneCandidate) {
+  ScriptBoth("aclrtMalloc", "*207001");
+  Start();
+  EXPECT_THAT(Tune(SmallSoftmax()),
+              FailsWith(absl::StatusCode::kResourceExhausted, "out of device memory"));
+  ScriptBoth("aclrtMalloc", "0 0 0 207001");  // The flush's buffer, x, y, and a workspace.
+  EXPECT_EQ(Must(Tune(SmallSoftmax())).search().candidates_failed(), 1);
+  EXPECT_THAT(TrialsOf(SmallSoftmax()),
+              Contains(WithOutcome(v1::OUTCOME_LAUNCH_FAILED, "out of device memory")));
+}
+
+TEST_F(AscendTest, ASickDeviceIsSetAsideAndNoCandidateIsBlamed) {
+  // One fails a candidate and then its own self-test. Later, the other's memory fails.
+  Script(0, kSync, "0 0 0 *507015");
+  Start();
+  for (int rows = 40; !Must(Connect().ListDevices())[0].has_fault(); ++rows) {
+    ASSERT_LT(rows, 140);
+    EXPECT_EQ(Must(Tune(SmallSoftmax(rows))).provenance().device(), "npu1");
+    EXPECT_THAT(TrialsOf(SmallSoftmax(rows)), Each(WithOutcome(v1::OUTCOME_OK, "")));
+  }
+  EXPECT_THAT(Cli("devices").out, ContainsRegex("npu0 .* set aside .*507015"));
+  Script(1, kSync, "0 0 507054");
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_THAT(Tune(SmallSoftmax(7)), FailsWith(absl::StatusCode::kUnavailable, "507054"));
+  }
+  EXPECT_THAT(TrialsOf(SmallSoftmax(7)), testing::IsEmpty());
+}
+
+TEST_F(AscendTest, AnUnusableNpuIsAnErrorAndNeverTheCpu) {
+  ScriptBoth("aclrtSetDevice", "*507033");
+  Start();
+  for (const char* target : {"", " --target Ascend910B1"}) {
+    const Finished tune = Cli(std::string("tune softmax --shape 4,4") + target);
+    EXPECT_EQ(tune.exit_code, 1);
+    EXPECT_THAT(tune.err, HasSubstr("507033"));
+  }
+  EXPECT_EQ(Cli("lookup softmax --shape 4,4 --target Ascend910B1").exit_code, 0);
+  EXPECT_EQ(Cli("tune softmax --shape 4,4 --target cpu").exit_code, 0);
+  const Finished doctor = Cli("doctor");
+  EXPECT_EQ(doctor.exit_code, 1);
+  EXPECT_THAT(doctor.out, ContainsRegex("ok +toolkit.*\nfailed +devices .*507033.*\n.*npu-smi"));
+}
+
+TEST_F(AscendTest, AFusedKernelThatDoesNotCompileCostsNothing) {
+  WriteFile(folder_ / "fused_matmul.asc.fails", "");
+  Start();
+  const v1::Query query = QueryFor("matmul {m: 16 n: 64 k: 16 activation: ACTIVATION_LEAKY_RELU}");
+  EXPECT_EQ(Must(Tune(query)).tiling().matmul().ascend().ring_depth(), 0);
+  EXPECT_THAT(TrialsOf(query),
+              Contains(WithOutcome(v1::OUTCOME_LAUNCH_FAILED, "error: scripted failure")));
+  WriteFile(folder_ / "softmax.asc.fails", "");
+  EXPECT_THAT(Tune(SmallSoftmax()),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "cannot compile softmax.asc"));
+}
+
+TEST_F(AscendTest, ARegisteredKernelIsTunedAndKeyedUnderItsName) {
+  Start({"--ascend-kernel", "mine=" + toolkit_ + "/libown_kernel.so"});
+  v1::Query query = QueryFor("matmul {m: 20 n: 20 k: 32}");
+  query.set_kernel("mine");
+  const v1::Answer answer = Must(Tune(query));
+  EXPECT_THAT(answer.kernel_version(), testing::MatchesRegex("[0-9a-f]{16}-cann0.0.double"));
+  EXPECT_EQ(answer.tiling().matmul().base_k(), 32);
+  EXPECT_THAT(TrialsOf(query), AllOf(Contains(WithOutcome(v1::OUTCOME_WRONG_RESULT, "next to")),
+                                     Not(Contains(WithOutcome(v1::OUTCOME_LAUNCH_FAILED, "")))));
+  EXPECT_EQ(Cli("lookup matmul --m 20 --n 20 --k 32 --require-measured").exit_code, 3);
+  EXPECT_THAT(Cli("tune softmax --shape 4 --kernel mine").err, HasSubstr("declares no softmax"));
+  EXPECT_THAT(Cli("tune softmax --shape 4 --kernel /x.so").err, HasSubstr("nor registered"));
+}
+
+TEST_F(AscendTest, TheDoctorRunsEveryFamilyOnEveryDevice) {
+  Start();
+  const Finished doctor = Cli("doctor");
+  EXPECT_EQ(doctor.exit_code, 0) << doctor.out;
+  for (const char* family :
+       {"matmul one_block_per_core norm", "matmul round_robin mdl", "matmul split_k mdl",
+        "matmul stream_k mdl", "matmul fused mdl", "softmax ar_small_r", "softmax ar_full_load",
+        "softmax ar_recompute", "softmax ara_full_load", "softmax ara_recompute",
+        "softmax ara_online"}) {
+    EXPECT_THAT(doctor.out, ContainsRegex(absl::StrCat("ok +npu1: ", family, " +matches")));
+  }
+  EXPECT_EQ(Cli("doctor --target Ascend910B4").exit_code, 1);
+}
+
+using CheckCommandTest = DaemonTest;
+
+TEST_F(CheckCommandTest, AnswersEachLine) {
+  Start();
+  const std::string answers =
+      Cli("candidates matmul --m 999 --n 4096 --k 4096 --target Ascend910B4 --limit 2 --json").out +
+      Cli("lookup softmax --shape 8,151936 --target Ascend950PR_9589 --json").out +
+      Cli("lookup softmax --shape 8,9 --json").out;
+  WriteFile(folder_ / "legal.jsonl", "\xEF\xBB\xBF" + answers + "\r\n\n");
+  const Finished legal = Cli("check --json " + folder_ / "legal.jsonl");
+  EXPECT_EQ(legal.exit_code, 0) << legal.err;
+  EXPECT_THAT(std::vector<std::string>(absl::StrSplit(legal.out, '\n', absl::SkipEmpty())),
+              AllOf(testing::SizeIs(4), Each(R"({"legal":true})")));
+
+  WriteFile(folder_ / "mine.jsonl",
+            answers +
+                R"({"problem": {"matmul": {"m": 64, "n": 64, "k": 64}}, "target": "Ascend910B1", )"
+                R"("ascend": {"template": "Norm", "cube_tiling": {"usedCoreNum": 1, )"
+                R"("singleCoreM": 64, "singleCoreN": 64, "singleCoreK": 64, "baseM": 40, )"
+                R"("baseN": 64, "baseK": 64, "depthA1": 1, "depthB1": 1, "stepM": 1, "stepN": 1, )"
+                R"("stepKa": 1, "stepKb": 1, "dbL0A": 2, "dbL0B": 2, "dbL0C": 1}}})");
+  const Finished illegal = Cli("check " + folder_ / "mine.jsonl");
+  EXPECT_EQ(illegal.exit_code, 3);
+  EXPECT_THAT(illegal.out,
+              HasSubstr(R"({"legal":false,"violations":["baseM 40 is not a multiple of 16"])"));
+  EXPECT_THAT(illegal.err, HasSubstr("1 of 5 tilings illegal, the first on line 5"));
+}
+
+TEST_F(CheckCommandTest, BadFilesAreNamedWithTheirLine) {
+  Start();
+  for (const auto& [contents, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "has no tilings"},
+           {"\n{\"problem\": ", "bad.jsonl:2: "},
+           {R"({"problem": {"matmul": {"m": 0}}})", "bad.jsonl:1: matmul.m must be at least 1"},
+           {std::string("{\0}\0", 4), "not UTF-8"},
+           {std::string(2000000, ' '), "longer than the limit"}}) {
+    WriteFile(folder_ / "bad.jsonl", contents);
+    const Finished finished = Cli("check " + folder_ / "bad.jsonl");
+    EXPECT_EQ(finished.exit_code, 2);
+    EXPECT_THAT(finished.err, HasSubstr(message));
+  }
+  EXPECT_THAT(Cli("check " + folder_.path()).err, HasSubstr("Is a directory"));
+  EXPECT_THAT(Cli("check " + folder_ / "missing").err, HasSubstr("No such file"));
+}
+
+}  // namespace
+}  // namespace tiletune::test

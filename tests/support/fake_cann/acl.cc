@@ -1,0 +1,166 @@
+// A double of ACL: two small Ascend910B1s in host memory, whose kernels run as they are launched.
+//
+// If the folder TILETUNE_TEST_ACL has a file "<device>.<function>", each call takes the first word
+// from it and returns that. "*N" stays for all later calls, and "hang" never returns.
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <fstream>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kInvalidParameter = 100000;
+constexpr int kInvalidDevice = 107001;
+constexpr int kNoContext = 107002;
+constexpr int kCoreException = 507015;
+
+struct State {
+  bool initialised = false;
+  int device = -1;
+  std::map<const char*, size_t> allocations;
+  std::deque<Clock::time_point> events;
+  std::mutex mutex;
+  std::string exception;  // A stream that has had one stays broken.
+};
+
+State& TheState() {
+  static State state;
+  return state;
+}
+
+int Scripted(const char* function) {
+  const char* folder = std::getenv("TILETUNE_TEST_ACL");
+  const std::string path = std::string(folder == nullptr ? "" : folder) + "/" +
+                           std::to_string(TheState().device) + "." + function;
+  std::ifstream file(path);
+  std::string word;
+  if (!(file >> word)) return 0;
+  if (word.front() == '*') return std::stoi(word.substr(1));
+  const std::string rest(std::istreambuf_iterator<char>(file), {});
+  std::ofstream(path) << rest;
+  if (word == "hang") pause();
+  return std::stoi(word);
+}
+
+int OnDevice(const char* function) {
+  return TheState().device < 0 ? kNoContext : Scripted(function);
+}
+
+bool IsDeviceMemory(const void* data, size_t bytes) {
+  const auto* start = static_cast<const char*>(data);
+  const auto after = TheState().allocations.upper_bound(start);
+  if (after == TheState().allocations.begin()) return false;
+  const auto [first, size] = *std::prev(after);
+  return start + bytes <= first + size;
+}
+
+}  // namespace
+
+extern "C" {
+
+void tiletune_test_core_exception(const char* cause) {
+  const std::scoped_lock lock(TheState().mutex);
+  TheState().exception = cause;
+}
+
+int aclInit(const char* /*config*/) {
+  return std::exchange(TheState().initialised, true) ? 100002 : Scripted(__func__);
+}
+
+const char* aclGetRecentErrMsg() {
+  return TheState().exception.empty() ? nullptr : TheState().exception.c_str();
+}
+
+const char* aclrtGetSocName() { return "Ascend910B1"; }
+
+int aclrtGetDeviceCount(uint32_t* count) {
+  *count = 2;
+  return TheState().initialised ? Scripted(__func__) : kInvalidParameter;
+}
+
+int aclrtSetDevice(int32_t device) {
+  if (device < 0 || device >= 2) return kInvalidDevice;
+  TheState().device = device;
+  return Scripted(__func__);
+}
+
+// Four cube cores, eight vector cores and a small L2, which is not what the table says.
+int aclGetDeviceCapability(uint32_t /*device*/, int what, int64_t* value) {
+  *value = what == 2 ? 65536 : 4 << what;
+  return 0;
+}
+
+int aclrtSetOpExecuteTimeOut(uint32_t /*seconds*/) { return OnDevice(__func__); }
+
+int aclrtGetLastError(int /*level*/) { return OnDevice(__func__); }
+
+int aclrtMalloc(void** data, size_t bytes, int /*policy*/) {
+  if (const int error = bytes == 0 ? kInvalidParameter : OnDevice(__func__)) return error;
+  *data = std::malloc(bytes);
+  TheState().allocations[static_cast<char*>(*data)] = bytes;
+  return 0;
+}
+
+int aclrtFree(void* data) {
+  if (TheState().allocations.erase(static_cast<char*>(data)) == 0) return kInvalidParameter;
+  std::free(data);
+  return 0;
+}
+
+int aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, int kind) {
+  if (bytes > room || IsDeviceMemory(to, bytes) != (kind == 1) ||
+      IsDeviceMemory(from, bytes) != (kind == 2)) {
+    return kInvalidParameter;
+  }
+  std::memcpy(to, from, bytes);
+  return OnDevice(__func__);
+}
+
+int aclrtMemset(void* to, size_t room, int32_t value, size_t bytes) {
+  if (bytes == 0 || bytes > room || !IsDeviceMemory(to, bytes)) return kInvalidParameter;
+  std::memset(to, value, bytes);
+  return OnDevice(__func__);
+}
+
+int aclrtCreateStream(void** stream) {
+  *stream = &TheState();
+  return OnDevice(__func__);
+}
+
+int aclrtSynchronizeStreamWithTimeout(void* stream, int32_t /*ms*/) {
+  if (stream != &TheState()) return kInvalidParameter;
+  if (!TheState().exception.empty()) return kCoreException;
+  const int error = OnDevice(__func__);
+  if (error != 0) TheState().exception = "scripted";
+  return error;
+}
+
+int aclrtCreateEventExWithFlag(void** event, uint32_t flag) {
+  *event = &TheState().events.emplace_back();
+  return flag == 0x8 ? OnDevice(__func__) : kInvalidParameter;
+}
+
+int aclrtRecordEvent(void* event, void* stream) {
+  *static_cast<Clock::time_point*>(event) = Clock::now();
+  return stream == &TheState() ? 0 : kInvalidParameter;
+}
+
+int aclrtEventElapsedTime(float* ms, void* start, void* end) {
+  *ms = std::chrono::duration<float, std::milli>(*static_cast<Clock::time_point*>(end) -
+                                                 *static_cast<Clock::time_point*>(start))
+            .count();
+  return OnDevice(__func__);
+}
+
+}  // extern "C"

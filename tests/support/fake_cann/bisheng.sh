@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# A double of the toolkit's compiler: the host's, over the stand-in for Ascend C. It logs each
+# source's name, and fails if TILETUNE_TEST_ACL has a file "<name>.fails".
+set -euo pipefail
+name=$(basename "$1")
+echo "$name" >>"${TILETUNE_TEST_ACL:?}/compiled"
+if [[ -e $TILETUNE_TEST_ACL/$name.fails ]]; then
+  echo "$name:1:1: error: scripted failure" >&2
+  exit 1
+fi
+arguments=()
+for argument in "$@"; do
+  [[ $argument == --npu-arch=dav-2201 ]] || arguments+=("$argument")
+done
+exec '@CMAKE_CXX_COMPILER@' -x c++ "${arguments[@]}" -O1 -pthread \
+  -I'@PROJECT_SOURCE_DIR@/tests/support/ascendc' -lascendcl
