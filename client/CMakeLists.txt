@@ -1,5 +1,5 @@
 tiletune_library(client
-  SOURCES client.cc line_reader.cc private_daemon.cc query_text.cc
+  SOURCES client.cc private_daemon.cc query_text.cc
   DEPENDS tiletune::proto tiletune::stubs)
 
 tiletune_library(cli

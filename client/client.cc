@@ -222,6 +222,15 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() const {
   return std::vector(response.jobs().begin(), response.jobs().end());
 }
 
+absl::StatusOr<std::vector<v1::Miss>> Client::ListMisses() const {
+  std::vector<v1::Miss> misses;
+  TT_RETURN_IF_ERROR(transport_->Read(&Stub::ListMisses, v1::ListMissesRequest(), [&](const auto& page) {
+    misses.insert(misses.end(), page.misses().begin(), page.misses().end());
+    return true;
+  }));
+  return misses;
+}
+
 absl::StatusOr<v1::Job> Client::WatchJob(int32_t job_id, const OnProgress& on_progress) const {
   v1::WatchJobRequest request;
   request.set_job_id(job_id);

@@ -62,6 +62,7 @@ class Client {
 
   absl::StatusOr<std::vector<v1::Device>> ListDevices() const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
+  absl::StatusOr<std::vector<v1::Miss>> ListMisses() const;
 
   // Both return the job in its final state.
   absl::StatusOr<v1::Job> WatchJob(int32_t job_id, const OnProgress& on_progress = {}) const;

@@ -56,6 +56,11 @@ CREATE TABLE winners (
 );
 CREATE INDEX winners_by_run ON winners (run_id);
 
+CREATE TABLE misses (                -- Lookups that found no winner.
+  key BLOB NOT NULL,
+  count INTEGER NOT NULL
+);
+
 CREATE TABLE owner (description TEXT NOT NULL);  -- The daemon that has the file open.
 )sql",
 };

@@ -48,6 +48,10 @@ class Store {
       const v1::Query& key,
       absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit);
 
+  // Replaces the stored miss log.
+  absl::Status SaveMisses(const std::vector<v1::Miss>& misses);
+  absl::Status ForEachMiss(absl::FunctionRef<void(const v1::Query&, int64_t count)> visit);
+
  private:
   Store(UniqueFd lock, Connection connection);
 

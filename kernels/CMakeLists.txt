@@ -1,5 +1,5 @@
 tiletune_library(kernels
-  SOURCES backend_options.cc block_schedule.cc catalog.cc constraints.cc core_grids.cc
+  SOURCES adaptation.cc backend_options.cc block_schedule.cc catalog.cc constraints.cc core_grids.cc
           problem.cc space.cc tiling_rules.cc
   DEPENDS tiletune::proto)
 tiletune_library(check

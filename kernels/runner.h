@@ -40,6 +40,9 @@ class Runner {
 
   // The mean time of up to `launches` launches in a row, in microseconds.
   virtual absl::StatusOr<double> Time(const v1::Tiling& tiling, int launches) = 0;
+
+  // Whether it knows that something else has competed for the device since Prepare.
+  virtual bool WasBusy() const { return false; }
 };
 
 }  // namespace tiletune

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
@@ -34,7 +33,5 @@ inline Sizes CoreCounts(int cores) {
   AddOnce(counts, 1);
   return counts;
 }
-
-inline double Log2(int64_t size) { return std::log2(static_cast<double>(size)); }
 
 }  // namespace tiletune

@@ -50,6 +50,19 @@ absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
   return ranked;
 }
 
+std::optional<v1::Tiling> Space::Adapt(const v1::Problem& from, const v1::Tiling& tiling) const {
+  // The prior chooses between adaptations, but must see a clear gain to pass over an earlier one.
+  constexpr double kClearGain = 1.03;
+  std::optional<v1::Tiling> best;
+  double best_cost = std::numeric_limits<double>::infinity();
+  ProposeAdapted(from, tiling, [&](const v1::Tiling& adapted) {
+    if (CountViolations(adapted) > 0 || PriorCost(adapted) * kClearGain >= best_cost) return;
+    best_cost = PriorCost(adapted);
+    best = adapted;
+  });
+  return best;
+}
+
 std::vector<std::string> Space::Explain(const v1::Tiling& tiling) const {
   v1::CheckTilingRequest request;
   *request.mutable_tiling() = tiling;

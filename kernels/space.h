@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ class Space {
   // Legal and distinct: the default, then the others by rising prior cost.
   absl::StatusOr<std::vector<v1::Tiling>> Candidates() const;
 
+  // The winner of a near problem, made legal for this one, if that can be done.
+  std::optional<v1::Tiling> Adapt(const v1::Problem& from, const v1::Tiling& tiling) const;
+
   // Each rule or constraint that any tiling, however malformed, breaks.
   std::vector<std::string> Explain(const v1::Tiling& tiling) const;
 
@@ -41,7 +45,7 @@ class Space {
   // first launch. It is no measurement, and is never stored or shown.
   virtual double PriorCost(const v1::Tiling& tiling) const = 0;
 
-  // A point in a space where near tilings behave alike. Its length is the same for all.
+  // Its sizes, counts and flags, for the search to learn from. Their number is the same for all.
   virtual std::vector<double> Features(const v1::Tiling& tiling) const = 0;
 
   // Device memory that a launch needs beside the operands.
@@ -56,6 +60,10 @@ class Space {
 
   // Proposes at least one tiling. Illegal and repeated ones are filtered out here.
   virtual void Propose(Breadth breadth, Visitor visit) const = 0;
+
+  // The tiling is legal for `from`, perhaps on another target of this back end.
+  virtual void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
+                              Visitor visit) const = 0;
 
   virtual void Check(const v1::Tiling& tiling, Violations& violations) const = 0;
 

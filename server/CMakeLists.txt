@@ -1,14 +1,19 @@
-tiletune_library(search SOURCES measure/statistics.cc search/search.cc NO_PRECOMPILED)
+tiletune_library(search
+  SOURCES measure/race.cc measure/statistics.cc search/embedding.cc search/gaussian_process.cc
+          search/search.cc
+  NO_PRECOMPILED)
+target_link_libraries(tiletune_search PRIVATE Eigen3::Eigen)
 tiletune_library(tuning
-  SOURCES tuning/referee.cc tuning/tuner.cc
+  SOURCES tuning/finals.cc tuning/referee.cc tuning/tuner.cc
   DEPENDS tiletune::kernels tiletune::search)
 
 add_subdirectory(worker)
 
 tiletune_library(log SOURCES log.cc DEPENDS spdlog::spdlog NO_PRECOMPILED)
 tiletune_library(server
-  SOURCES doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/scheduler.cc
-          lookup/lookup.cc lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
+  SOURCES doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/miss_keeper.cc
+          jobs/scheduler.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc
+          lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
   DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker)
 
 tiletune_proto_library(health PROTOS rpc/health.proto)

@@ -11,6 +11,7 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "server/jobs/miss_keeper.h"
 #include "server/log.h"
 #include "server/rpc/rpc_server.h"
 
@@ -56,17 +57,22 @@ absl::Status RunDaemon(const DaemonOptions& options) {
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store, db::Store::Open(options.db));
   RecordIndex index;
   TT_RETURN_IF_ERROR(store->ForEachWinner([&](const v1::Answer& winner) { index.Put(winner); }));
+  MissLog misses;
+  TT_RETURN_IF_ERROR(
+      store->ForEachMiss([&](const v1::Query& key, int64_t count) { misses.Add(key, count); }));
+  misses.TakeChanges();
   const Catalog catalog(BuiltInBackends(backends));
-  Scheduler scheduler(catalog, *store, index,
+  Scheduler scheduler(catalog, *store, index, misses,
                       {.worker_program = options.worker,
                        .backends = backends,
                        .lock_dir = options.lock_dir,
                        .max_trial_bytes = max_trial_bytes});
-  const Handlers handlers(catalog, *store, index, scheduler);
+  const Handlers handlers(catalog, *store, index, misses, scheduler);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server, RpcServer::Start(handlers, address));
   // Jobs end first, so that their streams can say why before the server stops.
   const absl::Cleanup end_jobs = [&] { scheduler.queue().Close(); };
   TT_RETURN_IF_ERROR(store->Claim(DescribeSelf(options, server->address())));
+  const MissKeeper miss_keeper(catalog, *store, misses, scheduler, options.tune_on_miss);
 
   for (const v1::Finding& finding : catalog.Findings()) {
     if (finding.result() != v1::STEP_RESULT_FAILED) continue;

@@ -17,6 +17,7 @@ struct DaemonOptions {
   std::string kernel_cache;
   std::vector<std::string> ascend_kernels;
   std::string log_level;
+  bool tune_on_miss = false;
   bool is_private = false;
 };
 

@@ -1,9 +1,10 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
-#include "client/line_reader.h"
+#include "base/line_reader.h"
 #include "proto/json.h"
 #include "proto/query.h"
 
@@ -15,7 +16,7 @@ absl::StatusOr<Verdict> Check(const Invocation& invocation, const Client& client
   int64_t first_illegal = 0;
   const auto check_line = [&](absl::string_view line, int64_t number) {
     v1::Answer answer;
-    TT_RETURN_IF_ERROR(ParseJson(line, answer));
+    TT_RETURN_IF_ERROR(WithContext("each line must be one answer", ParseJson(line, answer)));
     if (answer.target().empty()) answer.set_target(invocation.query.target());
     if (answer.kernel().empty()) answer.set_kernel(invocation.query.kernel());
     TT_ASSIGN_OR_RETURN(const v1::CheckTilingResponse verdict, client.Check(answer));

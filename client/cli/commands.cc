@@ -105,6 +105,9 @@ Result RunJob(const Invocation& invocation, const Client& client, Request reques
 Result Tune(const Invocation& invocation, const Client& client) {
   v1::TuneRequest request;
   request.set_force(invocation.force);
+  request.set_refine(invocation.refine);
+  request.set_exhaustive(invocation.exhaustive);
+  if (invocation.seed) request.set_seed(*invocation.seed);
   return RunJob(invocation, client, request, &Client::Tune);
 }
 

@@ -157,8 +157,11 @@ class Parser {
     CLI::App& tune = AddProblemCommand("tune", "Find and store the fastest tiling");
     AddBudget(tune);
     tune.add_flag("--force", result_.force, "Search again, even if a winner is stored");
+    tune.add_flag("--refine", result_.refine, "Go on with a search that did not converge");
+    tune.add_flag("--exhaustive", result_.exhaustive, "Try every candidate, however long it takes");
+    AddValue(tune, "--seed", "N", "For the inputs and the search", Into(result_.seed, ParseInt32));
 
-    AddProblemCommand("lookup", "Print the stored tiling, or the default")
+    AddProblemCommand("lookup", "Print the stored tiling, a borrowed one, or the default")
         .add_flag("--require-measured", result_.require_measured,
                   "Exit 3 unless the problem was tuned");
 
@@ -189,6 +192,7 @@ class Parser {
   void AddListingCommands() {
     CLI::App& list = *app_.add_subcommand("list", "List the stored winners");
     AddFields(list, "Options", FilterFlags(), [this]() -> Message& { return result_.filter; });
+    app_.add_subcommand("misses", "Print what lookups missed, as a workload");
     app_.add_subcommand("devices", "List the devices that can be tuned on");
     AddValue(*app_.add_subcommand("jobs", "List the daemon's jobs"), "--watch", "ID",
              "Follow one job until it ends", Into(result_.job_id, ParseInt32));

@@ -21,6 +21,9 @@ struct Invocation {
   v1::Query query;
   std::optional<double> budget_seconds;
   bool force = false;
+  bool refine = false;
+  bool exhaustive = false;
+  std::optional<int32_t> seed;
   bool require_measured = false;
   v1::Tiling tiling;
   int32_t limit = 0;

@@ -110,6 +110,7 @@ Table AnswerView(const v1::Answer& answer) {
   table.Add({"kernel", absl::StrCat(answer.kernel(), " ", answer.kernel_version())});
   table.Add({"source", Word(answer.source()) +
                            (answer.source() == v1::SOURCE_DEFAULT ? " (not tuned)" : "")});
+  if (answer.has_borrowed_from()) table.Add({"from", Describe(answer.borrowed_from())});
   table.Add({"tiling", Describe(answer.tiling())});
   if (answer.has_time_us()) {
     table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()), " (",
@@ -117,6 +118,7 @@ Table AnswerView(const v1::Answer& answer) {
     table.Add({"gain", DescribeGain(answer)});
   }
   if (answer.has_search()) table.Add({"search", DescribeSearch(answer.search())});
+  if (answer.search().device_busy()) table.Add({"warning", "the device was busy with other work"});
   if (answer.has_provenance()) {
     table.Add({"measured", absl::StrCat(DescribeTime(answer.provenance().time()), " on ",
                                         answer.provenance().host())});

@@ -1,12 +1,12 @@
 #include <utility>
 
+#include "kernels/adaptation.h"
 #include "kernels/ascend/cost_model.h"
 #include "kernels/ascend/cube_tiling.h"
 #include "kernels/ascend/matmul_proposals.h"
 #include "kernels/ascend/matmul_rules.h"
 #include "kernels/ascend/spaces.h"
 #include "kernels/features.h"
-#include "kernels/sizes.h"
 #include "kernels/tiling_rules.h"
 
 namespace tiletune::ascend {
@@ -30,9 +30,9 @@ class MatmulSpace final : public Space {
     const v1::AscendMatmulTiling& ascend = t.ascend();
     std::vector<double> features = CommonFeatures(t);
     features.insert(features.end(),
-                    {Log2(int64_t{ascend.depth_a1()} * t.base_k()),
-                     Log2(int64_t{ascend.depth_b1()} * t.base_k()), Log2(1 + t.group_m()),
-                     Log2(1 + ascend.ring_depth()), Flag(ascend.double_buffer_l0c()),
+                    {Size(int64_t{ascend.depth_a1()} * t.base_k()),
+                     Size(int64_t{ascend.depth_b1()} * t.base_k()), Size(t.group_m()),
+                     Size(ascend.ring_depth()), Flag(ascend.double_buffer_l0c()),
                      Flag(ascend.template_() == v1::ASCEND_TEMPLATE_MDL)});
     return features;
   }
@@ -44,6 +44,29 @@ class MatmulSpace final : public Space {
  private:
   void Propose(Breadth breadth, Visitor visit) const override {
     ProposeMatmulTilings(facts_, soc_, constraints_, support_, breadth == Breadth::kAll, visit);
+  }
+
+  void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
+                      Visitor visit) const override {
+    const MatmulRecipient to = {.shape = facts_.shape,
+                                .constraints = constraints_,
+                                .cores = soc_.cube_cores,
+                                .units = {.m = facts_.unit_m, .n = facts_.unit_n, .k = facts_.unit_k}};
+    AdaptTiling(MatmulShape(from.matmul()), tiling.matmul(), to, [&](const v1::Tiling& adapted) {
+      visit(adapted);
+      // Equal steps of one tile across suit every K, and take no more of L1.
+      v1::Tiling plain = adapted;
+      v1::AscendMatmulTiling& ascend = *plain.mutable_matmul()->mutable_ascend();
+      const int32_t step = std::max(std::min(ascend.depth_a1(), ascend.depth_b1()) / 2, 1);
+      ascend.set_step_m(1);
+      ascend.set_step_n(1);
+      ascend.set_step_ka(step);
+      ascend.set_step_kb(step);
+      ascend.set_depth_a1(2 * step);
+      ascend.set_depth_b1(2 * step);
+      ascend.set_ring_depth(0);
+      if (!Explain(adapted).empty()) visit(plain);
+    });
   }
 
   void Check(const v1::Tiling& tiling, Violations& violations) const override {

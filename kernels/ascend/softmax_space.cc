@@ -4,6 +4,7 @@
 #include "kernels/ascend/cost_model.h"
 #include "kernels/ascend/softmax_layout.h"
 #include "kernels/ascend/spaces.h"
+#include "kernels/adaptation.h"
 #include "kernels/constraints.h"
 #include "kernels/features.h"
 #include "kernels/sizes.h"
@@ -93,6 +94,12 @@ class SoftmaxSpace final : public Space {
         }
       }
     }
+  }
+
+  void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
+                      Visitor visit) const override {
+    AdaptTiling(SoftmaxShape(from.softmax()), tiling.softmax(), shape_,
+                AllowedCores(constraints_, soc_.vector_cores), visit);
   }
 
   // The most of one size, up to `most`, with which the tile fits; or `unit`, if none does.

@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/adaptation.h"
 #include "kernels/constraints.h"
 #include "kernels/core_grids.h"
 #include "kernels/cpu/cost_model.h"
@@ -33,7 +34,7 @@ class MatmulSpace final : public Space {
   std::vector<double> Features(const v1::Tiling& tiling) const override {
     const v1::CpuMatmulTiling& cpu = tiling.matmul().cpu();
     std::vector<double> features = CommonFeatures(tiling.matmul());
-    features.insert(features.end(), {Log2(cpu.register_m()), Log2(cpu.register_n()),
+    features.insert(features.end(), {Size(cpu.register_m()), Size(cpu.register_n()),
                                      Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
                                      Flag(cpu.pack_a()), Flag(cpu.pack_b())});
     return features;
@@ -75,6 +76,28 @@ class MatmulSpace final : public Space {
     }
   }
 
+  // The register tile keeps its width, and its height is evened out over the new rows.
+  void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
+                      Visitor visit) const override {
+    v1::MatmulTiling t = tiling.matmul();
+    v1::CpuMatmulTiling& cpu = *t.mutable_cpu();
+    const bool dot = cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
+    const int width = std::clamp(cpu.register_n() / (dot ? 1 : target_.isa.lanes), 1, kMaxTileWidth);
+    cpu.set_register_n(width * (dot ? 1 : target_.isa.lanes));
+    cpu.set_register_m(RegisterRows(dot ? kMaxDotRows : kMaxTileRows, width));
+    AdaptTiling(MatmulShape(from.matmul()), t,
+                {.shape = shape_,
+                 .constraints = constraints_,
+                 .cores = target_.cores,
+                 .units = {.m = cpu.register_m(), .n = cpu.register_n(), .k = kLineFloats}},
+                visit);
+  }
+
+  int32_t RegisterRows(int most, int width) const {
+    while (!TileFits(most, width, target_.isa.registers)) --most;
+    return static_cast<int32_t>(Balanced(shape_.m, most, 1));
+  }
+
   std::vector<CoreGrid> Grids(bool all) const {
     const int most = AllowedCores(constraints_, target_.cores);
     std::vector<CoreGrid> grids;
@@ -100,10 +123,9 @@ class MatmulSpace final : public Space {
     std::vector<v1::CpuMatmulTiling> choices;
     const bool a_in_place = shape_.a.dtype == v1::DTYPE_F32 && !shape_.trans_a;
     const auto add = [&](v1::CpuMicroKernel kind, int width, int unit, int rows, bool pack_b) {
-      while (!TileFits(rows, width, target_.isa.registers)) --rows;
       v1::CpuMatmulTiling choice;
       choice.set_micro_kernel(kind);
-      choice.set_register_m(static_cast<int32_t>(Balanced(shape_.m, rows, 1)));
+      choice.set_register_m(RegisterRows(rows, width));
       choice.set_register_n(width * unit);
       choice.set_pack_b(pack_b);
       if (a_in_place) choices.push_back(choice);

@@ -1,6 +1,8 @@
 #include "kernels/cpu/runner.h"
 
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "base/clock.h"
@@ -10,6 +12,24 @@
 
 namespace tiletune::cpu {
 namespace {
+
+// The time that this process's threads have spent running, and waiting for a core.
+struct CoreTime {
+  static CoreTime Now() {
+    CoreTime total;
+    std::error_code ignored;
+    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+      CoreTime own;
+      std::ifstream(thread.path() / "schedstat") >> own.running >> own.waiting;
+      total.running += own.running;
+      total.waiting += own.waiting;
+    }
+    return total;
+  }
+
+  double running = 0;
+  double waiting = 0;
+};
 
 class CpuRunner final : public Runner {
  public:
@@ -21,6 +41,7 @@ class CpuRunner final : public Runner {
     TT_ASSIGN_OR_RETURN(TrialData data, TrialData::Create(key, target_, seed));
     data_ = std::make_unique<TrialData>(std::move(data));
     problem_ = key.problem();
+    at_start_ = CoreTime::Now();
     return absl::OkStatus();
   }
 
@@ -48,6 +69,12 @@ class CpuRunner final : public Runner {
     if (!data_) return NotPrepared();
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, Load(tiling));
     return Launch(*kernel, *data_, launches);
+  }
+
+  bool WasBusy() const override {
+    constexpr double kBusyShare = 0.2;
+    const CoreTime now = CoreTime::Now();
+    return now.waiting - at_start_.waiting > kBusyShare * (now.running - at_start_.running);
   }
 
  private:
@@ -81,6 +108,7 @@ class CpuRunner final : public Runner {
   v1::Problem problem_;
   std::unique_ptr<TrialData> data_;
   GuardedBuffer workspace_;
+  CoreTime at_start_;
 };
 
 }  // namespace

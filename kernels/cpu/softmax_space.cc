@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/adaptation.h"
 #include "kernels/constraints.h"
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
@@ -64,6 +65,12 @@ class SoftmaxSpace final : public Space {
         }
       }
     }
+  }
+
+  void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
+                      Visitor visit) const override {
+    AdaptTiling(SoftmaxShape(from.softmax()), tiling.softmax(), shape_,
+                AllowedCores(constraints_, target_.cores), visit);
   }
 
   bool Suits(v1::SoftmaxTemplate algorithm) const {

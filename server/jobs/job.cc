@@ -14,7 +14,8 @@ Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
   job.set_id(id);
   job.set_kind(spec_.kind);
   job.set_state(v1::JOB_STATE_QUEUED);
-  job.set_requests(1);
+  job.set_requests(spec_.background ? 0 : 1);
+  job.set_background(spec_.background);
   *job.mutable_query() = spec_.key;
   *job.mutable_create_time() = CurrentTimestamp();
 }
@@ -22,6 +23,8 @@ Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
 void Job::AddRequest() {
   const std::scoped_lock lock(mutex_);
   state_.job.set_requests(state_.job.requests() + 1);
+  state_.job.set_background(false);
+  background_ = false;
 }
 
 void Job::Start(const std::string& device_id) {

@@ -18,8 +18,18 @@ struct JobSpec {
   v1::Query key;
   std::optional<double> budget_seconds;
   bool force = false;
+  bool refine = false;
+  bool exhaustive = false;
+  std::optional<uint32_t> seed;
+  bool background = false;
   v1::Tiling tiling;  // To measure.
 };
+
+// Whether a stored record makes the job needless.
+inline bool Satisfies(const v1::Answer& record, const JobSpec& spec) {
+  return spec.kind == v1::JOB_KIND_TUNE && !spec.force &&
+         (!spec.refine || record.search().converged());
+}
 
 // A job's state, shared by the device that runs it and any number of watchers. Watchers read the
 // latest state rather than a queue of events, so a slow one holds up nobody. Thread-safe.
@@ -35,7 +45,9 @@ class Job {
   int32_t id() const { return id_; }
   const JobSpec& spec() const { return spec_; }
 
+  // A background job that someone asks for is one no longer.
   void AddRequest();
+  bool background() const { return background_; }
   void Start(const std::string& device_id);
   void Requeue();
   void SetProgress(const v1::Progress& progress);
@@ -52,6 +64,7 @@ class Job {
   const int32_t id_;
   const JobSpec spec_;
   std::atomic<bool> stop_requested_ = false;
+  std::atomic<bool> background_ = spec_.background;
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;
   Snapshot state_;

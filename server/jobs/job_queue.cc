@@ -21,19 +21,29 @@ absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
   if (closed_) return Stopping();
   if (const auto same = tuning_.find(identity);
       shareable && same != tuning_.end() && !same->second->stop_requested()) {
-    same->second->AddRequest();
+    if (!spec.background) same->second->AddRequest();
     return same->second;
   }
   if (waiting_.size() >= kMaxWaiting) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the queue is full: ", kMaxWaiting, " jobs are waiting already"));
   }
+  if (const std::shared_ptr<Job> other = background_.lock();
+      other != nullptr && other->background() && other->spec().key.target() == spec.key.target()) {
+    Stop(other, GaveWay());
+  }
   auto job = std::make_shared<Job>(next_id_++, std::move(spec));
+  if (job->background()) background_ = job;
   jobs_[job->id()] = job;
   waiting_.push_back(job);
   if (shareable) tuning_[identity] = job;
   changed_.notify_all();
   return job;
+}
+
+bool JobQueue::idle() const {
+  const std::scoped_lock lock(mutex_);
+  return jobs_.size() == finished_.size();
 }
 
 std::shared_ptr<Job> JobQueue::Take(const std::string& target) {

@@ -19,8 +19,14 @@ class JobQueue {
   static constexpr size_t kMaxWaiting = 1024;
   static constexpr size_t kFinishedKept = 256;
 
-  // A tune of a key that is already waiting or running returns that job.
+  // A tune of a key that is already waiting or running returns that job. Any other job
+  // that is not in the background stops those of its target that are, with GaveWay.
   absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
+
+  static absl::Status GaveWay() { return absl::CancelledError("it gave way to another job"); }
+
+  // No job is waiting or running.
+  bool idle() const;
 
   // Blocks for the next job of a target. Null once the queue is closed.
   std::shared_ptr<Job> Take(const std::string& target);
@@ -58,8 +64,9 @@ class JobQueue {
   std::map<int32_t, std::shared_ptr<Job>> jobs_;
   std::deque<std::shared_ptr<Job>> waiting_;
   std::deque<int32_t> finished_;
-  std::map<std::string, std::shared_ptr<Job>>
-      tuning_;  // Unfinished tunes, by their key's identity.
+  // Unfinished tunes, by their key's identity.
+  std::map<std::string, std::shared_ptr<Job>> tuning_;
+  std::weak_ptr<Job> background_;  // The latest; there is only one at a time.
   int32_t next_id_ = 1;
   bool closed_ = false;
 };

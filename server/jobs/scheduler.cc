@@ -1,18 +1,20 @@
 #include "server/jobs/scheduler.h"
 
-#include <random>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/fingerprint.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "kernels/problem.h"
 #include "proto/describe.h"
+#include "proto/query.h"
 #include "proto/timestamp.h"
 #include "proto/words.h"
 #include "server/jobs/device_lock.h"
 #include "server/log.h"
+#include "server/lookup/lookup.h"
 
 namespace tiletune {
 namespace {
@@ -42,9 +44,9 @@ void LogResult(const Job& job, const absl::StatusOr<v1::Answer>& answer) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index,
+Scheduler::Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses,
                      SchedulerOptions options)
-    : catalog_(catalog), store_(store), index_(index), options_(std::move(options)) {
+    : catalog_(catalog), store_(store), index_(index), misses_(misses), options_(std::move(options)) {
   for (const v1::Device& device : catalog.devices()) {
     threads_.emplace_back([this, &device] { Serve(device); });
   }
@@ -119,6 +121,21 @@ absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) c
       " (tiletuned --max-trial-memory)"));
 }
 
+absl::StatusOr<TuneOptions> Scheduler::OptionsFor(const JobSpec& spec, const Space& space) const {
+  TuneOptions options = {
+      .incumbent = index_.Find(spec.key),
+      .seeds = SeedsFor(index_, spec.key, space),
+      .exhaustive = spec.exhaustive,
+      .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
+  if (!spec.refine || spec.force) return options;
+  const auto recall = [&](const v1::Provenance& /*origin*/, const std::vector<v1::Trial>& trials) {
+    options.history.insert(options.history.end(), trials.begin(), trials.end());
+    return absl::OkStatus();
+  };
+  TT_RETURN_IF_ERROR(store_.ForEachRun(spec.key, recall));
+  return options;
+}
+
 void Scheduler::Serve(const v1::Device& description) {
   std::shared_ptr<Job> job;
   WorkerDevice device(options_.worker_program, description, options_.backends,
@@ -141,13 +158,11 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
                                           WorkerDevice& device) {
   const JobSpec& spec = job.spec();
   const bool tunes = spec.kind == v1::JOB_KIND_TUNE;
-  const TuneOptions options = {
-      .incumbent = index_.Find(spec.key),
-      .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
-  // Another job may have stored the key between the caller's look and this job's admission.
-  if (tunes && options.incumbent && !spec.force) return *options.incumbent;
-
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
+  TT_ASSIGN_OR_RETURN(const TuneOptions options, OptionsFor(spec, *space));
+  // Another job may have stored the key between the caller's look and this job's admission.
+  if (options.incumbent && Satisfies(*options.incumbent, spec)) return *options.incumbent;
+
   TT_ASSIGN_OR_RETURN(const UniqueFd lock, LockDevice(options_.lock_dir, device_id,
                                                       [&] { return job.stop_requested(); }));
   job.Start(device_id);
@@ -158,8 +173,10 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
   job.Start(device_id);  // The clock starts with the budget.
   const Assignment assignment = {
       .key = spec.key,
-      .budget_seconds = spec.budget_seconds,
-      .seed = std::random_device()(),
+      .budget_seconds = spec.exhaustive ? spec.budget_seconds.value_or(kMaxBudgetSeconds) : spec.budget_seconds,
+      // A retune must not walk the same path again.
+      .seed = spec.seed.value_or(options.incumbent ? options.incumbent->provenance().seed() + 1
+                                                   : Fingerprint(IdentityOf(spec.key))),
       .on_progress = [&](const v1::Progress& progress) { job.SetProgress(progress); }};
   JobResult result = tunes ? Tune(assignment, options, *space, device)
                            : Measure(assignment, spec.tiling, *space, device);
@@ -175,7 +192,10 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
     *result.answer->mutable_provenance() = run.provenance;
   if (result.is_new_winner) run.winner = *result.answer;
   TT_RETURN_IF_ERROR(store_.Commit(run));
-  if (run.winner) index_.Put(*run.winner);
+  if (run.winner) {
+    index_.Put(*run.winner);
+    misses_.Remove(spec.key);
+  }
   return result.answer;
 }
 

@@ -12,6 +12,7 @@
 #include "kernels/catalog.h"
 #include "server/jobs/device_health.h"
 #include "server/jobs/job_queue.h"
+#include "server/lookup/miss_log.h"
 #include "server/lookup/record_index.h"
 #include "server/tuning/tuner.h"
 #include "server/worker/worker_device.h"
@@ -31,7 +32,7 @@ class Scheduler {
  public:
   static constexpr double kMaxBudgetSeconds = 86400;
 
-  Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, SchedulerOptions options);
+  Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses, SchedulerOptions options);
 
   // Cancels what is unfinished, and waits for the devices.
   ~Scheduler();
@@ -50,12 +51,14 @@ class Scheduler {
   absl::Status RequireHealthyDevice(const std::string& target) const;
   void SetAside(const v1::Device& device, const absl::Status& fault);
   absl::Status RequireMemory(const JobSpec& spec, const Space& space) const;
+  absl::StatusOr<TuneOptions> OptionsFor(const JobSpec& spec, const Space& space) const;
   void Serve(const v1::Device& description);
   absl::StatusOr<v1::Answer> Run(Job& job, const std::string& device_id, WorkerDevice& device);
 
   const Catalog& catalog_;
   db::Store& store_;
   RecordIndex& index_;
+  MissLog& misses_;
   SchedulerOptions options_;
   JobQueue queue_;
   DeviceHealth health_;

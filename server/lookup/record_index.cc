@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fingerprint.h"
 #include "google/protobuf/util/time_util.h"
 #include "proto/query.h"
 
@@ -31,11 +32,24 @@ void RecordIndex::Put(const v1::Answer& record) {
   const std::unique_lock lock(mutex_);
   auto& versions = versions_by_key_[identity];
   const auto* same = std::ranges::find(versions, entry.kernel_version, &Entry::kernel_version);
+  entry.position = same != versions.end() ? (*same)->position : entries_.size();
+  neighbours_.Add(KeyOf(record), entry.position, {entry.measured_at_us, Fingerprint(identity)});
   if (same != versions.end()) {
     **same = std::move(entry);
   } else {
     versions.push_back(&entries_.emplace_back(std::move(entry)));
   }
+}
+
+std::vector<v1::Answer> RecordIndex::Near(const v1::Query& key, double reach, bool any_target,
+                                          size_t count) const {
+  std::vector<v1::Answer> records;
+  const std::shared_lock lock(mutex_);
+  for (const Neighbours::Match& match : neighbours_.Find(key, reach, any_target)) {
+    if (records.size() == count) break;
+    records.push_back(Parsed(entries_[match.record].record));
+  }
+  return records;
 }
 
 std::optional<v1::Answer> RecordIndex::Find(v1::Query key) const {

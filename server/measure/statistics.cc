@@ -30,6 +30,14 @@ double Median(std::span<const double> samples) {
   return std::midpoint(sorted[(sorted.size() - 1) / 2], sorted[sorted.size() / 2]);
 }
 
+double Scatter(std::span<const double> samples) {
+  const double median = Median(samples);
+  std::vector<double> distances(samples.size());
+  std::ranges::transform(samples, distances.begin(),
+                         [&](double time) { return std::abs(std::log(time / median)); });
+  return kDeviationsInMedianDistance * Median(distances);
+}
+
 // The Tukey-McLaughlin interval for a trimmed mean, on the logarithms of the ratios.
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                                        std::span<const double> rival) {
@@ -64,7 +72,7 @@ bool Beats(std::span<const double> rival, std::span<const double> holder) {
 std::optional<Entrant> ChooseWinner(const Playoff& playoff) {
   const auto& [heuristic, incumbent, challenger] = playoff;
   const bool incumbent_holds =
-      !incumbent.empty() && (heuristic.empty() || Median(incumbent) <= Median(heuristic));
+      !incumbent.empty() && (heuristic.empty() || !Beats(heuristic, incumbent));
   if (!challenger.empty() && (heuristic.empty() || Beats(challenger, heuristic)) &&
       (!incumbent_holds || Beats(challenger, incumbent))) {
     return Entrant::kChallenger;

@@ -10,8 +10,14 @@ namespace tiletune {
 // Fewer rounds give no usable interval.
 constexpr int kFewestRounds = 3;
 
+// For normal noise, the standard deviation is this many median distances from the middle.
+constexpr double kDeviationsInMedianDistance = 1.4826;
+
 // Of at least one sample.
 double Median(std::span<const double> samples);
+
+// Their relative standard deviation, which outliers do not move.
+double Scatter(std::span<const double> samples);
 
 // How many times faster one tiling is than another, with a 95% confidence interval.
 struct Speedup {
@@ -38,8 +44,8 @@ struct Playoff {
 
 enum class Entrant { kHeuristic, kIncumbent, kChallenger };
 
-// The incumbent holds unless it is slower than the default, and the default holds otherwise. The
-// challenger must beat both. Nothing if all three are empty.
+// The incumbent holds unless the default beats it, and the default holds otherwise. The challenger
+// must beat both. Nothing if all three are empty.
 std::optional<Entrant> ChooseWinner(const Playoff& playoff);
 
 }  // namespace tiletune

@@ -53,10 +53,20 @@ bool Matches(const v1::RecordFilter& filter, const v1::Answer& record) {
 
 }  // namespace
 
+absl::StatusOr<v1::Answer> Handlers::LookUpAndCount(const v1::Query& query) const {
+  absl::StatusOr<v1::Answer> answer = tiletune::Lookup(catalog_, index_, query);
+  if (answer.ok() && answer->source() != v1::SOURCE_MEASURED) {
+    v1::Query key = KeyOf(*answer);
+    key.set_kernel_version(query.kernel_version());
+    misses_.Add(key);
+  }
+  return answer;
+}
+
 absl::Status Handlers::Lookup(const v1::LookupRequest& request,
                               v1::LookupResponse& response) const {
   TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
-                      tiletune::Lookup(catalog_, index_, request.query()));
+                      LookUpAndCount(request.query()));
   return absl::OkStatus();
 }
 
@@ -67,7 +77,7 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
                                                      " items, above the limit of ", kMaxBatch));
   }
   for (const v1::Query& query : request.queries()) {
-    absl::StatusOr<v1::Answer> answer = tiletune::Lookup(catalog_, index_, query);
+    absl::StatusOr<v1::Answer> answer = LookUpAndCount(query);
     if (answer.ok()) {
       *response.add_results()->mutable_answer() = *std::move(answer);
     } else {
@@ -81,17 +91,19 @@ absl::Status Handlers::Tune(const v1::TuneRequest& request,
                             const Stream<v1::TuneResponse>& send) const {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
   TT_RETURN_IF_ERROR(Scheduler::ValidateBudget(BudgetOf(request)));
-  if (std::optional<v1::Answer> record = index_.Find(key); record && !request.force()) {
+  const JobSpec spec = {.kind = v1::JOB_KIND_TUNE,
+                        .key = key,
+                        .budget_seconds = BudgetOf(request),
+                        .force = request.force(),
+                        .refine = request.refine(),
+                        .exhaustive = request.exhaustive(),
+                        .seed = request.has_seed() ? std::optional(request.seed()) : std::nullopt};
+  if (std::optional<v1::Answer> record = index_.Find(key); record && Satisfies(*record, spec)) {
     v1::TuneResponse response;
     *response.mutable_answer() = *std::move(record);
     return send(response);
   }
-  return RunJob(scheduler_,
-                {.kind = v1::JOB_KIND_TUNE,
-                 .key = key,
-                 .budget_seconds = BudgetOf(request),
-                 .force = request.force()},
-                send);
+  return RunJob(scheduler_, spec, send);
 }
 
 absl::Status Handlers::Measure(const v1::MeasureRequest& request,
@@ -167,6 +179,18 @@ absl::Status Handlers::ListTrials(const v1::ListTrialsRequest& request,
         }
         return absl::OkStatus();
       });
+}
+
+absl::Status Handlers::ListMisses(const Stream<v1::ListMissesResponse>& send) const {
+  const std::vector<v1::Miss> misses = misses_.List();
+  for (size_t first = 0; first < misses.size(); first += kPageSize) {
+    v1::ListMissesResponse page;
+    for (size_t i = first; i < std::min(first + kPageSize, misses.size()); ++i) {
+      *page.add_misses() = misses[i];
+    }
+    TT_RETURN_IF_ERROR(send(page));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {

@@ -20,8 +20,8 @@ class Handlers {
  public:
   static constexpr int kMaxBatch = 10000;
 
-  Handlers(const Catalog& catalog, db::Store& store, const RecordIndex& index, Scheduler& scheduler)
-      : catalog_(catalog), store_(store), index_(index), scheduler_(scheduler) {}
+  Handlers(const Catalog& catalog, db::Store& store, const RecordIndex& index, MissLog& misses, Scheduler& scheduler)
+      : catalog_(catalog), store_(store), index_(index), misses_(misses), scheduler_(scheduler) {}
 
   absl::Status Lookup(const v1::LookupRequest& request, v1::LookupResponse& response) const;
   absl::Status BatchLookup(const v1::BatchLookupRequest& request,
@@ -37,6 +37,7 @@ class Handlers {
                            const Stream<v1::ListRecordsResponse>& send) const;
   absl::Status ListTrials(const v1::ListTrialsRequest& request,
                           const Stream<v1::ListTrialsResponse>& send) const;
+  absl::Status ListMisses(const Stream<v1::ListMissesResponse>& send) const;
   absl::Status ListDevices(v1::ListDevicesResponse& response) const;
   absl::Status Diagnose(const v1::DiagnoseRequest& request,
                         const Stream<v1::DiagnoseResponse>& send) const;
@@ -47,9 +48,12 @@ class Handlers {
                          v1::CancelJobResponse& response) const;
 
  private:
+  absl::StatusOr<v1::Answer> LookUpAndCount(const v1::Query& query) const;
+
   const Catalog& catalog_;
   db::Store& store_;
   const RecordIndex& index_;
+  MissLog& misses_;
   Scheduler& scheduler_;
 };
 

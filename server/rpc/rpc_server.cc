@@ -81,6 +81,10 @@ class TunerService final : public v1::TunerService::Service {
                         grpc::ServerWriter<v1::DiagnoseResponse>* writer) override {
     return ToGrpc(handlers_.Diagnose(*request, StreamTo(writer)));
   }
+  grpc::Status ListMisses(Context* /*context*/, const v1::ListMissesRequest* /*request*/,
+                          grpc::ServerWriter<v1::ListMissesResponse>* writer) override {
+    return ToGrpc(handlers_.ListMisses(StreamTo(writer)));
+  }
   grpc::Status WatchJob(Context* /*context*/, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
     return ToGrpc(handlers_.WatchJob(*request, StreamTo(writer)));

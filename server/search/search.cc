@@ -3,95 +3,241 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <random>
+
+#include "server/search/embedding.h"
+#include "server/search/gaussian_process.h"
 
 namespace tiletune {
 namespace {
 
-// A tried point's weight is exp(-kFalloff * squared distance), so one flipped flag leaves 2%.
-constexpr float kFalloff = 4;
+constexpr float kFailed = std::numeric_limits<float>::infinity();
 
-// The weight of the belief that the prior is as far off here as it is on average.
-constexpr double kPriorWeight = 0.25;
+// Before the model takes over, each trial is the farthest from the others of a few drawn.
+constexpr int kOpeningTrials = 8;
+constexpr int kOpeningDraws = 9;
 
-// An unseen region counts as this much faster, in log time.
-constexpr double kOptimism = 0.5;
+// Through these trials, every third is the prior's next best, unless the model distrusts it.
+constexpr int kTrialsLedByPrior = 40;
 
-// A failure counts as this much slower than usual, to steer away from its neighbours.
-constexpr double kFailureError = 0.5;
+// These bound the cost of a choice, whatever the size of the space and the length of the search.
+constexpr int kPoolSize = 1024;
+constexpr int kMostModelled = 160;
+constexpr int kMostLearnedFrom = 96;
+constexpr int kTrialsBetweenPools = 32;
 
-constexpr double kRealGain = 1.02;
-constexpr size_t kFewestTrialsToConverge = 30;
+constexpr float kRealGain = 0.02F;
+constexpr int kFewestTrialsToConverge = 200;
+
+// The logarithm of the expected improvement, by approximations that stay finite far in the tail.
+Eigen::ArrayXf Promise(const GaussianProcess::Prediction& prediction) {
+  constexpr float kRootTwoPi = 2.5066F;
+  const Eigen::ArrayXf z =
+      ((prediction.best_observed - prediction.mean) / prediction.deviation).min(10);
+  const Eigen::ArrayXf tail = -z.square() / 2 - (kRootTwoPi * (1 + z.abs() + z.square())).log();
+  return prediction.deviation.log() + (z < 0).select(tail, (z.abs() + tail.max(-30).exp()).log());
+}
 
 }  // namespace
 
-Search::Search(const std::vector<SearchPoint>& points)
-    : dimensions_(points.empty() ? 0 : points.front().features.size()),
-      features_(points.size() * dimensions_) {
-  for (size_t d = 0; d < dimensions_; ++d) {
-    double low = std::numeric_limits<double>::infinity();
-    double high = -low;
-    for (const SearchPoint& point : points) {
-      low = std::min(low, point.features[d]);
-      high = std::max(high, point.features[d]);
-    }
-    for (size_t i = 0; i < points.size() && low < high; ++i) {
-      features_[i * dimensions_ + d] =
-          static_cast<float>((points[i].features[d] - low) / (high - low));
-    }
-  }
-  estimates_.reserve(points.size());
-  for (const SearchPoint& point : points)
-    estimates_.push_back({.log_prior = std::log(point.prior)});
-}
+class Search::State {
+ public:
+  State(const std::vector<SearchPoint>& points, uint32_t seed)
+      : space_(points), model_(space_.coordinates.cols()), random_(seed), tried_(points.size()) {}
 
-std::optional<size_t> Search::Next() const {
-  const double usual_error = successes_ == 0 ? 0 : error_sum_ / static_cast<double>(successes_);
-  std::optional<size_t> best;
-  double best_score = 0;
-  for (size_t i = 0; i < estimates_.size(); ++i) {
-    const Estimate& estimate = estimates_[i];
-    if (estimate.tried) continue;
-    const double weight = estimate.weight + kPriorWeight;
-    const double error = (estimate.weighted_error + kPriorWeight * usual_error) / weight;
-    const double score = estimate.log_prior + error - kOptimism * std::sqrt(kPriorWeight / weight);
-    if (!best || score < best_score) {
-      best = i;
-      best_score = score;
+  std::optional<size_t> Next() {
+    if (trials_.size() == tried_.size()) return std::nullopt;
+    if (std::ssize(trials_) < kOpeningTrials) return Opening();
+    UpdateModel();
+    const GaussianProcess::Prediction prediction = model_.Predict(Targets(modelled_));
+    promise_ = Promise(prediction);
+    if (std::ssize(trials_) < kTrialsLedByPrior && trials_.size() % 3 == 0 &&
+        prediction.prior_slope > 0) {
+      for (const int point : space_.by_prior) {
+        if (!tried_[point]) return point;
+      }
     }
+    std::optional<int> best;
+    for (int i = 0; i < std::ssize(pool_); ++i) {
+      if (!tried_[pool_[i]] && (!best || promise_[i] > promise_[*best])) best = i;
+    }
+    return best ? pool_[*best] : AnyUntried();
   }
-  return best;
-}
 
-void Search::Report(size_t point, std::optional<double> time) {
-  estimates_[point].tried = true;
-  ++trials_;
-  if (!time && successes_ == 0) return;  // There is no scale yet to express a failure on.
-  const double error = time ? std::log(*time) - estimates_[point].log_prior
-                            : error_sum_ / static_cast<double>(successes_) + kFailureError;
-  if (time) {
-    ++successes_;
-    error_sum_ += error;
-    if (!best_time_ || *time * kRealGain < *best_time_) {
-      best_time_ = time;
-      trials_at_last_gain_ = trials_;
+  void Report(size_t point, std::optional<double> time) {
+    tried_[point] = true;
+    const float log_time = time ? static_cast<float>(std::log(*time)) : kFailed;
+    trials_.push_back({.point = static_cast<int>(point), .log_time = log_time});
+    if (log_time < last_gain_ - kRealGain) {
+      last_gain_ = log_time;
+      trials_at_last_gain_ = std::ssize(trials_);
     }
   }
-  const float* here = features_.data() + point * dimensions_;
-  for (size_t i = 0; i < estimates_.size(); ++i) {
-    float distance = 0;
-    for (size_t d = 0; d < dimensions_; ++d) {
-      const float difference = features_[i * dimensions_ + d] - here[d];
-      distance += difference * difference;
-    }
-    const double weight = std::exp(-kFalloff * distance);
-    estimates_[i].weight += weight;
-    estimates_[i].weighted_error += weight * error;
-  }
-}
 
-bool Search::converged() const {
-  return trials_ == estimates_.size() ||
-         (trials_ >= kFewestTrialsToConverge && trials_ >= 2 * trials_at_last_gain_);
-}
+  bool converged() const {
+    return trials_.size() == tried_.size() ||
+           std::ssize(trials_) >= std::max<int64_t>(kFewestTrialsToConverge, 2 * trials_at_last_gain_);
+  }
+
+ private:
+  struct Trial {
+    int point;
+    float log_time;
+  };
+
+  // Not std::uniform_int_distribution, whose results differ between libraries.
+  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
+
+  int AnyUntried() {
+    int point = Below(tried_.size());
+    while (tried_[point]) point = (point + 1) % static_cast<int>(tried_.size());
+    return point;
+  }
+
+  // With a prior, from a widening circle of its favourites. Every fourth is from anywhere, which
+  // shows the model whether the prior can be trusted.
+  int Opening() {
+    const size_t favourites =
+        trials_.size() % 4 == 3 ? 0 : std::min(space_.by_prior.size(), size_t{1} << trials_.size());
+    int farthest = AnyUntried();
+    float farthest_distance = -1;
+    for (int draw = 0; draw < kOpeningDraws; ++draw) {
+      const int point = favourites > 0 ? space_.by_prior[Below(favourites)] : AnyUntried();
+      float distance = std::numeric_limits<float>::max();
+      for (const Trial& trial : trials_) {
+        distance = std::min(
+            distance,
+            (space_.coordinates.row(point) - space_.coordinates.row(trial.point)).lpNorm<1>());
+      }
+      if (!tried_[point] && distance > farthest_distance) {
+        farthest = point;
+        farthest_distance = distance;
+      }
+    }
+    return farthest;
+  }
+
+  void UpdateModel() {
+    const bool learns = static_cast<double>(trials_.size()) >= 1.2 * trials_at_last_learning_;
+    const bool leaps = trials_at_last_gain_ > trials_in_model_;
+    if (learns) {
+      const std::vector<Trial> sample = BestAndLatest(kMostLearnedFrom);
+      model_.Learn(CoordinatesOf(sample), Targets(sample), std::ssize(sample) < 40 ? 10 : 4);
+      trials_at_last_learning_ = static_cast<double>(trials_.size());
+    }
+    for (; !learns && !leaps && trials_in_model_ < std::ssize(trials_) && !model_.full();
+         ++trials_in_model_) {
+      modelled_.push_back(trials_[trials_in_model_]);
+      model_.Observe(space_.coordinates.row(modelled_.back().point));
+    }
+    if (trials_in_model_ == std::ssize(trials_)) return;
+    modelled_ = BestAndLatest(kMostModelled);
+    trials_in_model_ = std::ssize(trials_);
+    ChoosePool();
+    model_.Condition(CoordinatesOf(modelled_), space_.coordinates(pool_, Eigen::all),
+                     kTrialsBetweenPools);
+  }
+
+  // Best first.
+  std::vector<Trial> BestAndLatest(int most) const {
+    std::vector<Trial> chosen = trials_;
+    if (std::ssize(chosen) > most) {
+      const auto latest = chosen.end() - most / 2;
+      std::ranges::stable_sort(chosen.begin(), latest, {}, &Trial::log_time);
+      chosen.erase(chosen.begin() + most / 2, latest);
+    }
+    std::ranges::stable_sort(chosen, {}, &Trial::log_time);
+    return chosen;
+  }
+
+  Eigen::MatrixXf CoordinatesOf(const std::vector<Trial>& trials) const {
+    std::vector<int> points(trials.size());
+    std::ranges::transform(trials, points.begin(), &Trial::point);
+    return space_.coordinates(points, Eigen::all);
+  }
+
+  // How slow the slower half is does not matter, and would take up most of the model's attention.
+  // So they all count as the median, and so do failures.
+  static Eigen::VectorXf Targets(const std::vector<Trial>& trials) {
+    std::vector<float> times;
+    for (const Trial& trial : trials) {
+      if (trial.log_time != kFailed) times.push_back(trial.log_time);
+    }
+    std::ranges::sort(times);
+    const float cap = times.empty() ? 0 : times[times.size() / 2] + kRealGain;
+    Eigen::VectorXf targets(trials.size());
+    for (int i = 0; i < targets.size(); ++i) targets[i] = std::min(trials[i].log_time, cap);
+    targets.array() -= targets.mean();
+    return targets / (std::sqrt(targets.squaredNorm() / static_cast<float>(targets.size())) + 1e-6F);
+  }
+
+  // The neighbours of the best trial and of another good one, what was promising before, the
+  // prior's favourites, and the rest at random.
+  void ChoosePool() {
+    std::vector<bool> taken = tried_;
+    std::vector<int> pool;
+    const auto take_least = [&](const Eigen::ArrayXf& scores, auto point_at, size_t count) {
+      std::vector<std::pair<float, int>> heap;
+      for (int i = 0; i < scores.size(); ++i) {
+        if ((heap.size() == count && !(scores[i] < heap.front().first)) || taken[point_at(i)]) continue;
+        heap.emplace_back(scores[i], point_at(i));
+        std::ranges::push_heap(heap);
+        if (heap.size() <= count) continue;
+        std::ranges::pop_heap(heap);
+        heap.pop_back();
+      }
+      for (const auto& [score, point] : heap) {
+        taken[point] = true;
+        pool.push_back(point);
+      }
+    };
+    take_least(DistancesFrom(modelled_.front().point), std::identity(), kPoolSize / 3);
+    take_least(DistancesFrom(modelled_[1 + Below(4)].point), std::identity(), kPoolSize / 6);
+    take_least(-promise_, [&](int i) { return pool_[i]; }, kPoolSize / 8);
+    take_least(Eigen::ArrayXf::LinSpaced(std::ssize(space_.by_prior), 0, 1),
+               [&](int i) { return space_.by_prior[i]; }, kPoolSize / 8);
+    const size_t size = std::min<size_t>(kPoolSize, tried_.size() - trials_.size());
+    while (pool.size() < size) {
+      int point = Below(taken.size());
+      while (taken[point]) point = (point + 1) % static_cast<int>(taken.size());
+      taken[point] = true;
+      pool.push_back(point);
+    }
+    pool_ = std::move(pool);
+  }
+
+  Eigen::ArrayXf DistancesFrom(int point) const {
+    const Eigen::MatrixXf& all = space_.coordinates;
+    Eigen::ArrayXf distances = Eigen::ArrayXf::Zero(all.rows());
+    for (int d = 0; d < all.cols(); ++d) {
+      distances += std::sqrt(model_.relevance()[d]) * (all.col(d).array() - all(point, d)).abs();
+    }
+    return distances;
+  }
+
+  Embedding space_;
+  GaussianProcess model_;
+  std::mt19937 random_;
+  std::vector<bool> tried_;
+  std::vector<Trial> trials_;
+  std::vector<Trial> modelled_;  // In the model's order.
+  std::vector<int> pool_;
+  Eigen::ArrayXf promise_;  // Of the pool.
+  int64_t trials_in_model_ = 0;
+  double trials_at_last_learning_ = 0;
+  float last_gain_ = kFailed;
+  int64_t trials_at_last_gain_ = 0;
+};
+
+Search::Search(const std::vector<SearchPoint>& points, uint32_t seed)
+    : state_(std::make_unique<State>(points, seed)) {}
+
+Search::~Search() = default;
+
+std::optional<size_t> Search::Next() { return state_->Next(); }
+
+void Search::Report(size_t point, std::optional<double> time) { state_->Report(point, time); }
+
+bool Search::converged() const { return state_->converged(); }
 
 }  // namespace tiletune

@@ -1,50 +1,41 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
 namespace tiletune {
 
+// One candidate, as the search sees it.
 struct SearchPoint {
-  std::vector<double> features;
-  double prior = 1;  // Positive, and roughly proportional to the time.
+  std::vector<double> features;  // Sizes, counts and flags, as they are.
+  double prior = 0;              // Roughly proportional to the time; 0 if nothing is known.
 };
 
-// Chooses what to try next. It knows no operator and no device, and is deterministic.
-//
-// It trusts the prior, corrected by how far off the prior was at tried points nearby, and favours
-// regions that it has not yet seen.
+// Chooses what to try next: a few points far apart, and then those from which a model of all the
+// trials so far expects the most. It knows no operator and no device. The same seed and times give
+// the same choices.
 class Search {
  public:
-  // All points have as many features.
-  explicit Search(const std::vector<SearchPoint>& points);
+  // There is at least one point, and all have as many features.
+  Search(const std::vector<SearchPoint>& points, uint32_t seed);
+  ~Search();
 
-  // The most promising untried point, if any is left.
-  std::optional<size_t> Next() const;
+  // An untried point, if any is left.
+  std::optional<size_t> Next();
 
-  // The time of an untried point, or nothing if it failed.
+  // The time of an untried point, which need not have come from Next; or nothing if it failed.
   void Report(size_t point, std::optional<double> time);
 
   // All was tried, or the later half of a fair number of trials brought no gain.
   bool converged() const;
 
  private:
-  struct Estimate {
-    double log_prior = 0;
-    double weight = 0;  // Of the tried points nearby.
-    double weighted_error = 0;
-    bool tried = false;
-  };
+  class State;
 
-  size_t dimensions_;
-  std::vector<float> features_;  // Scaled to [0, 1], point by point.
-  std::vector<Estimate> estimates_;
-  size_t trials_ = 0;
-  size_t successes_ = 0;
-  double error_sum_ = 0;  // Of log(time / prior).
-  std::optional<double> best_time_;
-  size_t trials_at_last_gain_ = 0;
+  std::unique_ptr<State> state_;  // Keeps Eigen out of this header.
 };
 
 }  // namespace tiletune

@@ -23,8 +23,8 @@ struct LaunchResult {
   v1::Outcome outcome = v1::OUTCOME_OK;
   std::string detail;
   double time_us = 0;
-  double wall_seconds =
-      0;  // With warm-up and checking, but without recovery from an earlier crash.
+  // With warm-up and checking, but without recovery from an earlier crash.
+  double wall_seconds = 0;
 };
 
 // A runner as a job sees it: no call outlasts its deadline, and none takes the caller down.
@@ -39,6 +39,9 @@ class Device {
 
   virtual absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) = 0;
   virtual absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) = 0;
+
+  // As in Runner.
+  virtual bool WasBusy() = 0;
 };
 
 }  // namespace tiletune

@@ -67,7 +67,7 @@ absl::StatusOr<std::optional<Contender>> Referee::Screen(const v1::Tiling& tilin
   }
 
   Contender contender = {
-      .tiling = tiling, .time_us = result.time_us, .check_seconds = result.wall_seconds};
+      .tiling = tiling, .screened_us = result.time_us, .time_us = result.time_us, .check_seconds = result.wall_seconds};
   std::vector<double> samples;
   if (result.time_us >= kSlowMicroseconds) samples.push_back(result.time_us);
   const auto wants_more = [&] {
@@ -78,9 +78,10 @@ absl::StatusOr<std::optional<Contender>> Referee::Screen(const v1::Tiling& tilin
            (close && samples.size() < kSamplesWhenClose && contender.time_us < kSlowMicroseconds);
   };
   while (result.outcome == v1::OUTCOME_OK && wants_more()) {
-    TT_ASSIGN_OR_RETURN(result, Sample(contender, HardStop()));
+    TT_ASSIGN_OR_RETURN(result, Sample(contender));
     samples.push_back(result.time_us);
     contender.time_us = Median(samples);
+    contender.screened_us = std::min(contender.screened_us, result.time_us);
   }
   result.time_us = contender.time_us;
   Log(v1::STAGE_SEARCH, tiling, result, std::max<size_t>(samples.size(), 1));
@@ -98,31 +99,35 @@ absl::StatusOr<std::optional<Contender>> Referee::Screen(const v1::Tiling& tilin
 }
 
 absl::Status Referee::Interleave(v1::Stage stage, const std::vector<Contender*>& contenders,
-                                 int most_rounds, double stop_by) {
+                                 int most_rounds, double stop_by, Judge judge) {
   std::vector<Contender*> order = contenders;
   for (Contender* contender : order) contender->samples.clear();
-  size_t rounds = 0;
   // A fault that shows only now and then gets a second chance to show before a tiling wins.
   bool check = stage == v1::STAGE_PLAYOFF;
-  while (std::cmp_less(rounds, most_rounds)) {
-    std::erase_if(order, [](const Contender* contender) { return contender->failed; });
+  for (int rounds = 0; rounds < most_rounds && !order.empty(); ++rounds) {
     double seconds = 0;
     for (const Contender* contender : order) {
-      seconds += SampleSeconds(*contender) + (check ? contender->check_seconds : 0);
+      // A slow kernel's checked launch is its sample.
+      if (check) seconds += contender->check_seconds;
+      if (!check || contender->time_us < kSlowMicroseconds) seconds += SampleSeconds(*contender);
     }
-    if (order.empty() || Elapsed() + seconds > stop_by) break;
+    if (Elapsed() + seconds > stop_by) break;
     Report(stage);
     const absl::Status status = PlayRound(stage, order, std::exchange(check, false));
-    if (absl::IsDeadlineExceeded(status)) break;
+    if (absl::IsDeadlineExceeded(status)) {
+      for (Contender* contender : order) contender->samples.resize(rounds);
+      break;
+    }
     TT_RETURN_IF_ERROR(status);
-    ++rounds;
+    std::erase_if(order, [](const Contender* contender) { return contender->failed; });
+    if (!order.empty()) order = judge(order);
     std::ranges::reverse(order);
   }
   for (Contender* contender : contenders) {
-    contender->samples.resize(contender->failed ? 0 : rounds);
+    if (contender->failed) contender->samples.clear();
     if (contender->samples.empty()) continue;
     contender->time_us = Median(contender->samples);
-    Log(stage, contender->tiling, {.time_us = contender->time_us}, rounds);
+    Log(stage, contender->tiling, {.time_us = contender->time_us}, contender->samples.size());
   }
   return absl::OkStatus();
 }
@@ -134,7 +139,7 @@ absl::Status Referee::PlayRound(v1::Stage stage, const std::vector<Contender*>& 
       TT_ASSIGN_OR_RETURN(result, Check(contender->tiling, HardStop()));
     }
     if (result.outcome == v1::OUTCOME_OK && result.time_us < kSlowMicroseconds) {
-      TT_ASSIGN_OR_RETURN(result, Sample(*contender, HardStop()));
+      TT_ASSIGN_OR_RETURN(result, Sample(*contender));
     }
     if (result.outcome == v1::OUTCOME_OK) {
       contender->samples.push_back(result.time_us);
@@ -151,7 +156,9 @@ absl::Status Referee::PlayRound(v1::Stage stage, const std::vector<Contender*>& 
 double Referee::SampleSeconds(const Contender& contender) {
   constexpr double kRoundTripMicroseconds = 100;
   const int launches = Warmups(contender.time_us) + LaunchesPerSample(contender.time_us);
-  return (launches * contender.time_us + kRoundTripMicroseconds) * 1e-6;
+  // An accelerator also flushes its cache around each launch.
+  return std::max((launches * contender.time_us + kRoundTripMicroseconds) * 1e-6,
+                  contender.sample_seconds);
 }
 
 void Referee::Report(v1::Stage stage) {
@@ -184,13 +191,19 @@ absl::StatusOr<LaunchResult> Referee::Check(const v1::Tiling& tiling, double sto
                          .deadline = start_ + stop_by});
 }
 
-absl::StatusOr<LaunchResult> Referee::Sample(const Contender& contender, double stop_by) {
-  return device_.Launch(
-      {.tiling = contender.tiling,
-       .warmups = Warmups(contender.time_us),
-       .launches = LaunchesPerSample(contender.time_us),
-       .watchdog_seconds = WatchdogSeconds(contender.tiling) + 10 * contender.check_seconds,
-       .deadline = start_ + stop_by});
+absl::StatusOr<LaunchResult> Referee::Sample(Contender& contender) {
+  TT_ASSIGN_OR_RETURN(
+      LaunchResult result,
+      device_.Launch(
+          {.tiling = contender.tiling,
+           .warmups = Warmups(contender.time_us),
+           .launches = LaunchesPerSample(contender.time_us),
+           .watchdog_seconds = WatchdogSeconds(contender.tiling) + 10 * contender.check_seconds,
+           .deadline = start_ + HardStop()}));
+  if (contender.sample_seconds == 0 || result.wall_seconds < contender.sample_seconds) {
+    contender.sample_seconds = result.wall_seconds;
+  }
+  return result;
 }
 
 void Referee::Log(v1::Stage stage, const v1::Tiling& tiling, const LaunchResult& result,

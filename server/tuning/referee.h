@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "kernels/space.h"
 #include "server/tuning/device.h"
@@ -25,8 +26,10 @@ struct Assignment {
 // A tiling whose output was right.
 struct Contender {
   v1::Tiling tiling;
+  double screened_us = 0;  // The quickest launch of its screening.
   double time_us = 0;           // The latest estimate.
   double check_seconds = 0;     // The cost of a checked launch.
+  double sample_seconds = 0;  // The least that a sample has cost; 0 before the first.
   std::vector<double> samples;  // Of the latest interleaved rounds.
   bool failed = false;          // In those rounds, after all.
 };
@@ -43,9 +46,11 @@ class Referee {
   absl::StatusOr<std::optional<Contender>> Screen(const v1::Tiling& tiling, double stop_by);
 
   // Times the contenders in rounds, in alternating order, while another round fits before
-  // `stop_by`. Those that do not fail end with equally many samples, perhaps none.
+  // `stop_by`. After each round, `judge` is given those that are left and returns those that go
+  // on. All who finish have equally many samples, perhaps none.
+  using Judge = absl::FunctionRef<std::vector<Contender*>(const std::vector<Contender*>&)>;
   absl::Status Interleave(v1::Stage stage, const std::vector<Contender*>& contenders,
-                          int most_rounds, double stop_by);
+                          int most_rounds, double stop_by, Judge judge);
 
   // About what one more sample of this contender costs.
   static double SampleSeconds(const Contender& contender);
@@ -63,7 +68,7 @@ class Referee {
   double HardStop() const;
   double WatchdogSeconds(const v1::Tiling& tiling) const;
   absl::StatusOr<LaunchResult> Check(const v1::Tiling& tiling, double stop_by);
-  absl::StatusOr<LaunchResult> Sample(const Contender& contender, double stop_by);
+  absl::StatusOr<LaunchResult> Sample(Contender& contender);
   absl::Status PlayRound(v1::Stage stage, const std::vector<Contender*>& order, bool check);
   void Log(v1::Stage stage, const v1::Tiling& tiling, const LaunchResult& result, size_t samples);
   absl::Status BudgetTooShort(absl::string_view what) const;

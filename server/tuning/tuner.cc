@@ -4,46 +4,29 @@
 #include <deque>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "proto/query.h"
 #include "proto/words.h"
 #include "server/measure/statistics.h"
 #include "server/search/search.h"
+#include "server/tuning/finals.h"
 
 namespace tiletune {
 namespace {
 
-constexpr size_t kShortlistSize = 8;
-constexpr int kShortlistRounds = 12;
-constexpr int kPlayoffRounds = 40;
+// The most samples that the race and the playoff can make good use of.
+constexpr double kMostFinalSamples = 1200;
 
-// Samples to keep time for after the search: five rounds of two and a little more at the least,
-// and at the most what both stages can use.
-constexpr double kFewestFinalSamples = 14;
-constexpr double kMostFinalSamples = 2.0 * kShortlistSize * kShortlistRounds + 3.0 * kPlayoffRounds;
+// For a playoff with no race before it.
+constexpr double kAssumedNoise = 0.04;
 
-// The budget is a limit, so the last round aims to end a little before it.
-constexpr double kUsableBudget = 0.98;
+// Samples of one tiling that scatter this much mean that something else is running.
+constexpr double kBusyScatter = 0.2;
 
 std::string DescribeFailure(const v1::Trial& trial) {
   return absl::StrCat(Word(trial.outcome()), ": ", trial.detail());
-}
-
-v1::Answer MeasuredAnswer(const Space& space, const v1::Query& key, const Contender& winner,
-                          const Contender* heuristic) {
-  v1::Answer answer = space.MakeAnswer(key, v1::SOURCE_MEASURED, winner.tiling);
-  answer.set_time_us(winner.time_us);
-  if (heuristic == nullptr || heuristic->failed) return answer;
-  answer.set_default_time_us(heuristic->time_us);
-  const std::optional<Speedup> speedup = EstimateSpeedup(heuristic->samples, winner.samples);
-  if (speedup && heuristic != &winner) {
-    answer.mutable_gain()->set_ratio(speedup->ratio);
-    answer.mutable_gain()->set_low(speedup->low);
-    answer.mutable_gain()->set_high(speedup->high);
-    answer.mutable_gain()->set_rounds(speedup->rounds);
-  }
-  return answer;
 }
 
 std::vector<double> SamplesOf(const Contender* contender) {
@@ -57,11 +40,12 @@ class Tuner {
       : assignment_(assignment),
         options_(options),
         space_(space),
+        device_(device),
         referee_(assignment, space, device) {}
 
   JobResult Run() {
     absl::StatusOr<v1::Answer> answer = RunStages();
-    const bool is_new = answer.ok() && !kept_incumbent_;
+    const bool is_new = answer.ok() && !undecided_;
     return {.answer = std::move(answer), .trials = referee_.trials(), .is_new_winner = is_new};
   }
 
@@ -70,30 +54,38 @@ class Tuner {
     TT_RETURN_IF_ERROR(ListCandidates());
     TT_RETURN_IF_ERROR(referee_.Prepare());
     TT_RETURN_IF_ERROR(RunSearch());
-    TT_ASSIGN_OR_RETURN(Contender * challenger, Shortlist());
-    return HoldPlayoff(challenger);
+    // The playoff gets a good quarter of what is left, and all of it if that is little.
+    const double left = referee_.budget() - referee_.Elapsed();
+    const double kept =
+        rivals_.empty() ? left : std::max(0.28 * left, kFewestFinalSamples * PlayoffSampleSeconds());
+    TT_ASSIGN_OR_RETURN(const RaceResult race, HoldRace(referee_, rivals_, referee_.budget() - kept));
+    return Decide(race);
   }
 
-  // The default comes first, and the incumbent next.
+  // The default opens, then the stored winner, then what won elsewhere.
   absl::Status ListCandidates() {
-    TT_ASSIGN_OR_RETURN(candidates_, space_.Candidates());
-    const std::string heuristic = IdentityOf(candidates_.front());
-    const std::string incumbent =
-        options_.incumbent ? IdentityOf(options_.incumbent->tiling()) : "";
-    const auto dropped =
-        std::remove_if(candidates_.begin() + 1, candidates_.end(), [&](const v1::Tiling& tiling) {
-          return space_.WorkspaceBytes(tiling) > options_.max_workspace_bytes ||
-                 (options_.incumbent && IdentityOf(tiling) == incumbent);
-        });
-    candidates_.erase(dropped, candidates_.end());
-    if (options_.incumbent && incumbent != heuristic &&
-        space_.Explain(options_.incumbent->tiling()).empty()) {
-      candidates_.insert(candidates_.begin() + 1, options_.incumbent->tiling());
-      seeded_ = 2;
-    }
-    referee_.progress().mutable_search()->set_candidates_total(
-        static_cast<int32_t>(candidates_.size()));
+    TT_ASSIGN_OR_RETURN(std::vector<v1::Tiling> all, space_.Candidates());
+    for (v1::Tiling& tiling : all) Add(std::move(tiling));
+    opening_ = {0};
+    if (options_.incumbent) incumbent_index_ = AddToOpening(options_.incumbent->tiling());
+    for (const v1::Tiling& tiling : options_.seeds) AddToOpening(tiling);
+    summary().set_candidates_total(static_cast<int32_t>(candidates_.size()));
     return absl::OkStatus();
+  }
+
+  std::optional<size_t> Add(v1::Tiling tiling) {
+    if (!candidates_.empty() && space_.WorkspaceBytes(tiling) > options_.max_workspace_bytes) {
+      return std::nullopt;
+    }
+    const auto [entry, is_new] = index_of_.emplace(IdentityOf(tiling), candidates_.size());
+    if (is_new) candidates_.push_back(std::move(tiling));
+    return entry->second;
+  }
+
+  std::optional<size_t> AddToOpening(const v1::Tiling& tiling) {
+    const std::optional<size_t> index = space_.Explain(tiling).empty() ? Add(tiling) : std::nullopt;
+    if (index && std::ranges::count(opening_, *index) == 0) opening_.push_back(*index);
+    return index;
   }
 
   absl::Status RunSearch() {
@@ -102,9 +94,12 @@ class Tuner {
     for (const v1::Tiling& tiling : candidates_) {
       points.push_back({.features = space_.Features(tiling), .prior = space_.PriorCost(tiling)});
     }
-    Search search(points);
+    Search search(points, assignment_.seed);
     for (size_t trial = 0; trial == 0 || TimeForAnotherTrial(); ++trial) {
-      const std::optional<size_t> next = trial < seeded_ ? trial : search.Next();
+      if (trial == opening_.size()) Recall(search);
+      const bool opens = trial < opening_.size();
+      if (!opens && search.converged() && !options_.exhaustive) break;
+      const std::optional<size_t> next = opens ? opening_[trial] : search.Next();
       if (!next) break;
       referee_.Report(v1::STAGE_SEARCH);
       // A straggler may take part of the time kept for the playoff, but not all.
@@ -112,19 +107,39 @@ class Tuner {
       if (trial > 0 && absl::IsDeadlineExceeded(screened.status())) break;
       TT_ASSIGN_OR_RETURN(std::optional<Contender> contender, std::move(screened));
       search.Report(*next, contender ? std::optional(contender->time_us) : std::nullopt);
-      if (contender) Admit(trial, *std::move(contender));
+      if (*next == incumbent_index_) incumbent_tried_ = true;
+      if (contender) Admit(*next, *std::move(contender));
     }
-    referee_.progress().mutable_search()->set_converged(search.converged());
+    summary().set_converged(search.converged());
     return absl::OkStatus();
   }
 
-  void Admit(size_t trial, Contender screened) {
+  // Tells the search what earlier jobs found, so that it goes on from there. Each job's times are
+  // put on today's scale by the default's, with which it opened.
+  void Recall(Search& search) {
+    if (heuristic_ == nullptr) return;
+    std::vector<bool> known(candidates_.size());
+    for (const size_t index : opening_) known[index] = true;
+    std::optional<double> scale;
+    for (const v1::Trial& trial : options_.history) {
+      const auto found = index_of_.find(IdentityOf(trial.tiling()));
+      if (trial.stage() != v1::STAGE_SEARCH || found == index_of_.end()) continue;
+      if (found->second == 0 && trial.has_time_us()) scale = heuristic_->time_us / trial.time_us();
+      // A timeout may only mean that the budget had ended.
+      if (!scale || known[found->second] || trial.outcome() == v1::OUTCOME_TIMED_OUT) continue;
+      known[found->second] = true;
+      search.Report(found->second,
+                    trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt);
+    }
+  }
+
+  void Admit(size_t index, Contender screened) {
     Contender& contender = contenders_.emplace_back(std::move(screened));
     if (fastest_ == nullptr || contender.time_us < fastest_->time_us) fastest_ = &contender;
-    if (trial == 0) {
+    if (index == 0) {
       heuristic_ = &contender;
       referee_.progress().set_default_time_us(contender.time_us);
-    } else if (trial < seeded_) {
+    } else if (index == incumbent_index_) {
       incumbent_ = &contender;
     } else {
       rivals_.push_back(&contender);
@@ -148,84 +163,60 @@ class Tuner {
     return referee_.Elapsed() + (fastest_ != nullptr ? fastest_->check_seconds : 0) < SearchEnd();
   }
 
-  // Halves the field after each set of rounds, within the time that the playoff can spare.
-  absl::StatusOr<Contender*> Shortlist() {
-    if (rivals_.empty()) return nullptr;
-    const double left = referee_.budget() - referee_.Elapsed();
-    const double stop_by = referee_.Elapsed() +
-                           std::min(left / 2, left - kFewestFinalSamples * PlayoffSampleSeconds());
-    RankRivals();
-    for (size_t size = kShortlistSize; size >= 2; size /= 2) {
-      const std::vector<Contender*> field(
-          rivals_.begin(),
-          rivals_.begin() + std::min<ptrdiff_t>(static_cast<ptrdiff_t>(size), std::ssize(rivals_)));
-      const double share = (stop_by - referee_.Elapsed()) / (size == 2 ? 1 : 2);
-      // One round tells no more than the search did.
-      if (field.size() < 2 ||
-          2 * static_cast<double>(field.size()) * Referee::SampleSeconds(*field.back()) > share)
-        continue;
-      TT_RETURN_IF_ERROR(referee_.Interleave(v1::STAGE_SHORTLIST, field, kShortlistRounds,
-                                             referee_.Elapsed() + share));
-      // Fresh times and the search's lucky ones do not compare.
-      if (std::ranges::any_of(field, [](const Contender* rival) { return !rival->failed; }))
-        rivals_ = field;
-      RankRivals();
-    }
-    return rivals_.empty() ? nullptr : rivals_.front();
-  }
-
-  void RankRivals() {
-    std::erase_if(rivals_, [](const Contender* rival) { return rival->failed; });
-    std::ranges::stable_sort(rivals_, {}, &Contender::time_us);
-  }
-
-  absl::StatusOr<v1::Answer> HoldPlayoff(Contender* challenger) {
-    std::vector<Contender*> field = {heuristic_, incumbent_, challenger};
+  absl::StatusOr<v1::Answer> Decide(const RaceResult& race) {
+    std::vector<Contender*> field = {heuristic_, incumbent_, race.winner};
     std::erase(field, nullptr);
-    TT_RETURN_IF_ERROR(referee_.Interleave(v1::STAGE_PLAYOFF, field, kPlayoffRounds,
-                                           kUsableBudget * referee_.budget()));
+    TT_RETURN_IF_ERROR(HoldPlayoff(referee_, field, race.noise > 0 ? race.noise : kAssumedNoise));
     std::erase_if(field, [](const Contender* entrant) { return entrant->failed; });
     if (field.empty()) {
-      return absl::AbortedError(absl::StrCat(
-          "no tiling gave a correct result in ", referee_.progress().search().candidates_tried(),
-          " tried; the last failure was ", DescribeFailure(referee_.trials().back())));
+      return absl::AbortedError(
+          absl::StrCat("no tiling gave a correct result in ", summary().candidates_tried(),
+                       " tried; the last failure was ", DescribeFailure(referee_.trials().back())));
     }
-    const bool incumbent_untried =
-        std::cmp_less(referee_.progress().search().candidates_tried(), seeded_);
-    if (options_.incumbent &&
-        (incumbent_untried || std::ssize(field.front()->samples) < kFewestRounds)) {
-      kept_incumbent_ = true;
+    const bool fair = std::ssize(field.front()->samples) >= kFewestRounds;
+    if (options_.incumbent && (!fair || (incumbent_index_ && !incumbent_tried_))) {
+      undecided_ = true;
       return *options_.incumbent;
     }
 
     const std::optional<Entrant> entrant = ChooseWinner({.heuristic = SamplesOf(heuristic_),
                                                          .incumbent = SamplesOf(incumbent_),
-                                                         .challenger = SamplesOf(challenger)});
+                                                         .challenger = SamplesOf(race.winner)});
     const Contender* winner = field.front();
     if (entrant == Entrant::kIncumbent) winner = incumbent_;
-    if (entrant == Entrant::kChallenger) winner = challenger;
+    if (entrant == Entrant::kChallenger) winner = race.winner;
     v1::Answer answer = MeasuredAnswer(space_, assignment_.key, *winner, heuristic_);
-    referee_.Report(v1::STAGE_PLAYOFF);
-    *answer.mutable_search() = referee_.progress().search();
-    // Without a fair playoff the default stays, whatever the search found.
-    if (challenger != nullptr && std::ssize(winner->samples) < kFewestRounds) {
-      answer.mutable_search()->set_converged(false);
+    // Behind the default within the noise, the stored winner stays with the figures that it won by.
+    if (options_.incumbent && winner == incumbent_ && answer.has_default_time_us() &&
+        answer.time_us() > answer.default_time_us()) {
+      answer = *options_.incumbent;
     }
+    // Without a fair playoff the default stays, whatever the search found.
+    if (race.winner != nullptr && !fair) summary().set_converged(false);
+    summary().set_device_busy(device_.WasBusy() || (fair && Scatter(winner->samples) > kBusyScatter));
+    referee_.Report(v1::STAGE_PLAYOFF);
+    *answer.mutable_search() = summary();
     return answer;
   }
+
+  v1::SearchSummary& summary() { return *referee_.progress().mutable_search(); }
 
   const Assignment& assignment_;
   const TuneOptions& options_;
   const Space& space_;
+  Device& device_;
   Referee referee_;
   std::vector<v1::Tiling> candidates_;
-  size_t seeded_ = 1;                 // Candidates that are tried first, in order.
+  absl::flat_hash_map<std::string, size_t> index_of_;
+  std::vector<size_t> opening_;  // Candidates that are tried first, in order.
+  std::optional<size_t> incumbent_index_;
+  bool incumbent_tried_ = false;
   std::deque<Contender> contenders_;  // What the pointers below point to.
   Contender* heuristic_ = nullptr;
   Contender* incumbent_ = nullptr;
   const Contender* fastest_ = nullptr;
   std::vector<Contender*> rivals_;
-  bool kept_incumbent_ = false;
+  bool undecided_ = false;
 };
 
 absl::StatusOr<v1::Answer> MeasureWith(Referee& referee, const v1::Query& key,
@@ -250,8 +241,7 @@ absl::StatusOr<v1::Answer> MeasureWith(Referee& referee, const v1::Query& key,
     TT_ASSIGN_OR_RETURN(heuristic, referee.Screen(default_tiling, referee.budget()));
     if (heuristic) field.push_back(&*heuristic);
   }
-  TT_RETURN_IF_ERROR(referee.Interleave(v1::STAGE_PLAYOFF, field, kPlayoffRounds,
-                                        kUsableBudget * referee.budget()));
+  TT_RETURN_IF_ERROR(HoldPlayoff(referee, field, kAssumedNoise));
   if (given->failed) return failure();
   referee.Report(v1::STAGE_PLAYOFF);
   return MeasuredAnswer(space, key, *given, is_default || heuristic ? field.back() : nullptr);

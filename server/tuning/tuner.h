@@ -19,10 +19,13 @@ struct JobResult {
 struct TuneOptions {
   // The stored winner. It stays as it is if the budget leaves no room for a fair playoff.
   std::optional<v1::Answer> incumbent;
+  std::vector<v1::Tiling> seeds;   // Tried early, whether or not they are candidates.
+  std::vector<v1::Trial> history;  // Of earlier jobs, in order. What they tried is not tried again.
+  bool exhaustive = false;
   int64_t max_workspace_bytes = INT64_MAX;
 };
 
-// Searches, shortlists the best few, and plays the best of those off against the default.
+// Searches, races the best few, and plays the best of those off against the default.
 JobResult Tune(const Assignment& assignment, const TuneOptions& options, const Space& space,
                Device& device);
 

@@ -37,7 +37,7 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
     TT_RETURN_IF_ERROR(runner.Prepare(request.prepare().key(), request.prepare().seed()));
   } else if (request.has_build()) {
     TT_RETURN_IF_ERROR(runner.Build(request.build()));
-  } else {
+  } else if (!request.ask_busy()) {
     runner.Release();
   }
   return 0;
@@ -63,6 +63,7 @@ int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
     reply.set_code(static_cast<int32_t>(time_us.status().code()));
     reply.set_message(std::string(time_us.status().message().substr(0, kMaxPacketBytes / 2)));
     reply.set_time_us(time_us.value_or(0));
+    reply.set_was_busy(request.ask_busy() && runner.ok() && (*runner)->WasBusy());
     if (!Send(kChannelFd, reply)) break;
   }
   return 0;

@@ -109,6 +109,12 @@ absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
   return result;
 }
 
+bool WorkerDevice::WasBusy() {
+  worker::Request request;
+  request.set_ask_busy(true);
+  return Call(request, Now() + kExitSeconds).value_or(worker::Reply()).was_busy();
+}
+
 void WorkerDevice::Release() {
   if (process_ && !Call({}, Now() + kReleaseSeconds).ok()) process_.reset();
 }

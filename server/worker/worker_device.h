@@ -26,6 +26,7 @@ class WorkerDevice final : public Device {
   double Now() const override;
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
   absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
+  bool WasBusy() override;
 
   // Frees the memory of the prepared problem.
   void Release();

@@ -4,3 +4,8 @@ tiletune_program(matmul_bench
 add_dependencies(matmul_bench tiletune-worker)
 
 tiletune_program(space_bench SOURCES space_bench.cc DEPENDS tiletune::search tiletune::test_kernels)
+
+tiletune_program(replay_bench
+  SOURCES replay_bench.cc
+  DEPENDS tiletune::base tiletune::search CLI11::CLI11
+  NO_PRECOMPILED)

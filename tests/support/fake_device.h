@@ -36,6 +36,7 @@ class FakeSpace final : public Space {
   void Propose(Breadth /*breadth*/, Visitor visit) const override {
     for (int i = 0; i < size_; ++i) visit(NumberedTiling(i));
   }
+  void ProposeAdapted(const v1::Problem& /*from*/, const v1::Tiling& tiling, Visitor visit) const override { visit(tiling); }
   void Check(const v1::Tiling& /*tiling*/, Violations& /*violations*/) const override {}
 
   int size_;
@@ -60,6 +61,10 @@ struct FakeDevice final : Device {
     const int number = NumberOf(order.tiling);
     LaunchResult result = {.time_us = times_us.at(number) *
                                       std::exp(noise * std::normal_distribution()(random))};
+    if (std::bernoulli_distribution(outliers)(random)) {
+      result.time_us *= std::uniform_real_distribution(1.5, 3.0)(random);
+    }
+    result.time_us *= 1 + drift * std::sin(drift_phase + launches / 40.0);
     if (const auto fault = faults.find(number);
         fault != faults.end() && order.check && fault->second.after_checks-- <= 0) {
       result.outcome = fault->second.outcome;
@@ -73,9 +78,15 @@ struct FakeDevice final : Device {
     return result;
   }
 
+  bool WasBusy() override { return busy; }
+
   std::vector<double> times_us;
   std::map<int, Fault> faults;
   double noise = 0;
+  double outliers = 0;  // Their share.
+  double drift = 0;
+  double drift_phase = 0;
+  bool busy = false;
   double setup_seconds = 0.01;
   double cancel_at = 1e9;
   double now = 0;

@@ -1,4 +1,4 @@
-#include "client/line_reader.h"
+#include "base/line_reader.h"
 
 #include <filesystem>
 #include <vector>
