@@ -85,18 +85,18 @@ absl::Status Acl::Check(int error, const char* call) const {
     std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, ' ');
     return text;
   };
-  if (IsAnyOf(error, {200000, 207001})) {
+  if (IsAnyOf(error, {200000, 207001, 207018})) {
     return absl::ResourceExhaustedError(message(" (out of device memory)"));
   }
   // Of a task, a cube core, a vector core, a wait on the stream or an event, and a mixed kernel.
   if (IsAnyOf(error, {107019, 107020, 507014, 507034, 507046, 507047, 507048})) {
     return absl::DeadlineExceededError(message(" (timeout)"));
   }
-  // Of the device's set-up, its memory, its link and its driver.
-  if (IsAnyOf(error, {507033, 507053, 507054, 507055, 507056, 507899})) {
+  // Of the device's heartbeat, its set-up, its memory, its link and its driver.
+  if (IsAnyOf(error, {507010, 507033, 507053, 507054, 507055, 507056, 507899})) {
     return DeviceFault(message(""));
   }
-  const bool exception = IsAnyOf(error, {507015, 507016, 507035, 507036});
+  const bool exception = IsAnyOf(error, {507015, 507016, 507035, 507036, 507049, 507050});
   return absl::AbortedError(message(exception ? " (core exception)" : ""));
 }
 

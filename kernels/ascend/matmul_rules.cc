@@ -13,6 +13,9 @@ constexpr int64_t kLargestField = 65536;
 // The longest stride that one copy instruction takes on the 910B.
 constexpr int64_t kLongestStride = 65535;
 
+// The deepest product that one cube instruction takes. Only int8 can exceed it and fit L0.
+constexpr int64_t kDeepestBase = 4095;
+
 bool CheckField(const char* name, int64_t value, Violations& violations) {
   return violations.Require(value >= 1 && value <= kLargestField, "%s must be from 1 to %d, not %d",
                             name, kLargestField, value);
@@ -82,6 +85,7 @@ void CheckCapacity(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTil
   };
   check_l0('A', 'M', m, soc.l0a_bytes);
   check_l0('B', 'N', n, soc.l0b_bytes);
+  violations.Require(k <= kDeepestBase, "baseK %d is above the cube's limit, %d", k, kDeepestBase);
 
   const v1::AscendMatmulTiling& ascend = tiling.ascend();
   const BufferUse use = BuffersOf(facts, tiling);
@@ -119,6 +123,20 @@ void CheckMdlLoops(const v1::MatmulTiling& tiling, int64_t k, Violations& violat
                      k, trips_a, ascend.step_ka(), trips_b, ascend.step_kb());
 }
 
+// The vendor's copy into L1 and its load from L1 disagree on padding int8 base tiles to 32, so a
+// step of several gives wrong output or overruns its buffer.
+void CheckInt8Steps(const MatmulShape& shape, const v1::MatmulTiling& tiling,
+                    Violations& violations) {
+  if (shape.trans_a && tiling.ascend().step_m() > 1) {
+    CheckMultiple("baseM", tiling.base_m(), kBlockBytes,
+                  ", as a transposed int8 A needs with stepM above 1", violations);
+  }
+  if (tiling.ascend().step_n() > 1) {
+    CheckMultiple("baseN", tiling.base_n(), kBlockBytes, ", as int8 needs with stepN above 1",
+                  violations);
+  }
+}
+
 void CheckSteps(const MatmulShape& shape, const v1::MatmulTiling& tiling, Violations& violations) {
   const v1::AscendMatmulTiling& ascend = tiling.ascend();
   const int64_t step_a = int64_t{ascend.step_m()} * ascend.step_ka();
@@ -129,6 +147,7 @@ void CheckSteps(const MatmulShape& shape, const v1::MatmulTiling& tiling, Violat
   violations.Require(ascend.depth_b1() == step_b || ascend.depth_b1() == 2 * step_b,
                      "depthB1 %d is not 1 or 2 times stepN %d x stepKb %d", ascend.depth_b1(),
                      ascend.step_n(), ascend.step_kb());
+  if (shape.a.dtype == v1::DTYPE_I8) CheckInt8Steps(shape, tiling, violations);
   if (ascend.template_() != v1::ASCEND_TEMPLATE_MDL) return;
   violations.Require(OneDividesTheOther(ascend.step_ka(), ascend.step_kb()),
                      "MDL needs one of stepKa %d and stepKb %d to divide the other",

@@ -48,10 +48,11 @@ class MatmulSpace final : public Space {
 
   void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
                       Visitor visit) const override {
-    const MatmulRecipient to = {.shape = facts_.shape,
-                                .constraints = constraints_,
-                                .cores = soc_.cube_cores,
-                                .units = {.m = facts_.unit_m, .n = facts_.unit_n, .k = facts_.unit_k}};
+    const MatmulRecipient to = {
+        .shape = facts_.shape,
+        .constraints = constraints_,
+        .cores = soc_.cube_cores,
+        .units = {.m = facts_.unit_m, .n = facts_.unit_n, .k = facts_.unit_k}};
     AdaptTiling(MatmulShape(from.matmul()), tiling.matmul(), to, [&](const v1::Tiling& adapted) {
       visit(adapted);
       // Equal steps of one tile across suit every K, and take no more of L1.

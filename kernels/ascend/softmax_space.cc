@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/adaptation.h"
 #include "kernels/ascend/cost_model.h"
 #include "kernels/ascend/softmax_layout.h"
 #include "kernels/ascend/spaces.h"
-#include "kernels/adaptation.h"
 #include "kernels/constraints.h"
 #include "kernels/features.h"
 #include "kernels/sizes.h"

@@ -32,7 +32,7 @@ struct MatmulVariant {
 constexpr MatmulConfig kNormConfig = GetNormalConfig(/*intrinsicsLimit=*/true);
 constexpr MatmulConfig kMdlConfig = GetMDLConfig(/*intrinsicsLimit=*/true);
 
-template <typename Variant, int32_t kResult, const MatmulConfig& kConfig>
+template <typename Variant, int32_t kResult, const auto& kConfig>
 class BlockProduct {
  public:
   using Result = TypeOf<kResult>;

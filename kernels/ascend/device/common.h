@@ -5,9 +5,10 @@
 #include "tiletune_kernel.h"
 
 // `cores` is Cube, Vector or Mix. A host that runs the kernels without the compiler defines this.
+// The 0 is a size of UB in CANN 9.1, and was a null pointer in earlier toolkits.
 #ifndef TILETUNE_LAUNCH
 #define TILETUNE_LAUNCH(cores, kernel, blocks, stream, ...) \
-  kernel<<<static_cast<uint32_t>(blocks), nullptr, stream>>>(__VA_ARGS__)
+  kernel<<<static_cast<uint32_t>(blocks), 0, stream>>>(__VA_ARGS__)
 #endif
 
 namespace tiletune::npu {

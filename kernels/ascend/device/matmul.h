@@ -7,26 +7,32 @@
 
 namespace tiletune::npu {
 
+// The compiler also reads a kernel for the host and for the vector cores. ASCEND_IS_AIC keeps the
+// cube's API out of those passes.
 template <typename Variant>
 __global__ __cube__ void MultiplyWholeTiles(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c,
                                             TiletuneMatmul plan) {
-  TPipe pipe;
-  ProductOf<Variant, Variant::kOutput> product(pipe, plan, a, b, bias, plan.ldc);
-  for (int64_t tile = AscendC::GetBlockIdx(); tile < plan.whole_tiles; tile += plan.block_dim) {
-    const Box box = TileBox(plan, tile);
-    product.Compute(box, plan.bias_dtype != 0,
-                    At<TypeOf<Variant::kOutput>>(c, OffsetInC(plan, box)));
+  if ASCEND_IS_AIC {
+    TPipe pipe;
+    ProductOf<Variant, Variant::kOutput> product(pipe, plan, a, b, bias, plan.ldc);
+    for (int64_t tile = AscendC::GetBlockIdx(); tile < plan.whole_tiles; tile += plan.block_dim) {
+      const Box box = TileBox(plan, tile);
+      product.Compute(box, plan.bias_dtype != 0,
+                      At<TypeOf<Variant::kOutput>>(c, OffsetInC(plan, box)));
+    }
   }
 }
 
 template <typename Variant>
 __global__ __cube__ void MultiplySlices(GM_ADDR a, GM_ADDR b, GM_ADDR slots, TiletuneMatmul plan) {
-  TPipe pipe;
-  ProductOf<Variant, Variant::kSum> product(pipe, plan, a, b, nullptr, plan.slot_stride);
-  for (int64_t slice = AscendC::GetBlockIdx(); slice < plan.split_tiles * plan.slices;
-       slice += plan.block_dim) {
-    product.Compute(SliceBox(plan, slice), false,
-                    At<TypeOf<Variant::kSum>>(slots, slice * SlotElements(plan)));
+  if ASCEND_IS_AIC {
+    TPipe pipe;
+    ProductOf<Variant, Variant::kSum> product(pipe, plan, a, b, nullptr, plan.slot_stride);
+    for (int64_t slice = AscendC::GetBlockIdx(); slice < plan.split_tiles * plan.slices;
+         slice += plan.block_dim) {
+      product.Compute(SliceBox(plan, slice), false,
+                      At<TypeOf<Variant::kSum>>(slots, slice * SlotElements(plan)));
+    }
   }
 }
 
