@@ -84,8 +84,13 @@ class Client::Transport {
   }
 
   absl::Status FromGrpc(const grpc::Status& status) const {
-    const bool unreachable = status.error_code() == grpc::StatusCode::UNAVAILABLE &&
-                             channel_->GetState(false) != GRPC_CHANNEL_READY &&
+    const bool unavailable = status.error_code() == grpc::StatusCode::UNAVAILABLE;
+    // A call can hear of a lost connection a moment before its channel does.
+    if (unavailable) {
+      channel_->WaitForStateChange(
+          GRPC_CHANNEL_READY, std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+    }
+    const bool unreachable = unavailable && channel_->GetState(false) != GRPC_CHANNEL_READY &&
                              !absl::StartsWith(status.error_message(), "the daemon");
     if (!unreachable)
       return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
@@ -224,10 +229,11 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() const {
 
 absl::StatusOr<std::vector<v1::Miss>> Client::ListMisses() const {
   std::vector<v1::Miss> misses;
-  TT_RETURN_IF_ERROR(transport_->Read(&Stub::ListMisses, v1::ListMissesRequest(), [&](const auto& page) {
-    misses.insert(misses.end(), page.misses().begin(), page.misses().end());
-    return true;
-  }));
+  TT_RETURN_IF_ERROR(
+      transport_->Read(&Stub::ListMisses, v1::ListMissesRequest(), [&](const auto& page) {
+        misses.insert(misses.end(), page.misses().begin(), page.misses().end());
+        return true;
+      }));
   return misses;
 }
 

@@ -187,8 +187,9 @@ absl::Status Store::SaveMisses(const std::vector<v1::Miss>& misses) {
   return connection_.Transaction([&] {
     TT_RETURN_IF_ERROR(connection_.Script("DELETE FROM misses"));
     for (const v1::Miss& miss : misses) {
-      TT_RETURN_IF_ERROR(connection_.Execute("INSERT INTO misses VALUES (?, ?)",
-                                             {Blob{IdentityOf(miss.query())}, int64_t{miss.count()}}));
+      TT_RETURN_IF_ERROR(
+          connection_.Execute("INSERT INTO misses VALUES (?, ?)",
+                              {Blob{IdentityOf(miss.query())}, int64_t{miss.count()}}));
     }
     return absl::OkStatus();
   });
@@ -196,12 +197,14 @@ absl::Status Store::SaveMisses(const std::vector<v1::Miss>& misses) {
 
 absl::Status Store::ForEachMiss(absl::FunctionRef<void(const v1::Query&, int64_t count)> visit) {
   const std::scoped_lock lock(mutex_);
-  return connection_.Query("SELECT key, count FROM misses ORDER BY rowid DESC", {}, [&](const Row& row) {
-    v1::Query key;
-    if (!key.ParseFromString(std::string(row.Bytes(0)))) return Damaged(connection_, "a miss");
-    visit(key, row.Integer(1));
-    return absl::OkStatus();
-  });
+  return connection_.Query("SELECT key, count FROM misses ORDER BY rowid DESC", {},
+                           [&](const Row& row) {
+                             v1::Query key;
+                             if (!key.ParseFromString(std::string(row.Bytes(0))))
+                               return Damaged(connection_, "a miss");
+                             visit(key, row.Integer(1));
+                             return absl::OkStatus();
+                           });
 }
 
 absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {

@@ -13,6 +13,7 @@ namespace {
 int32_t AdaptBase(int64_t base, int64_t old_block, int64_t block, int64_t unit,
                   const v1::SizeRange& range, bool may_grow) {
   const int64_t whole = RoundUp(block, unit);
+  if (block == old_block) return static_cast<int32_t>(base);
   const int64_t size = base >= old_block && may_grow ? whole : std::min(RoundUp(base, unit), whole);
   return static_cast<int32_t>(Clamp(size, range));
 }
@@ -62,9 +63,11 @@ void AdaptTiling(const SoftmaxShape& from, const v1::SoftmaxTiling& tiling, cons
                  int cores, absl::FunctionRef<void(const v1::Tiling&)> visit) {
   constexpr int64_t kLineUnit = 16;
   const int64_t lines = WorksOnColumns(tiling.template_()) ? to.a0 : to.a1;
-  const int64_t length = tiling.tile_r() == from.r ? to.r : std::min<int64_t>(tiling.tile_r(), to.r);
+  const int64_t length =
+      tiling.tile_r() == from.r ? to.r : std::min<int64_t>(tiling.tile_r(), to.r);
   const int64_t unit = tiling.tile_a() % kLineUnit == 0 ? kLineUnit : 1;
-  const int64_t same_elements = RoundDown(int64_t{tiling.tile_a()} * tiling.tile_r() / length, unit);
+  const int64_t same_elements =
+      RoundDown(int64_t{tiling.tile_a()} * tiling.tile_r() / length, unit);
   v1::Tiling adapted;
   v1::SoftmaxTiling& t = *adapted.mutable_softmax() = tiling;
   t.set_tile_r(static_cast<int32_t>(length));

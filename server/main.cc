@@ -53,7 +53,7 @@ int main(int argc, char** argv) {
   app.add_option("--log-level", options.log_level, "What to log on standard error")
       ->check(CLI::IsMember({"info", "warning", "error", "off"}));
   app.add_flag("--tune-on-miss", options.tune_on_miss,
- "Tune what lookups miss, while no other job wants a device");
+               "Tune what lookups miss, while no other job wants a device");
   app.add_flag("--private", options.is_private,
                "Stop with the parent process, as `tiletune --db` asks");
   try {

@@ -31,7 +31,8 @@ tiletune_test(kernels_test
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
-  SOURCES client/query_text_test.cc db/store_test.cc server/job_queue_test.cc server/lookup_test.cc
+  SOURCES client/query_text_test.cc db/store_test.cc server/borrowing_test.cc
+          server/job_queue_test.cc server/lookup_test.cc
           server/search_test.cc server/statistics_test.cc server/tuner_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::server)
 

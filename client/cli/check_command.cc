@@ -1,10 +1,10 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "base/line_reader.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
-#include "base/line_reader.h"
 #include "proto/json.h"
 #include "proto/query.h"
 

@@ -82,7 +82,8 @@ class MatmulSpace final : public Space {
     v1::MatmulTiling t = tiling.matmul();
     v1::CpuMatmulTiling& cpu = *t.mutable_cpu();
     const bool dot = cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
-    const int width = std::clamp(cpu.register_n() / (dot ? 1 : target_.isa.lanes), 1, kMaxTileWidth);
+    const int width =
+        std::clamp(cpu.register_n() / (dot ? 1 : target_.isa.lanes), 1, kMaxTileWidth);
     cpu.set_register_n(width * (dot ? 1 : target_.isa.lanes));
     cpu.set_register_m(RegisterRows(dot ? kMaxDotRows : kMaxTileRows, width));
     AdaptTiling(MatmulShape(from.matmul()), t,

@@ -46,7 +46,11 @@ void LogResult(const Job& job, const absl::StatusOr<v1::Answer>& answer) {
 
 Scheduler::Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses,
                      SchedulerOptions options)
-    : catalog_(catalog), store_(store), index_(index), misses_(misses), options_(std::move(options)) {
+    : catalog_(catalog),
+      store_(store),
+      index_(index),
+      misses_(misses),
+      options_(std::move(options)) {
   for (const v1::Device& device : catalog.devices()) {
     threads_.emplace_back([this, &device] { Serve(device); });
   }
@@ -173,7 +177,8 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
   job.Start(device_id);  // The clock starts with the budget.
   const Assignment assignment = {
       .key = spec.key,
-      .budget_seconds = spec.exhaustive ? spec.budget_seconds.value_or(kMaxBudgetSeconds) : spec.budget_seconds,
+      .budget_seconds =
+          spec.exhaustive ? spec.budget_seconds.value_or(kMaxBudgetSeconds) : spec.budget_seconds,
       // A retune must not walk the same path again.
       .seed = spec.seed.value_or(options.incumbent ? options.incumbent->provenance().seed() + 1
                                                    : Fingerprint(IdentityOf(spec.key))),

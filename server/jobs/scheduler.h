@@ -32,7 +32,8 @@ class Scheduler {
  public:
   static constexpr double kMaxBudgetSeconds = 86400;
 
-  Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses, SchedulerOptions options);
+  Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses,
+            SchedulerOptions options);
 
   // Cancels what is unfinished, and waits for the devices.
   ~Scheduler();

@@ -16,6 +16,7 @@ absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& ind
 
 // Where a search should start: the adapted winners of near problems, of other kernel versions and
 // of other targets. They are legal for the key, and may repeat.
-std::vector<v1::Tiling> SeedsFor(const RecordIndex& index, const v1::Query& key, const Space& space);
+std::vector<v1::Tiling> SeedsFor(const RecordIndex& index, const v1::Query& key,
+                                 const Space& space);
 
 }  // namespace tiletune

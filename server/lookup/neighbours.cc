@@ -67,7 +67,8 @@ void Neighbours::Add(const v1::Query& key, size_t record, std::pair<int64_t, uin
     return other.place.epilogue == entry.place.epilogue &&
            other.place.version == entry.place.version &&
            std::ranges::equal(other.place.sizes, sizes, [](float a, float b) {
-             return static_cast<int>(a * kCellsInAnOctave) == static_cast<int>(b * kCellsInAnOctave);
+             return static_cast<int>(a * kCellsInAnOctave) ==
+                    static_cast<int>(b * kCellsInAnOctave);
            });
   });
   if (twin == cell.end()) {

@@ -30,7 +30,6 @@ class Neighbours {
   std::vector<Match> Find(const v1::Query& key, double reach, bool any_target) const;
 
  private:
-
   struct Place {
     std::array<float, 4> sizes;  // As weighted logarithms.
     uint32_t epilogue;

@@ -13,7 +13,7 @@ namespace {
 constexpr double kClearLoser = 1.5;
 
 // Standard errors by which a rival must trail the leader to be dropped.
-constexpr double kDecisive = 3;
+constexpr double kDecisive = 2.2;
 
 // A lead that is known this well cannot hide a difference that matters.
 constexpr double kPreciseEnough = 0.003;
@@ -28,22 +28,16 @@ double WinsorisedMean(std::span<const double> values, double reach) {
   return sum / static_cast<double>(values.size());
 }
 
-// Log times, less what each round had in common, which is the drift.
-std::vector<std::vector<double>> WithoutDrift(const std::vector<std::span<const double>>& samples) {
-  std::vector<std::vector<double>> logs;
-  std::vector<double> medians;
-  for (const std::span<const double> times : samples) {
-    std::vector<double>& own = logs.emplace_back(times.size());
-    std::ranges::transform(times, own.begin(), [](double time) { return std::log(time); });
-    medians.push_back(Median(own));
-  }
+// Takes out of the rivals' log times what each round had in common.
+void RemoveDrift(std::vector<std::vector<double>>& logs) {
+  std::vector<double> medians(logs.size());
+  std::ranges::transform(logs, medians.begin(), Median);
   std::vector<double> shifts(logs.size());
   for (size_t round = 0; round < logs.front().size(); ++round) {
     for (size_t i = 0; i < logs.size(); ++i) shifts[i] = logs[i][round] - medians[i];
     const double drift = Median(shifts);
     for (std::vector<double>& own : logs) own[round] -= drift;
   }
-  return logs;
 }
 
 // From the differences between rivals that ran one after the other, in which drift cancels too.
@@ -64,14 +58,20 @@ double NoiseOf(const std::vector<std::span<const double>>& samples) {
 Standings JudgeRace(const std::vector<std::span<const double>>& samples,
                     std::span<const double> screened) {
   const size_t rounds = samples.front().size();
-  const std::vector<std::vector<double>> logs = WithoutDrift(samples);
+  // The screening counts as one more round.
+  std::vector<std::vector<double>> logs;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    std::vector<double>& own = logs.emplace_back(1, std::log(screened[i]));
+    for (const double time : samples[i]) own.push_back(std::log(time));
+  }
+  RemoveDrift(logs);
   Standings standings = {.order = std::vector<size_t>(samples.size()), .noise = NoiseOf(samples)};
   std::vector<double> scores;
   std::vector<double> bests;
   for (size_t i = 0; i < samples.size(); ++i) {
     bests.push_back(std::min(screened[i], std::ranges::min(samples[i])));
-    scores.push_back(rounds < kRoundsToKnowTheNoise ? std::log(bests.back())
-                                                    : WinsorisedMean(logs[i], 1.5 * standings.noise));
+    scores.push_back(rounds < 2 ? std::log(bests.back())
+                                : WinsorisedMean(logs[i], 1.5 * standings.noise));
   }
   std::iota(standings.order.begin(), standings.order.end(), 0);
   std::ranges::stable_sort(standings.order, {}, [&](size_t i) { return scores[i]; });

@@ -65,8 +65,7 @@ absl::StatusOr<v1::Answer> Handlers::LookUpAndCount(const v1::Query& query) cons
 
 absl::Status Handlers::Lookup(const v1::LookupRequest& request,
                               v1::LookupResponse& response) const {
-  TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
-                      LookUpAndCount(request.query()));
+  TT_ASSIGN_OR_RETURN(*response.mutable_answer(), LookUpAndCount(request.query()));
   return absl::OkStatus();
 }
 

@@ -20,7 +20,8 @@ class Handlers {
  public:
   static constexpr int kMaxBatch = 10000;
 
-  Handlers(const Catalog& catalog, db::Store& store, const RecordIndex& index, MissLog& misses, Scheduler& scheduler)
+  Handlers(const Catalog& catalog, db::Store& store, const RecordIndex& index, MissLog& misses,
+           Scheduler& scheduler)
       : catalog_(catalog), store_(store), index_(index), misses_(misses), scheduler_(scheduler) {}
 
   absl::Status Lookup(const v1::LookupRequest& request, v1::LookupResponse& response) const;

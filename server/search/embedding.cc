@@ -11,7 +11,8 @@ constexpr size_t kRankedByPrior = 1024;
 
 // How often 2 divides a size. Hardware favours aligned sizes, however near the others lie.
 float AlignmentOf(float size) {
-  const bool whole = size >= 1 && size < 0x1p62F && static_cast<float>(static_cast<int64_t>(size)) == size;
+  const bool whole =
+      size >= 1 && size < 0x1p62F && static_cast<float>(static_cast<int64_t>(size)) == size;
   return whole ? static_cast<float>(std::countr_zero(static_cast<uint64_t>(size))) : 0;
 }
 

@@ -47,7 +47,8 @@ Matrix GaussianProcess::Distances(const Matrix& a, const Matrix& b) const {
   return (3 * squares.array().max(1e-12F)).sqrt().min(kFarthest);
 }
 
-Matrix GaussianProcess::Covariance(const Matrix& a, const Matrix& b, const Matrix& distances) const {
+Matrix GaussianProcess::Covariance(const Matrix& a, const Matrix& b,
+                                   const Matrix& distances) const {
   Matrix covariance = Centred(a) * Centred(b).transpose();
   covariance = 1 + kTrendVariance * covariance.array().square() +
                std::exp(log_signal_) * (1 + distances.array()) * (-distances.array()).exp();
@@ -122,8 +123,9 @@ void GaussianProcess::Observe(const Eigen::RowVectorXf& point) {
   const Matrix single = point;
   const Matrix points = points_.topRows(observed_);
   const Vector covariance = Covariance(points, single, Distances(points, single));
-  const Vector row =
-      cholesky_.topLeftCorner(last, last).triangularView<Eigen::Lower>().solve(covariance.head(last));
+  const Vector row = cholesky_.topLeftCorner(last, last)
+                         .triangularView<Eigen::Lower>()
+                         .solve(covariance.head(last));
   const float pivot = std::sqrt(std::max(covariance[last] - row.squaredNorm(), 0.0F) +
                                 std::exp(log_noise_) + kJitter);
   cholesky_.row(last).head(last) = row;

@@ -76,7 +76,8 @@ class Search::State {
 
   bool converged() const {
     return trials_.size() == tried_.size() ||
-           std::ssize(trials_) >= std::max<int64_t>(kFewestTrialsToConverge, 2 * trials_at_last_gain_);
+           std::ssize(trials_) >=
+               std::max<int64_t>(kFewestTrialsToConverge, 2 * trials_at_last_gain_);
   }
 
  private:
@@ -156,19 +157,25 @@ class Search::State {
     return space_.coordinates(points, Eigen::all);
   }
 
-  // How slow the slower half is does not matter, and would take up most of the model's attention.
-  // So they all count as the median, and so do failures.
+  // How slow the slower half is matters little, and would take up most of the model's attention.
+  // So their excess over the median is squeezed, and a failure lies just beyond.
   static Eigen::VectorXf Targets(const std::vector<Trial>& trials) {
+    constexpr float kMostExcess = 0.3F;
     std::vector<float> times;
     for (const Trial& trial : trials) {
       if (trial.log_time != kFailed) times.push_back(trial.log_time);
     }
     std::ranges::sort(times);
-    const float cap = times.empty() ? 0 : times[times.size() / 2] + kRealGain;
+    const float median = times.empty() ? 0 : times[times.size() / 2] + kRealGain;
     Eigen::VectorXf targets(trials.size());
-    for (int i = 0; i < targets.size(); ++i) targets[i] = std::min(trials[i].log_time, cap);
+    for (int i = 0; i < targets.size(); ++i) {
+      const float excess = trials[i].log_time - median;
+      targets[i] = excess <= 0 ? excess : kMostExcess * (1 - std::exp(-2 * excess));
+      if (trials[i].log_time == kFailed) targets[i] = 2 * kMostExcess;
+    }
     targets.array() -= targets.mean();
-    return targets / (std::sqrt(targets.squaredNorm() / static_cast<float>(targets.size())) + 1e-6F);
+    return targets /
+           (std::sqrt(targets.squaredNorm() / static_cast<float>(targets.size())) + 1e-6F);
   }
 
   // The neighbours of the best trial and of another good one, what was promising before, the
@@ -179,7 +186,8 @@ class Search::State {
     const auto take_least = [&](const Eigen::ArrayXf& scores, auto point_at, size_t count) {
       std::vector<std::pair<float, int>> heap;
       for (int i = 0; i < scores.size(); ++i) {
-        if ((heap.size() == count && !(scores[i] < heap.front().first)) || taken[point_at(i)]) continue;
+        if ((heap.size() == count && !(scores[i] < heap.front().first)) || taken[point_at(i)])
+          continue;
         heap.emplace_back(scores[i], point_at(i));
         std::ranges::push_heap(heap);
         if (heap.size() <= count) continue;
@@ -194,8 +202,9 @@ class Search::State {
     take_least(DistancesFrom(modelled_.front().point), std::identity(), kPoolSize / 3);
     take_least(DistancesFrom(modelled_[1 + Below(4)].point), std::identity(), kPoolSize / 6);
     take_least(-promise_, [&](int i) { return pool_[i]; }, kPoolSize / 8);
-    take_least(Eigen::ArrayXf::LinSpaced(std::ssize(space_.by_prior), 0, 1),
-               [&](int i) { return space_.by_prior[i]; }, kPoolSize / 8);
+    take_least(
+        Eigen::ArrayXf::LinSpaced(std::ssize(space_.by_prior), 0, 1),
+        [&](int i) { return space_.by_prior[i]; }, kPoolSize / 8);
     const size_t size = std::min<size_t>(kPoolSize, tried_.size() - trials_.size());
     while (pool.size() < size) {
       int point = Below(taken.size());

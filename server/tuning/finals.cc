@@ -25,7 +25,13 @@ double RoundSeconds(const std::vector<Contender*>& field) {
   return seconds;
 }
 
-double StagesFor(size_t rivals) { return std::ceil(std::log2(static_cast<double>(rivals))); }
+// By successive rejects, the rival in place k plays rounds in proportion to 1/k. This is the cost
+// of the whole race, in rounds of the whole field, for each round that the last place plays.
+double RaceLength(size_t rivals) {
+  double length = 0.5;
+  for (size_t place = 2; place <= rivals; ++place) length += 1 / static_cast<double>(place);
+  return length;
+}
 
 }  // namespace
 
@@ -33,21 +39,19 @@ absl::StatusOr<RaceResult> HoldRace(Referee& referee, std::vector<Contender*> ri
                                     double stop_by) {
   if (rivals.empty()) return RaceResult();
   std::ranges::stable_sort(rivals, {}, &Contender::screened_us);
-  // The first stage must afford two rounds, since one tells no more than the search did.
+  // The last place must get two rounds, since one tells no more than the search did.
   const double seconds = stop_by - referee.Elapsed();
   std::vector<Contender*> field = rivals;
   field.resize(std::min(field.size(), kLargestField));
-  while (field.size() > 1 &&
-         (field.back()->screened_us > kHopeless * field.front()->screened_us ||
-          2 * RoundSeconds(field) * StagesFor(field.size()) > seconds)) {
+  while (field.size() > 1 && (field.back()->screened_us > kHopeless * field.front()->screened_us ||
+                              2 * RoundSeconds(field) * RaceLength(field.size()) > seconds)) {
     field.pop_back();
   }
   RaceResult result = {.winner = field.front()};
   if (field.size() == 1) return result;
 
-  const size_t entered = field.size();
-  const double stage_seconds = seconds / StagesFor(entered);
-  const double start = referee.Elapsed();
+  const double places_by_rounds = static_cast<double>(field.size()) * seconds /
+                                  (RoundSeconds(field) * RaceLength(field.size()));
   const auto judge = [&](const std::vector<Contender*>& racing) {
     std::vector<std::span<const double>> samples;
     std::vector<double> screened;
@@ -56,8 +60,8 @@ absl::StatusOr<RaceResult> HoldRace(Referee& referee, std::vector<Contender*> ri
       screened.push_back(rival->screened_us);
     }
     Standings standings = JudgeRace(samples, screened);
-    const auto halvings = static_cast<size_t>((referee.Elapsed() - start) / stage_seconds);
-    const size_t room = std::max<size_t>(((entered - 1) >> std::min<size_t>(halvings, 8)) + 1, 2);
+    const auto next_round = static_cast<double>(samples.front().size() + 1);
+    const auto room = static_cast<size_t>(std::max(places_by_rounds / next_round, 2.0));
     result = {.winner = racing[standings.order.front()], .noise = standings.noise};
     standings.order.resize(standings.settled ? 0 : std::min(standings.order.size(), room));
     std::ranges::sort(standings.order);
@@ -66,7 +70,8 @@ absl::StatusOr<RaceResult> HoldRace(Referee& referee, std::vector<Contender*> ri
     for (const size_t i : standings.order) left.push_back(racing[i]);
     return left;
   };
-  TT_RETURN_IF_ERROR(referee.Interleave(v1::STAGE_SHORTLIST, field, kMostRaceRounds, stop_by, judge));
+  TT_RETURN_IF_ERROR(
+      referee.Interleave(v1::STAGE_SHORTLIST, field, kMostRaceRounds, stop_by, judge));
   if (result.winner->failed) {
     const auto sound = std::ranges::find(rivals, false, &Contender::failed);
     result.winner = sound == rivals.end() ? nullptr : *sound;

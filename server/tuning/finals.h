@@ -15,8 +15,7 @@ struct RaceResult {
   double noise = 0;             // The relative deviation of one sample; 0 if unknown.
 };
 
-// Halves the field in stages that share the time until `stop_by`, and sooner drops whoever clearly
-// trails.
+// Drops the slowest one by one, so as to end by `stop_by`, and sooner whoever clearly trails.
 absl::StatusOr<RaceResult> HoldRace(Referee& referee, std::vector<Contender*> rivals,
                                     double stop_by);
 

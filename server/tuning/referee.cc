@@ -66,8 +66,10 @@ absl::StatusOr<std::optional<Contender>> Referee::Screen(const v1::Tiling& tilin
                          kLongestOpenBudgetSeconds);
   }
 
-  Contender contender = {
-      .tiling = tiling, .screened_us = result.time_us, .time_us = result.time_us, .check_seconds = result.wall_seconds};
+  Contender contender = {.tiling = tiling,
+                         .screened_us = result.time_us,
+                         .time_us = result.time_us,
+                         .check_seconds = result.wall_seconds};
   std::vector<double> samples;
   if (result.time_us >= kSlowMicroseconds) samples.push_back(result.time_us);
   const auto wants_more = [&] {
@@ -192,14 +194,13 @@ absl::StatusOr<LaunchResult> Referee::Check(const v1::Tiling& tiling, double sto
 }
 
 absl::StatusOr<LaunchResult> Referee::Sample(Contender& contender) {
-  TT_ASSIGN_OR_RETURN(
-      LaunchResult result,
-      device_.Launch(
-          {.tiling = contender.tiling,
-           .warmups = Warmups(contender.time_us),
-           .launches = LaunchesPerSample(contender.time_us),
-           .watchdog_seconds = WatchdogSeconds(contender.tiling) + 10 * contender.check_seconds,
-           .deadline = start_ + HardStop()}));
+  TT_ASSIGN_OR_RETURN(LaunchResult result,
+                      device_.Launch({.tiling = contender.tiling,
+                                      .warmups = Warmups(contender.time_us),
+                                      .launches = LaunchesPerSample(contender.time_us),
+                                      .watchdog_seconds = WatchdogSeconds(contender.tiling) +
+                                                          10 * contender.check_seconds,
+                                      .deadline = start_ + HardStop()}));
   if (contender.sample_seconds == 0 || result.wall_seconds < contender.sample_seconds) {
     contender.sample_seconds = result.wall_seconds;
   }

@@ -26,10 +26,10 @@ struct Assignment {
 // A tiling whose output was right.
 struct Contender {
   v1::Tiling tiling;
-  double screened_us = 0;  // The quickest launch of its screening.
+  double screened_us = 0;       // The quickest launch of its screening.
   double time_us = 0;           // The latest estimate.
   double check_seconds = 0;     // The cost of a checked launch.
-  double sample_seconds = 0;  // The least that a sample has cost; 0 before the first.
+  double sample_seconds = 0;    // The least that a sample has cost; 0 before the first.
   std::vector<double> samples;  // Of the latest interleaved rounds.
   bool failed = false;          // In those rounds, after all.
 };

@@ -56,9 +56,11 @@ class Tuner {
     TT_RETURN_IF_ERROR(RunSearch());
     // The playoff gets a good quarter of what is left, and all of it if that is little.
     const double left = referee_.budget() - referee_.Elapsed();
-    const double kept =
-        rivals_.empty() ? left : std::max(0.28 * left, kFewestFinalSamples * PlayoffSampleSeconds());
-    TT_ASSIGN_OR_RETURN(const RaceResult race, HoldRace(referee_, rivals_, referee_.budget() - kept));
+    const double kept = rivals_.empty()
+                            ? left
+                            : std::max(0.27 * left, kFewestFinalSamples * PlayoffSampleSeconds());
+    TT_ASSIGN_OR_RETURN(const RaceResult race,
+                        HoldRace(referee_, rivals_, referee_.budget() - kept));
     return Decide(race);
   }
 
@@ -193,7 +195,8 @@ class Tuner {
     }
     // Without a fair playoff the default stays, whatever the search found.
     if (race.winner != nullptr && !fair) summary().set_converged(false);
-    summary().set_device_busy(device_.WasBusy() || (fair && Scatter(winner->samples) > kBusyScatter));
+    summary().set_device_busy(device_.WasBusy() ||
+                              (fair && Scatter(winner->samples) > kBusyScatter));
     referee_.Report(v1::STAGE_PLAYOFF);
     *answer.mutable_search() = summary();
     return answer;

@@ -9,3 +9,8 @@ tiletune_program(replay_bench
   SOURCES replay_bench.cc
   DEPENDS tiletune::base tiletune::search CLI11::CLI11
   NO_PRECOMPILED)
+
+tiletune_program(noise_bench SOURCES noise_bench.cc DEPENDS tiletune::tuning)
+
+tiletune_program(search_bench SOURCES search_bench.cc DEPENDS tiletune::backends tiletune::server)
+add_dependencies(search_bench tiletune-worker)

@@ -12,9 +12,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/clock.h"
+#include "base/line_reader.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "base/line_reader.h"
 #include "server/search/search.h"
 
 namespace tiletune::bench {
@@ -103,11 +103,11 @@ absl::Status Run(const std::string& path, const std::string& prior, int budget, 
   std::ranges::sort(scores);
   const double position = 0.1 * (seeds - 1);
   const auto below = static_cast<int>(position);
-  std::cout << absl::StrFormat(
-                   R"({"mean": %.6f, "p10": %.6f, "runs": [%s]})",
-                   std::accumulate(scores.begin(), scores.end(), 0.0) / seeds,
-                   std::lerp(scores[below], scores[std::min(below + 1, seeds - 1)], position - below),
-                   absl::StrJoin(runs, ", "))
+  std::cout << absl::StrFormat(R"({"mean": %.6f, "p10": %.6f, "runs": [%s]})",
+                               std::accumulate(scores.begin(), scores.end(), 0.0) / seeds,
+                               std::lerp(scores[below], scores[std::min(below + 1, seeds - 1)],
+                                         position - below),
+                               absl::StrJoin(runs, ", "))
             << '\n';
   std::cerr << absl::StrFormat("%.1f ms of searching for each seed\n", search_ms);
   return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/clock.h"
+#include "base/system.h"
 #include "proto/json.h"
 #include "tests/support/processes.h"
 
@@ -194,6 +195,22 @@ TEST_F(FaultTest, TwoDaemonsTakeTurnsAtADevice) {
     return true;
   }));
   EXPECT_GT(reports, 3);
+}
+
+TEST_F(FaultTest, MissesAreTunedInTheBackgroundAndGiveWayToRequests) {
+  Start({"--worker", SiblingProgram("faulty_worker"), "--tune-on-miss"});
+  SetFaults("hang *");
+  v1::Query missed = QueryFor("matmul {m: 2048 n: 2048 k: 1024}", "max_cores: 1");
+  missed.set_cache_mode(v1::CACHE_MODE_WARM);
+  EXPECT_EQ(Must(Connect().Lookup(missed)).source(), v1::SOURCE_DEFAULT);
+  WaitUntil([&] { return !ReadFile(folder_ / "faults.hung").empty(); });
+  SetFaults("");
+  EXPECT_EQ(Cli("tune matmul --m 4 --n 4 --k 4 --cache-mode warm").exit_code, 0);
+  const v1::Job first = Must(Connect().ListJobs()).front();
+  EXPECT_TRUE(first.background());
+  EXPECT_THAT(first.error().message(), testing::HasSubstr("gave way"));
+  WaitUntil([&] { return Must(Connect().ListMisses()).empty(); });
+  EXPECT_EQ(Must(Connect().Lookup(missed)).source(), v1::SOURCE_MEASURED);
 }
 
 }  // namespace

@@ -17,7 +17,9 @@ class LookupTest : public testing::Test {
 
   // The time of measuring doubles as the result, to tell records apart.
   void Put(const v1::Query& query, int measured_at) {
-    v1::Answer record = MakeAnswer(Must(catalog_.MakeKey(query)), v1::SOURCE_MEASURED, {});
+    const v1::Query key = Must(catalog_.MakeKey(query));
+    v1::Answer record =
+        MakeAnswer(key, v1::SOURCE_MEASURED, Must(Must(catalog_.MakeSpace(key))->Default()));
     record.set_time_us(measured_at);
     record.mutable_provenance()->mutable_time()->set_seconds(measured_at);
     index_.Put(record);
@@ -29,7 +31,7 @@ class LookupTest : public testing::Test {
   RecordIndex index_;
 };
 
-TEST_F(LookupTest, AnyOtherPartOfTheKeyMissesAndGetsAnUntimedDefault) {
+TEST_F(LookupTest, AnyOtherPartOfTheKeyMissesAndGetsNoTime) {
   Put(Query("cpu", ""), 1);
   EXPECT_EQ(Find(Query("", "")).source(), v1::SOURCE_MEASURED);
   for (const char* change :
@@ -38,7 +40,7 @@ TEST_F(LookupTest, AnyOtherPartOfTheKeyMissesAndGetsAnUntimedDefault) {
     v1::Query query = Query("", "");
     query.MergeFrom(Parse<v1::Query>(change));
     const v1::Answer answer = Find(query);
-    EXPECT_EQ(answer.source(), v1::SOURCE_DEFAULT) << change;
+    EXPECT_NE(answer.source(), v1::SOURCE_MEASURED) << change;
     EXPECT_TRUE(answer.has_tiling() && !answer.has_time_us() && !answer.has_default_time_us());
   }
 }
@@ -46,7 +48,7 @@ TEST_F(LookupTest, AnyOtherPartOfTheKeyMissesAndGetsAnUntimedDefault) {
 TEST_F(LookupTest, TheVersionIsTheNamedOneElseTheDevicesElseTheNewest) {
   Put(Query("cpu", "old"), 5);
   EXPECT_EQ(Find(Query("cpu", "old")).time_us(), 5);
-  EXPECT_EQ(Find(Query("cpu", "")).source(), v1::SOURCE_DEFAULT);
+  EXPECT_EQ(Find(Query("cpu", "")).source(), v1::SOURCE_BORROWED);
 
   const std::string elsewhere = "cpu/other/neon/4c";
   Put(Query(elsewhere, "b"), 1);

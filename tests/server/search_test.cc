@@ -8,38 +8,82 @@
 namespace tiletune::test {
 namespace {
 
-TEST(SearchTest, StartsAtTheBestPriorAndTriesEachPointOnce) {
-  Search search({{.features = {0}, .prior = 3},
-                 {.features = {1}, .prior = 1},
-                 {.features = {2}, .prior = 2}});
-  std::vector<size_t> order;
-  while (const std::optional<size_t> next = search.Next()) {
-    EXPECT_FALSE(search.converged());
-    order.push_back(*next);
-    search.Report(*next, order.size() == 1 ? std::nullopt : std::optional(5.0));
-  }
-  EXPECT_THAT(order, testing::ElementsAre(1, 2, 0));
-  EXPECT_TRUE(search.converged());
-}
-
-TEST(SearchTest, LeavesARegionWhereThePriorIsWrong) {
-  // The prior prefers flag 0, which is really twice as slow.
-  std::vector<SearchPoint> points;
-  for (int flag = 0; flag < 2; ++flag) {
-    for (int size = 0; size < 500; ++size) {
-      points.push_back(
-          {.features = {1.0 * flag, 1.0 * size}, .prior = (1 + 0.3 * flag) * (1 + size * 1e-4)});
+// 8,192 points with one narrow optimum, of time 1. Those with a = 1 fail.
+struct Landscape {
+  // `trust` is the power of the true time that serves as the prior; 0 gives none.
+  explicit Landscape(double trust) {
+    for (int i = 0; i < 8192; ++i) {
+      const int a = i % 8;
+      const int b = i / 8 % 8;
+      const int c = i / 64 % 8;
+      const int d = i / 512 % 8;
+      const int flag = i / 4096;
+      const double time = std::exp(0.06 * (a + b - 9) * (a + b - 9) + 0.1 * std::abs(c - 2) +
+                                   0.05 * std::abs(a - 5) + 0.3 * (1 - flag) + 0.002 * d);
+      times.push_back(a == 0 ? std::nullopt : std::optional(time));
+      points.push_back({.features = {std::exp2(a), std::exp2(b), std::exp2(c), 1.0 * d, 1.0 * flag},
+                        .prior = trust == 0 ? 0 : std::pow(time, trust)});
     }
   }
-  Search search(points);
-  int in_fast_region = 0;
-  for (int trial = 0; trial < 20; ++trial) {
-    const size_t next = search.Next().value_or(0);
-    in_fast_region += next >= 500 ? 1 : 0;
-    search.Report(next, next >= 500 ? 10 : 20);
+
+  std::vector<size_t> Walk(int trials, uint32_t seed) const {
+    Search search(points, seed);
+    std::vector<size_t> walk;
+    for (int i = 0; i < trials; ++i) {
+      walk.push_back(search.Next().value_or(0));
+      search.Report(walk.back(), times[walk.back()]);
+    }
+    return walk;
   }
-  EXPECT_GE(in_fast_region, 12);
-  EXPECT_FALSE(search.converged());
+
+  double BestAfter(int trials, uint32_t seed) const {
+    double best = INFINITY;
+    for (const size_t point : Walk(trials, seed))
+      best = std::min(best, times[point].value_or(best));
+    return best;
+  }
+
+  std::vector<SearchPoint> points;
+  std::vector<std::optional<double>> times;
+};
+
+TEST(SearchTest, TriesEachPointOnceWhateverFails) {
+  for (const size_t size : {1, 3, 9, 40, 1100}) {
+    std::vector<SearchPoint> points(size);
+    for (size_t i = 0; i < size; ++i) points[i].features = {i % 7 - 3.0, 5};
+    Search search(points, 1);
+    std::set<size_t> seen;
+    while (const std::optional<size_t> next = search.Next()) {
+      ASSERT_TRUE(*next < size && seen.insert(*next).second);
+      search.Report(*next, seen.size() < 20 ? std::nullopt : std::optional(5.0));
+    }
+    EXPECT_EQ(seen.size(), size);
+    EXPECT_TRUE(search.converged());
+  }
+}
+
+TEST(SearchTest, FindsTheOptimumWithAGoodPriorWithNoneAndWithAReversedOne) {
+  for (const auto& [trust, trials] : {std::pair(1.0, 1), {0.0, 60}, {-1.0, 70}}) {
+    const Landscape landscape(trust);
+    for (uint32_t seed = 0; seed < 5; ++seed) {
+      EXPECT_LT(landscape.BestAfter(trials, seed), 1.02) << trust << " with seed " << seed;
+    }
+  }
+}
+
+TEST(SearchTest, LearnsToAvoidFailures) {
+  const Landscape landscape(0);
+  int failures = 0;
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    for (const size_t point : landscape.Walk(200, seed)) failures += landscape.times[point] ? 0 : 1;
+  }
+  EXPECT_LT(failures, 70) << "chance would give 100";
+}
+
+TEST(SearchTest, RepeatsForASeedAndDiffersForAnother) {
+  const Landscape landscape(0);
+  EXPECT_EQ(landscape.Walk(40, 3), landscape.Walk(40, 3));
+  EXPECT_NE(landscape.Walk(40, 3), landscape.Walk(40, 4));
 }
 
 }  // namespace

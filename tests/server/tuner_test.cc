@@ -1,9 +1,12 @@
 #include "server/tuning/tuner.h"
 
+#include <set>
+
 #include "kernels/problem.h"
 #include "proto/query.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_device.h"
+#include "tests/support/noisy_runs.h"
 
 namespace tiletune::test {
 namespace {
@@ -49,12 +52,75 @@ TEST_F(TunerTest, FindsTheFastestAndReportsThePlayoff) {
   EXPECT_EQ(result.trials.back().stage(), v1::STAGE_PLAYOFF);
 }
 
-TEST_F(TunerTest, TheDefaultStaysAmongEquals) {
+TEST(NoisyTunerTest, SeldomClaimsAGainAmongEquals) {
+  const NoisyRuns runs(300, 1);
+  EXPECT_LE(runs.gains_claimed, 15);
+  EXPECT_LE(runs.most_launches, 400);
+}
+
+TEST(NoisyTunerTest, FindsATrueGainOfATenth) {
+  const NoisyRuns runs(300, 0.9);
+  EXPECT_GE(runs.best_found, 270);
+  EXPECT_LE(runs.most_launches, 400);
+}
+
+TEST_F(TunerTest, RetuningUnderNoiseKeepsTheStoredWinnerUnlessItIsBeaten) {
   device_.times_us.assign(20, 100);
-  device_.noise = 0.1;
+  device_.noise = device_.drift = 0.1;
+  SetIncumbent(7);
   int changes = 0;
-  for (int run = 0; run < 100; ++run) changes += Winner() != 0 ? 1 : 0;
+  for (int run = 0; run < 100; ++run) changes += Winner() != 7 ? 1 : 0;
   EXPECT_LE(changes, 5);
+  device_.times_us[12] = 80;
+  EXPECT_EQ(Winner(), 12);
+}
+
+TEST_F(TunerTest, ClearLosersGetOneSample) {
+  device_.times_us = {100, 90, 900, 90.5};
+  for (const v1::Trial& trial : RunTune().trials) {
+    if (NumberOf(trial.tiling()) != 2) continue;
+    EXPECT_EQ(trial.stage(), v1::STAGE_SEARCH);
+    EXPECT_EQ(trial.samples(), 1);
+  }
+}
+
+TEST_F(TunerTest, StopsWhenGainsDryUpUnlessExhaustive) {
+  device_.times_us.assign(600, 100);
+  assignment_.budget_seconds = 100;
+  const v1::SearchSummary early = Must(RunTune().answer).search();
+  EXPECT_TRUE(early.converged());
+  EXPECT_EQ(early.candidates_tried(), 200);
+  options_.exhaustive = true;
+  EXPECT_EQ(Must(RunTune().answer).search().candidates_tried(), 600);
+}
+
+TEST_F(TunerTest, ASeedIsTriedEarlyAndRefiningTriesOnlyWhatIsNew) {
+  device_.times_us.assign(3000, 20000);
+  device_.times_us[2345] = 10000;
+  options_.seeds = {NumberedTiling(2345)};
+  const JobResult first = RunTune();
+  EXPECT_EQ(NumberOf(first.trials[1].tiling()), 2345);
+  EXPECT_FALSE(Must(first.answer).search().converged());
+
+  options_ = {.incumbent = *first.answer, .history = first.trials};
+  std::set<int> tried;
+  for (const v1::Trial& trial : first.trials) tried.insert(NumberOf(trial.tiling()));
+  const JobResult second = RunTune();
+  EXPECT_EQ(NumberOf(Must(second.answer).tiling()), 2345);
+  for (const v1::Trial& trial : second.trials) {
+    const int number = NumberOf(trial.tiling());
+    EXPECT_EQ(tried.contains(number), number == 0 || number == 2345);
+  }
+}
+
+TEST_F(TunerTest, ABusyOrErraticDeviceIsFlagged) {
+  device_.times_us = {100, 50};
+  EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
+  device_.busy = true;
+  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
+  device_.busy = false;
+  device_.noise = 0.4;
+  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
 }
 
 TEST_F(TunerTest, FailuresAreDataAndNeverWin) {

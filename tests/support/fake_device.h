@@ -36,7 +36,10 @@ class FakeSpace final : public Space {
   void Propose(Breadth /*breadth*/, Visitor visit) const override {
     for (int i = 0; i < size_; ++i) visit(NumberedTiling(i));
   }
-  void ProposeAdapted(const v1::Problem& /*from*/, const v1::Tiling& tiling, Visitor visit) const override { visit(tiling); }
+  void ProposeAdapted(const v1::Problem& /*from*/, const v1::Tiling& tiling,
+                      Visitor visit) const override {
+    visit(tiling);
+  }
   void Check(const v1::Tiling& /*tiling*/, Violations& /*violations*/) const override {}
 
   int size_;
