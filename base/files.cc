@@ -21,7 +21,14 @@ absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path) {
 }
 
 absl::Status ReplaceFile(const std::filesystem::path& path, absl::string_view contents) {
-  const std::string draft = absl::StrCat(path.string(), ".", getpid(), ".tmp");
+  // A device or a pipe, such as /dev/stdout, is written to and never replaced.
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored)) {
+    if (std::ofstream(path) << contents << std::flush) return absl::OkStatus();
+    return ErrnoError(absl::StatusCode::kUnavailable, "cannot write " + path.string());
+  }
+  const std::string target = std::filesystem::weakly_canonical(path, ignored);  // Keeps a link.
+  const std::string draft = absl::StrCat(target, ".", getpid(), ".tmp");
   const UniqueFd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   bool ok = fd.valid();
   while (ok && !contents.empty()) {
@@ -29,7 +36,7 @@ absl::Status ReplaceFile(const std::filesystem::path& path, absl::string_view co
     ok = written > 0;
     if (ok) contents.remove_prefix(written);
   }
-  if (ok && fsync(fd.get()) == 0 && rename(draft.c_str(), path.c_str()) == 0) {
+  if (ok && fsync(fd.get()) == 0 && rename(draft.c_str(), target.c_str()) == 0) {
     return absl::OkStatus();
   }
   absl::Status error = ErrnoError(absl::StatusCode::kUnavailable, "cannot write " + path.string());

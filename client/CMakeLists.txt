@@ -1,10 +1,22 @@
 tiletune_library(client
-  SOURCES client.cc private_daemon.cc query_text.cc
+  SOURCES bundle.cc cache.cc client.cc private_daemon.cc
   DEPENDS tiletune::proto tiletune::stubs)
 
+tiletune_library(workload
+  SOURCES query_text.cc workload/builder.cc workload/csv.cc workload/model.cc
+          workload/model_config.cc workload/native_csv.cc workload/numbers.cc workload/profile.cc
+          workload/tunable_op.cc workload/workload.cc
+  DEPENDS tiletune::proto ${CSV_LIBRARY})
+target_include_directories(tiletune_workload SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
+
+tiletune_library(report
+  SOURCES report/analysis.cc report/charts.cc report/report.cc
+  DEPENDS tiletune::workload)
+
 tiletune_library(cli
-  SOURCES cli/check_command.cc cli/commands.cc cli/doctor_command.cc cli/invocation.cc
-          cli/problem_flags.cc cli/progress_display.cc cli/table.cc cli/views.cc
-  DEPENDS tiletune::client CLI11::CLI11)
+  SOURCES cli/bundle_commands.cc cli/check_command.cc cli/commands.cc cli/doctor_command.cc
+          cli/invocation.cc cli/output.cc cli/problem_flags.cc cli/progress_display.cc cli/table.cc
+          cli/views.cc cli/workload_commands.cc
+  DEPENDS tiletune::client tiletune::report CLI11::CLI11)
 tiletune_program(tiletune SOURCES cli/main.cc DEPENDS tiletune::cli)
 add_dependencies(tiletune tiletuned)

@@ -12,6 +12,7 @@
 #include "grpcpp/security/credentials.h"
 #include "proto/default_address.h"
 #include "proto/error.h"
+#include "proto/limits.h"
 #include "proto/query.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
@@ -23,6 +24,9 @@ class Client::Transport {
  public:
   Transport(const std::string& address, ClientOptions options)
       : address_(address), options_(options), channel_(Connect(address)), stub_(channel_) {}
+
+  Transport(const Transport& other, ClientOptions options)
+      : address_(other.address_), options_(options), channel_(other.channel_), stub_(channel_) {}
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
@@ -65,7 +69,7 @@ class Client::Transport {
     TT_RETURN_IF_ERROR(Read(method, request, [&](const Response& response) {
       last = response;
       const bool goes_on = !on_progress || !response.has_job() || on_progress(response.job());
-      return goes_on || response.has_answer();
+      return goes_on || response.job().state() >= v1::JOB_STATE_SUCCEEDED;
     }));
     return last;
   }
@@ -80,13 +84,14 @@ class Client::Transport {
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
     // A new client must not inherit another's wait to reconnect.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetMaxReceiveMessageSize(kMaxRequestBytes);
     return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
   }
 
   absl::Status FromGrpc(const grpc::Status& status) const {
     const bool unavailable = status.error_code() == grpc::StatusCode::UNAVAILABLE;
     // A call can hear of a lost connection a moment before its channel does.
-    if (unavailable) {
+    if (unavailable && channel_->GetState(false) == GRPC_CHANNEL_READY) {
       channel_->WaitForStateChange(
           GRPC_CHANNEL_READY, std::chrono::system_clock::now() + std::chrono::milliseconds(200));
     }
@@ -112,6 +117,12 @@ std::string DefaultServerAddress() {
 Client::Client(const std::string& address, ClientOptions options)
     : transport_(std::make_shared<Transport>(address, options)) {}
 
+Client Client::WithOptions(ClientOptions options) const {
+  Client copy = *this;
+  copy.transport_ = std::make_shared<Transport>(*transport_, options);
+  return copy;
+}
+
 absl::StatusOr<v1::Answer> Client::Lookup(const v1::Query& query) const {
   v1::LookupRequest request;
   *request.mutable_query() = query;
@@ -120,13 +131,14 @@ absl::StatusOr<v1::Answer> Client::Lookup(const v1::Query& query) const {
 }
 
 absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookup(
-    const std::vector<v1::Query>& queries) const {
+    const std::vector<v1::Query>& queries, bool counted) const {
   // Keeps each response below gRPC's default limit of 4 MiB.
   constexpr size_t kQueriesPerCall = 2000;
   std::vector<absl::StatusOr<v1::Answer>> results;
   results.reserve(queries.size());
   for (size_t first = 0; first < queries.size(); first += kQueriesPerCall) {
     v1::BatchLookupRequest request;
+    request.set_uncounted(!counted);
     for (size_t i = first; i < std::min(first + kQueriesPerCall, queries.size()); ++i)
       *request.add_queries() = queries[i];
     TT_ASSIGN_OR_RETURN(v1::BatchLookupResponse response,
@@ -154,6 +166,30 @@ absl::StatusOr<v1::Answer> Client::Measure(const v1::MeasureRequest& request,
   TT_ASSIGN_OR_RETURN(const v1::MeasureResponse last,
                       transport_->Follow(&Stub::Measure, request, on_progress));
   return last.answer();
+}
+
+absl::StatusOr<v1::Job> Client::Sweep(const v1::SweepRequest& request,
+                                      const OnProgress& on_progress) const {
+  TT_ASSIGN_OR_RETURN(const auto last, transport_->Follow(&Stub::Sweep, request, on_progress));
+  return last.job();
+}
+
+absl::StatusOr<v1::ImportResponse> Client::Import(const v1::ImportRequest& request) const {
+  return transport_->Call(&Stub::Import, request);
+}
+
+absl::StatusOr<v1::ForgetResponse> Client::Forget(const v1::ForgetRequest& request) const {
+  return transport_->Call(&Stub::Forget, request);
+}
+
+absl::Status Client::Export(const v1::RecordFilter& filter,
+                            const std::function<void(const v1::Answer&)>& visit) const {
+  v1::ExportRequest request;
+  *request.mutable_filter() = filter;
+  return transport_->Read(&Stub::Export, request, [&](const auto& page) {
+    for (const v1::Answer& record : page.records()) visit(record);
+    return true;
+  });
 }
 
 absl::StatusOr<std::vector<v1::Answer>> Client::ListCandidates(const v1::Query& query,

@@ -31,16 +31,28 @@ class Client {
   // `address` is HOST:PORT or unix:PATH. It connects at the first call.
   explicit Client(const std::string& address = DefaultServerAddress(), ClientOptions options = {});
 
+  // A copy on the same connection.
+  Client WithOptions(ClientOptions options) const;
+
   absl::StatusOr<v1::Answer> Lookup(const v1::Query& query) const;
 
-  // One result for each query, in order. Any number may be given.
+  // One result for each query, in order. Any number may be given. Unless `counted`, they stay out
+  // of the miss log.
   absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> BatchLookup(
-      const std::vector<v1::Query>& queries) const;
+      const std::vector<v1::Query>& queries, bool counted = true) const;
 
   absl::StatusOr<v1::Answer> Tune(const v1::TuneRequest& request,
                                   const OnProgress& on_progress = {}) const;
   absl::StatusOr<v1::Answer> Measure(const v1::MeasureRequest& request,
                                      const OnProgress& on_progress = {}) const;
+
+  // Returns the job in its final state.
+  absl::StatusOr<v1::Job> Sweep(const v1::SweepRequest& request,
+                                const OnProgress& on_progress = {}) const;
+
+  // bundle.h reads and writes the files.
+  absl::StatusOr<v1::ImportResponse> Import(const v1::ImportRequest& request) const;
+  absl::StatusOr<v1::ForgetResponse> Forget(const v1::ForgetRequest& request) const;
 
   // A limit of 0 means all.
   absl::StatusOr<std::vector<v1::Answer>> ListCandidates(const v1::Query& query,
@@ -55,6 +67,8 @@ class Client {
   // These stream, and have no deadline, so `visit` may take its time.
   absl::Status ListRecords(const v1::RecordFilter& filter,
                            const std::function<void(const v1::Answer&)>& visit) const;
+  absl::Status Export(const v1::RecordFilter& filter,
+                      const std::function<void(const v1::Answer&)>& visit) const;
   absl::Status ListTrials(const v1::Query& query,
                           const std::function<void(const v1::Trial&)>& visit) const;
   absl::Status Diagnose(const std::string& target,

@@ -24,6 +24,7 @@ class PrivateDaemon {
   ~PrivateDaemon();
 
   std::string address() const { return "unix:" + (folder_ / "socket").string(); }
+  pid_t pid() const { return process_ ? process_->pid() : 0; }
 
  private:
   explicit PrivateDaemon(std::filesystem::path folder) : folder_(std::move(folder)) {}

@@ -61,6 +61,16 @@ CREATE TABLE misses (                -- Lookups that found no winner.
   count INTEGER NOT NULL
 );
 
+CREATE TABLE sweeps (                -- Those that are unfinished.
+  id INTEGER PRIMARY KEY,
+  created_unix_us INTEGER NOT NULL,
+  spent_seconds REAL NOT NULL
+);
+CREATE TABLE sweep_requests (        -- Apart, so that noting the time does not rewrite them.
+  id INTEGER PRIMARY KEY REFERENCES sweeps (id) ON DELETE CASCADE,
+  request BLOB NOT NULL
+);
+
 CREATE TABLE owner (description TEXT NOT NULL);  -- The daemon that has the file open.
 )sql",
 };

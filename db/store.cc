@@ -86,11 +86,12 @@ absl::Status InsertTrial(Connection& connection, int64_t run_id, int64_t positio
        std::optional(trial.elapsed_seconds())});
 }
 
+// A `run_id` of 0 means that it was measured elsewhere.
 absl::Status PutWinner(Connection& connection, int64_t run_id, const v1::Answer& winner) {
   return connection.Execute(
       "INSERT INTO winners (key, run_id, answer, time_us, default_time_us)"
-      " VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (key)"
-      " DO UPDATE SET run_id = ?2, answer = ?3, time_us = ?4, default_time_us = ?5",
+      " VALUES (?1, nullif(?2, 0), ?3, ?4, ?5) ON CONFLICT (key)"
+      " DO UPDATE SET run_id = nullif(?2, 0), answer = ?3, time_us = ?4, default_time_us = ?5",
       {Blob{IdentityOf(KeyOf(winner))}, run_id, Blob{winner.SerializeAsString()},
        OrNull(winner.has_time_us(), winner.time_us()),
        OrNull(winner.has_default_time_us(), winner.default_time_us())});
@@ -140,6 +141,69 @@ absl::Status Store::Commit(const Run& run) {
     }
     return run.winner ? PutWinner(connection_, run_id, *run.winner) : absl::OkStatus();
   });
+}
+
+absl::Status Store::PutWinners(const std::vector<v1::Answer>& winners) {
+  const std::scoped_lock lock(mutex_);
+  return connection_.Transaction([&] {
+    for (const v1::Answer& winner : winners) TT_RETURN_IF_ERROR(PutWinner(connection_, 0, winner));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Store::Forget(const std::vector<std::string>& keys) {
+  const std::scoped_lock lock(mutex_);
+  return connection_.Transaction([&] {
+    for (const std::string& key : keys) {
+      TT_RETURN_IF_ERROR(connection_.Execute("DELETE FROM winners WHERE key = ?", {Blob{key}}));
+      TT_RETURN_IF_ERROR(connection_.Execute("DELETE FROM runs WHERE key = ?", {Blob{key}}));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<int64_t> Store::AddSweep(const Sweep& sweep) {
+  const std::scoped_lock lock(mutex_);
+  int64_t id = 0;
+  const auto insert = [&]() -> absl::Status {
+    TT_ASSIGN_OR_RETURN(
+        id, connection_.QueryInteger("INSERT INTO sweeps VALUES (NULL, ?, 0) RETURNING id",
+                                     {sweep.created_unix_us}));
+    return connection_.Execute("INSERT INTO sweep_requests VALUES (?, ?)",
+                               {id, Blob{sweep.request.SerializeAsString()}});
+  };
+  TT_RETURN_IF_ERROR(connection_.Transaction(insert));
+  return id;
+}
+
+absl::Status Store::SetSweepTime(int64_t id, double spent_seconds) {
+  const std::scoped_lock lock(mutex_);
+  return connection_.Execute("UPDATE sweeps SET spent_seconds = ? WHERE id = ?",
+                             {std::optional(spent_seconds), id});
+}
+
+absl::Status Store::RemoveSweep(int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  return connection_.Execute("DELETE FROM sweeps WHERE id = ?", {id});
+}
+
+absl::StatusOr<std::vector<Sweep>> Store::ListSweeps() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Sweep> sweeps;
+  const auto read = [&](const Row& row) {
+    sweeps.push_back({.id = row.Integer(0),
+                      .created_unix_us = row.Integer(1),
+                      .spent_seconds = row.Real(2).value_or(0)});
+    return sweeps.back().request.ParseFromString(std::string(row.Bytes(3)))
+               ? absl::OkStatus()
+               : Damaged(connection_, "a sweep");
+  };
+  TT_RETURN_IF_ERROR(
+      connection_.Query("SELECT id, created_unix_us, spent_seconds, request FROM sweeps JOIN "
+                        "sweep_requests USING (id)"
+                        " ORDER BY id",
+                        {}, read));
+  return sweeps;
 }
 
 absl::Status Store::ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit) {

@@ -24,6 +24,14 @@ struct Run {
   std::optional<v1::Answer> winner;  // Replaces the key's stored one.
 };
 
+// A sweep that has not ended.
+struct Sweep {
+  int64_t id = 0;  // 0 until it is stored.
+  v1::SweepRequest request;
+  int64_t created_unix_us = 0;
+  double spent_seconds = 0;
+};
+
 // The winners and trials in one SQLite file, which one Store owns at a time. Thread-safe.
 class Store {
  public:
@@ -40,6 +48,10 @@ class Store {
   // All of the run is on disk when this succeeds, and none of it otherwise.
   absl::Status Commit(const Run& run);
 
+  // Each is one transaction too. Forget takes the identities of keys, and removes their trials.
+  absl::Status PutWinners(const std::vector<v1::Answer>& winners);
+  absl::Status Forget(const std::vector<std::string>& keys);
+
   // In the order in which their keys were first stored. `visit` must not use the store.
   absl::Status ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit);
 
@@ -47,6 +59,11 @@ class Store {
   absl::Status ForEachRun(
       const v1::Query& key,
       absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit);
+
+  absl::StatusOr<int64_t> AddSweep(const Sweep& sweep);
+  absl::Status SetSweepTime(int64_t id, double spent_seconds);
+  absl::Status RemoveSweep(int64_t id);
+  absl::StatusOr<std::vector<Sweep>> ListSweeps();
 
   // Replaces the stored miss log.
   absl::Status SaveMisses(const std::vector<v1::Miss>& misses);

@@ -16,11 +16,15 @@ mapfile -t scripts < <(files '*.sh' .ci/run)
 if [[ ${1:-} == --fix ]]; then
   "$tools/clang-format" -i "${cpp[@]}"
   "$tools/buf" format --write proto
+  "$tools/ruff" format --quiet
 fi
 "$tools/clang-format" --dry-run --Werror "${cpp[@]}"
 "$tools/buf" format --diff --exit-code proto
 "$tools/buf" lint proto
 "$tools/shellcheck" --external-sources "${scripts[@]}"
+"$tools/ruff" format --check --quiet
+"$tools/ruff" check --quiet
+(cd client/python && "$tools/mypy" --no-error-summary src setup.py)
 
 build lint
 files '*.cc' | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet

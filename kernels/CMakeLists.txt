@@ -1,6 +1,6 @@
 tiletune_library(kernels
-  SOURCES adaptation.cc backend_options.cc block_schedule.cc catalog.cc constraints.cc core_grids.cc
-          problem.cc space.cc tiling_rules.cc
+  SOURCES adaptation.cc backend_options.cc catalog.cc constraints.cc core_grids.cc
+          space.cc tiling_rules.cc
   DEPENDS tiletune::proto)
 tiletune_library(check
   SOURCES check/matmul_case.cc check/patterns.cc check/softmax_case.cc

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "kernels/block_schedule.h"
 #include "kernels/constraints.h"
 #include "kernels/sizes.h"
 #include "kernels/tiling_rules.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune {
 namespace {

@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "kernels/field_rules.h"
-#include "kernels/problem.h"
+#include "proto/field_rules.h"
+#include "proto/problem.h"
 
 namespace tiletune {
 namespace {

@@ -8,8 +8,8 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "kernels/field_rules.h"
 #include "kernels/tiling_rules.h"
+#include "proto/field_rules.h"
 #include "proto/words.h"
 
 namespace tiletune {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {

@@ -1,6 +1,6 @@
 #include "kernels/tiling_rules.h"
 
-#include "kernels/block_schedule.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune {
 namespace {

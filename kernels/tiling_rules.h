@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "kernels/core_grids.h"
-#include "kernels/problem.h"
 #include "kernels/violations.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {

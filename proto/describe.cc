@@ -53,32 +53,6 @@ std::string DescribeRange(const v1::SizeRange& range) {
   return low == high ? low : absl::StrCat(low, "..", high);
 }
 
-std::string DescribeField(const v1::Constraints& constraints, const FieldDescriptor* field) {
-  const auto& reflection = *v1::Constraints::GetReflection();
-  if (field->is_repeated()) {
-    std::vector<std::string> words;
-    words.reserve(reflection.FieldSize(constraints, field));
-    for (int i = 0; i < reflection.FieldSize(constraints, field); ++i) {
-      words.push_back(
-          EnumWord(*field->enum_type(), reflection.GetRepeatedEnumValue(constraints, field, i)));
-    }
-    return absl::StrJoin(words, ",");
-  }
-  switch (field->cpp_type()) {
-    case FieldDescriptor::CPPTYPE_INT32:
-      return absl::StrCat(reflection.GetInt32(constraints, field));
-    case FieldDescriptor::CPPTYPE_INT64:
-      return absl::StrCat(reflection.GetInt64(constraints, field));
-    case FieldDescriptor::CPPTYPE_BOOL:
-      return reflection.GetBool(constraints, field) ? "on" : "off";
-    case FieldDescriptor::CPPTYPE_ENUM:
-      return EnumWord(*field->enum_type(), reflection.GetEnumValue(constraints, field));
-    default:
-      return DescribeRange(
-          static_cast<const v1::SizeRange&>(reflection.GetMessage(constraints, field)));
-  }
-}
-
 std::string Cores(int count) { return absl::StrCat(count, count == 1 ? " core" : " cores"); }
 
 std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
@@ -109,6 +83,35 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
 
 }  // namespace
 
+std::string DescribeField(const google::protobuf::Message& message, const FieldDescriptor& field) {
+  const auto& reflection = *message.GetReflection();
+  if (field.is_repeated()) {
+    const bool sizes = field.cpp_type() == FieldDescriptor::CPPTYPE_INT32;
+    std::vector<std::string> items(reflection.FieldSize(message, &field));
+    for (int i = 0; i < std::ssize(items); ++i) {
+      items[i] =
+          sizes ? absl::StrCat(reflection.GetRepeatedInt32(message, &field, i))
+                : EnumWord(*field.enum_type(), reflection.GetRepeatedEnumValue(message, &field, i));
+    }
+    return absl::StrJoin(items, sizes ? "x" : ",");
+  }
+  switch (field.cpp_type()) {
+    case FieldDescriptor::CPPTYPE_INT32:
+      return absl::StrCat(reflection.GetInt32(message, &field));
+    case FieldDescriptor::CPPTYPE_INT64:
+      return absl::StrCat(reflection.GetInt64(message, &field));
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return reflection.GetBool(message, &field) ? "on" : "off";
+    case FieldDescriptor::CPPTYPE_ENUM:
+      return EnumWord(*field.enum_type(), reflection.GetEnumValue(message, &field));
+    case FieldDescriptor::CPPTYPE_STRING:
+      return reflection.GetString(message, &field);
+    default:
+      return DescribeRange(
+          static_cast<const v1::SizeRange&>(reflection.GetMessage(message, &field)));
+  }
+}
+
 std::string Describe(const v1::Problem& problem) {
   return problem.has_matmul() ? DescribeMatmul(problem.matmul())
                               : DescribeSoftmax(problem.softmax());
@@ -118,7 +121,7 @@ std::string Describe(const v1::Constraints& constraints) {
   std::vector<const FieldDescriptor*> fields;
   v1::Constraints::GetReflection()->ListFields(constraints, &fields);
   return absl::StrJoin(fields, " ", [&](std::string* out, const FieldDescriptor* field) {
-    absl::StrAppend(out, field->name(), "=", DescribeField(constraints, field));
+    absl::StrAppend(out, field->name(), "=", DescribeField(constraints, *field));
   });
 }
 

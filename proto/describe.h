@@ -1,4 +1,4 @@
-// One-line descriptions for tables, logs and error messages. Nothing parses them.
+// One-line descriptions for tables, logs and error messages.
 #pragma once
 
 #include <string>
@@ -12,6 +12,10 @@ std::string Describe(const v1::Problem& problem);
 
 // "max_cores=2 base_m=64..128"; empty if there are none.
 std::string Describe(const v1::Constraints& constraints);
+
+// A field of a problem, a query or constraints, as the command line takes it.
+std::string DescribeField(const google::protobuf::Message& message,
+                          const google::protobuf::FieldDescriptor& field);
 
 // The problem, then the constraints and the cache mode where they are not the default.
 std::string Describe(const v1::Query& query);

@@ -12,8 +12,9 @@ add_subdirectory(worker)
 tiletune_library(log SOURCES log.cc DEPENDS spdlog::spdlog NO_PRECOMPILED)
 tiletune_library(server
   SOURCES doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/miss_keeper.cc
-          jobs/scheduler.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc
-          lookup/record_index.cc rpc/handlers.cc rpc/listen_address.cc
+          jobs/scheduler.cc jobs/sweep_plan.cc jobs/sweeper.cc lookup/lookup.cc lookup/miss_log.cc
+          lookup/neighbours.cc lookup/record_index.cc records.cc rpc/handlers.cc
+          rpc/listen_address.cc
   DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker)
 
 tiletune_proto_library(health PROTOS rpc/health.proto)

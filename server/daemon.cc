@@ -55,24 +55,22 @@ absl::Status RunDaemon(const DaemonOptions& options) {
   }
 
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store, db::Store::Open(options.db));
-  RecordIndex index;
-  TT_RETURN_IF_ERROR(store->ForEachWinner([&](const v1::Answer& winner) { index.Put(winner); }));
-  MissLog misses;
-  TT_RETURN_IF_ERROR(
-      store->ForEachMiss([&](const v1::Query& key, int64_t count) { misses.Add(key, count); }));
-  misses.TakeChanges();
   const Catalog catalog(BuiltInBackends(backends));
-  Scheduler scheduler(catalog, *store, index, misses,
+  Records records(catalog, *store);
+  TT_RETURN_IF_ERROR(records.Load());
+  Scheduler scheduler(catalog, records,
                       {.worker_program = options.worker,
                        .backends = backends,
                        .lock_dir = options.lock_dir,
                        .max_trial_bytes = max_trial_bytes});
-  const Handlers handlers(catalog, *store, index, misses, scheduler);
+  Sweeper sweeper(catalog, records, scheduler, /*lasting=*/!options.is_private);
+  const Handlers handlers(catalog, records, scheduler, sweeper);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server, RpcServer::Start(handlers, address));
   // Jobs end first, so that their streams can say why before the server stops.
   const absl::Cleanup end_jobs = [&] { scheduler.queue().Close(); };
   TT_RETURN_IF_ERROR(store->Claim(DescribeSelf(options, server->address())));
-  const MissKeeper miss_keeper(catalog, *store, misses, scheduler, options.tune_on_miss);
+  const MissKeeper miss_keeper(catalog, records, scheduler, options.tune_on_miss);
+  TT_RETURN_IF_ERROR(sweeper.Resume());
 
   for (const v1::Finding& finding : catalog.Findings()) {
     if (finding.result() != v1::STEP_RESULT_FAILED) continue;
@@ -82,7 +80,7 @@ absl::Status RunDaemon(const DaemonOptions& options) {
     LogInfo(
         absl::StrCat("device ", device.id(), ": ", device.target(), ", ", device.description()));
   }
-  LogInfo(absl::StrCat("serving ", index.size(), " records from ", options.db, " on ",
+  LogInfo(absl::StrCat("serving ", records.index().size(), " records from ", options.db, " on ",
                        server->address()));
   std::cout << "listening on " << server->address() << '\n' << std::flush;
   // A parent that died before the death signal was armed has closed this pipe.

@@ -31,9 +31,10 @@ tiletune_test(kernels_test
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
-  SOURCES client/query_text_test.cc db/store_test.cc server/borrowing_test.cc
-          server/job_queue_test.cc server/lookup_test.cc
-          server/search_test.cc server/statistics_test.cc server/tuner_test.cc
+  SOURCES client/query_text_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
+          server/borrowing_test.cc server/job_queue_test.cc server/lookup_test.cc
+          server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
+          server/tuner_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::server)
 
 tiletune_program(faulty_worker
@@ -41,8 +42,8 @@ tiletune_program(faulty_worker
   DEPENDS tiletune::cpu_backend tiletune::worker)
 
 tiletune_test(e2e_test
-  SOURCES e2e/ascend_test.cc e2e/cli_test.cc e2e/faults_test.cc e2e/service_test.cc
-          support/processes.cc
+  SOURCES e2e/ascend_test.cc e2e/cli_test.cc e2e/deployment_test.cc e2e/faults_test.cc
+          e2e/service_test.cc support/processes.cc
   DEPENDS tiletune::client)
 add_subdirectory(support/fake_cann)
 add_dependencies(e2e_test fake_acl faulty_worker own_kernel tiletune tiletuned tuned_matmul)

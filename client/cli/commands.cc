@@ -1,12 +1,12 @@
 #include "client/cli/commands.h"
 
-#include <csignal>
 #include <iostream>
 #include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "client/cli/output.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/views.h"
 #include "proto/describe.h"
@@ -17,47 +17,6 @@ namespace tiletune::cli {
 namespace {
 
 using Result = absl::StatusOr<Verdict>;
-
-volatile std::sig_atomic_t interrupted = 0;
-
-// The first Ctrl-C asks for a clean stop; a second has its usual effect.
-void CatchInterrupt() {
-  struct sigaction action = {};
-  action.sa_handler = [](int /*signal*/) { interrupted = 1; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, nullptr);
-}
-
-// Prints JSON as the items come, and a table when they have all come.
-template <typename Item>
-class Listing {
- public:
-  Listing(const Invocation& invocation, ListView<Item> view)
-      : json_(invocation.json), view_(std::move(view)) {
-    table_.Add(view_.heading);
-  }
-
-  void Add(const Item& item) {
-    empty_ = false;
-    if (json_) {
-      std::cout << ToJson(item) << '\n';
-    } else {
-      table_.Add(view_.row(item));
-    }
-  }
-
-  Verdict Finish() const {
-    if (!json_ && empty_) std::cerr << view_.when_empty << '\n';
-    if (!json_ && !empty_) table_.Print(std::cout);
-    return Verdict::kDone;
-  }
-
- private:
-  bool json_;
-  ListView<Item> view_;
-  Table table_;
-  bool empty_ = true;
-};
 
 template <typename Item>
 Result PrintAll(const Invocation& invocation, ListView<Item> view,
@@ -77,29 +36,16 @@ Verdict PrintAnswer(const Invocation& invocation, const v1::Answer& answer) {
   return Verdict::kDone;
 }
 
-// Ctrl-C cancels the job, unless others are waiting for it too.
 template <typename Request, typename Start>
 Result RunJob(const Invocation& invocation, const Client& client, Request request, Start start) {
   *request.mutable_query() = invocation.query;
   if (invocation.budget_seconds) request.set_budget_seconds(*invocation.budget_seconds);
-  CatchInterrupt();
-  v1::Job job;
-  const absl::StatusOr<v1::Answer> answer = [&] {
-    ProgressDisplay display;
-    return (client.*start)(request, [&](const v1::Job& state) {
-      job = state;
-      display.Show(job);
-      return interrupted == 0;
-    });
-  }();
-  if (answer.ok()) return PrintAnswer(invocation, *answer);
-  if (interrupted == 0 || !absl::IsCancelled(answer.status())) return answer.status();
-  if (job.requests() > 1) {
-    return absl::CancelledError(
-        absl::StrCat("interrupted; job ", job.id(), " goes on for the others who asked"));
-  }
-  TT_RETURN_IF_ERROR(client.CancelJob(job.id()).status());
-  return absl::CancelledError(absl::StrCat("interrupted; job ", job.id(), " was cancelled"));
+  absl::StatusOr<v1::Answer> answer;
+  TT_RETURN_IF_ERROR(FollowJob(client, [&](const Client::OnProgress& on_progress) {
+    answer = (client.*start)(request, on_progress);
+    return answer.status();
+  }));
+  return PrintAnswer(invocation, *answer);
 }
 
 Result Tune(const Invocation& invocation, const Client& client) {
@@ -118,6 +64,7 @@ Result Measure(const Invocation& invocation, const Client& client) {
 }
 
 Result Lookup(const Invocation& invocation, const Client& client) {
+  if (!invocation.file.empty()) return LookupWorkload(invocation, client);
   TT_ASSIGN_OR_RETURN(const v1::Answer answer, client.Lookup(invocation.query));
   PrintAnswer(invocation, answer);
   if (!invocation.require_measured || answer.source() == v1::SOURCE_MEASURED) return Verdict::kDone;
@@ -177,7 +124,10 @@ absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& c
       {"doctor", Doctor},   {"jobs", Jobs},
       {"list", List},       {"lookup", Lookup},
       {"measure", Measure}, {"trials", Trials},
-      {"tune", Tune}};
+      {"tune", Tune},       {"export", Export},
+      {"forget", Forget},   {"import", Import},
+      {"misses", Misses},   {"report", Report},
+      {"sweep", Sweep},     {"warmup", Warmup}};
   return commands.at(invocation.command)(invocation, client);
 }
 

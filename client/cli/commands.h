@@ -11,7 +11,18 @@ enum class Verdict { kDone, kGateNotMet };
 // Results go to standard output, and progress to standard error.
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client);
 
-// The commands that have a file of their own.
+// The one command that needs no daemon.
+absl::StatusOr<Verdict> Shapes(const Invocation& invocation);
+
+// The others that are not in commands.cc.
+absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Forget(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Import(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Misses(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Report(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client);
+absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Check(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Doctor(const Invocation& invocation, const Client& client);
 

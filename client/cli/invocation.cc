@@ -9,14 +9,17 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/problem_flags.h"
 #include "client/client.h"
 #include "client/query_text.h"
+#include "client/workload/numbers.h"
 #include "proto/default_address.h"
 #include "proto/json.h"
+#include "proto/words.h"
 
 namespace tiletune::cli {
 namespace {
@@ -30,6 +33,14 @@ absl::Status ParseTiling(const std::string& json, v1::Tiling& tiling) {
     return absl::OkStatus();
   }
   return ParseJson(json, tiling);
+}
+
+absl::Status ParseShard(const std::string& text, Invocation& invocation) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('/', 1));
+  invocation.shard = ParseInt32(parts.first).value_or(-1);
+  invocation.shards = ParseInt32(parts.second).value_or(0);
+  if (invocation.shard >= 0 && invocation.shard < invocation.shards) return absl::OkStatus();
+  return absl::InvalidArgumentError("expected I/N, with I from 0 to N - 1");
 }
 
 // CLI11 only splits the arguments. Values are converted here, so that they read the same as in
@@ -51,6 +62,8 @@ class Parser {
         ->excludes(server);
     app_.add_flag("--json", result_.json, "Print one JSON object a line");
     AddProblemCommands();
+    AddWorkloadCommands();
+    AddBundleCommands();
     AddListingCommands();
     AddCheckingCommands();
   }
@@ -68,10 +81,7 @@ class Parser {
       return absl::InvalidArgumentError("a command is required (see --help)");
     const CLI::App& command = *app_.get_subcommands().front();
     result_.command = command.get_name();
-    if (!command.get_subcommands({}).empty() && command.get_subcommands().empty()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(result_.command, " needs a problem: matmul or softmax"));
-    }
+    TT_RETURN_IF_ERROR(RequireOneSubject(command));
     if (app_.count("--db") > 0 && result_.db.empty())
       return absl::InvalidArgumentError("--db needs a file name");
     if (result_.server.empty()) result_.server = DefaultServerAddress();
@@ -92,6 +102,21 @@ class Parser {
     std::string text;
     CLI::Option* option = nullptr;
   };
+
+  absl::Status RequireOneSubject(const CLI::App& command) const {
+    const bool has_problem = !command.get_subcommands().empty();
+    if (command.get_subcommands({}).empty() || result_.command == "forget") return absl::OkStatus();
+    if (has_problem == result_.file.empty()) {
+      for (const CLI::Option* option : command.get_options()) {
+        if (!has_problem || option->get_group() != "Workload" || option->count() == 0) continue;
+        return absl::InvalidArgumentError(option->get_name() + " needs -f WORKLOAD here");
+      }
+      return absl::OkStatus();
+    }
+    return absl::InvalidArgumentError(
+        absl::StrCat(result_.command, " needs one problem: matmul or softmax",
+                     result_.command == "lookup" ? ", or else -f WORKLOAD" : ""));
+  }
 
   CLI::Option* AddValue(CLI::App& app, const std::string& name, const std::string& placeholder,
                         const std::string& help, Convert convert) {
@@ -125,23 +150,26 @@ class Parser {
     }
   }
 
-  CLI::App& AddProblemCommand(const std::string& name, const std::string& description) {
-    CLI::App& command = *app_.add_subcommand(name, description);
+  std::pair<CLI::App&, CLI::App&> AddProblems(CLI::App& command) {
     command.require_subcommand(0, 1);
     v1::Query& query = result_.query;
-    const auto constraints = [&query]() -> Message& { return *query.mutable_constraints(); };
-    AddFields(command, "Options", QueryFlags(), [&query]() -> Message& { return query; });
-
     CLI::App& matmul =
         *command.add_subcommand("matmul", "C[M,N] = activation(A[M,K] * B[K,N] + bias)");
     AddFields(matmul, "Problem", MatmulFlags(),
               [&query]() -> Message& { return *query.mutable_problem()->mutable_matmul(); });
-    AddFields(matmul, "Constraints", CommonConstraintFlags(), constraints);
-    AddFields(matmul, "Constraints", MatmulConstraintFlags(), constraints);
-
     CLI::App& softmax = *command.add_subcommand("softmax", "A softmax along one axis");
     AddFields(softmax, "Problem", SoftmaxFlags(),
               [&query]() -> Message& { return *query.mutable_problem()->mutable_softmax(); });
+    return {matmul, softmax};
+  }
+
+  CLI::App& AddProblemCommand(const std::string& name, const std::string& description) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    AddFields(command, "Options", QueryFlags(), [this]() -> Message& { return result_.query; });
+    const auto constraints = [this]() -> Message& { return *result_.query.mutable_constraints(); };
+    const auto [matmul, softmax] = AddProblems(command);
+    AddFields(matmul, "Constraints", CommonConstraintFlags(), constraints);
+    AddFields(matmul, "Constraints", MatmulConstraintFlags(), constraints);
     AddFields(softmax, "Constraints", CommonConstraintFlags(), constraints);
     AddFields(softmax, "Constraints", SoftmaxConstraintFlags(), constraints);
     return command;
@@ -153,17 +181,94 @@ class Parser {
              Into(result_.budget_seconds, ParseSeconds));
   }
 
+  void AddRetuning(CLI::App& command) {
+    command.add_flag("--force", result_.force, "Search again, even if a winner is stored");
+    command.add_flag("--refine", result_.refine, "Go on with a search that did not converge");
+  }
+
+  void AddWorkloadOptions(CLI::App& command) {
+    WorkloadOptions& options = result_.workload;
+    for (CLI::Option* option :
+         {AddValue(command, "--tokens", "SIZES",
+                   "For a model: such as 1,8,128 or 1..4096*2 (default: 1,32,512)",
+                   Into(options.tokens, workload::ParseSizes)),
+          AddValue(command, "--tp", "N", "For a model: its tensor-parallel degree",
+                   Into(options.tensor_parallel, ParseInt32)),
+          AddValue(command, "--context", "N",
+                   "For a model: the length of attention (default: up to 2048)",
+                   Into(options.context, ParseInt32)),
+          command.add_flag("--unfused", options.unfused, "For a model: q, k, v, gate and up apart"),
+          AddValue(command, "--dtype", "TYPE", "Replaces every problem's type",
+                   Into(options.dtype, ParseWord<v1::Dtype>)),
+          command.add_flag("--bucket-m", options.bucket_m, "Round each M up to a power of two"),
+          AddValue(command, "--shard", "I/N", "Only part I of N, from 0",
+                   [this](const std::string& text) { return ParseShard(text, result_); })}) {
+      option->group("Workload");
+    }
+    for (const auto flags :
+         {CommonConstraintFlags(), MatmulConstraintFlags(), SoftmaxConstraintFlags()}) {
+      AddFields(command, "Constraints", flags,
+                [this]() -> Message& { return *result_.query.mutable_constraints(); });
+    }
+  }
+
+  CLI::App& AddWorkloadCommand(const std::string& name, const std::string& description) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command
+        .add_option("workload", result_.file,
+                    "A CSV, config.json, model folder, profile or TunableOp file")
+        ->required(name != "report");
+    AddFields(command, "Options", QueryFlags(), [this]() -> Message& { return result_.query; });
+    AddWorkloadOptions(command);
+    return command;
+  }
+
+  void AddWorkloadCommands() {
+    AddWorkloadCommand("shapes", "Print a workload's problems as the native CSV");
+    CLI::App& sweep = AddWorkloadCommand("sweep", "Tune all of a workload");
+    CLI::App& warmup =
+        AddWorkloadCommand("warmup", "Tune what is missing; exit 3 if anything still is");
+    for (CLI::App* command : {&sweep, &warmup}) {
+      AddBudget(*command);
+      AddValue(*command, "--total-budget", "DURATION", "For all the problems, shared by weight",
+               Into(result_.total_budget_seconds, ParseSeconds));
+      AddRetuning(*command);
+    }
+    warmup.add_option("-o,--out", result_.out, "Write the workload's bundle")->type_name("FILE");
+    CLI::App& report = AddWorkloadCommand("report", "Report on a workload, or on all records");
+    report.add_option("-o,--out", result_.out, "In place of standard output")->type_name("FILE");
+    report.add_option("--format", result_.format)
+        ->transform(CLI::IsMember({"html", "csv"}, CLI::ignore_case));
+  }
+
+  void AddBundleCommands() {
+    const auto filter = [this]() -> Message& { return result_.filter; };
+    CLI::App& exporting = *app_.add_subcommand("export", "Write the stored winners as a bundle");
+    exporting.add_option("file,-o,--out", result_.out, "In place of standard output")
+        ->type_name("FILE");
+    AddFields(exporting, "Options", FilterFlags(), filter);
+    app_.add_subcommand("import", "Add the records of bundles")
+        ->add_option("files", result_.files, "Bundles; - for standard input")
+        ->required();
+    CLI::App& forget = *app_.add_subcommand("forget", "Remove stored winners, and their trials");
+    forget.add_flag("--all", result_.all, "Needed to forget with no filter");
+    AddFields(forget, "Options", FilterFlags(), filter);
+    AddProblems(forget);
+  }
+
   void AddProblemCommands() {
     CLI::App& tune = AddProblemCommand("tune", "Find and store the fastest tiling");
     AddBudget(tune);
-    tune.add_flag("--force", result_.force, "Search again, even if a winner is stored");
-    tune.add_flag("--refine", result_.refine, "Go on with a search that did not converge");
+    AddRetuning(tune);
     tune.add_flag("--exhaustive", result_.exhaustive, "Try every candidate, however long it takes");
     AddValue(tune, "--seed", "N", "For the inputs and the search", Into(result_.seed, ParseInt32));
 
-    AddProblemCommand("lookup", "Print the stored tiling, a borrowed one, or the default")
-        .add_flag("--require-measured", result_.require_measured,
-                  "Exit 3 unless the problem was tuned");
+    CLI::App& lookup =
+        AddProblemCommand("lookup", "Print the stored tiling, a borrowed one, or the default");
+    lookup.add_flag("--require-measured", result_.require_measured, "Exit 3 unless all was tuned");
+    lookup.add_option("-f,--file", result_.file, "A workload, in place of one problem")
+        ->type_name("WORKLOAD");
+    AddWorkloadOptions(lookup);
 
     CLI::App& measure =
         AddProblemCommand("measure", "Check one tiling and time it against the default");

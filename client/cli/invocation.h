@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "client/workload/workload.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune::cli {
@@ -18,6 +19,14 @@ struct Invocation {
   bool json = false;
 
   std::string file;
+  std::vector<std::string> files;
+  std::string out;
+  std::string format = "html";
+  WorkloadOptions workload;
+  int32_t shard = 0;
+  int32_t shards = 1;
+  std::optional<double> total_budget_seconds;
+  bool all = false;
   v1::Query query;
   std::optional<double> budget_seconds;
   bool force = false;

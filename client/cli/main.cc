@@ -5,6 +5,7 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/commands.h"
+#include "client/cli/output.h"
 #include "client/private_daemon.h"
 
 namespace tiletune::cli {
@@ -15,6 +16,7 @@ constexpr int kGateNotMetExitCode = 3;
 absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
   if (invocation.command.empty()) return Verdict::kDone;
+  if (invocation.command == "shapes") return Shapes(invocation);
   if (invocation.db.empty()) {
     const Client client(invocation.server);
     // These two store nothing, and are the first that a newcomer runs.
@@ -41,7 +43,7 @@ int Main(int argc, const char* const* argv) {
   const absl::StatusOr<Verdict> verdict = Run(argc, argv);
   HoldBrokenPipe(SIG_UNBLOCK);
   if (!verdict.ok()) {
-    std::cerr << "tiletune: " << verdict.status().message() << '\n';
+    Warn(std::string(verdict.status().message()));
     return ExitCodeFor(verdict.status());
   }
   if (!std::cout.flush()) {

@@ -90,6 +90,7 @@ std::span<const FieldFlag> FilterFlags() {
   static constexpr auto kFlags = std::to_array<FieldFlag>({
       {"target", "NAME", "Only this target"},
       {"kernel", "NAME", "Only this kernel"},
+      {"kernel_version", "VERSION", "Only this version"},
       {"op", "OP", "Only matmul or softmax"},
   });
   return kFlags;

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 #include "base/clock.h"
 #include "proto/describe.h"
 #include "proto/words.h"
@@ -25,9 +27,23 @@ size_t UsableColumns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1 : 79;
 }
 
+std::string Bar(double done) {
+  const auto filled = static_cast<size_t>(std::clamp(done, 0.0, 1.0) * kBarWidth);
+  return absl::StrCat("[", std::string(filled, '#'), std::string(kBarWidth - filled, ' '), "]");
+}
+
+std::string SweepLine(const v1::SweepProgress& sweep) {
+  const int done = sweep.stored() + sweep.tuned() + sweep.failed();
+  return absl::StrCat(Bar(1.0 * done / std::max(sweep.total(), 1)), " ", done, "/", sweep.total(),
+                      sweep.failed() > 0 ? absl::StrCat(", ", sweep.failed(), " failed") : "",
+                      "  ETA ", absl::FormatDuration(absl::Seconds(std::ceil(sweep.eta_seconds()))),
+                      sweep.has_current() ? "  " + Describe(sweep.current()) : "");
+}
+
 }  // namespace
 
 std::string ProgressLine(const v1::Job& job) {
+  if (job.has_sweep()) return SweepLine(job.sweep());
   const v1::Progress& progress = job.progress();
   const v1::SearchSummary& search = progress.search();
   if (job.state() == v1::JOB_STATE_QUEUED)
@@ -37,11 +53,10 @@ std::string ProgressLine(const v1::Job& job) {
                            search.elapsed_seconds());
   }
   if (search.budget_seconds() <= 0) return absl::StrCat("job ", job.id(), " is starting");
-  const double done = std::clamp(search.elapsed_seconds() / search.budget_seconds(), 0.0, 1.0);
-  std::string line = absl::StrFormat(
-      "[%-*s] %.1f/%.1f s  %s  %d tried", static_cast<int>(kBarWidth),
-      std::string(static_cast<size_t>(done * kBarWidth), '#'), search.elapsed_seconds(),
-      search.budget_seconds(), Word(progress.stage()), search.candidates_tried());
+  std::string line = absl::StrFormat("%s %.1f/%.1f s  %s  %d tried",
+                                     Bar(search.elapsed_seconds() / search.budget_seconds()),
+                                     search.elapsed_seconds(), search.budget_seconds(),
+                                     Word(progress.stage()), search.candidates_tried());
   if (search.candidates_failed() > 0)
     absl::StrAppend(&line, ", ", search.candidates_failed(), " failed");
   if (progress.has_best_time_us())

@@ -52,15 +52,21 @@ std::string DescribeTime(const google::protobuf::Timestamp& time) {
                           absl::UTCTimeZone());
 }
 
+std::string GainOrDash(const v1::Answer& answer) {
+  if (!answer.has_default_time_us()) return "-";
+  return absl::StrFormat("%.2fx", answer.has_gain() ? answer.gain().ratio() : 1);
+}
+
 Row RecordRow(const v1::Answer& record) {
-  return {Describe(KeyOf(record)),
-          record.target(),
-          record.kernel_version(),
-          DescribeMicroseconds(record.time_us()),
-          record.has_default_time_us()
-              ? absl::StrFormat("%.2fx", record.has_gain() ? record.gain().ratio() : 1)
-              : "-",
-          Describe(record.tiling())};
+  return {Describe(KeyOf(record)), record.target(),
+          record.kernel_version(), DescribeMicroseconds(record.time_us()),
+          GainOrDash(record),      Describe(record.tiling())};
+}
+
+Row AnswerRow(const v1::Answer& answer) {
+  return {Describe(KeyOf(answer)), Word(answer.source()),
+          TimeOrDash(answer.has_time_us(), answer.time_us()), GainOrDash(answer),
+          Describe(answer.tiling())};
 }
 
 Row CandidateRow(const v1::Answer& candidate) {
@@ -94,7 +100,11 @@ Row JobRow(const v1::Job& job) {
   return {absl::StrCat(job.id()),
           Word(job.kind()),
           Word(job.state()),
-          Describe(job.query()),
+          job.has_sweep()
+              ? absl::StrFormat("%d of %d problems done",
+                                job.sweep().stored() + job.sweep().tuned() + job.sweep().failed(),
+                                job.sweep().total())
+              : Describe(job.query()),
           absl::StrFormat("%.1f s", progress.search().elapsed_seconds()),
           absl::StrCat(progress.search().candidates_tried()),
           TimeOrDash(progress.has_best_time_us(), progress.best_time_us()),
@@ -130,6 +140,12 @@ ListView<v1::Answer> RecordsView() {
   return {.heading = {"PROBLEM", "TARGET", "VERSION", "TIME", "GAIN", "TILING"},
           .row = RecordRow,
           .when_empty = "no records"};
+}
+
+ListView<v1::Answer> AnswersView() {
+  return {.heading = {"PROBLEM", "SOURCE", "TIME", "GAIN", "TILING"},
+          .row = AnswerRow,
+          .when_empty = "no answers"};
 }
 
 ListView<v1::Answer> CandidatesView() {

@@ -21,6 +21,7 @@ struct ListView {
 };
 
 ListView<v1::Answer> RecordsView();
+ListView<v1::Answer> AnswersView();
 ListView<v1::Answer> CandidatesView();
 ListView<v1::Trial> TrialsView();
 ListView<v1::Device> DevicesView();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/block_schedule.h"
 #include "kernels/tiling_rules.h"
+#include "proto/block_schedule.h"
 
 // Sizes become doubles throughout; a prior needs no more precision.
 // NOLINTBEGIN(bugprone-narrowing-conversions)

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "kernels/ascend/matmul_rules.h"
-#include "kernels/block_schedule.h"
+#include "proto/block_schedule.h"
 #include "proto/words.h"
 
 namespace tiletune::ascend {

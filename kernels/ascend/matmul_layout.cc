@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "kernels/block_schedule.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune::ascend {
 namespace {

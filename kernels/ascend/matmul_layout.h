@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/ascend/soc.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::ascend {

@@ -6,11 +6,11 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/block_schedule.h"
 #include "kernels/constraints.h"
 #include "kernels/core_grids.h"
 #include "kernels/sizes.h"
 #include "kernels/tiling_rules.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune::ascend {
 namespace {

@@ -6,7 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "kernels/ascend/cube_tiling.h"
 #include "kernels/ascend/softmax_layout.h"
-#include "kernels/block_schedule.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune::ascend {
 

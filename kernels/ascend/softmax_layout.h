@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tiletune/v1/ascend.pb.h"
 #include "tiletune/v1/tiling.pb.h"
 

@@ -10,7 +10,7 @@
 #include "kernels/check/elements.h"
 #include "kernels/check/patterns.h"
 #include "kernels/check/test_case.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 
 namespace tiletune::check {
 namespace {

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/block_schedule.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/panel_loader.h"
 #include "kernels/cpu/simd/ops.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune::cpu {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/block_schedule.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/tiling_rules.h"
+#include "proto/block_schedule.h"
 
 // Sizes become doubles throughout; none is near 2^53.
 // NOLINTBEGIN(bugprone-narrowing-conversions)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/target.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/block_schedule.h"
 #include "kernels/tiling_rules.h"
+#include "proto/block_schedule.h"
 
 namespace tiletune::cpu {
 namespace {

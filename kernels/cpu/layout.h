@@ -6,7 +6,7 @@
 
 #include "kernels/constraints.h"
 #include "kernels/cpu/simd/ops.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {

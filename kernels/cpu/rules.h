@@ -3,8 +3,8 @@
 
 #include "absl/status/status.h"
 #include "kernels/cpu/target.h"
-#include "kernels/problem.h"
 #include "kernels/violations.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {

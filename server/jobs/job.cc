@@ -16,7 +16,7 @@ Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
   job.set_state(v1::JOB_STATE_QUEUED);
   job.set_requests(spec_.background ? 0 : 1);
   job.set_background(spec_.background);
-  *job.mutable_query() = spec_.key;
+  if (spec_.kind != v1::JOB_KIND_SWEEP) *job.mutable_query() = spec_.key;
   *job.mutable_create_time() = CurrentTimestamp();
 }
 
@@ -44,6 +44,11 @@ void Job::Requeue() {
 void Job::SetProgress(const v1::Progress& progress) {
   const std::scoped_lock lock(mutex_);
   *state_.job.mutable_progress() = progress;
+}
+
+void Job::SetProgress(const v1::SweepProgress& progress) {
+  const std::scoped_lock lock(mutex_);
+  *state_.job.mutable_sweep() = progress;
 }
 
 void Job::Finish(absl::StatusOr<v1::Answer> result) {

@@ -51,6 +51,7 @@ class Job {
   void Start(const std::string& device_id);
   void Requeue();
   void SetProgress(const v1::Progress& progress);
+  void SetProgress(const v1::SweepProgress& progress);
   void Finish(absl::StatusOr<v1::Answer> result);
 
   // Asks the device to stop. The first reason stands.

@@ -35,10 +35,15 @@ absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
   auto job = std::make_shared<Job>(next_id_++, std::move(spec));
   if (job->background()) background_ = job;
   jobs_[job->id()] = job;
-  waiting_.push_back(job);
+  if (job->spec().kind != v1::JOB_KIND_SWEEP) waiting_.push_back(job);
   if (shareable) tuning_[identity] = job;
   changed_.notify_all();
   return job;
+}
+
+bool JobQueue::closed() const {
+  const std::scoped_lock lock(mutex_);
+  return closed_;
 }
 
 bool JobQueue::idle() const {

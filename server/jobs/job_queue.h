@@ -20,10 +20,13 @@ class JobQueue {
   static constexpr size_t kFinishedKept = 256;
 
   // A tune of a key that is already waiting or running returns that job. Any other job
-  // that is not in the background stops those of its target that are, with GaveWay.
+  // that is not in the background stops those of its target that are, with GaveWay. A sweep is
+  // only listed: no device takes it.
   absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
 
   static absl::Status GaveWay() { return absl::CancelledError("it gave way to another job"); }
+
+  bool closed() const;
 
   // No job is waiting or running.
   bool idle() const;

@@ -14,11 +14,10 @@ constexpr int kTicksBetweenSaves = 20;
 
 }  // namespace
 
-MissKeeper::MissKeeper(const Catalog& catalog, db::Store& store, MissLog& misses,
-                       Scheduler& scheduler, bool tunes)
+MissKeeper::MissKeeper(const Catalog& catalog, Records& records, Scheduler& scheduler, bool tunes)
     : catalog_(catalog),
-      store_(store),
-      misses_(misses),
+      store_(records.store()),
+      misses_(records.misses()),
       scheduler_(scheduler),
       tunes_(tunes),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}

@@ -3,9 +3,7 @@
 #include <memory>
 #include <thread>
 
-#include "db/store.h"
 #include "server/jobs/scheduler.h"
-#include "server/lookup/miss_log.h"
 
 namespace tiletune {
 
@@ -13,8 +11,7 @@ namespace tiletune {
 // asked to, it also tunes the misses, one at a time, while no other job wants a device.
 class MissKeeper {
  public:
-  MissKeeper(const Catalog& catalog, db::Store& store, MissLog& misses, Scheduler& scheduler,
-             bool tunes);
+  MissKeeper(const Catalog& catalog, Records& records, Scheduler& scheduler, bool tunes);
 
  private:
   void Run(const std::stop_token& stop);

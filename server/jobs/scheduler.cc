@@ -7,8 +7,8 @@
 #include "base/fingerprint.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "kernels/problem.h"
 #include "proto/describe.h"
+#include "proto/problem.h"
 #include "proto/query.h"
 #include "proto/timestamp.h"
 #include "proto/words.h"
@@ -44,13 +44,8 @@ void LogResult(const Job& job, const absl::StatusOr<v1::Answer>& answer) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses,
-                     SchedulerOptions options)
-    : catalog_(catalog),
-      store_(store),
-      index_(index),
-      misses_(misses),
-      options_(std::move(options)) {
+Scheduler::Scheduler(const Catalog& catalog, Records& records, SchedulerOptions options)
+    : catalog_(catalog), records_(records), options_(std::move(options)) {
   for (const v1::Device& device : catalog.devices()) {
     threads_.emplace_back([this, &device] { Serve(device); });
   }
@@ -127,8 +122,8 @@ absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) c
 
 absl::StatusOr<TuneOptions> Scheduler::OptionsFor(const JobSpec& spec, const Space& space) const {
   TuneOptions options = {
-      .incumbent = index_.Find(spec.key),
-      .seeds = SeedsFor(index_, spec.key, space),
+      .incumbent = records_.index().Find(spec.key),
+      .seeds = SeedsFor(records_.index(), spec.key, space),
       .exhaustive = spec.exhaustive,
       .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
   if (!spec.refine || spec.force) return options;
@@ -136,7 +131,7 @@ absl::StatusOr<TuneOptions> Scheduler::OptionsFor(const JobSpec& spec, const Spa
     options.history.insert(options.history.end(), trials.begin(), trials.end());
     return absl::OkStatus();
   };
-  TT_RETURN_IF_ERROR(store_.ForEachRun(spec.key, recall));
+  TT_RETURN_IF_ERROR(records_.store().ForEachRun(spec.key, recall));
   return options;
 }
 
@@ -196,11 +191,7 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
   if (result.answer.ok() && !result.answer->has_provenance())
     *result.answer->mutable_provenance() = run.provenance;
   if (result.is_new_winner) run.winner = *result.answer;
-  TT_RETURN_IF_ERROR(store_.Commit(run));
-  if (run.winner) {
-    index_.Put(*run.winner);
-    misses_.Remove(spec.key);
-  }
+  TT_RETURN_IF_ERROR(records_.Commit(run));
   return result.answer;
 }
 

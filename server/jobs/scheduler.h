@@ -8,12 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "db/store.h"
 #include "kernels/catalog.h"
 #include "server/jobs/device_health.h"
 #include "server/jobs/job_queue.h"
-#include "server/lookup/miss_log.h"
-#include "server/lookup/record_index.h"
+#include "server/records.h"
 #include "server/tuning/tuner.h"
 #include "server/worker/worker_device.h"
 
@@ -32,8 +30,7 @@ class Scheduler {
  public:
   static constexpr double kMaxBudgetSeconds = 86400;
 
-  Scheduler(const Catalog& catalog, db::Store& store, RecordIndex& index, MissLog& misses,
-            SchedulerOptions options);
+  Scheduler(const Catalog& catalog, Records& records, SchedulerOptions options);
 
   // Cancels what is unfinished, and waits for the devices.
   ~Scheduler();
@@ -57,9 +54,7 @@ class Scheduler {
   absl::StatusOr<v1::Answer> Run(Job& job, const std::string& device_id, WorkerDevice& device);
 
   const Catalog& catalog_;
-  db::Store& store_;
-  RecordIndex& index_;
-  MissLog& misses_;
+  Records& records_;
   SchedulerOptions options_;
   JobQueue queue_;
   DeviceHealth health_;

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/fingerprint.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "proto/query.h"
 
 namespace tiletune {

@@ -52,23 +52,37 @@ std::vector<v1::Answer> RecordIndex::Near(const v1::Query& key, double reach, bo
   return records;
 }
 
-std::optional<v1::Answer> RecordIndex::Find(v1::Query key) const {
-  const std::string version = std::move(*key.mutable_kernel_version());
-  key.clear_kernel_version();
-  const std::string identity = IdentityOf(key);
-  std::string bytes;
-  {
-    const std::shared_lock lock(mutex_);
-    const auto found = versions_by_key_.find(identity);
-    if (found == versions_by_key_.end()) return std::nullopt;
-    const auto& versions = found->second;
-    const auto* entry = version.empty()
-                            ? std::ranges::max_element(versions, {}, &Entry::measured_at_us)
-                            : std::ranges::find(versions, version, &Entry::kernel_version);
-    if (entry == versions.end()) return std::nullopt;
-    bytes = (*entry)->record;
+// Rebuilds the index aside, so that lookups wait only for the swap.
+void RecordIndex::Remove(const absl::flat_hash_set<std::string>& keys) {
+  RecordIndex rest;
+  for (const Entry& entry : entries_) {
+    const v1::Answer record = Parsed(entry.record);
+    if (!keys.contains(IdentityOf(KeyOf(record)))) rest.Put(record);
   }
-  return Parsed(bytes);
+  const std::unique_lock lock(mutex_);
+  entries_.swap(rest.entries_);
+  versions_by_key_.swap(rest.versions_by_key_);
+  std::swap(neighbours_, rest.neighbours_);
+}
+
+std::optional<v1::Answer> RecordIndex::Find(v1::Query key) const {
+  const std::string bytes = FindBytes(key);
+  return bytes.empty() ? std::nullopt : std::optional(Parsed(bytes));
+}
+
+std::string RecordIndex::FindBytes(v1::Query& key) const {
+  std::string version = std::exchange(*key.mutable_kernel_version(), {});
+  const std::string identity = IdentityOf(key);
+  key.set_kernel_version(std::move(version));
+  const std::shared_lock lock(mutex_);
+  const auto found = versions_by_key_.find(identity);
+  if (found == versions_by_key_.end()) return {};
+  const auto& versions = found->second;
+  const auto* entry =
+      key.kernel_version().empty()
+          ? std::ranges::max_element(versions, {}, &Entry::measured_at_us)
+          : std::ranges::find(versions, key.kernel_version(), &Entry::kernel_version);
+  return entry == versions.end() ? std::string() : (*entry)->record;
 }
 
 std::vector<v1::Answer> RecordIndex::Page(size_t first, size_t count) const {

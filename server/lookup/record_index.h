@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "server/lookup/neighbours.h"
 #include "tiletune/v1/record.pb.h"
@@ -21,8 +22,14 @@ class RecordIndex {
   // Replaces the record of the same key, if there is one.
   void Put(const v1::Answer& record);
 
+  // Takes the identities of keys. It must not run beside Put.
+  void Remove(const absl::flat_hash_set<std::string>& keys);
+
   // A key without a kernel version finds the version that was measured last.
   std::optional<v1::Answer> Find(v1::Query key) const;
+
+  // The same, serialised; empty if there is none. The key is left as it was.
+  std::string FindBytes(v1::Query& key) const;
 
   // The nearest `count` records within `reach`, as Neighbours measures it.
   std::vector<v1::Answer> Near(const v1::Query& key, double reach, bool any_target,

@@ -5,8 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "kernels/field_rules.h"
 #include "proto/error.h"
+#include "proto/field_rules.h"
+#include "proto/json.h"
+#include "proto/limits.h"
 #include "proto/query.h"
 #include "server/doctor.h"
 #include "server/lookup/lookup.h"
@@ -27,7 +29,11 @@ absl::Status Follow(const Job& job, const Stream<Response>& send) {
     Job::Snapshot snapshot = job.Await(wait);
     Response response;
     *response.mutable_job() = std::move(snapshot.job);
-    if (snapshot.result && snapshot.result->ok()) *response.mutable_answer() = **snapshot.result;
+    if constexpr (requires { response.answer(); }) {
+      if (snapshot.result && snapshot.result->ok() && (*snapshot.result)->has_tiling()) {
+        *response.mutable_answer() = **snapshot.result;
+      }
+    }
     TT_RETURN_IF_ERROR(send(response));
     if (snapshot.result) return absl::OkStatus();
   }
@@ -45,28 +51,48 @@ std::optional<double> BudgetOf(const Request& request) {
   return request.has_budget_seconds() ? std::optional(request.budget_seconds()) : std::nullopt;
 }
 
-bool Matches(const v1::RecordFilter& filter, const v1::Answer& record) {
-  return (filter.target().empty() || filter.target() == record.target()) &&
-         (filter.kernel().empty() || filter.kernel() == record.kernel()) &&
-         (filter.op().empty() || (filter.op() == "matmul") == record.problem().has_matmul());
-}
+// Gathers the items of a listing into messages.
+template <typename Response>
+class Pager {
+ public:
+  explicit Pager(const Stream<Response>& send) : send_(send) {}
+
+  Response& page() { return page_; }
+
+  // Call it after adding each item to the page.
+  absl::Status Added() { return ++items_ < kPageSize ? absl::OkStatus() : Flush(); }
+
+  absl::Status Flush() {
+    return std::exchange(items_, 0) == 0 ? absl::OkStatus() : send_(std::exchange(page_, {}));
+  }
+
+ private:
+  const Stream<Response>& send_;
+  Response page_;
+  size_t items_ = 0;
+};
 
 }  // namespace
 
-absl::StatusOr<v1::Answer> Handlers::LookUpAndCount(const v1::Query& query) const {
-  absl::StatusOr<v1::Answer> answer = tiletune::Lookup(catalog_, index_, query);
-  if (answer.ok() && answer->source() != v1::SOURCE_MEASURED) {
-    v1::Query key = KeyOf(*answer);
-    key.set_kernel_version(query.kernel_version());
-    misses_.Add(key);
+template <typename Response>
+absl::Status Handlers::Answer(const v1::Query& query, bool counted, Response& response) const {
+  TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
+  // As an unknown field of that number, a stored record reaches the wire without being parsed.
+  if (std::string record = records_.index().FindBytes(key); !record.empty()) {
+    *response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
+        Response::kAnswerFieldNumber) = std::move(record);
+    return absl::OkStatus();
   }
-  return answer;
+  TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
+                      tiletune::Lookup(catalog_, records_.index(), key));
+  key.set_kernel_version(query.kernel_version());
+  if (counted) records_.misses().Add(key);
+  return absl::OkStatus();
 }
 
 absl::Status Handlers::Lookup(const v1::LookupRequest& request,
                               v1::LookupResponse& response) const {
-  TT_ASSIGN_OR_RETURN(*response.mutable_answer(), LookUpAndCount(request.query()));
-  return absl::OkStatus();
+  return Answer(request.query(), true, response);
 }
 
 absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
@@ -76,14 +102,19 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
                                                      " items, above the limit of ", kMaxBatch));
   }
   for (const v1::Query& query : request.queries()) {
-    absl::StatusOr<v1::Answer> answer = LookUpAndCount(query);
-    if (answer.ok()) {
-      *response.add_results()->mutable_answer() = *std::move(answer);
-    } else {
-      *response.add_results()->mutable_error() = ToError(answer.status());
+    v1::LookupResult& result = *response.add_results();
+    if (const absl::Status status = Answer(query, !request.uncounted(), result); !status.ok()) {
+      *result.mutable_error() = ToError(status);
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status Handlers::Sweep(const v1::SweepRequest& request,
+                             const Stream<v1::SweepResponse>& send) const {
+  TT_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, sweeper_.Start(request));
+  TT_RETURN_IF_ERROR(Follow(*job, send));
+  return ToStatus(job->Await(0).job.error());
 }
 
 absl::Status Handlers::Tune(const v1::TuneRequest& request,
@@ -97,7 +128,8 @@ absl::Status Handlers::Tune(const v1::TuneRequest& request,
                         .refine = request.refine(),
                         .exhaustive = request.exhaustive(),
                         .seed = request.has_seed() ? std::optional(request.seed()) : std::nullopt};
-  if (std::optional<v1::Answer> record = index_.Find(key); record && Satisfies(*record, spec)) {
+  if (std::optional<v1::Answer> record = records_.index().Find(key);
+      record && Satisfies(*record, spec)) {
     v1::TuneResponse response;
     *response.mutable_answer() = *std::move(record);
     return send(response);
@@ -146,28 +178,47 @@ absl::Status Handlers::CheckTiling(const v1::CheckTilingRequest& request,
 
 absl::Status Handlers::ListRecords(const v1::ListRecordsRequest& request,
                                    const Stream<v1::ListRecordsResponse>& send) const {
-  v1::RecordFilter filter = request.filter();
-  if (!filter.target().empty()) {
-    TT_ASSIGN_OR_RETURN(*filter.mutable_target(), catalog_.CanonicalTarget(filter.target()));
+  Pager pager(send);
+  const auto add = [&](v1::Answer& record) {
+    *pager.page().add_records() = std::move(record);
+    return pager.Added();
+  };
+  TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), add));
+  return pager.Flush();
+}
+
+absl::Status Handlers::Export(const v1::ExportRequest& request,
+                              const Stream<v1::ExportResponse>& send) const {
+  std::vector<std::pair<std::string, std::string>> sorted;  // As JSON, and serialised.
+  TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), [&](v1::Answer& record) {
+    record.set_bundle_version(kBundleVersion);
+    sorted.emplace_back(ToJson(record), record.SerializeAsString());
+    return absl::OkStatus();
+  }));
+  std::ranges::sort(sorted);
+  Pager pager(send);
+  for (const auto& [json, bytes] : sorted) {
+    std::ignore = pager.page().add_records()->ParseFromString(bytes);
+    TT_RETURN_IF_ERROR(pager.Added());
   }
-  if (!filter.op().empty() && filter.op() != "matmul" && filter.op() != "softmax") {
-    return absl::InvalidArgumentError("filter.op must be matmul or softmax");
-  }
-  for (size_t first = 0; first < index_.size(); first += kPageSize) {
-    v1::ListRecordsResponse page;
-    for (v1::Answer& record : index_.Page(first, kPageSize)) {
-      if (Matches(filter, record)) *page.add_records() = std::move(record);
-    }
-    if (!page.records().empty()) TT_RETURN_IF_ERROR(send(page));
-  }
-  return absl::OkStatus();
+  return pager.Flush();
+}
+
+absl::Status Handlers::Import(const v1::ImportRequest& request,
+                              v1::ImportResponse& response) const {
+  return records_.Import(request, response);
+}
+
+absl::Status Handlers::Forget(const v1::ForgetRequest& request,
+                              v1::ForgetResponse& response) const {
+  return records_.Forget(request, response);
 }
 
 absl::Status Handlers::ListTrials(const v1::ListTrialsRequest& request,
                                   const Stream<v1::ListTrialsResponse>& send) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(request.query()));
-  if (const std::optional<v1::Answer> record = index_.Find(key)) key = KeyOf(*record);
-  return store_.ForEachRun(
+  if (const std::optional<v1::Answer> record = records_.index().Find(key)) key = KeyOf(*record);
+  return records_.store().ForEachRun(
       key, [&](const v1::Provenance& provenance, const std::vector<v1::Trial>& trials) {
         for (size_t first = 0; first < trials.size(); first += kPageSize) {
           v1::ListTrialsResponse page;
@@ -181,15 +232,12 @@ absl::Status Handlers::ListTrials(const v1::ListTrialsRequest& request,
 }
 
 absl::Status Handlers::ListMisses(const Stream<v1::ListMissesResponse>& send) const {
-  const std::vector<v1::Miss> misses = misses_.List();
-  for (size_t first = 0; first < misses.size(); first += kPageSize) {
-    v1::ListMissesResponse page;
-    for (size_t i = first; i < std::min(first + kPageSize, misses.size()); ++i) {
-      *page.add_misses() = misses[i];
-    }
-    TT_RETURN_IF_ERROR(send(page));
+  Pager pager(send);
+  for (v1::Miss& miss : records_.misses().List()) {
+    *pager.page().add_misses() = std::move(miss);
+    TT_RETURN_IF_ERROR(pager.Added());
   }
-  return absl::OkStatus();
+  return pager.Flush();
 }
 
 absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {

@@ -3,10 +3,9 @@
 #include <functional>
 
 #include "absl/status/status.h"
-#include "db/store.h"
 #include "kernels/catalog.h"
 #include "server/jobs/scheduler.h"
-#include "server/lookup/record_index.h"
+#include "server/jobs/sweeper.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -18,11 +17,8 @@ using Stream = std::function<absl::Status(const Response&)>;
 // The methods of TunerService, without gRPC. service.proto documents them. Thread-safe.
 class Handlers {
  public:
-  static constexpr int kMaxBatch = 10000;
-
-  Handlers(const Catalog& catalog, db::Store& store, const RecordIndex& index, MissLog& misses,
-           Scheduler& scheduler)
-      : catalog_(catalog), store_(store), index_(index), misses_(misses), scheduler_(scheduler) {}
+  Handlers(const Catalog& catalog, Records& records, Scheduler& scheduler, Sweeper& sweeper)
+      : catalog_(catalog), records_(records), scheduler_(scheduler), sweeper_(sweeper) {}
 
   absl::Status Lookup(const v1::LookupRequest& request, v1::LookupResponse& response) const;
   absl::Status BatchLookup(const v1::BatchLookupRequest& request,
@@ -36,6 +32,11 @@ class Handlers {
                            v1::CheckTilingResponse& response) const;
   absl::Status ListRecords(const v1::ListRecordsRequest& request,
                            const Stream<v1::ListRecordsResponse>& send) const;
+  absl::Status Sweep(const v1::SweepRequest& request, const Stream<v1::SweepResponse>& send) const;
+  absl::Status Export(const v1::ExportRequest& request,
+                      const Stream<v1::ExportResponse>& send) const;
+  absl::Status Import(const v1::ImportRequest& request, v1::ImportResponse& response) const;
+  absl::Status Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response) const;
   absl::Status ListTrials(const v1::ListTrialsRequest& request,
                           const Stream<v1::ListTrialsResponse>& send) const;
   absl::Status ListMisses(const Stream<v1::ListMissesResponse>& send) const;
@@ -49,13 +50,14 @@ class Handlers {
                          v1::CancelJobResponse& response) const;
 
  private:
-  absl::StatusOr<v1::Answer> LookUpAndCount(const v1::Query& query) const;
+  // For a response whose field 1 is the answer.
+  template <typename Response>
+  absl::Status Answer(const v1::Query& query, bool counted, Response& response) const;
 
   const Catalog& catalog_;
-  db::Store& store_;
-  const RecordIndex& index_;
-  MissLog& misses_;
+  Records& records_;
   Scheduler& scheduler_;
+  Sweeper& sweeper_;
 };
 
 }  // namespace tiletune

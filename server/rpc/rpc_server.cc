@@ -9,6 +9,7 @@
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "proto/limits.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
 namespace tiletune {
@@ -85,6 +86,22 @@ class TunerService final : public v1::TunerService::Service {
                           grpc::ServerWriter<v1::ListMissesResponse>* writer) override {
     return ToGrpc(handlers_.ListMisses(StreamTo(writer)));
   }
+  grpc::Status Sweep(Context* /*context*/, const v1::SweepRequest* request,
+                     grpc::ServerWriter<v1::SweepResponse>* writer) override {
+    return ToGrpc(handlers_.Sweep(*request, StreamTo(writer)));
+  }
+  grpc::Status Export(Context* /*context*/, const v1::ExportRequest* request,
+                      grpc::ServerWriter<v1::ExportResponse>* writer) override {
+    return ToGrpc(handlers_.Export(*request, StreamTo(writer)));
+  }
+  grpc::Status Import(Context* /*context*/, const v1::ImportRequest* request,
+                      v1::ImportResponse* response) override {
+    return ToGrpc(handlers_.Import(*request, *response));
+  }
+  grpc::Status Forget(Context* /*context*/, const v1::ForgetRequest* request,
+                      v1::ForgetResponse* response) override {
+    return ToGrpc(handlers_.Forget(*request, *response));
+  }
   grpc::Status WatchJob(Context* /*context*/, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
     return ToGrpc(handlers_.WatchJob(*request, StreamTo(writer)));
@@ -110,6 +127,7 @@ class GrpcServer final : public RpcServer {
     grpc::ServerBuilder builder;
     // Otherwise two daemons would share a port, and each get half of the calls.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     int port = 0;
     builder.AddListeningPort(address_.ToString(), grpc::InsecureServerCredentials(), &port);
     builder.RegisterService(&service_);

@@ -1,4 +1,4 @@
-#include "kernels/block_schedule.h"
+#include "proto/block_schedule.h"
 
 #include "proto/describe.h"
 #include "tests/support/expect.h"

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "proto/query.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_device.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "kernels/check/elements.h"
 #include "kernels/check/test_case.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 
 namespace tiletune::test {
 namespace {

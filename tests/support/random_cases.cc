@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "kernels/cpu/rules.h"
-#include "kernels/problem.h"
 #include "kernels/tiling_rules.h"
+#include "proto/problem.h"
 
 namespace tiletune::test {
 

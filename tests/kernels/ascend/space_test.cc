@@ -3,7 +3,7 @@
 #include "client/ascend/tiletune_apply.h"
 #include "kernels/ascend/soc.h"
 #include "kernels/ascend/toolkit.h"
-#include "kernels/block_schedule.h"
+#include "proto/block_schedule.h"
 #include "proto/describe.h"
 #include "tests/support/ascend_spaces.h"
 #include "tests/support/ascendc/kernel_tiling/kernel_tiling.h"

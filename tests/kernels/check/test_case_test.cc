@@ -7,7 +7,7 @@
 #include "kernels/check/elements.h"
 #include "kernels/check/patterns.h"
 #include "kernels/cpu/trial_data.h"
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tests/support/expect.h"
 
 namespace tiletune::test {

@@ -7,8 +7,8 @@
 
 #include "kernels/check/elements.h"
 #include "kernels/check/test_case.h"
-#include "kernels/problem.h"
 #include "proto/describe.h"
+#include "proto/problem.h"
 #include "tests/support/expect.h"
 #include "tests/support/instruction_sets.h"
 #include "tests/support/naive.h"

@@ -1,4 +1,4 @@
-#include "kernels/problem.h"
+#include "proto/problem.h"
 
 #include <algorithm>
 #include <limits>
@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "kernels/field_rules.h"
 #include "proto/describe.h"
+#include "proto/field_rules.h"
 #include "proto/words.h"
 
 namespace tiletune {

@@ -13,7 +13,7 @@ namespace tiletune {
 constexpr int64_t kMaxOperandBytes = 1024 * kGiB;
 
 // Fills in defaults and removes what has no effect, so that equal problems are equal messages.
-// An error names the field. Everything else in kernels/ takes canonical problems.
+// An error names the field. Everything else here takes canonical problems.
 absl::StatusOr<v1::Problem> CanonicalProblem(const v1::Problem& problem);
 
 int64_t ElementBytes(v1::Dtype dtype);

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/problem.h"
+#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {

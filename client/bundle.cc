@@ -1,0 +1,125 @@
+#include "client/bundle.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/line_reader.h"
+#include "base/status_macros.h"
+#include "proto/json.h"
+#include "proto/limits.h"
+
+namespace tiletune {
+namespace {
+
+constexpr size_t kRejectionsListed = 100;
+constexpr size_t kBytesPerCall = size_t{2} << 20;
+
+struct Line {
+  int64_t number;
+  std::string record;  // Serialised.
+};
+
+// Found by text, since a later format need not parse as ours.
+int32_t VersionOf(absl::string_view line) {
+  constexpr absl::string_view kField = "\"bundle_version\"";
+  const size_t field = line.find(kField);
+  if (field == absl::string_view::npos) return kBundleVersion;
+  line.remove_prefix(std::min(line.find_first_not_of(": ", field + kField.size()), line.size()));
+  int32_t version = 0;
+  return absl::SimpleAtoi(line.substr(0, line.find_first_of(",}")), &version) ? version : 0;
+}
+
+// Whether an object's braces close. A line that was cut short ends inside one.
+bool IsCutShort(absl::string_view line) {
+  return std::ranges::count(line, '{') > std::ranges::count(line, '}');
+}
+
+class Importer {
+ public:
+  explicit Importer(const std::string& path) : path_(path) {}
+
+  absl::Status Read() {
+    int64_t cut_line = 0;
+    const auto read_line = [&](absl::string_view line, int64_t number) {
+      if (VersionOf(line) > kBundleVersion) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "bundle_version ", VersionOf(line), " needs a later release; nothing was imported"));
+      }
+      if (std::ssize(lines_) + summary_.rejected == kMaxBundleRecords) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("a bundle may have at most ", kMaxBundleRecords, " records"));
+      }
+      v1::Answer record;
+      const absl::Status parsed = ParseJson(line, record);
+      cut_line = !parsed.ok() && IsCutShort(line) ? number : 0;
+      if (parsed.ok()) {
+        lines_.push_back({.number = number, .record = record.SerializeAsString()});
+      } else {
+        Reject(number, parsed.message());
+      }
+      return absl::OkStatus();
+    };
+    TT_RETURN_IF_ERROR(ForEachLine(path_, read_line));
+    if (cut_line == 0) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        path_, ":", cut_line, ": the file is truncated inside a record; nothing was imported"));
+  }
+
+  absl::StatusOr<ImportSummary> Send(const Client& client) {
+    for (std::span<const Line> rest = lines_; !rest.empty();) {
+      v1::ImportRequest request;
+      size_t bytes = 0;
+      for (const Line& line : rest) {
+        std::ignore = request.add_records()->ParseFromString(line.record);
+        bytes += line.record.size();
+        if (bytes >= kBytesPerCall || request.records_size() == kMaxBatch) break;
+      }
+      TT_ASSIGN_OR_RETURN(const v1::ImportResponse response, client.Import(request));
+      summary_.added += response.added();
+      summary_.replaced += response.replaced();
+      summary_.kept += response.kept();
+      for (const v1::Rejection& rejection : response.rejections()) {
+        Reject(rest[std::min<size_t>(rejection.index(), rest.size() - 1)].number,
+               rejection.reason());
+      }
+      rest = rest.subspan(request.records_size());
+    }
+    return summary_;
+  }
+
+ private:
+  void Reject(int64_t line, absl::string_view reason) {
+    ++summary_.rejected;
+    if (summary_.rejections.size() == kRejectionsListed) return;
+    summary_.rejections.push_back(absl::StrCat(path_, ":", line, ": ", reason));
+  }
+
+  const std::string& path_;
+  std::vector<Line> lines_;
+  ImportSummary summary_;
+};
+
+}  // namespace
+
+std::string FormatBundle(std::vector<v1::Answer> records) {
+  std::vector<std::string> lines;
+  lines.reserve(records.size());
+  for (v1::Answer& record : records) {
+    record.set_bundle_version(kBundleVersion);
+    lines.push_back(ToJson(record) + '\n');
+  }
+  std::ranges::sort(lines);
+  lines.erase(std::ranges::unique(lines).begin(), lines.end());
+  return absl::StrJoin(lines, "");
+}
+
+absl::StatusOr<ImportSummary> ImportBundle(const Client& client, const std::string& path) {
+  Importer importer(path);
+  TT_RETURN_IF_ERROR(importer.Read());
+  return importer.Send(client);
+}
+
+}  // namespace tiletune

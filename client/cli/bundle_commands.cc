@@ -1,0 +1,53 @@
+// The commands that move records in and out of a database.
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "base/status_macros.h"
+#include "client/bundle.h"
+#include "client/cli/output.h"
+
+namespace tiletune::cli {
+
+absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client) {
+  std::string text;
+  TT_RETURN_IF_ERROR(client.Export(invocation.filter, [&](const v1::Answer& record) {
+    absl::StrAppend(&text, ToJson(record), "\n");
+  }));
+  TT_RETURN_IF_ERROR(Deliver(invocation, text));
+  return Verdict::kDone;
+}
+
+absl::StatusOr<Verdict> Import(const Invocation& invocation, const Client& client) {
+  int64_t rejected = 0;
+  for (const std::string& file : invocation.files) {
+    TT_ASSIGN_OR_RETURN(const ImportSummary summary, ImportBundle(client, file));
+    for (const std::string& rejection : summary.rejections) Warn(rejection);
+    std::cout << (invocation.json
+                      ? absl::StrFormat(R"({"added":%d,"replaced":%d,"kept":%d,"rejected":%d})",
+                                        summary.added, summary.replaced, summary.kept,
+                                        summary.rejected)
+                      : absl::StrFormat(
+                            "%s: %d added, %d replaced, %d kept as they were, %d rejected", file,
+                            summary.added, summary.replaced, summary.kept, summary.rejected))
+              << '\n';
+    rejected += summary.rejected;
+  }
+  if (rejected == 0) return Verdict::kDone;
+  return absl::InvalidArgumentError(
+      absl::StrCat(rejected, " of the records were rejected; the others were imported"));
+}
+
+absl::StatusOr<Verdict> Forget(const Invocation& invocation, const Client& client) {
+  v1::ForgetRequest request;
+  *request.mutable_filter() = invocation.filter;
+  if (invocation.query.has_problem()) {
+    *request.mutable_filter()->mutable_problem() = invocation.query.problem();
+  }
+  request.set_all(invocation.all);
+  TT_ASSIGN_OR_RETURN(const v1::ForgetResponse response, client.Forget(request));
+  std::cout << (invocation.json ? ToJson(response)
+                                : absl::StrCat(response.forgotten(), " forgotten"))
+            << '\n';
+  return Verdict::kDone;
+}
+
+}  // namespace tiletune::cli

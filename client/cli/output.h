@@ -1,0 +1,56 @@
+// How commands print, and follow a job.
+#pragma once
+
+#include <iostream>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "client/cli/commands.h"
+#include "client/cli/views.h"
+#include "proto/json.h"
+
+namespace tiletune::cli {
+
+// Prints JSON as the items come, and a table when they have all come.
+template <typename Item>
+class Listing {
+ public:
+  Listing(const Invocation& invocation, ListView<Item> view)
+      : json_(invocation.json), view_(std::move(view)) {
+    table_.Add(view_.heading);
+  }
+
+  void Add(const Item& item) {
+    empty_ = false;
+    if (json_) {
+      std::cout << ToJson(item) << '\n';
+    } else {
+      table_.Add(view_.row(item));
+    }
+  }
+
+  Verdict Finish() const {
+    if (!json_ && empty_) std::cerr << view_.when_empty << '\n';
+    if (!json_ && !empty_) table_.Print(std::cout);
+    return Verdict::kDone;
+  }
+
+ private:
+  bool json_;
+  ListView<Item> view_;
+  Table table_;
+  bool empty_ = true;
+};
+
+// One line on standard error, in which a file's text cannot drive the terminal.
+void Warn(const std::string& text);
+
+// To --out, all at once or not at all; and without that to standard output.
+absl::Status Deliver(const Invocation& invocation, const std::string& text);
+
+// Shows the progress of the job that `start` starts. Ctrl-C cancels it, unless others are waiting
+// for it too.
+absl::Status FollowJob(const Client& client,
+                       absl::FunctionRef<absl::Status(const Client::OnProgress&)> start);
+
+}  // namespace tiletune::cli

@@ -1,0 +1,128 @@
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiletune.model import Answer, Json, Problem, problem_json
+from tiletune.transport import Transport
+
+_BUNDLE_VERSION = 1
+_QUERIES_PER_CALL = 2000
+
+OnProgress = Callable[[Json], None]
+
+
+@dataclass(frozen=True)
+class Warmup:
+    """The measured answers, and the problems that have none."""
+
+    answers: list[Answer]
+    gaps: list[Problem]
+
+    def write_bundle(self, path: str | os.PathLike[str]) -> None:
+        """Writes what `tiletune import` reads, all at once or not at all."""
+        records = ({**answer.raw, "bundle_version": _BUNDLE_VERSION} for answer in self.answers)
+        lines = {json.dumps(record, separators=(",", ":")) + "\n" for record in records}
+        draft = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
+        with draft.open("w", encoding="utf-8") as file:
+            file.writelines(sorted(lines))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+class Client:
+    """Thread-safe. Failures raise TiletuneError.
+
+    `target`, `kernel`, `constraints` (in their JSON form) and `warm` apply to every problem.
+    `timeout` is for lookups; a job is bounded by its budget.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        target: str = "",
+        kernel: str = "",
+        constraints: Json | None = None,
+        warm: bool = False,
+        timeout: float = 30,
+    ) -> None:
+        self._transport = Transport(
+            address or os.environ.get("TILETUNE_SERVER") or "127.0.0.1:7455"
+        )
+        self._timeout = timeout
+        self._context = {
+            "target": target,
+            "kernel": kernel,
+            "constraints": constraints or {},
+            "cache_mode": "CACHE_MODE_WARM" if warm else "CACHE_MODE_COLD",
+        }
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def lookup(self, problem: Problem) -> Answer:
+        """The best known tiling. It never waits for tuning."""
+        request = {"query": self._query(problem)}
+        (response,) = self._transport.call("Lookup", request, self._timeout)
+        return Answer(response["answer"])
+
+    def tune(
+        self,
+        problem: Problem,
+        *,
+        budget: float | None = None,
+        force: bool = False,
+        on_progress: OnProgress | None = None,
+    ) -> Answer:
+        """Finds and stores the fastest tiling, unless it is stored. `budget` is in seconds."""
+        request = {"query": self._query(problem), "budget_seconds": budget, "force": force}
+        return Answer(self._follow("Tune", request, on_progress)["answer"])
+
+    def warmup(
+        self,
+        problems: Iterable[Problem] | Mapping[Problem, float],
+        *,
+        budget: float | None = None,
+        total_budget: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Warmup:
+        """Tunes what is missing, and verifies by lookup. A mapping gives each problem's weight."""
+        weighted = list(
+            problems.items() if isinstance(problems, Mapping) else ((p, 1.0) for p in problems)
+        )
+        items = [{"query": self._query(problem), "weight": weight} for problem, weight in weighted]
+        request = {"items": items, "budget_seconds": budget, "total_budget_seconds": total_budget}
+        self._follow("Sweep", request, on_progress)
+
+        results: list[Json] = []
+        for first in range(0, len(items), _QUERIES_PER_CALL):
+            queries = [item["query"] for item in items[first : first + _QUERIES_PER_CALL]]
+            batch = {"queries": queries, "uncounted": True}
+            (response,) = self._transport.call("BatchLookup", batch, self._timeout)
+            results += response["results"]
+        warmup = Warmup(answers=[], gaps=[])
+        for (problem, _), result in zip(weighted, results, strict=True):
+            if result.get("answer", {}).get("source") == "SOURCE_MEASURED":
+                warmup.answers.append(Answer(result["answer"]))
+            else:
+                warmup.gaps.append(problem)
+        return warmup
+
+    def _query(self, problem: Problem) -> Json:
+        return {**self._context, "problem": problem_json(problem)}
+
+    def _follow(self, method: str, request: Json, on_progress: OnProgress | None) -> Json:
+        response: Json = {}
+        for response in self._transport.call(method, request, None):
+            if on_progress is not None and "job" in response:
+                on_progress(response["job"])
+        return response

@@ -1,0 +1,85 @@
+#include "client/report/analysis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "proto/describe.h"
+
+namespace tiletune::report {
+namespace {
+
+struct Moments {
+  void Add(double value) {
+    count += 1;
+    sum += value;
+    squares += value * value;
+  }
+  double Spread() const { return squares - sum * sum / count; }
+
+  double count = 0, sum = 0, squares = 0;
+};
+
+using Groups = std::map<std::string, std::map<std::string, Moments>>;  // By knob and its value.
+
+void AddSettings(const v1::Tiling& tiling, double log_time, Groups& groups) {
+  std::vector<const google::protobuf::Message*> parts = {&tiling};
+  while (!parts.empty()) {
+    const google::protobuf::Message& part = *parts.back();
+    parts.pop_back();
+    for (int i = 0; i < part.GetDescriptor()->field_count(); ++i) {
+      const google::protobuf::FieldDescriptor* field = part.GetDescriptor()->field(i);
+      if (field->message_type() == nullptr) {
+        groups[std::string(field->name())][DescribeField(part, *field)].Add(log_time);
+      } else if (part.GetReflection()->HasField(part, field)) {
+        parts.push_back(&part.GetReflection()->GetMessage(part, field));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+v1::Gain GainOf(const v1::Answer& answer) {
+  if (answer.has_gain()) return answer.gain();
+  v1::Gain none;
+  none.set_ratio(1);
+  none.set_low(1);
+  none.set_high(1);
+  return none;
+}
+
+double WeightedGain(const std::vector<Entry>& entries) {
+  double before = 0;
+  double after = 0;
+  for (const Entry& entry : entries) {
+    before += entry.item.weight;
+    after += entry.item.weight / GainOf(entry.answer).ratio();
+  }
+  return after > 0 ? before / after : 1;
+}
+
+// Epsilon squared of a one-way analysis of variance, which gives many values no advantage.
+std::vector<Knob> KnobsOf(const std::vector<v1::Trial>& trials) {
+  constexpr double kLeastShare = 0.02;
+  Groups groups;
+  Moments all;
+  for (const v1::Trial& trial : trials) {
+    if (trial.stage() != v1::STAGE_SEARCH || !trial.has_time_us()) continue;
+    all.Add(std::log(trial.time_us()));
+    AddSettings(trial.tiling(), std::log(trial.time_us()), groups);
+  }
+  std::vector<Knob> knobs;
+  for (const auto& [name, values] : groups) {
+    const double freedom = all.count - static_cast<double>(values.size());
+    if (freedom < 2 || all.Spread() < 1e-9) continue;
+    double within = 0;
+    for (const auto& [value, moments] : values) within += moments.Spread();
+    const double share = 1 - (within / freedom) / (all.Spread() / (all.count - 1));
+    if (share >= kLeastShare) knobs.push_back({.name = name, .share = share});
+  }
+  std::ranges::stable_sort(knobs, std::greater(), &Knob::share);
+  return knobs;
+}
+
+}  // namespace tiletune::report

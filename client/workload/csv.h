@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+struct csv_parser;
+
+namespace tiletune::workload {
+
+using Cells = std::vector<std::string>;
+
+// Splits lines into rows of cells. A quoted cell may span lines.
+class CsvSplitter {
+ public:
+  using Visit = std::function<absl::Status(const Cells&)>;
+
+  CsvSplitter(char separator, Visit visit);
+  CsvSplitter(const CsvSplitter&) = delete;
+  CsvSplitter& operator=(const CsvSplitter&) = delete;
+  ~CsvSplitter();
+
+  // Visits the row that the line ends, unless all its cells are empty.
+  absl::Status Feed(absl::string_view line);
+
+  // Fails if a quote is still open.
+  absl::Status Finish() const;
+
+ private:
+  std::unique_ptr<csv_parser> parser_;
+  Visit visit_;
+  Cells cells_;
+  bool row_ended_ = false;
+  size_t row_bytes_ = 0;
+};
+
+// "Trans-B" and "trans_b" name one column.
+std::string ColumnKey(absl::string_view name);
+
+// One line. A cell that a spreadsheet would run as a formula gets an apostrophe in front.
+std::string JoinCsv(const Cells& cells);
+
+// Takes that apostrophe away.
+absl::string_view WithoutGuard(absl::string_view cell);
+
+}  // namespace tiletune::workload

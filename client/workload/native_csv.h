@@ -1,0 +1,16 @@
+#pragma once
+
+#include <ostream>
+#include <vector>
+
+#include "client/workload/csv.h"
+#include "client/workload/workload.h"
+
+namespace tiletune {
+
+// The header and then a row for each item: the usual columns, and any other that an item needs.
+std::vector<workload::Cells> NativeTable(const std::vector<WorkItem>& items);
+
+void WriteCsv(const std::vector<workload::Cells>& table, std::ostream& out);
+
+}  // namespace tiletune

@@ -1,0 +1,217 @@
+// The Ascend profiler's kernel_details.csv and op_summary_*.csv.
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/arithmetic.h"
+#include "base/parse.h"
+#include "base/status_macros.h"
+#include "client/workload/numbers.h"
+#include "client/workload/readers.h"
+#include "proto/problem.h"
+#include "proto/words.h"
+
+namespace tiletune::workload {
+namespace {
+
+using Shape = std::vector<int32_t>;
+
+// The cells that matter of one row.
+struct Kernel {
+  std::string type;
+  double duration = 0;
+  std::vector<Shape> inputs, outputs;
+  Cells input_types, input_formats, output_types;
+};
+
+Cells Tensors(absl::string_view cell) {
+  std::string text(cell);
+  std::erase(text, '"');
+  return absl::StrSplit(text, ';');
+}
+
+absl::StatusOr<std::vector<Shape>> Shapes(absl::string_view cell) {
+  std::vector<Shape> shapes;
+  for (const std::string& tensor : Tensors(cell)) {
+    Shape& shape = shapes.emplace_back();
+    for (const absl::string_view size : absl::StrSplit(tensor, ',', absl::SkipEmpty())) {
+      TT_ASSIGN_OR_RETURN(shape.emplace_back(), ParseInt32(size));
+    }
+  }
+  return shapes;
+}
+
+absl::StatusOr<v1::Dtype> TypeAt(const Cells& types, size_t index) {
+  const std::string name = index < types.size() ? types[index] : "";
+  const absl::StatusOr<v1::Dtype> dtype = ParseWord<v1::Dtype>(name);
+  return dtype.ok() ? dtype
+                    : absl::InvalidArgumentError("its type \"" + name + "\" is not supported");
+}
+
+// The product of all but the last `skipped` sizes; in double, which cannot overflow.
+double BatchOf(const Shape& shape, size_t skipped) {
+  double batch = 1;
+  for (size_t i = 0; i + skipped < shape.size(); ++i) batch *= shape[i];
+  return batch;
+}
+
+// The profile shows operands as they are stored, and not whether they are transposed.
+std::vector<v1::Matmul> FittingLayouts(v1::Matmul matmul, const Shape& a, const Shape& b) {
+  constexpr int64_t kFractal = 16;
+  const bool nz = matmul.b_format() == v1::WEIGHT_FORMAT_NZ;
+  std::vector<v1::Matmul> layouts;
+  for (const auto& [trans_a, trans_b] :
+       {std::pair(false, true), {false, false}, {true, false}, {true, true}}) {
+    matmul.set_trans_a(trans_a);
+    matmul.set_trans_b(trans_b);
+    matmul.set_k(a.end()[trans_a ? -2 : -1]);
+    const int64_t rows = trans_b ? matmul.n() : matmul.k();
+    const int64_t columns = trans_b ? matmul.k() : matmul.n();
+    const bool b_fits = nz ? b.end()[-3] == CeilDiv(rows, kFractal) &&
+                                 b.end()[-4] == CeilDiv(columns, std::max(b.back(), 1))
+                           : b.end()[-2] == rows && b.back() == columns;
+    // Frameworks hardly ever transpose both.
+    if (a.end()[trans_a ? -1 : -2] == matmul.m() && b_fits &&
+        (!(trans_a && trans_b) || layouts.empty())) {
+      layouts.push_back(matmul);
+    }
+  }
+  return layouts;
+}
+
+absl::StatusOr<std::vector<v1::Problem>> Matmuls(const Kernel& kernel) {
+  const bool nz = kernel.input_formats.size() > 1 && absl::EndsWith(kernel.input_formats[1], "NZ");
+  const size_t b_rank = nz ? 4 : 2;
+  const Shape& c = kernel.outputs[0];
+  if (kernel.inputs.size() < 2 || kernel.inputs[0].size() < 2 || kernel.inputs[1].size() < b_rank ||
+      c.size() < 2 || absl::EndsWith(kernel.input_formats[0], "NZ")) {
+    return absl::InvalidArgumentError("its operands are not matrices in a supported format");
+  }
+  const double batch = BatchOf(c, 2);
+  const double b_batch = BatchOf(kernel.inputs[1], b_rank);
+  if (batch < 1 || batch > INT32_MAX || BatchOf(kernel.inputs[0], 2) != batch ||
+      (b_batch != batch && b_batch != 1)) {
+    return absl::InvalidArgumentError("it broadcasts its batch");
+  }
+  v1::Matmul matmul;
+  matmul.set_m(c.end()[-2]);
+  matmul.set_n(c.back());
+  matmul.set_batch(static_cast<int32_t>(batch));
+  matmul.set_shared_b(b_batch != batch);
+  if (nz) matmul.set_b_format(v1::WEIGHT_FORMAT_NZ);
+  TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeAt(kernel.input_types, 0));
+  TT_ASSIGN_OR_RETURN(const v1::Dtype b_dtype, TypeAt(kernel.input_types, 1));
+  TT_ASSIGN_OR_RETURN(const v1::Dtype out_dtype, TypeAt(kernel.output_types, 0));
+  if (dtype != b_dtype) return absl::InvalidArgumentError("its inputs differ in type");
+  matmul.set_dtype(dtype);
+  matmul.set_out_dtype(out_dtype);
+  if (kernel.inputs.size() > 2 && !kernel.inputs[2].empty()) {
+    TT_ASSIGN_OR_RETURN(const v1::Dtype bias_dtype, TypeAt(kernel.input_types, 2));
+    matmul.set_bias(true);
+    matmul.set_bias_dtype(bias_dtype);
+  }
+  std::vector<v1::Problem> problems;
+  for (const v1::Matmul& layout : FittingLayouts(matmul, kernel.inputs[0], kernel.inputs[1])) {
+    *problems.emplace_back().mutable_matmul() = layout;
+  }
+  if (problems.empty()) return absl::InvalidArgumentError("its shapes do not multiply");
+  return problems;
+}
+
+absl::StatusOr<std::vector<v1::Problem>> Softmaxes(const Kernel& kernel) {
+  TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeAt(kernel.input_types, 0));
+  TT_ASSIGN_OR_RETURN(const v1::Dtype out_dtype, TypeAt(kernel.output_types, 0));
+  v1::Problem problem;
+  problem.mutable_softmax()->mutable_shape()->Add(kernel.inputs[0].begin(), kernel.inputs[0].end());
+  problem.mutable_softmax()->set_dtype(dtype);
+  problem.mutable_softmax()->set_out_dtype(out_dtype);
+  return std::vector{problem};
+}
+
+absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
+  const auto problems = is_matmul ? Matmuls(kernel) : Softmaxes(kernel);
+  const absl::Status usable =
+      problems.ok() ? CanonicalProblem(problems->front()).status() : problems.status();
+  if (!usable.ok()) {
+    builder.NoteRow(absl::StrCat("skipped: ", kernel.type, ", since ", usable.message()));
+    return absl::OkStatus();
+  }
+  if (!is_matmul) builder.NoteRow("assumed: " + kernel.type + " is a softmax over the last axis");
+  if (problems->size() > 1) {
+    const v1::Matmul& matmul = problems->front().matmul();
+    builder.NoteRow(absl::StrCat("ambiguous: the transposition of ", matmul.m(), "x", matmul.n(),
+                                 "x", matmul.k(), "; each layout that fits is listed"));
+  }
+  for (const v1::Problem& problem : *problems) {
+    WorkItem item = {.weight = kernel.duration / static_cast<double>(problems->size()),
+                     .name = kernel.type};
+    *item.query.mutable_problem() = problem;
+    TT_RETURN_IF_ERROR(builder.Add(std::move(item)));
+  }
+  return absl::OkStatus();
+}
+
+enum Column { kType, kDuration, kInputs, kInputTypes, kInputFormats, kOutputs, kOutputTypes };
+
+absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Builder& builder) {
+  if (cells.size() <= std::ranges::max(columns)) {
+    return absl::InvalidArgumentError("the row has fewer cells than the header");
+  }
+  const auto cell = [&](Column column) -> const std::string& { return cells[columns[column]]; };
+  Kernel kernel = {.type = cell(kType)};
+  // By type, never by name: a MemSet is named after the matmul that it serves.
+  const std::string type = absl::AsciiStrToLower(kernel.type);
+  const auto is = [&](std::initializer_list<absl::string_view> families) {
+    return std::ranges::any_of(families, [&](absl::string_view family) {
+      return absl::StartsWith(type, family) &&
+             (type.size() == family.size() ||
+              (type.size() == family.size() + 2 && type[family.size()] == 'v'));
+    });
+  };
+  const bool is_matmul = is({"matmul", "batchmatmul"});
+  if (!is_matmul && !is({"softmax", "logsoftmax", "scaledmaskedsoftmax"})) {
+    const bool related = absl::StrContains(type, "matmul") || absl::StrContains(type, "softmax") ||
+                         absl::StrContains(type, "attention");
+    builder.NoteRow(related ? "skipped: " + kernel.type + ", which is not modelled"
+                            : "skipped: operators other than matmul and softmax");
+    return absl::OkStatus();
+  }
+  if (cell(kInputs).empty() || cell(kInputs) == "N/A") {
+    builder.NoteRow("skipped: " + kernel.type + " with no shapes recorded");
+    return absl::OkStatus();
+  }
+  // The profiler writes three decimals, so here a comma cannot mark thousands.
+  std::string duration = cell(kDuration);
+  std::ranges::replace(duration, ',', '.');
+  TT_ASSIGN_OR_RETURN(kernel.duration, WithContext("the duration", ParseAmount(duration)));
+  TT_ASSIGN_OR_RETURN(kernel.inputs, WithContext("Input Shapes", Shapes(cell(kInputs))));
+  TT_ASSIGN_OR_RETURN(kernel.outputs, WithContext("Output Shapes", Shapes(cell(kOutputs))));
+  kernel.input_types = Tensors(cell(kInputTypes));
+  kernel.input_formats = Tensors(cell(kInputFormats));
+  kernel.output_types = Tensors(cell(kOutputTypes));
+  return AddKernel(kernel, is_matmul, builder);
+}
+
+}  // namespace
+
+absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& builder) {
+  const auto find = [&](absl::string_view name) {
+    return static_cast<size_t>(std::ranges::find(header, ColumnKey(name), ColumnKey) -
+                               header.begin());
+  };
+  std::vector<size_t> columns = {std::min(find("Type"), find("OP Type")),
+                                 std::min(find("Duration(us)"), find("Task Duration(us)"))};
+  if (std::ranges::max(columns) == header.size()) return CsvSplitter::Visit();
+  for (const char* name : {"Input Shapes", "Input Data Types", "Input Formats", "Output Shapes",
+                           "Output Data Types"}) {
+    if (columns.emplace_back(find(name)) == header.size()) {
+      return absl::InvalidArgumentError(absl::StrCat("the profile has no column \"", name,
+                                                     "\"; record it at profiler level 1 or above"));
+    }
+  }
+  return [columns, &builder](const Cells& cells) { return ReadRow(cells, columns, builder); };
+}
+
+}  // namespace tiletune::workload

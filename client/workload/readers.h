@@ -1,0 +1,23 @@
+// One reader for each format.
+#pragma once
+
+#include <string>
+
+#include "client/workload/builder.h"
+#include "client/workload/csv.h"
+
+namespace tiletune::workload {
+
+// Each is given a row that may be its format's header. It returns the reader of the rows below it,
+// or an empty function if the row is no such header.
+absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder);
+absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& builder);
+
+// PyTorch's TunableOp files have no header.
+bool IsTunableOpRow(const Cells& row);
+absl::Status ReadTunableOpRow(const Cells& row, Builder& builder);
+
+// A Hugging Face config.json.
+absl::Status ReadModel(const std::string& json, Builder& builder);
+
+}  // namespace tiletune::workload

@@ -1,0 +1,156 @@
+#include "client/workload/workload.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/line_reader.h"
+#include "base/parse.h"
+#include "base/status_macros.h"
+#include "client/workload/readers.h"
+#include "proto/json.h"
+#include "proto/query.h"
+#include "tiletune/v1/service.pb.h"
+
+namespace tiletune {
+namespace {
+
+using workload::Builder;
+using workload::Cells;
+using workload::CsvSplitter;
+
+constexpr int kMostLinesAboveHeader = 100;
+constexpr size_t kMaxConfigBytes = size_t{16} << 20;
+
+// An answer, a query or a miss, as --json prints them.
+absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
+  if (v1::Miss miss; absl::StrContains(line, "\"query\"")) {
+    TT_RETURN_IF_ERROR(ParseJson(line, miss));
+    return builder.Add({.query = miss.query(), .weight = static_cast<double>(miss.count())});
+  }
+  v1::Answer answer;
+  TT_RETURN_IF_ERROR(ParseJson(line, answer));
+  return builder.Add({.query = KeyOf(answer)});
+}
+
+// Takes a file line by line, and hands it to the reader that its first lines call for.
+class Dispatcher {
+ public:
+  explicit Dispatcher(Builder& builder) : builder_(builder) {}
+
+  absl::Status Feed(absl::string_view line, int64_t number) {
+    builder_.set_line(number);
+    const absl::string_view text = absl::StripAsciiWhitespace(line);
+    if (format_ == Format::kUnknown && unrecognised_ == 0 && text.front() == '{') {
+      const bool one_line = absl::StrContains(text, "\"problem\"");
+      format_ = one_line ? Format::kJsonLines : Format::kModel;
+    }
+    if (format_ == Format::kJsonLines) return ReadJsonLine(text, builder_);
+    if (format_ == Format::kModel) return Gather(line, number);
+    if (text.front() == '#' && (table_ == nullptr || table_->Finish().ok()))
+      return absl::OkStatus();
+    return table_ != nullptr ? table_->Feed(line) : LookForHeader(line, number);
+  }
+
+  absl::Status Finish() {
+    if (format_ == Format::kModel) return workload::ReadModel(json_, builder_);
+    if (format_ == Format::kUnknown) return Unrecognised();
+    return table_ != nullptr ? table_->Finish() : absl::OkStatus();
+  }
+
+ private:
+  enum class Format { kUnknown, kModel, kJsonLines, kTable };
+
+  absl::Status Unrecognised() const {
+    return absl::InvalidArgumentError(
+        absl::StrCat("from line ", first_line_,
+                     " on, this is no workload: expected a CSV with the columns m, n and k (or "
+                     "shape), a model's "
+                     "config.json, an Ascend profile or a TunableOp file"));
+  }
+
+  // Keeps the line numbers, for the JSON parser's errors.
+  absl::Status Gather(absl::string_view line, int64_t number) {
+    if (json_.size() + line.size() + (number - json_line_) > kMaxConfigBytes) {
+      return absl::ResourceExhaustedError("a model's configuration may have at most 16 MiB");
+    }
+    json_.append(number - std::exchange(json_line_, number), '\n').append(line.data(), line.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status LookForHeader(absl::string_view line, int64_t number) {
+    for (const char separator : {',', ';', '\t', '|'}) {
+      Cells row;
+      TT_RETURN_IF_ERROR(CsvSplitter(separator, [&](const Cells& cells) {
+                           row = cells;
+                           return absl::OkStatus();
+                         }).Feed(line));
+      TT_ASSIGN_OR_RETURN(CsvSplitter::Visit reader, workload::ProfileReader(row, builder_));
+      if (!reader) {
+        TT_ASSIGN_OR_RETURN(reader, workload::NativeReader(row, builder_));
+      }
+      const bool headless = !reader && workload::IsTunableOpRow(row);
+      if (headless) {
+        reader = [this](const Cells& cells) { return workload::ReadTunableOpRow(cells, builder_); };
+      }
+      if (!reader) continue;
+      format_ = Format::kTable;
+      table_ = std::make_unique<CsvSplitter>(separator, std::move(reader));
+      return headless ? table_->Feed(line) : absl::OkStatus();
+    }
+    if (unrecognised_ == 0) first_line_ = number;
+    return ++unrecognised_ > kMostLinesAboveHeader ? Unrecognised() : absl::OkStatus();
+  }
+
+  Builder& builder_;
+  Format format_ = Format::kUnknown;
+  int unrecognised_ = 0;
+  int64_t first_line_ = 1;
+  std::unique_ptr<CsvSplitter> table_;
+  std::string json_;
+  int64_t json_line_ = 1;
+};
+
+}  // namespace
+
+absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options) {
+  if (options.tensor_parallel < 1 || options.context.value_or(1) < 1) {
+    return absl::InvalidArgumentError("--tp and --context must be at least 1");
+  }
+  std::error_code ignored;
+  const std::string file = std::filesystem::is_directory(path, ignored)
+                               ? (std::filesystem::path(path) / "config.json").string()
+                               : path;
+  Builder builder(options);
+  Dispatcher dispatcher(builder);
+  TT_RETURN_IF_ERROR(ForEachLine(
+      file, [&](absl::string_view line, int64_t number) { return dispatcher.Feed(line, number); }));
+  TT_RETURN_IF_ERROR(WithContext(file, dispatcher.Finish()));
+  Workload workload = std::move(builder).Finish();
+  // A gate must not pass on a file of which nothing could be used.
+  if (workload.items.empty() && !workload.notes.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(file, " has no matmul or softmax to use; ",
+                                                   absl::StrJoin(workload.notes, "; ")));
+  }
+  return workload;
+}
+
+std::vector<WorkItem> ShardOf(std::vector<WorkItem> items, int index, int count) {
+  std::vector<std::tuple<double, std::string, size_t>> order;
+  order.reserve(items.size());
+  for (size_t i = 0; i < items.size(); ++i) {
+    order.emplace_back(-items[i].weight, IdentityOf(items[i].query), i);
+  }
+  std::ranges::sort(order);
+  std::vector<WorkItem> shard;
+  for (size_t i = index; i < order.size(); i += count) {
+    shard.push_back(std::move(items[std::get<2>(order[i])]));
+  }
+  return shard;
+}
+
+}  // namespace tiletune

@@ -1,0 +1,46 @@
+// The problems that a deployment will meet, from the files that people already have.
+// docs/workloads.md describes the formats.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tiletune/v1/record.pb.h"
+
+namespace tiletune {
+
+struct WorkloadOptions {
+  // For a model's configuration.
+  std::vector<int32_t> tokens = {1, 32, 512};
+  int32_t tensor_parallel = 1;
+  std::optional<int32_t> context;
+  bool unfused = false;
+
+  std::optional<v1::Dtype> dtype;  // Replaces the type of every problem.
+  bool bucket_m = false;           // Rounds each M up to a power of two.
+  v1::Query defaults;              // The target, constraints and so on, of rows that give none.
+};
+
+struct WorkItem {
+  v1::Query query;
+  double weight = 1;  // Its share of the time, on any scale.
+  std::string name;
+};
+
+struct Workload {
+  std::vector<WorkItem> items;     // Valid and distinct, in the file's order.
+  std::vector<std::string> notes;  // What was skipped or assumed.
+};
+
+// Tells the format by the contents. A folder stands for its config.json, and "-" for standard
+// input.
+absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options);
+
+// Part `index` of `count`, from 0. The parts are about as heavy as each other, and depend only on
+// the problems and their weights.
+std::vector<WorkItem> ShardOf(std::vector<WorkItem> items, int index, int count);
+
+}  // namespace tiletune

@@ -1,0 +1,38 @@
+#include "server/jobs/sweep_plan.h"
+
+#include <algorithm>
+
+namespace tiletune {
+
+SweepPlan::SweepPlan(std::vector<Task> tasks) : left_(tasks.size()) {
+  std::ranges::stable_sort(tasks, std::greater(), &Task::weight);
+  for (Task& task : tasks) {
+    weight_left_ += task.weight;
+    by_target_[task.key.target()].push_back(std::move(task));
+  }
+}
+
+std::vector<std::string> SweepPlan::Targets() const {
+  std::vector<std::string> targets;
+  targets.reserve(by_target_.size());
+  for (const auto& [target, tasks] : by_target_) targets.push_back(target);
+  return targets;
+}
+
+std::optional<std::pair<v1::Query, double>> SweepPlan::Take(const std::string& target,
+                                                            double seconds) {
+  std::deque<Task>& tasks = by_target_[target];
+  if (tasks.empty()) return std::nullopt;
+  const Task task = std::move(tasks.front());
+  tasks.pop_front();
+  // Even the lightest needs time for its set-up and a playoff, so that much is shared equally.
+  constexpr double kBasicSeconds = 1;
+  const auto count = static_cast<double>(left_--);
+  const double basic = std::min(kBasicSeconds, 0.5 * seconds / count);
+  const double part =
+      task.weight > 0 ? task.weight / std::max(weight_left_, task.weight) : 1 / count;
+  weight_left_ -= task.weight;
+  return std::pair(task.key, basic + (seconds - basic * count) * part);
+}
+
+}  // namespace tiletune

@@ -1,0 +1,210 @@
+// Times lookups beside their floors, in interleaved rounds, against real daemons on unix sockets.
+// The echo is the daemon's own health check: a gRPC call in a process like it, with no work to do.
+#include <atomic>
+#include <fstream>
+#include <iostream>
+#include <random>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_format.h"
+#include "base/clock.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "client/cache.h"
+#include "client/private_daemon.h"
+#include "grpcpp/grpcpp.h"
+#include "grpcpp/impl/codegen/client_unary_call.h"
+#include "grpcpp/impl/codegen/proto_utils.h"
+#include "grpcpp/impl/rpc_method.h"
+#include "proto/json.h"
+#include "server/measure/statistics.h"
+
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  allocations.store(allocations.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  void* memory = std::malloc(bytes);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
+namespace tiletune::bench {
+namespace {
+
+constexpr int kSmall = 1000;
+constexpr int kLarge = 1000000;
+constexpr int kRounds = 40;
+constexpr int kCallsInARound = 200;
+
+v1::Query QueryNumbered(int number) {
+  v1::Query query;
+  v1::Matmul& matmul = *query.mutable_problem()->mutable_matmul();
+  matmul.set_m(1 + number % 1000);
+  matmul.set_n(1024 + 64 * (number / 1000 % 50));
+  matmul.set_k(1024 + 128 * (number / 50000));
+  matmul.set_trans_b(true);
+  return query;
+}
+
+// Made-up records, with all the fields that tuning gives.
+absl::Status Fill(const Client& client, int records) {
+  TT_ASSIGN_OR_RETURN(v1::Answer record, client.Lookup(QueryNumbered(0)));
+  record.set_source(v1::SOURCE_MEASURED);
+  v1::Answer figures;
+  TT_RETURN_IF_ERROR(ParseJson(R"({"time_us": 1.1, "default_time_us": 1.2,
+      "gain": {"ratio": 1.1, "low": 1.05, "high": 1.15, "rounds": 40},
+      "search": {"candidates_total": 2000, "candidates_tried": 200, "converged": true,
+                 "budget_seconds": 2, "elapsed_seconds": 1.9},
+      "provenance": {"time": "2026-01-01T00:00:00.5Z", "host": "node-17.example", "device": "cpu",
+                     "tuner_version": "0.1.0", "seed": 4000000000}})",
+                               figures));
+  record.MergeFrom(figures);
+  for (int first = 0; first < records; first += kSmall) {
+    v1::ImportRequest request;
+    for (int i = first; i < first + kSmall; ++i) {
+      *record.mutable_problem() = QueryNumbered(i).problem();
+      v1::MatmulTiling& tiling = *record.mutable_tiling()->mutable_matmul();
+      tiling.set_schedule(v1::SCHEDULE_ROUND_ROBIN);
+      tiling.set_single_core_n(256);
+      tiling.set_used_cores(1);
+      tiling.set_single_core_k(record.problem().matmul().k());
+      *request.add_records() = record;
+    }
+    TT_ASSIGN_OR_RETURN(const v1::ImportResponse response, client.Import(request));
+    if (response.added() != kSmall) return absl::InternalError(response.DebugString());
+  }
+  return absl::OkStatus();
+}
+
+double ResidentBytes(const PrivateDaemon& daemon) {
+  double pages = 0;
+  std::ifstream(absl::StrCat("/proc/", daemon.pid(), "/statm")) >> pages >> pages;
+  return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+struct Contestant {
+  const char* name;
+  int calls;  // In a round.
+  int items;  // In a call.
+  std::function<bool()> call;
+  std::vector<double> medians_us;  // For one item.
+};
+
+absl::Status Race(std::span<Contestant> contestants) {
+  for (int round = 0; round < kRounds; ++round) {
+    for (Contestant& contestant : contestants) {
+      std::vector<double> times;
+      for (int i = 0; i < contestant.calls; ++i) {
+        const double start = MonotonicSeconds();
+        if (!contestant.call()) return absl::InternalError(contestant.name);
+        times.push_back((MonotonicSeconds() - start) * 1e6 / contestant.items);
+      }
+      contestant.medians_us.push_back(Median(times));
+    }
+  }
+  for (const Contestant& contestant : contestants) {
+    std::cout << absl::StrFormat("%-32s %9.4g us\n", contestant.name,
+                                 Median(contestant.medians_us));
+  }
+  return absl::OkStatus();
+}
+
+void Compare(const Contestant& a, const Contestant& b) {
+  std::cout << absl::StrFormat(
+      "%s over %s: %.2f\n", a.name, b.name,
+      EstimateSpeedup(a.medians_us, b.medians_us).value_or(Speedup()).ratio);
+}
+
+absl::Status RaceCalls(const std::string& small_address, const std::string& large_address) {
+  const Client small(small_address);
+  const Client large(large_address);
+  std::mt19937 random(1);
+  const auto lookup = [&](const Client& client, int records) {
+    const auto answer = client.Lookup(QueryNumbered(static_cast<int>(random() % records)));
+    return answer.ok() && answer->source() == v1::SOURCE_MEASURED;
+  };
+  std::vector<v1::Query> batch;
+  for (int i = 0; i < kSmall; ++i) batch.push_back(QueryNumbered(i));
+  const auto channel = grpc::CreateChannel(small_address, grpc::InsecureChannelCredentials());
+  const grpc::internal::RpcMethod check("/grpc.health.v1.Health/Check",
+                                        grpc::internal::RpcMethod::NORMAL_RPC, channel);
+  const auto echo = [&] {
+    grpc::ClientContext context;
+    v1::ListJobsRequest empty;
+    return grpc::internal::BlockingUnaryCall(channel.get(), check, &context, empty, &empty).ok();
+  };
+  std::array<Contestant, 4> contestants = {
+      {{.name = "echo", .calls = kCallsInARound, .items = 1, .call = echo},
+       {.name = "lookup",
+        .calls = kCallsInARound,
+        .items = 1,
+        .call = [&] { return lookup(small, kSmall); }},
+       {.name = "lookup among a million",
+        .calls = kCallsInARound,
+        .items = 1,
+        .call = [&] { return lookup(large, kLarge); }},
+       {.name = "one of a batch of 1,000", .calls = 5, .items = kSmall, .call = [&] {
+          return small.BatchLookup(batch).ok();
+        }}}};
+  TT_RETURN_IF_ERROR(Race(contestants));
+  Compare(contestants[1], contestants[0]);
+  Compare(contestants[2], contestants[1]);
+  Compare(contestants[1], contestants[3]);
+  return absl::OkStatus();
+}
+
+absl::Status RaceCache(const std::string& address) {
+  std::vector<v1::Problem> problems;
+  std::vector<ProblemKey> keys;
+  absl::flat_hash_map<ProblemKey, const v1::Answer*> bare;
+  for (int i = 0; i < kSmall; ++i) {
+    bare[keys.emplace_back(problems.emplace_back(QueryNumbered(i).problem()))] = nullptr;
+  }
+  TilingCache cache(address, {.refresh_seconds = 1e6});
+  TT_RETURN_IF_ERROR(cache.Preload(problems));
+  const auto find_bare = [&] {
+    return std::ranges::all_of(keys,
+                               [&](const ProblemKey& key) { return bare.find(key) != bare.end(); });
+  };
+  const auto get = [&] {
+    return std::ranges::all_of(problems,
+                               [&](const v1::Problem& problem) { return cache.Get(problem).ok(); });
+  };
+  std::array<Contestant, 2> contestants = {
+      {{.name = "bare find", .calls = kCallsInARound, .items = kSmall, .call = find_bare},
+       {.name = "cache hit", .calls = kCallsInARound, .items = kSmall, .call = get}}};
+  TT_RETURN_IF_ERROR(Race(contestants));
+  Compare(contestants[1], contestants[0]);
+  const int64_t before = allocations;
+  get();
+  std::cout << "allocations in 1,000 hits: " << allocations - before << '\n';
+  return absl::OkStatus();
+}
+
+absl::Status Run() {
+  TT_ASSIGN_OR_RETURN(const auto small, PrivateDaemon::Start(SiblingProgram("tiletuned"), ""));
+  TT_ASSIGN_OR_RETURN(const auto large, PrivateDaemon::Start(SiblingProgram("tiletuned"), ""));
+  TT_RETURN_IF_ERROR(Fill(Client(small->address()), kSmall));
+  TT_RETURN_IF_ERROR(Fill(Client(large->address()), kLarge));
+  std::cout << absl::StrFormat("resident memory: %.0f bytes a record\n",
+                               ResidentBytes(*large) / kLarge);
+  TT_RETURN_IF_ERROR(RaceCalls(small->address(), large->address()));
+  return RaceCache(small->address());
+}
+
+}  // namespace
+}  // namespace tiletune::bench
+
+int main() {
+  const absl::Status status = tiletune::bench::Run();
+  if (!status.ok()) std::cerr << status.message() << '\n';
+  return tiletune::ExitCodeFor(status);
+}

@@ -1,0 +1,67 @@
+"""The installed package, against the real daemon and command line in build/bin."""
+
+import json
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from tiletune import Client, Matmul, Softmax, TiletuneError
+
+BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
+
+
+class ClientTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory(dir="/tmp")
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.address = f"unix:{self.folder}/socket"
+        flags = ["--db", self.folder / "t.db", "--listen", self.address, "--lock-dir", self.folder]
+        self.daemon = subprocess.Popen(
+            [BIN / "tiletuned", *flags, "--log-level", "off"], stdout=subprocess.PIPE
+        )
+        self.addCleanup(self.daemon.communicate)
+        self.addCleanup(self.daemon.terminate)
+        self.daemon.stdout.readline()
+        self.client = Client(self.address, warm=True)
+        self.addCleanup(self.client.close)
+
+    def cli(self, *arguments):
+        return subprocess.run([BIN / "tiletune", *arguments], capture_output=True, check=True).stdout
+
+    def test_a_tuned_problem_is_looked_up_as_the_command_line_prints_it(self):
+        problem = Softmax((4, 50), dtype="bf16")
+        self.assertEqual(self.client.lookup(problem).source, "default")
+        self.assertIsNone(self.client.lookup(problem).time_us)
+        states = []
+        tuned = self.client.tune(problem, budget=30, on_progress=lambda j: states.append(j["state"]))
+        self.assertEqual(states[-1], "JOB_STATE_SUCCEEDED")
+        self.assertGreater(tuned.time_us, 0)
+        self.assertEqual(self.client.lookup(problem), tuned)
+        self.assertEqual(json.loads(self.cli("--server", self.address, "list", "--json")), tuned.raw)
+
+    def test_an_ascend_answer_has_its_bytes_and_keeps_the_constraints(self):
+        with Client(self.address, target="Ascend910B1", constraints={"max_cores": 3}) as client:
+            answer = client.lookup(Matmul(128, 4096, 4096, dtype="f16", trans_b=True))
+        self.assertEqual(len(answer.cube_tiling), 200)
+        self.assertEqual(answer.tiling["used_cores"], 3)
+
+    def test_warmup_names_its_gaps_and_writes_a_bundle_that_imports(self):
+        impossible = Matmul(4, 4, 4, b_format="nz")
+        warmup = self.client.warmup({Softmax((3, 9)): 2, Matmul(4, 8, 8): 1, impossible: 1})
+        self.assertEqual(warmup.gaps, [impossible])
+        warmup.write_bundle(self.folder / "b.jsonl")
+        imported = self.cli("--db", self.folder / "new.db", "import", self.folder / "b.jsonl")
+        self.assertIn(b"2 added", imported)
+
+    def test_errors_have_a_code_and_a_cause(self):
+        with self.assertRaisesRegex(TiletuneError, "INVALID_ARGUMENT: matmul.m must be at least"):
+            self.client.lookup(Matmul(0, 1, 1))
+        with self.assertRaisesRegex(TiletuneError, "INVALID_ARGUMENT.*DTYPE_F64"):
+            self.client.lookup(Matmul(1, 1, 1, dtype="f64"))
+        self.daemon.terminate()
+        self.daemon.wait()
+        with self.assertRaises(TiletuneError) as caught:
+            self.client.lookup(Matmul(1, 1, 1))
+        self.assertEqual(caught.exception.code, "UNAVAILABLE")
