@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <deque>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -20,6 +21,30 @@ namespace tiletune {
 
 using Stub = v1::TunerService::Stub;
 
+namespace {
+
+struct BatchCall {
+  ~BatchCall() {
+    if (ended) return;
+    context.TryCancel();
+    Await();
+  }
+
+  void Await() {
+    void* tag = nullptr;
+    bool ok = false;
+    ended = queue.Next(&tag, &ok);
+  }
+
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  v1::BatchLookupResponse response;
+  grpc::Status status;
+  bool ended = false;
+};
+
+}  // namespace
+
 class Client::Transport {
  public:
   Transport(const std::string& address, ClientOptions options)
@@ -32,15 +57,35 @@ class Client::Transport {
   absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                              Response*),
                                 const Request& request) {
-    constexpr double kLongestTimeoutSeconds = 1e8;
-    const std::chrono::duration<double> timeout(
-        std::min(options_.timeout_seconds, kLongestTimeoutSeconds));
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() +
-                         std::chrono::ceil<std::chrono::microseconds>(timeout));
     Response response;
-    TT_RETURN_IF_ERROR(FromGrpc((stub_.*method)(&context, request, &response)));
+    TT_RETURN_IF_ERROR(Attempt([&](bool& /*heard*/) {
+      grpc::ClientContext context;
+      SetDeadline(context);
+      return FromGrpc((stub_.*method)(&context, request, &response));
+    }));
     return response;
+  }
+
+  // Keeps a few calls under way, so that the daemon answers one while this thread reads another.
+  template <typename MakeRequest, typename Visit>
+  absl::Status LookUpInParts(size_t parts, MakeRequest make_request, Visit visit) {
+    constexpr size_t kMostUnderWay = 4;
+    return Attempt([&](bool& heard) {
+      std::deque<BatchCall> calls;
+      for (size_t sent = 0; sent < parts || !calls.empty(); calls.pop_front()) {
+        for (; sent < parts && calls.size() < kMostUnderWay; ++sent) {
+          BatchCall& call = calls.emplace_back();
+          SetDeadline(call.context);
+          stub_.AsyncBatchLookup(&call.context, make_request(sent), &call.queue)
+              ->Finish(&call.response, &call.status, &call);
+        }
+        calls.front().Await();
+        TT_RETURN_IF_ERROR(FromGrpc(calls.front().status));
+        heard = true;
+        visit(calls.front().response);
+      }
+      return absl::OkStatus();
+    });
   }
 
   // Reads while `visit` returns true.
@@ -48,16 +93,19 @@ class Client::Transport {
   absl::Status Read(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
                         grpc::ClientContext*, const Request&),
                     const Request& request, Visit visit) {
-    grpc::ClientContext context;
-    const auto reader = (stub_.*method)(&context, request);
-    bool abandoned = false;
-    for (Response response; reader->Read(&response);) {
-      if (abandoned || visit(response)) continue;
-      abandoned = true;
-      context.TryCancel();
-    }
-    const grpc::Status status = reader->Finish();
-    return abandoned ? absl::CancelledError("stopped waiting for the job") : FromGrpc(status);
+    return Attempt([&](bool& heard) {
+      grpc::ClientContext context;
+      const auto reader = (stub_.*method)(&context, request);
+      bool abandoned = false;
+      for (Response response; reader->Read(&response);) {
+        heard = true;
+        if (abandoned || visit(response)) continue;
+        abandoned = true;
+        context.TryCancel();
+      }
+      const grpc::Status status = reader->Finish();
+      return abandoned ? absl::CancelledError("stopped waiting for the job") : FromGrpc(status);
+    });
   }
 
   // The last message of a job's stream.
@@ -75,6 +123,23 @@ class Client::Transport {
   }
 
  private:
+  // The first call after a daemon's restart meets the old connection, so one that has heard nothing
+  // is made again. gRPC's own retries would add a tenth to every lookup.
+  template <typename Body>
+  static absl::Status Attempt(Body body) {
+    bool heard = false;
+    const absl::Status status = body(heard);
+    return absl::IsUnavailable(status) && !heard ? body(heard) : status;
+  }
+
+  void SetDeadline(grpc::ClientContext& context) const {
+    constexpr double kLongestTimeoutSeconds = 1e8;
+    const std::chrono::duration<double> timeout(
+        std::min(options_.timeout_seconds, kLongestTimeoutSeconds));
+    context.set_deadline(std::chrono::system_clock::now() +
+                         std::chrono::ceil<std::chrono::microseconds>(timeout));
+  }
+
   static std::shared_ptr<grpc::Channel> Connect(const std::string& address) {
     constexpr int kReconnectMs = 500;
     grpc::ChannelArguments arguments;
@@ -84,6 +149,8 @@ class Client::Transport {
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
     // A new client must not inherit another's wait to reconnect.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
     arguments.SetMaxReceiveMessageSize(kMaxRequestBytes);
     return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
   }
@@ -132,17 +199,19 @@ absl::StatusOr<v1::Answer> Client::Lookup(const v1::Query& query) const {
 
 absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookup(
     const std::vector<v1::Query>& queries, bool counted) const {
-  // Keeps each response below gRPC's default limit of 4 MiB.
-  constexpr size_t kQueriesPerCall = 2000;
-  std::vector<absl::StatusOr<v1::Answer>> results;
-  results.reserve(queries.size());
-  for (size_t first = 0; first < queries.size(); first += kQueriesPerCall) {
+  constexpr size_t kQueriesPerCall = 125;
+  const auto make_request = [&](size_t part) {
     v1::BatchLookupRequest request;
     request.set_uncounted(!counted);
-    for (size_t i = first; i < std::min(first + kQueriesPerCall, queries.size()); ++i)
+    const size_t first = part * kQueriesPerCall;
+    for (size_t i = first; i < std::min(first + kQueriesPerCall, queries.size()); ++i) {
       *request.add_queries() = queries[i];
-    TT_ASSIGN_OR_RETURN(v1::BatchLookupResponse response,
-                        transport_->Call(&Stub::BatchLookup, request));
+    }
+    return request;
+  };
+  std::vector<absl::StatusOr<v1::Answer>> results;
+  results.reserve(queries.size());
+  const auto collect = [&](v1::BatchLookupResponse& response) {
     for (v1::LookupResult& result : *response.mutable_results()) {
       if (result.has_answer()) {
         results.emplace_back(std::move(*result.mutable_answer()));
@@ -150,7 +219,9 @@ absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookup(
         results.emplace_back(ToStatus(result.error()));
       }
     }
-  }
+  };
+  const size_t parts = (queries.size() + kQueriesPerCall - 1) / kQueriesPerCall;
+  TT_RETURN_IF_ERROR(transport_->LookUpInParts(parts, make_request, collect));
   return results;
 }
 

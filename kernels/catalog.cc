@@ -84,7 +84,7 @@ absl::StatusOr<v1::Query> Catalog::MakeKey(const v1::Query& query) const {
   TT_RETURN_IF_ERROR(RequirePlainName("kernel", query.kernel()));
   TT_RETURN_IF_ERROR(RequirePlainName("kernel_version", query.kernel_version()));
   v1::Query key = query;
-  TT_ASSIGN_OR_RETURN(*key.mutable_problem(), CanonicalProblem(query.problem()));
+  TT_RETURN_IF_ERROR(CanonicaliseProblem(*key.mutable_problem()));
   const bool warm = query.cache_mode() == v1::CACHE_MODE_WARM || query.problem().has_softmax();
   key.set_cache_mode(warm ? v1::CACHE_MODE_WARM : v1::CACHE_MODE_COLD);
   if (key.target().empty()) {

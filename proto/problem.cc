@@ -153,16 +153,16 @@ OperandLayout Stored(v1::Dtype dtype, int64_t count, int64_t rows, int64_t colum
 
 }  // namespace
 
-absl::StatusOr<v1::Problem> CanonicalProblem(const v1::Problem& problem) {
+absl::Status CanonicaliseProblem(v1::Problem& problem) {
   TT_RETURN_IF_ERROR(RequireKnownFields("problem", problem));
+  if (problem.has_matmul()) return Canonicalise(*problem.mutable_matmul());
+  if (problem.has_softmax()) return Canonicalise(*problem.mutable_softmax());
+  return absl::InvalidArgumentError("problem must hold a matmul or a softmax");
+}
+
+absl::StatusOr<v1::Problem> CanonicalProblem(const v1::Problem& problem) {
   v1::Problem canonical = problem;
-  if (problem.has_matmul()) {
-    TT_RETURN_IF_ERROR(Canonicalise(*canonical.mutable_matmul()));
-  } else if (problem.has_softmax()) {
-    TT_RETURN_IF_ERROR(Canonicalise(*canonical.mutable_softmax()));
-  } else {
-    return absl::InvalidArgumentError("problem must hold a matmul or a softmax");
-  }
+  TT_RETURN_IF_ERROR(CanonicaliseProblem(canonical));
   return canonical;
 }
 

@@ -16,6 +16,9 @@ constexpr int64_t kMaxOperandBytes = 1024 * kGiB;
 // An error names the field. Everything else here takes canonical problems.
 absl::StatusOr<v1::Problem> CanonicalProblem(const v1::Problem& problem);
 
+// The same, in place.
+absl::Status CanonicaliseProblem(v1::Problem& problem);
+
 int64_t ElementBytes(v1::Dtype dtype);
 
 // How an operand lies in memory: `count` matrices of `rows` stored rows each.

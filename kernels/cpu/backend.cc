@@ -56,9 +56,13 @@ class CpuBackend final : public Backend {
   }
 
   absl::Status Canonicalise(v1::Query& query) const override {
-    TT_ASSIGN_OR_RETURN(const Target target, Resolve(query.target()));
+    int cores = host_.cores;
+    if (query.target() != host_name_) {
+      TT_ASSIGN_OR_RETURN(const Target target, Resolve(query.target()));
+      query.set_target(target.Name());
+      cores = target.cores;
+    }
     TT_RETURN_IF_ERROR(RequireSupported(query.problem()));
-    query.set_target(target.Name());
     const char* kernel = query.problem().has_matmul() ? "cpu_matmul" : "cpu_softmax";
     if (!query.kernel().empty() && query.kernel() != kernel) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -69,7 +73,7 @@ class CpuBackend final : public Backend {
       query.set_kernel_version(version_);
     }
     TT_ASSIGN_OR_RETURN(*query.mutable_constraints(),
-                        CanonicalConstraints(query.constraints(), query.problem(), target.cores));
+                        CanonicalConstraints(query.constraints(), query.problem(), cores));
     query.mutable_constraints()->clear_deterministic();  // Every CPU tiling is.
     return absl::OkStatus();
   }

@@ -1,5 +1,5 @@
 // Times lookups beside their floors, in interleaved rounds, against real daemons on unix sockets.
-// The echo is the daemon's own health check: a gRPC call in a process like it, with no work to do.
+// The echo is a plain gRPC server in a process of its own, called with no deadline.
 #include <atomic>
 #include <fstream>
 #include <iostream>
@@ -7,17 +7,16 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
+#include "absl/synchronization/mutex.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cache.h"
 #include "client/private_daemon.h"
 #include "grpcpp/grpcpp.h"
-#include "grpcpp/impl/codegen/client_unary_call.h"
-#include "grpcpp/impl/codegen/proto_utils.h"
-#include "grpcpp/impl/rpc_method.h"
 #include "proto/json.h"
 #include "server/measure/statistics.h"
+#include "tiletune/v1/service.grpc.pb.h"
 
 namespace {
 
@@ -123,6 +122,22 @@ void Compare(const Contestant& a, const Contestant& b) {
       EstimateSpeedup(a.medians_us, b.medians_us).value_or(Speedup()).ratio);
 }
 
+class Echo final : public v1::TunerService::Service {
+  grpc::Status Lookup(grpc::ServerContext* /*context*/, const v1::LookupRequest* request,
+                      v1::LookupResponse* response) override {
+    *response->mutable_answer()->mutable_problem() = request->query().problem();
+    return grpc::Status::OK;
+  }
+};
+
+void ServeEcho(const std::string& address) {
+  Echo echo;
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // As in the daemon.
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials()).RegisterService(&echo);
+  if (const auto server = builder.BuildAndStart()) server->Wait();
+}
+
 absl::Status RaceCalls(const std::string& small_address, const std::string& large_address) {
   const Client small(small_address);
   const Client large(large_address);
@@ -133,13 +148,18 @@ absl::Status RaceCalls(const std::string& small_address, const std::string& larg
   };
   std::vector<v1::Query> batch;
   for (int i = 0; i < kSmall; ++i) batch.push_back(QueryNumbered(i));
-  const auto channel = grpc::CreateChannel(small_address, grpc::InsecureChannelCredentials());
-  const grpc::internal::RpcMethod check("/grpc.health.v1.Health/Check",
-                                        grpc::internal::RpcMethod::NORMAL_RPC, channel);
+  const std::string echo_address = small_address + ".echo";
+  TT_ASSIGN_OR_RETURN(const ChildProcess echo_server,
+                      ChildProcess::Start({SiblingProgram("lookup_bench"), "--echo", echo_address}, {}));
+  const auto channel = grpc::CreateChannel(echo_address, grpc::InsecureChannelCredentials());
+  channel->WaitForConnected(std::chrono::system_clock::now() + std::chrono::seconds(10));
+  v1::TunerService::Stub stub(channel);
   const auto echo = [&] {
     grpc::ClientContext context;
-    v1::ListJobsRequest empty;
-    return grpc::internal::BlockingUnaryCall(channel.get(), check, &context, empty, &empty).ok();
+    v1::LookupRequest request;
+    *request.mutable_query() = QueryNumbered(static_cast<int>(random() % kSmall));
+    v1::LookupResponse response;
+    return stub.Lookup(&context, request, &response).ok();
   };
   std::array<Contestant, 4> contestants = {
       {{.name = "echo", .calls = kCallsInARound, .items = 1, .call = echo},
@@ -203,7 +223,11 @@ absl::Status Run() {
 }  // namespace
 }  // namespace tiletune::bench
 
-int main() {
+int main(int argc, char** argv) {
+  if (argc == 3 && std::string_view(argv[1]) == "--echo") {
+    tiletune::bench::ServeEcho(argv[2]);
+    return 1;
+  }
   const absl::Status status = tiletune::bench::Run();
   if (!status.ok()) std::cerr << status.message() << '\n';
   return tiletune::ExitCodeFor(status);
