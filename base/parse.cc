@@ -50,6 +50,8 @@ absl::StatusOr<double> ParseSeconds(absl::string_view text) {
 absl::StatusOr<bool> ParseSwitch(absl::string_view text) {
   const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
   if (word == "on" || word == "off") return word == "on";
+  // A data frame writes a column with gaps as 1.0 and 0.0.
+  if (word == "1.0" || word == "0.0") return word == "1.0";
   if (bool value = false; absl::SimpleAtob(word, &value)) return value;
   return NotA(text, "on or off");
 }

@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
-# Times a tuned f32 matmul against OpenBLAS: deploy/bench.sh [M N K]. Run nothing else meanwhile.
+# Times the tuned CPU kernels against oneDNN and OpenBLAS. Run nothing else meanwhile.
+#
+#   deploy/bench.sh [WORKLOAD] [--json] [--plot FILE.svg]
+caller=$PWD
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages
-install_tools bench
-build release matmul_bench
-# These would hold OpenBLAS to an older processor's kernels.
-unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
-build/bin/matmul_bench "$PWD/.tools/bench/lib/libopenblas.so.0" "$@"
+install_packages >&2
+install_tools bench >&2
+build release kernel_bench >&2
+bench=$PWD/build/bin/kernel_bench
+[[ ${1:---} != --* ]] || set -- "$PWD/tests/bench/kernels/shapes.csv" "$@"
+cd "$caller"
+"$bench" "$@"

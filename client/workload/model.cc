@@ -212,8 +212,13 @@ class Model {
   bool Gated() const {
     const std::string activation =
         config_.Text({"hidden_act", "hidden_activation", "activation_function", "mlp_hidden_act"});
-    return !classic_ && (activation.empty() || activation == "silu" || activation == "swish" ||
-                         absl::EndsWith(activation, "glu") || absl::StrContains(type_, "gemma"));
+    const bool gated =
+        !classic_ && (activation.empty() || activation == "silu" || activation == "swish" ||
+                      absl::EndsWith(activation, "glu") || absl::StrContains(type_, "gemma"));
+    if (!gated && !classic_ && !absl::StrContains(activation, "elu")) {
+      builder_.Note(absl::StrCat("assumed: no gate, since the activation ", activation, " is unknown"));
+    }
+    return gated;
   }
 
   // `mlp` gives the prefix of the names, and the inner width as `n`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "rapidjson/document.h"
@@ -99,7 +100,9 @@ T ModelConfig::Get(Names names) const {
 
 bool ModelConfig::Flag(Names names) const { return Get<bool>(names); }
 
-std::string ModelConfig::Text(Names names) const { return Get<std::string>(names); }
+std::string ModelConfig::Text(Names names) const {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(Get<std::string>(names)));
+}
 
 std::vector<std::string> ModelConfig::List(Names names) const {
   return Get<std::vector<std::string>>(names);

@@ -1,7 +1,9 @@
-tiletune_program(matmul_bench
-  SOURCES matmul_bench.cc
-  DEPENDS tiletune::backends tiletune::tuning tiletune::worker ${CMAKE_DL_LIBS})
-add_dependencies(matmul_bench tiletune-worker)
+tiletune_program(kernel_bench
+  SOURCES kernels/contest.cc kernels/peaks.cc kernels/main.cc kernels/results.cc kernels/rivals.cc
+  DEPENDS tiletune::backends tiletune::tuning tiletune::worker tiletune::workload ${CMAKE_DL_LIBS})
+add_dependencies(kernel_bench tiletune-worker)
+# Where deploy/bench.sh puts the rivals, and the newer libstdc++ that they need.
+set_target_properties(kernel_bench PROPERTIES BUILD_RPATH "${PROJECT_SOURCE_DIR}/.tools/bench/lib")
 
 tiletune_program(space_bench SOURCES space_bench.cc DEPENDS tiletune::search tiletune::test_kernels)
 

@@ -56,7 +56,7 @@ TEST_F(WorkloadTest, ACsvReadsAlikeHoweverItWasSaved) {
       "matmul,8,64,32,1,f16,f16,0,1,0,none,,,0.5,\nsoftmax,,,,,bf16,bf16,,,,,4x9,-1,2,\n");
   for (const std::string& variant :
        {"\xEF\xBB\xBF" + clean, absl::StrReplaceAll(clean, {{"\n", "\r\n"}}),
-        absl::StrReplaceAll(clean, {{"\n", "\r"}}), absl::StrReplaceAll(clean, {{",", "\t"}}),
+        absl::StrReplaceAll(clean, {{",1,", ",1.0,"}}), absl::StrReplaceAll(clean, {{"\n", "\r"}}), absl::StrReplaceAll(clean, {{",", "\t"}}),
         "sep=;\n" + absl::StrReplaceAll(clean, {{",", ";"}, {".", ","}}),
         absl::AsciiStrToUpper(clean), "My \"shapes, for Q3,,,\n\n" + clean + ",,,\n# the end\n",
         absl::StrReplaceAll(clean, {{"\n", "\n\n,,\n"},
@@ -161,6 +161,15 @@ TEST_F(WorkloadTest, ADenseModelWholeShardedAndUnfused) {
               IsSupersetOf({"matmul 8x128x4096 f16 trans_b", "matmul 8x896x4096 f16 trans_b"}));
   options_.tensor_parallel = 3;
   EXPECT_THAT(Read(config), IsInvalid("--tp 3 does not divide num_attention_heads, 32"));
+}
+
+TEST_F(WorkloadTest, AnActivationIsReadInAnyCaseAndAnUnknownOneIsNamed) {
+  const auto with = [&](const char* activation) {
+    return Problems(absl::StrReplaceAll(absl::StrCat("{", kLlama, "}"), {{"silu", activation}}));
+  };
+  EXPECT_EQ(with(" SiLU "), with("silu"));
+  EXPECT_THAT(with("mish"), Contains("matmul 8x14336x4096 bf16 trans_b"));
+  EXPECT_THAT(notes_, Contains(HasSubstr("mish is unknown")));
 }
 
 TEST_F(WorkloadTest, TheVisionTowerAndOtherLayersAreNamedAndNotMixedIn) {

@@ -1,0 +1,97 @@
+#include "tests/bench/kernels/results.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "proto/describe.h"
+#include "proto/json.h"
+#include "proto/problem.h"
+
+namespace tiletune::bench {
+namespace {
+
+// Arithmetic for a matmul, and the bytes of all operands.
+std::string Rates(const Result& result) {
+  const v1::Problem& problem = result.tuned.problem();
+  const v1::Matmul& m = problem.matmul();
+  const double flops = 2.0 * m.m() * m.n() * m.k() * m.batch();
+  return absl::StrFormat("%s | %.0f", flops > 0 ? absl::StrFormat("%.0f", 1e-3 * flops / result.tuned_us) : "",
+                         1e-3 * static_cast<double>(OperandBytes(problem)) / result.tuned_us);
+}
+
+}  // namespace
+
+std::string JsonLine(const Result& result) {
+  std::string line = absl::StrFormat(R"({"problem":%s,"tiling":%s,"tuned_us":%g,"default_us":%g)",
+                                     ToJson(result.tuned.problem()), ToJson(result.tuned.tiling()),
+                                     result.tuned_us, result.default_us);
+  if (result.f32_us) absl::StrAppend(&line, R"(,"f32_us":)", *result.f32_us);
+  if (result.best_peer.empty()) return line + R"(,"best_peer_us":null})";
+  return absl::StrFormat(R"(%s,"best_peer":"%s","best_peer_us":%g})", line, result.best_peer,
+                         result.best_peer_us);
+}
+
+std::string TableHead() {
+  return "| Problem | Tuned | GFLOP/s | GB/s | Tuned against peer | Default against peer | Best peer |\n"
+         "|---|---|---|---|---|---|---|";
+}
+
+std::string TableRow(const Result& result) {
+  const auto against = [&](double us) {
+    return result.best_peer.empty() ? "" : absl::StrFormat("%.2fx", result.best_peer_us / us);
+  };
+  return absl::StrFormat(
+      "| %s | %s%s | %s | %s | %s | %s |", Describe(result.tuned.problem()),
+      DescribeMicroseconds(result.tuned_us),
+      result.f32_us ? absl::StrFormat(" (%.2fx f32)", *result.f32_us / result.tuned_us) : "",
+      Rates(result), against(result.tuned_us), against(result.default_us), result.best_peer);
+}
+
+std::string Summary(std::span<const Result> results) {
+  double tuned = 0;
+  double heuristic = 0;
+  double worst = HUGE_VAL;
+  int count = 0;
+  for (const Result& result : results) {
+    if (result.best_peer.empty()) continue;
+    ++count;
+    tuned += std::log(result.AgainstPeer());
+    heuristic += std::log(result.best_peer_us / result.default_us);
+    worst = std::min(worst, result.AgainstPeer());
+  }
+  if (count == 0) return "No rival computes any of these.";
+  return absl::StrFormat("Geometric mean against the best peer: tuned %.2fx (worst %.2fx), default %.2fx.",
+                         std::exp(tuned / count), worst, std::exp(heuristic / count));
+}
+
+std::string Plot(std::span<const Result> results) {
+  constexpr int kRow = 18;
+  constexpr int kTop = 44;
+  constexpr int kEven = 340;  // Where 1x lies.
+  const auto x = [](double ratio) { return kEven + 110 * std::log2(std::clamp(ratio, 0.5, 16.0)); };
+  const auto bottom = static_cast<int>(kTop + kRow * results.size());
+  std::string svg = absl::StrFormat(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 830 %d" font-family="sans-serif" font-size="11">)"
+      R"(<rect width="100%%" height="100%%" fill="white"/>)"
+      R"(<text x="%d" y="14">Speed against the best peer. Bar: tuned. Dot: default.</text>)"
+      "\n", bottom + 6, kEven);
+  for (const double tick : {0.5, 1.0, 2.0, 4.0, 8.0, 16.0}) {
+    absl::StrAppendFormat(&svg, R"(<path d="M%.0f %dV%d" stroke="#ccc"/><text x="%.0f" y="%d" text-anchor="middle">%gx</text>)" "\n",
+                          x(tick), kTop - 4, bottom, x(tick), kTop - 8, tick);
+  }
+  int y = kTop + kRow / 2;
+  for (const Result& result : results) {
+    if (result.best_peer.empty()) continue;
+    absl::StrAppendFormat(&svg,
+        R"(<text x="222" y="%d" text-anchor="end">%s</text><path d="M%d %dH%.0f" stroke="%s" stroke-width="12"/>)"
+        R"(<circle cx="%.0f" cy="%d" r="2.5"/>)" "\n",
+        y + 4, Describe(result.tuned.problem()), kEven, y, x(result.AgainstPeer()),
+        result.AgainstPeer() < 1 ? "#d9808f" : "#7facdb", x(result.best_peer_us / result.default_us), y);
+    y += kRow;
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace tiletune::bench
