@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "proto/words.h"
 
 namespace tiletune {
@@ -63,8 +64,7 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
   if (tiling.group_m() > 0) absl::StrAppend(&text, ", group ", tiling.group_m());
   if (tiling.has_cpu()) {
     const v1::CpuMatmulTiling& cpu = tiling.cpu();
-    absl::StrAppend(&text, ", ",
-                    cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT ? "dot " : "outer ",
+    absl::StrAppend(&text, ", ", absl::StripSuffix(Word(cpu.micro_kernel()), "_product"), " ",
                     cpu.register_m(), "x", cpu.register_n());
     if (cpu.pack_a() || cpu.pack_b()) {
       absl::StrAppend(&text, ", pack ", cpu.pack_a() ? "A" : "", cpu.pack_b() ? "B" : "");

@@ -5,8 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/cpu/target.h"
-
 namespace tiletune::cpu {
 namespace {
 
@@ -34,10 +32,6 @@ PanelLoader::Options OptionsForB(const MatmulPlan& plan, float* scratch) {
           .buffers = {first, first + (layout.copies - 1) * layout.b_panel}};
 }
 
-int64_t ByteOffset(const OperandLayout& operand, int64_t batch_item, int64_t row, int64_t column) {
-  return (operand.Offset(batch_item) + row * operand.stride + column) * ElementBytes(operand.dtype);
-}
-
 Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batch_item, int64_t row,
                     int64_t column, int64_t rows, int64_t columns) {
   return {
@@ -47,42 +41,7 @@ Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batc
       .columns = columns};
 }
 
-std::byte* OutputAt(const MatmulShape& shape, const Operands& operands, const Block& box) {
-  return static_cast<std::byte*>(operands.output) +
-         ByteOffset(shape.c, box.batch_item, box.m0, box.n0);
-}
-
 }  // namespace
-
-MatmulPlan::MatmulPlan(const v1::Matmul& matmul, v1::MatmulTiling chosen)
-    : shape(matmul),
-      tiling(std::move(chosen)),
-      layout(shape, tiling),
-      schedule(shape, tiling),
-      lanes(HostInstructionSet().lanes),
-      copy_ops(CopyOpsForHost()),
-      tile_ops(TileOpsForHost()) {}
-
-void MatmulPlan::WriteOutput(const Operands& operands, const Block& box, const float* sums,
-                             int64_t stride, int64_t slices) const {
-  const EpilogueArgs args = {
-      .sums = {.data = reinterpret_cast<const std::byte*>(sums),
-               .stride = stride,
-               .rows = box.m,
-               .columns = box.n},
-      .slices = slices,
-      .slice_stride = schedule.split_tiles() * layout.slot,
-      .bias = shape.bias.count == 0 ? nullptr
-                                    : static_cast<const std::byte*>(operands.bias) +
-                                          ByteOffset(shape.bias, 0, 0, box.n0),
-      .bias_element = ElementOf(shape.bias.dtype),
-      .activate = shape.activation != v1::ACTIVATION_NONE,
-      .negative_slope = shape.activation == v1::ACTIVATION_RELU ? 0 : operands.leaky_relu_slope,
-      .out = OutputAt(shape, operands, box),
-      .out_stride = shape.c.stride};
-  if (args.sums.data == args.out && args.bias == nullptr && !args.activate) return;
-  copy_ops.epilogue[ElementOf(shape.c.dtype)](args);
-}
 
 BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, float* scratch)
     : plan_(plan),
@@ -103,18 +62,17 @@ BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, flo
 
 void BlockProduct::Compute(const Block& block, float* partial) {
   Block tile = BaseTileAt(block, block.m0, block.n0, block.k0);
-  a_.Begin(RegionOfA(tile), 1);
-  b_.Begin(RegionOfB(tile), 1);
+  a_.Begin(RegionOfA(tile));
+  b_.Begin(RegionOfB(tile));
   while (true) {
     if (b_.loading()) PackEdgeOfB(tile);
     a_.Finish();
     b_.Finish();
     const std::optional<Block> next = NextBaseTile(block, tile);
     if (next) {
-      const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
       const bool new_k = next->k0 != tile.k0;
-      if (new_k || next->m0 != tile.m0) a_.Begin(RegionOfA(*next), calls);
-      if (new_k || next->n0 != tile.n0) b_.Begin(RegionOfB(*next), calls);
+      if (new_k || next->m0 != tile.m0) a_.Begin(RegionOfA(*next));
+      if (new_k || next->n0 != tile.n0) b_.Begin(RegionOfB(*next));
     }
     const Sums sums = SumsOf(block, tile, partial);
     Multiply(tile, sums, /*accumulate=*/tile.k0 > block.k0);
@@ -191,6 +149,18 @@ void BlockProduct::PackEdgeOfB(const Block& tile) {
   plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](RegionOfB(edge), register_n_, b_edge_, 0);
 }
 
+// Spreads the lines of the next panels over this tile's steps, and leaves time for the last to come.
+void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
+  const int64_t lines = a_.lines() + b_.lines();
+  if (!double_buffer_ || lines == 0) return;
+  constexpr int64_t kUsualBurst = 3;
+  const int64_t unit = dot_ ? plan_.lanes : 4;  // Of K, in one pass of the innermost loop.
+  const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
+  args.k_between_fetches = std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit),
+                                    RoundUp(tile.k, unit));
+  args.lines_in_a_fetch = CeilDiv(lines + lines / 16, calls * CeilDiv(tile.k, args.k_between_fetches));
+}
+
 void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {
   const OperandLayout& b = plan_.shape.b;
   TileArgs args = {
@@ -201,6 +171,7 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
       .k = tile.k,
       .accumulate = accumulate,
       .integer = b.dtype == v1::DTYPE_I8};
+  PaceLookahead(tile, args);
   const int64_t strip_bytes = args.b_tile_stride * (pack_b_ ? kFloatBytes : ElementBytes(b.dtype));
   const auto& kernels =
       kernels_[pack_b_ ? kF32 : ElementOf(b.dtype)][register_n_ / columns_per_width_ - 1];
@@ -214,8 +185,9 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
     args.c = sums.data + row * sums.stride + strip * register_n_;
     args.tiles = count;
     if (double_buffer_) {
-      a_.Advance();
-      b_.Advance();
+      Lookahead* const ahead_in_a = a_.Advance();
+      Lookahead* const ahead_in_b = b_.Advance();
+      args.lookahead = ahead_in_b != nullptr ? ahead_in_b : ahead_in_a;
     }
     if (strip < whole_strips) {
       kernels[rows - 1](args);
@@ -230,10 +202,8 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
     }
     return;
   }
-  // One call can take a whole row, unless loading has to be fitted in between.
-  const int64_t at_once = double_buffer_ ? 1 : whole_strips;
   for (int64_t row = 0; row < tile.m; row += register_m_) {
-    for (int64_t strip = 0; strip < whole_strips; strip += at_once) call(row, strip, at_once);
+    if (whole_strips > 0) call(row, 0, whole_strips);
     if (whole_strips < strips) call(row, whole_strips, 1);
   }
 }

@@ -3,30 +3,10 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/cpu/kernel.h"
-#include "kernels/cpu/layout.h"
+#include "kernels/cpu/matmul_plan.h"
 #include "kernels/cpu/panel_loader.h"
-#include "kernels/cpu/simd/ops.h"
-#include "proto/block_schedule.h"
 
 namespace tiletune::cpu {
-
-// All that is fixed once a matmul has its tiling.
-struct MatmulPlan {
-  MatmulPlan(const v1::Matmul& matmul, v1::MatmulTiling chosen);
-
-  // Writes a box of C from its sums, which may come in several slices.
-  void WriteOutput(const Operands& operands, const Block& box, const float* sums, int64_t stride,
-                   int64_t slices) const;
-
-  MatmulShape shape;
-  v1::MatmulTiling tiling;
-  MatmulLayout layout;
-  BlockSchedule schedule;
-  int64_t lanes;
-  const CopyOps& copy_ops;
-  const TileOps& tile_ops;
-};
 
 // One core's loop nest: a block, its base tiles, and their register tiles.
 //
@@ -54,6 +34,7 @@ class BlockProduct {
   Region RegionOfA(const Block& tile) const;
   Region RegionOfB(const Block& tile) const;
   Sums SumsOf(const Block& block, const Block& tile, float* partial) const;
+  void PaceLookahead(const Block& tile, TileArgs& args) const;
   void PackEdgeOfB(const Block& tile);
   void Multiply(const Block& tile, const Sums& sums, bool accumulate);
   void MultiplyEdge(TileArgs args, int64_t rows, int64_t columns) const;

@@ -55,17 +55,16 @@ std::array<Piece, 3> Pieces(int64_t extent, int64_t base, int64_t tile) {
 
 class MatmulModel {
  public:
-  MatmulModel(const Target& target, const MatmulShape& shape, bool cold,
-              const v1::MatmulTiling& tiling)
+  MatmulModel(const Target& target, const OrientedMatmul& matmul, bool cold)
       : target_(target),
-        shape_(shape),
-        tiling_(tiling),
-        cpu_(tiling.cpu()),
-        layout_(shape, tiling),
+        shape_(matmul.shape),
+        tiling_(matmul.tiling),
+        cpu_(tiling_.cpu()),
+        layout_(matmul),
         dot_(cpu_.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
-        m_first_(tiling.traversal() == v1::TRAVERSAL_M_FIRST),
-        element_bytes_(ElementBytes(shape.a.dtype)),
-        b_rate_(cold ? kMemoryRate : std::min(kL2Rate, RateFor(target, shape.b.Bytes()))) {}
+        m_first_(tiling_.traversal() == v1::TRAVERSAL_M_FIRST),
+        element_bytes_(ElementBytes(shape_.a.dtype)),
+        b_rate_(cold ? kMemoryRate : std::min(kL2Rate, RateFor(target, shape_.b.Bytes()))) {}
 
   double Cycles() const {
     const BlockSchedule blocks(shape_, tiling_);
@@ -202,7 +201,7 @@ double SoftmaxVectorCycles(const SoftmaxShape& shape, v1::SoftmaxTemplate algori
 
 double MatmulCost(const Target& target, const MatmulShape& shape, bool cold,
                   const v1::MatmulTiling& tiling) {
-  return MatmulModel(target, shape, cold, tiling).Cycles() / kCyclesPerMicrosecond;
+  return MatmulModel(target, {shape, tiling}, cold).Cycles() / kCyclesPerMicrosecond;
 }
 
 double SoftmaxCost(const Target& target, const SoftmaxShape& shape,

@@ -33,18 +33,19 @@ Element ElementOf(v1::Dtype dtype) {
   }
 }
 
-MatmulLayout::MatmulLayout(const MatmulShape& shape, const v1::MatmulTiling& tiling)
-    : cores(tiling.used_cores()),
-      base_m(std::min(tiling.base_m(), tiling.single_core_m())),
-      base_n(std::min(tiling.base_n(), tiling.single_core_n())),
-      base_k(std::min<int64_t>(tiling.base_k(), tiling.schedule() == v1::SCHEDULE_SPLIT_K
-                                                    ? tiling.single_core_k()
-                                                    : shape.k)),
-      copies(tiling.double_buffer() ? 2 : 1),
-      a_stride(Skewed(base_k)),
-      strip_stride(Skewed(base_k * tiling.cpu().register_n())),
-      slot(Lines(int64_t{tiling.single_core_m()} * tiling.single_core_n())) {
+MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
+  const MatmulShape& shape = matmul.shape;
+  const v1::MatmulTiling& tiling = matmul.tiling;
   const v1::CpuMatmulTiling& cpu = tiling.cpu();
+  cores = tiling.used_cores();
+  base_m = std::min(tiling.base_m(), tiling.single_core_m());
+  base_n = std::min(tiling.base_n(), tiling.single_core_n());
+  base_k = std::min<int64_t>(
+      tiling.base_k(), tiling.schedule() == v1::SCHEDULE_SPLIT_K ? tiling.single_core_k() : shape.k);
+  copies = tiling.double_buffer() ? 2 : 1;
+  a_stride = Skewed(base_k);
+  strip_stride = Skewed(base_k * cpu.register_n());
+  slot = Lines(int64_t{tiling.single_core_m()} * tiling.single_core_n());
   if (cpu.pack_a()) a_panel = base_m * a_stride;
   if (cpu.pack_b()) {
     b_panel = CeilDiv(base_n, cpu.register_n()) * strip_stride;
@@ -52,7 +53,10 @@ MatmulLayout::MatmulLayout(const MatmulShape& shape, const v1::MatmulTiling& til
     b_edge = strip_stride;
   }
   const BlockSchedule blocks(shape, tiling);
-  if (ElementBytes(shape.c.dtype) != kFloatBytes && blocks.whole_tiles() > 0) {
+  // Short steps of K come back to their sums so often that rows of C in one cache set would hurt.
+  const bool crowded = base_k <= 32 && base_k < shape.k && base_m > 2 && shape.c.stride % 256 == 0;
+  const bool sums_fit_c = ElementBytes(shape.c.dtype) == kFloatBytes && !matmul.mirrored && !crowded;
+  if (!sums_fit_c && blocks.whole_tiles() > 0) {
     const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
     sums_stride = Skewed(m_first ? base_n : tiling.single_core_n());
     sums = (m_first ? tiling.single_core_m() : base_m) * sums_stride;

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/constraints.h"
+#include "kernels/cpu/orientation.h"
 #include "kernels/cpu/simd/ops.h"
 #include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
@@ -22,7 +23,7 @@ Element ElementOf(v1::Dtype dtype);
 
 // The partial sums of split tiles, then each core's buffers.
 struct MatmulLayout {
-  MatmulLayout(const MatmulShape& shape, const v1::MatmulTiling& tiling);
+  explicit MatmulLayout(const OrientedMatmul& matmul);
 
   int64_t per_core() const { return copies * (a_panel + b_panel) + b_edge + sums; }
   int64_t total() const { return partials + cores * per_core(); }
@@ -35,7 +36,7 @@ struct MatmulLayout {
   int64_t strip_stride;            // Between strips of a packed B.
   int64_t a_panel = 0, b_panel = 0;
   int64_t b_edge = 0;  // A padded copy of the last strip of a B that is read in place.
-  // f32 sums for a 16-bit output: the base tiles that one pass of the traversal covers.
+  // Sums that are not kept in C: the base tiles that one pass of the traversal covers.
   int64_t sums = 0, sums_stride = 0;
   int64_t slot;  // One slice of one split tile.
   int64_t partials;

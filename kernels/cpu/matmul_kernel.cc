@@ -17,7 +17,8 @@ class MatmulKernel final : public Kernel {
       : Kernel(problem, plan.layout.total()), plan_(plan) {}
 
  private:
-  void Launch(const Operands& operands, float* workspace, ThreadPool& pool) const override {
+  void Launch(const Operands& given, float* workspace, ThreadPool& pool) const override {
+    const Operands operands = plan_.Oriented(given);
     const BlockSchedule& schedule = plan_.schedule;
     const int cores = plan_.tiling.used_cores();
     // Whichever core is free takes the next item. The result does not depend on which.

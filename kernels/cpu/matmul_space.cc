@@ -7,6 +7,7 @@
 #include "kernels/core_grids.h"
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
+#include "kernels/cpu/micro_kernels.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/spaces.h"
 #include "kernels/features.h"
@@ -36,12 +37,12 @@ class MatmulSpace final : public Space {
     std::vector<double> features = CommonFeatures(tiling.matmul());
     features.insert(features.end(), {Size(cpu.register_m()), Size(cpu.register_n()),
                                      Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
-                                     Flag(cpu.pack_a()), Flag(cpu.pack_b())});
+                                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT), Flag(cpu.pack_a()), Flag(cpu.pack_b())});
     return features;
   }
 
   int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {
-    return WorkspaceBytesFor(MatmulLayout(shape_, tiling.matmul()).total());
+    return WorkspaceBytesFor(MatmulLayout({shape_, tiling.matmul()}).total());
   }
 
  private:
@@ -50,7 +51,7 @@ class MatmulSpace final : public Space {
     CheckConstraints(constraints_, shape_, tiling.matmul(), violations);
     if (constraints_.has_max_l1_bytes() || constraints_.has_max_l0c_bytes() ||
         constraints_.has_max_workspace_bytes()) {
-      CheckBudgets(constraints_, MatmulLayout(shape_, tiling.matmul()).Use(), violations);
+      CheckBudgets(constraints_, MatmulLayout({shape_, tiling.matmul()}).Use(), violations);
     }
   }
 
@@ -59,7 +60,7 @@ class MatmulSpace final : public Space {
     const std::vector<CoreGrid> grids = Grids(all);
     v1::Tiling tiling;
     v1::MatmulTiling& t = *tiling.mutable_matmul();
-    for (const v1::CpuMatmulTiling& micro_kernel : MicroKernels(all)) {
+    for (const v1::CpuMatmulTiling& micro_kernel : ProposeMicroKernels(shape_, target_.isa, all)) {
       *t.mutable_cpu() = micro_kernel;
       const BlockUnits units = {
           .m = micro_kernel.register_m(), .n = micro_kernel.register_n(), .k = kLineFloats};
@@ -76,27 +77,17 @@ class MatmulSpace final : public Space {
     }
   }
 
-  // The register tile keeps its width, and its height is evened out over the new rows.
   void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
                       Visitor visit) const override {
     v1::MatmulTiling t = tiling.matmul();
     v1::CpuMatmulTiling& cpu = *t.mutable_cpu();
-    const bool dot = cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
-    const int width =
-        std::clamp(cpu.register_n() / (dot ? 1 : target_.isa.lanes), 1, kMaxTileWidth);
-    cpu.set_register_n(width * (dot ? 1 : target_.isa.lanes));
-    cpu.set_register_m(RegisterRows(dot ? kMaxDotRows : kMaxTileRows, width));
+    FitRegisterTile(shape_, target_.isa, cpu);
     AdaptTiling(MatmulShape(from.matmul()), t,
                 {.shape = shape_,
                  .constraints = constraints_,
                  .cores = target_.cores,
                  .units = {.m = cpu.register_m(), .n = cpu.register_n(), .k = kLineFloats}},
                 visit);
-  }
-
-  int32_t RegisterRows(int most, int width) const {
-    while (!TileFits(most, width, target_.isa.registers)) --most;
-    return static_cast<int32_t>(Balanced(shape_.m, most, 1));
   }
 
   std::vector<CoreGrid> Grids(bool all) const {
@@ -119,36 +110,6 @@ class MatmulSpace final : public Space {
     return grids;
   }
 
-  // For each width the tallest register tile that fits, with each legal way to read A and B.
-  std::vector<v1::CpuMatmulTiling> MicroKernels(bool all) const {
-    std::vector<v1::CpuMatmulTiling> choices;
-    const bool a_in_place = shape_.a.dtype == v1::DTYPE_F32 && !shape_.trans_a;
-    const auto add = [&](v1::CpuMicroKernel kind, int width, int unit, int rows, bool pack_b) {
-      v1::CpuMatmulTiling choice;
-      choice.set_micro_kernel(kind);
-      choice.set_register_m(RegisterRows(rows, width));
-      choice.set_register_n(width * unit);
-      choice.set_pack_b(pack_b);
-      if (a_in_place) choices.push_back(choice);
-      choice.set_pack_a(true);
-      if (all || !a_in_place) choices.push_back(choice);
-    };
-    const int lanes = target_.isa.lanes;
-    const int widest = static_cast<int>(std::min<int64_t>(CeilDiv(shape_.n, lanes), kMaxTileWidth));
-    for (int width = std::min(2, widest); width <= widest; ++width) {
-      add(v1::CPU_MICRO_KERNEL_OUTER_PRODUCT, width, lanes, kMaxTileRows, true);
-      if (!shape_.trans_b)
-        add(v1::CPU_MICRO_KERNEL_OUTER_PRODUCT, width, lanes, kMaxTileRows, false);
-    }
-    if (shape_.trans_b) {
-      const int columns = static_cast<int>(std::min<int64_t>(shape_.n, kMaxTileWidth));
-      for (int width = std::min(3, columns); width <= columns; ++width) {
-        add(v1::CPU_MICRO_KERNEL_DOT_PRODUCT, width, 1, kMaxDotRows, false);
-      }
-    }
-    return choices;
-  }
-
   Sizes Depths(bool all, const v1::MatmulTiling& t) const {
     // At this depth a strip of 16 floats takes half of L1.
     const int64_t usual = target_.l1_bytes / 128;
@@ -156,11 +117,13 @@ class MatmulSpace final : public Space {
     if (t.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) {
       wanted =
           all ? Sizes{2 * usual, 4 * usual, 8 * usual, 32 * usual} : Sizes{4 * usual, 32 * usual};
+    } else if (t.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
+      wanted = all ? Sizes{usual, 2 * usual, 4 * usual, 16 * usual} : Sizes{2 * usual, 8 * usual};
     } else if (t.cpu().pack_b()) {
       wanted = all ? Sizes{usual / 2, usual, 2 * usual, 4 * usual} : Sizes{usual, 2 * usual};
     } else {
       // Each step of K is a stream for the prefetcher when B is read in place.
-      wanted = all ? Sizes{4, 8, 16, 32, usual} : Sizes{8, usual};
+      wanted = all ? Sizes{8, 16, 32, usual / 4, usual} : Sizes{8, 32, usual};
     }
     const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape_.k;
     Sizes depths;
@@ -179,7 +142,9 @@ class MatmulSpace final : public Space {
     const int64_t l2 = target_.l2_bytes;
     const int64_t l3 = std::clamp(target_.l3_bytes / 2 / t.used_cores(),
                                   std::min(l2, kLargestPanelBytes), kLargestPanelBytes);
-    const Sizes fast = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 2};
+    Sizes fast = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 4};
+    // The next panel is there too, as stored and as packed; and nothing hides the first one's load.
+    if (t.double_buffer()) fast = all ? Sizes{l2 / 32, l2 / 12, l2 / 5} : Sizes{l2 / 12};
     const Sizes slow = {l2 / 4, l3};
     const bool m_first = t.traversal() == v1::TRAVERSAL_M_FIRST;
     for (const int64_t k : Depths(all, t)) {
@@ -212,7 +177,7 @@ class MatmulSpace final : public Space {
       return static_cast<int32_t>(Clamp(halved, range));
     };
     while (constraints_.has_max_l1_bytes() || constraints_.has_max_l0c_bytes()) {
-      const BufferUse use = MatmulLayout(shape_, t).Use();
+      const BufferUse use = MatmulLayout({shape_, t}).Use();
       const bool panels = constraints_.has_max_l1_bytes() && use.l1 > constraints_.max_l1_bytes();
       const bool sums = constraints_.has_max_l0c_bytes() && use.l0c > constraints_.max_l0c_bytes();
       const int32_t m = half(t.base_m(), t.cpu().register_m(), constraints_.base_m());

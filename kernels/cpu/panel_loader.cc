@@ -8,32 +8,28 @@
 
 namespace tiletune::cpu {
 
-void PanelLoader::Begin(const Region& source, int64_t advances) {
+void PanelLoader::Begin(const Region& source) {
   source_ = source;
   loading_ = true;
-  lines_per_advance_ =
-      CeilDiv(source.rows * CeilDiv(source.columns * options_.element_bytes, kLineBytes), advances);
-  prefetched_rows_ = prefetched_bytes_ = packed_rows_ = 0;
+  packed_rows_ = 0;
+  lookahead_ = Lookahead(source.data, source.rows, source.columns * options_.element_bytes,
+                         source.stride * options_.element_bytes);
 }
 
-void PanelLoader::Advance() {
-  if (!loading_) return;
+int64_t PanelLoader::lines() const {
+  return loading_ ? source_.rows * CeilDiv(source_.columns * options_.element_bytes, kLineBytes) : 0;
+}
+
+Lookahead* PanelLoader::Advance() {
+  if (!loading_) return nullptr;
   const int64_t rows_at_once =
       options_.form == Form::kTransposedStrips ? options_.strip_width : kMaxLanes;
-  if (prefetched_rows_ - packed_rows_ >= rows_at_once) {
-    PackUpTo(RoundDown(prefetched_rows_, rows_at_once));
+  // The last row to be asked for has hardly arrived.
+  const int64_t arrived = source_.rows - lookahead_.rows_left() - 1;
+  if (options_.form != Form::kInPlace && arrived - packed_rows_ >= rows_at_once) {
+    PackUpTo(RoundDown(arrived, rows_at_once));
   }
-  const int64_t row_bytes = source_.columns * options_.element_bytes;
-  for (int64_t i = 0; i < lines_per_advance_ && prefetched_rows_ < source_.rows; ++i) {
-    const std::byte* row =
-        source_.data + prefetched_rows_ * source_.stride * options_.element_bytes;
-    __builtin_prefetch(row + prefetched_bytes_, 0, 2);
-    prefetched_bytes_ += kLineBytes;
-    if (prefetched_bytes_ >= row_bytes) {
-      prefetched_bytes_ = 0;
-      ++prefetched_rows_;
-    }
-  }
+  return lookahead_.rows_left() > 0 ? &lookahead_ : nullptr;
 }
 
 void PanelLoader::Finish() {

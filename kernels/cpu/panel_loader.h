@@ -30,11 +30,14 @@ class PanelLoader {
 
   PanelLoader(const CopyOps& ops, const Options& options) : ops_(ops), options_(options) {}
 
-  // Names the next panel, as it is stored, and the number of Advance calls to spread it over.
-  void Begin(const Region& source, int64_t advances);
+  // Names the next panel, as it is stored.
+  void Begin(const Region& source);
 
-  // Prefetches a little more, and packs what was prefetched before. Needs two buffers.
-  void Advance();
+  // The cache lines of the panel that was begun.
+  int64_t lines() const;
+
+  // Packs what has been prefetched, and returns what remains to be, or null. Needs two buffers.
+  Lookahead* Advance();
 
   // Completes the panel that was begun, which becomes the current one.
   void Finish();
@@ -50,9 +53,7 @@ class PanelLoader {
   Region source_;
   bool loading_ = false;
   const std::byte* current_ = nullptr;
-  int64_t lines_per_advance_ = 0;
-  int64_t prefetched_rows_ = 0;
-  int64_t prefetched_bytes_ = 0;  // Of the row after those.
+  Lookahead lookahead_;
   int64_t packed_rows_ = 0;
 };
 

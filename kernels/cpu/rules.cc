@@ -6,28 +6,36 @@
 namespace tiletune::cpu {
 namespace {
 
+bool CheckSide(const char* name, int size, int unit, int most, Violations& violations) {
+  if (unit == 1) {
+    return violations.Require(size >= 1 && size <= most, "%s must be from 1 to %d, not %d", name, most, size);
+  }
+  return violations.Require(size % unit == 0 && size >= unit && size <= most * unit,
+                            "%s must be a multiple of %d from %d to %d, not %d", name, unit, unit,
+                            unit * most, size);
+}
+
 bool CheckRegisterTile(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa,
                        Violations& violations) {
-  const bool dot = cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
-  const int most_rows = dot ? kMaxDotRows : kMaxTileRows;
-  const int unit = dot ? 1 : isa.lanes;
-  const int rows = cpu.register_m();
-  const int width = cpu.register_n() / unit;
-  const bool rows_ok = violations.Require(
-      rows >= 1 && rows <= most_rows, "register_m must be from 1 to %d, not %d", most_rows, rows);
-  const bool width_ok =
-      violations.Require(cpu.register_n() % unit == 0 && width >= 1 && width <= kMaxTileWidth,
-                         "register_n must be a multiple of %d from %d to %d, not %d", unit, unit,
-                         unit * kMaxTileWidth, cpu.register_n());
-  return rows_ok && width_ok &&
-         violations.Require(TileFits(rows, width, isa.registers),
-                            "a %dx%d register tile does not fit the %d registers of %s", rows,
-                            cpu.register_n(), isa.registers, isa.name);
+  const RegisterLimits limits = LimitsOf(cpu.micro_kernel(), isa);
+  const bool m_ok = CheckSide("register_m", cpu.register_m(), limits.unit_m, limits.most_m, violations);
+  const bool n_ok = CheckSide("register_n", cpu.register_n(), limits.unit_n, limits.most_n, violations);
+  return m_ok && n_ok &&
+         violations.Require(FitsRegisters(cpu, isa), "a %dx%d register tile does not fit the %d registers of %s",
+                            cpu.register_m(), cpu.register_n(), isa.registers, isa.name);
 }
 
 void CheckPacking(const MatmulShape& shape, const v1::CpuMatmulTiling& cpu,
                   Violations& violations) {
-  violations.Require(cpu.pack_a() || (shape.a.dtype == v1::DTYPE_F32 && !shape.trans_a),
+  const bool f32 = shape.a.dtype == v1::DTYPE_F32;
+  if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
+    violations.Require(cpu.pack_a() || shape.trans_a,
+                       "the column-product micro-kernel needs pack_a unless A is transposed");
+    violations.Require(cpu.pack_b() || (f32 && shape.trans_b),
+                       "the column-product micro-kernel needs pack_b unless B is f32 and transposed");
+    return;
+  }
+  violations.Require(cpu.pack_a() || (f32 && !shape.trans_a),
                      "pack_a is required unless A is f32 and not transposed");
   if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) {
     violations.Require(shape.trans_b, "the dot-product micro-kernel needs trans_b");
@@ -39,6 +47,23 @@ void CheckPacking(const MatmulShape& shape, const v1::CpuMatmulTiling& cpu,
 }
 
 }  // namespace
+
+RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
+  if (kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) return {.most_m = kMaxDotRows, .most_n = kMaxDotColumns};
+  if (kind == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
+    return {.unit_m = isa.lanes, .most_m = kMaxTileWidth, .most_n = kMaxTileRows};
+  }
+  return {.unit_n = isa.lanes, .most_m = kMaxTileRows, .most_n = kMaxTileWidth};
+}
+
+bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa) {
+  const int m = cpu.register_m();
+  const int n = cpu.register_n();
+  if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) return DotFits(m, n, isa.registers);
+  return cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT
+             ? TileFits(n, m / isa.lanes, isa.registers)
+             : TileFits(m, n / isa.lanes, isa.registers);
+}
 
 absl::Status RequireSupported(const v1::Problem& problem) {
   if (problem.matmul().b_format() != v1::WEIGHT_FORMAT_NZ) return absl::OkStatus();

@@ -9,6 +9,15 @@
 
 namespace tiletune::cpu {
 
+// Each side of a micro-kernel's register tile has from 1 to `most` units.
+struct RegisterLimits {
+  int unit_m = 1, unit_n = 1;
+  int most_m = 1, most_n = 1;
+};
+RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa);
+
+bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa);
+
 // i8 products are summed in f32 within a base tile, which is exact up to 128 * 128 * 1024 = 2^24.
 constexpr int64_t kMaxIntegerBaseK = 1024;
 

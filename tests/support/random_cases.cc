@@ -90,12 +90,15 @@ v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, int lanes, int co
   t.set_traversal(Flip() ? v1::TRAVERSAL_M_FIRST : v1::TRAVERSAL_N_FIRST);
   t.set_double_buffer(Flip());
   v1::CpuMatmulTiling& cpu = *t.mutable_cpu();
-  const bool dot = matmul.trans_b() && Flip();
-  cpu.set_micro_kernel(dot ? v1::CPU_MICRO_KERNEL_DOT_PRODUCT : v1::CPU_MICRO_KERNEL_OUTER_PRODUCT);
-  cpu.set_register_m(Between(1, dot ? 4 : 8));
-  cpu.set_register_n(Between(1, 4) * (dot ? 1 : lanes));
+  const bool dot = matmul.trans_b() && Between(0, 2) == 0;
+  cpu.set_micro_kernel(dot      ? v1::CPU_MICRO_KERNEL_DOT_PRODUCT
+                       : Flip() ? v1::CPU_MICRO_KERNEL_OUTER_PRODUCT
+                                : v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT);
+  const cpu::RegisterLimits limits = cpu::LimitsOf(cpu.micro_kernel(), {.lanes = lanes});
+  cpu.set_register_m(Between(1, limits.most_m) * limits.unit_m);
+  cpu.set_register_n(Between(1, limits.most_n) * limits.unit_n);
   cpu.set_pack_a(Flip());
-  cpu.set_pack_b(!dot && (matmul.trans_b() || Flip()));
+  cpu.set_pack_b(!dot && Flip());
   return tiling;
 }
 

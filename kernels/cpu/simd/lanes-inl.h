@@ -156,6 +156,13 @@ HWY_INLINE void ForEachVector(int64_t n, Step step) {
   if (kLanes > 1 && i < n) step(i, Part{n - i});
 }
 
+// Otherwise GCC loads the vector again for each instruction that uses it.
+HWY_INLINE void KeepInRegister([[maybe_unused]] Vector& value) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(value.raw));
+#endif
+}
+
 HWY_INLINE float SumOfLanes(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
 
 HWY_INLINE Vector AddAsIntegers(Vector a, Vector b) {

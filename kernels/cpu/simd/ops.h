@@ -2,9 +2,12 @@
 // instruction set that this CPU has. Strides count elements.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+
+#include "kernels/cpu/simd/lookahead.h"
 
 namespace tiletune::cpu {
 
@@ -62,11 +65,16 @@ struct TileArgs {
   int64_t tiles = 1;
   bool accumulate = false;
   bool integer = false;  // C holds i32. The f32 sums over `k` must be exact.
+  Lookahead* lookahead = nullptr;
+  int64_t k_between_fetches = 0;  // For a dot product, whole vectors.
+  int64_t lines_in_a_fetch = 0;
 };
 
 constexpr int kMaxTileRows = 8;
 constexpr int kMaxDotRows = 4;
-constexpr int kMaxTileWidth = 4;  // Vectors for an outer product, columns for a dot product.
+constexpr int kMaxTileWidth = 4;  // In vectors.
+// Each column of B is a stream for the prefetcher, and memory is fastest with eight or so.
+constexpr int kMaxDotColumns = 8;
 constexpr int kMaxLanes = 16;
 
 // The accumulators, a register for each unit of width of B, and one for A.
@@ -74,10 +82,15 @@ constexpr bool TileFits(int rows, int width, int registers) {
   return rows * width + width + 1 <= registers;
 }
 
+// A dot product holds the shorter side in registers, and the other goes by.
+constexpr bool DotFits(int rows, int columns, int registers) {
+  return rows * columns + std::min(rows, columns) + 1 <= registers;
+}
+
 struct TileOps {
   using Kernel = void (*)(const TileArgs&);
   // Indexed by the element of B, width - 1 and rows - 1. Null where the tile does not fit.
-  using Table = PerElement<std::array<std::array<Kernel, kMaxTileRows>, kMaxTileWidth>>;
+  using Table = PerElement<std::array<std::array<Kernel, kMaxTileRows>, kMaxDotColumns>>;
   Table outer_product;
   Table dot_product;
 };

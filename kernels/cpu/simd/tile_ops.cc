@@ -7,6 +7,7 @@
 #include "hwy/foreach_target.h"
 // clang-format on
 
+#include <algorithm>
 #include <utility>
 
 #include "hwy/highway.h"
@@ -33,22 +34,23 @@ HWY_INLINE void AddOuterProduct(const float* const (&a)[kRows], int64_t k, const
   }
 }
 
-template <bool kInteger, int kRows, int kVectors>
-HWY_INLINE void WriteTile(const Vector (&sums)[kRows][kVectors], bool accumulate, float* c,
-                          int64_t c_stride) {
-  // Masking the old value costs less code than a second copy of this function.
-  const Vector keep = hn::BitCast(Floats(), hn::Set(Ints(), accumulate ? -1 : 0));
+template <int kRows, int kVectors, class Combine>
+HWY_INLINE void WriteTile(const Vector (&sums)[kRows][kVectors], float* c, int64_t c_stride,
+                          Combine combine) {
   TILETUNE_UNROLL
   for (int r = 0; r < kRows; ++r, c += c_stride) {
     TILETUNE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Vector old = hn::And(keep, Load<kF32>(c + v * kLanes));
-      Store<kF32>(kInteger
-                      ? AddAsIntegers(old, hn::BitCast(Floats(), hn::ConvertTo(Ints(), sums[r][v])))
-                      : hn::Add(old, sums[r][v]),
-                  c + v * kLanes);
+      Store<kF32>(combine(sums[r][v], c + v * kLanes), c + v * kLanes);
     }
   }
+}
+
+// Prefetches a little, and returns how far along K to go from `k` before the next time.
+HWY_INLINE int64_t FetchAndPace(const TileArgs& args, int64_t k, int64_t depth) {
+  if (args.lookahead == nullptr) return depth;
+  args.lookahead->Fetch(args.lines_in_a_fetch);
+  return std::min(depth, k + args.k_between_fetches);
 }
 
 template <Element E, int kRows, int kVectors>
@@ -69,19 +71,29 @@ void OuterProductTiles(const TileArgs& args) {
     const float* a[kRows];
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r) a[r] = args.a + r * args.a_stride;
-    // Unrolling pays only on the main path, and would double the build time elsewhere. Written out
-    // by hand it makes GCC shuffle and spill the accumulators.
-    if constexpr (E == kF32 && kLanes > 1 && kRows * kVectors >= 8) {
+    for (int64_t k = 0; k < depth;) {
+      const int64_t end = FetchAndPace(args, k, depth);
+      // Unrolling pays only on the main path, and would double the build time elsewhere. Written
+      // out by hand it makes GCC shuffle and spill the accumulators.
+      if constexpr (E == kF32 && kLanes > 1 && kRows * kVectors >= 8) {
 #pragma GCC unroll 4
-      for (int64_t k = 0; k < depth; ++k, b += b_stride) AddOuterProduct<E>(a, k, b, sums);
-    } else {
-      for (int64_t k = 0; k < depth; ++k, b += b_stride) AddOuterProduct<E>(a, k, b, sums);
+        for (; k < end; ++k, b += b_stride) AddOuterProduct<E>(a, k, b, sums);
+      } else {
+        for (; k < end; ++k, b += b_stride) AddOuterProduct<E>(a, k, b, sums);
+      }
     }
 
     if (E != kF16 && E != kBf16 && args.integer) {
-      WriteTile<true>(sums, args.accumulate, c, args.c_stride);
+      const Vector keep = hn::BitCast(Floats(), hn::Set(Ints(), args.accumulate ? -1 : 0));
+      WriteTile(sums, c, args.c_stride, [keep](Vector sum, const float* old) HWY_ATTR {
+        return AddAsIntegers(hn::And(keep, Load<kF32>(old)),
+                             hn::BitCast(Floats(), hn::ConvertTo(Ints(), sum)));
+      });
+    } else if (args.accumulate) {
+      WriteTile(sums, c, args.c_stride,
+                [](Vector sum, const float* old) HWY_ATTR { return hn::Add(sum, Load<kF32>(old)); });
     } else {
-      WriteTile<false>(sums, args.accumulate, c, args.c_stride);
+      WriteTile(sums, c, args.c_stride, [](Vector sum, const float* /*old*/) HWY_ATTR { return sum; });
     }
   }
 }
@@ -89,14 +101,22 @@ void OuterProductTiles(const TileArgs& args) {
 template <Element E, int kRows, int kColumns>
 HWY_INLINE void AddDotProducts(const float* a, int64_t a_stride, const Raw<E>* b, int64_t b_stride,
                                Vector (&sums)[kRows][kColumns]) {
-  Vector b_columns[kColumns];
+  constexpr bool kHoldsA = kRows <= kColumns;
+  constexpr int kShort = kHoldsA ? kRows : kColumns;
+  Vector held[kShort];
   TILETUNE_UNROLL
-  for (int j = 0; j < kColumns; ++j) b_columns[j] = Load<E>(b + j * b_stride);
+  for (int i = 0; i < kShort; ++i) {
+    held[i] = kHoldsA ? Load<kF32>(a + i * a_stride) : Load<E>(b + i * b_stride);
+  }
   TILETUNE_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    const Vector a_row = Load<kF32>(a + r * a_stride);
+  for (int j = 0; j < kRows + kColumns - kShort; ++j) {
+    Vector passing = kHoldsA ? Load<E>(b + j * b_stride) : Load<kF32>(a + j * a_stride);
+    KeepInRegister(passing);
     TILETUNE_UNROLL
-    for (int j = 0; j < kColumns; ++j) sums[r][j] = hn::MulAdd(a_row, b_columns[j], sums[r][j]);
+    for (int i = 0; i < kShort; ++i) {
+      Vector& sum = kHoldsA ? sums[i][j] : sums[j][i];
+      sum = hn::MulAdd(held[i], passing, sum);
+    }
   }
 }
 
@@ -139,8 +159,10 @@ void DotProductTiles(const TileArgs& args) {
       for (int j = 0; j < kColumns; ++j) sums[r][j] = hn::Zero(Floats());
     }
     if (ragged > 0) AddDotProducts<kF32>(a_ends, kLanes, b_ends, kLanes, sums);
-    for (int64_t k = 0; k < whole; k += kLanes) {
-      AddDotProducts<E>(args.a + k, a_stride, b + k, b_stride, sums);
+    for (int64_t k = 0; k < whole;) {
+      for (const int64_t end = FetchAndPace(args, k, whole); k < end; k += kLanes) {
+        AddDotProducts<E>(args.a + k, a_stride, b + k, b_stride, sums);
+      }
     }
     float* c = args.c + tile * kColumns;
     TILETUNE_UNROLL
@@ -157,11 +179,11 @@ void DotProductTiles(const TileArgs& args) {
 
 template <Element E, int kRows, int kWidth>
 constexpr void AddTile(TileOps& ops) {
-  if constexpr (TileFits(kRows, kWidth, kRegisters)) {
+  if constexpr (kWidth <= kMaxTileWidth && TileFits(kRows, kWidth, kRegisters)) {
     ops.outer_product[E][kWidth - 1][kRows - 1] = OuterProductTiles<E, kRows, kWidth>;
-    if constexpr (kRows <= kMaxDotRows) {
-      ops.dot_product[E][kWidth - 1][kRows - 1] = DotProductTiles<E, kRows, kWidth>;
-    }
+  }
+  if constexpr (kRows <= kMaxDotRows && DotFits(kRows, kWidth, kRegisters)) {
+    ops.dot_product[E][kWidth - 1][kRows - 1] = DotProductTiles<E, kRows, kWidth>;
   }
 }
 
@@ -175,7 +197,7 @@ constexpr TileOps MakeOps(std::integer_sequence<int, kTiles...> /*tiles*/) {
   return ops;
 }
 
-constexpr TileOps kOps = MakeOps(std::make_integer_sequence<int, kMaxTileRows * kMaxTileWidth>());
+constexpr TileOps kOps = MakeOps(std::make_integer_sequence<int, kMaxTileRows * kMaxDotColumns>());
 
 const TileOps* GetTileOps() { return &kOps; }
 

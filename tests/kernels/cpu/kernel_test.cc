@@ -65,14 +65,14 @@ class KernelTest : public testing::TestWithParam<int64_t> {
 
 TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
   std::set<std::tuple<int, int, bool>> seen;
-  for (int i = 0; i < 700 && !HasFailure(); ++i) {
+  for (int i = 0; i < 1000 && !HasFailure(); ++i) {
     const v1::Problem problem = cases_.Matmul(i % 20 == 0 ? 150 : 70);
     const v1::Tiling tiling = AnyTiling(problem);
     const v1::MatmulTiling& t = tiling.matmul();
     seen.emplace(t.schedule(), t.cpu().micro_kernel(), t.cpu().pack_b());
     ExpectCorrect(problem, tiling);
   }
-  EXPECT_EQ(seen.size(), 4 * 3) << "every schedule, with every way to read B";
+  EXPECT_EQ(seen.size(), 4 * 5) << "every schedule, with every way to read B";
 }
 
 TEST_P(KernelTest, RandomSoftmaxesMatchTheReference) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tiletune::cpu {
+
+// Prefetches some rows into L2, a few lines at a time. Between the steps of a micro-kernel, that
+// hides behind the arithmetic; a long burst would stall it, for want of buffers for the misses.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const std::byte* first_row, int64_t rows, int64_t row_bytes, int64_t stride_bytes)
+      : at_(reinterpret_cast<uintptr_t>(first_row) & -kLine),
+        row_end_(reinterpret_cast<uintptr_t>(first_row) + row_bytes),
+        row_bytes_(row_bytes),
+        stride_bytes_(stride_bytes),
+        rows_left_(rows) {}
+
+  int64_t rows_left() const { return rows_left_; }
+
+  void Fetch(int64_t lines) {
+    uintptr_t at = at_;
+    for (; lines > 0 && rows_left_ > 0; --lines) {
+      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);  // NOLINT(*-int-to-ptr)
+      at += kLine;
+      if (at < row_end_) continue;
+      --rows_left_;
+      row_end_ += stride_bytes_;
+      at = (row_end_ - row_bytes_) & -kLine;
+    }
+    at_ = at;
+  }
+
+ private:
+  static constexpr uintptr_t kLine = 64;
+
+  // Integers, since they may point outside the operand.
+  uintptr_t at_ = 0, row_end_ = 0;
+  int64_t row_bytes_ = 0, stride_bytes_ = 0;
+  int64_t rows_left_ = 0;
+};
+
+}  // namespace tiletune::cpu
