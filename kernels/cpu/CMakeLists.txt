@@ -11,6 +11,6 @@ tiletune_library(cpu_kernels
 
 # What the daemon links to tune them.
 tiletune_library(cpu_backend
-  SOURCES backend.cc cost_model.cc guarded_buffer.cc matmul_space.cc micro_kernels.cc runner.cc
-          softmax_space.cc trial_data.cc
+  SOURCES backend.cc guarded_buffer.cc matmul_cost.cc matmul_space.cc micro_kernels.cc runner.cc
+          softmax_cost.cc softmax_space.cc trial_data.cc
   DEPENDS tiletune::check tiletune::cpu_kernels)

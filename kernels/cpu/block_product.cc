@@ -41,6 +41,11 @@ Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batc
       .columns = columns};
 }
 
+// Where the weights' rows are read in place, a register tile takes rows that lie this far apart and
+// the next tile their successors, so that each of its streams runs on and on. An odd distance keeps
+// the streams out of each other's cache sets. The tiles beyond that many take adjacent rows.
+int64_t Spread(int64_t tiles) { return tiles < 3 ? 0 : tiles - 1 + tiles % 2; }
+
 }  // namespace
 
 BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, float* scratch)
@@ -178,12 +183,30 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
   const int64_t whole_strips = tile.n / register_n_;
   const int64_t strips = CeilDiv(tile.n, register_n_);
 
-  const auto call = [&](int64_t row, int64_t strip, int64_t count) {
+  const bool streams = !double_buffer_ && (dot_ || (plan_.mirrored && !pack_a_));
+  const int64_t column_spread = streams && dot_ ? Spread(whole_strips) : 0;
+  const int64_t row_spread = streams && !dot_ ? Spread(tile.m / register_m_) : 0;
+
+  const auto call = [&, common = args](int64_t row, int64_t strip, int64_t count) {
     const int64_t rows = std::min(register_m_, tile.m - row);
-    args.a = reinterpret_cast<const float*>(a_.current()) + row * args.a_stride;
+    args = common;
+    args.tiles = count;
+    args.b_is_far = streams && (row == 0 || !m_first_);
+    if (row < row_spread * register_m_) {
+      row /= register_m_;
+      args.a_stride *= row_spread;
+      args.c_stride *= row_spread;
+    }
+    args.a = reinterpret_cast<const float*>(a_.current()) + row * common.a_stride;
     args.b = b_.current() + strip * strip_bytes;
     args.c = sums.data + row * sums.stride + strip * register_n_;
-    args.tiles = count;
+    if (strip < column_spread) {
+      args.b = b_.current() + strip * b.stride * ElementBytes(b.dtype);
+      args.c = sums.data + row * sums.stride + strip;
+      args.b_tile_stride = b.stride;
+      args.b_stride *= column_spread;
+      args.c_column_stride = column_spread;
+    }
     if (double_buffer_) {
       Lookahead* const ahead_in_a = a_.Advance();
       Lookahead* const ahead_in_b = b_.Advance();
@@ -203,7 +226,8 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
     return;
   }
   for (int64_t row = 0; row < tile.m; row += register_m_) {
-    if (whole_strips > 0) call(row, 0, whole_strips);
+    if (column_spread > 0) call(row, 0, column_spread);
+    if (whole_strips > column_spread) call(row, column_spread, whole_strips - column_spread);
     if (whole_strips < strips) call(row, whole_strips, 1);
   }
 }

@@ -7,6 +7,8 @@
 
 namespace tiletune::cpu {
 
+constexpr double kCyclesPerMicrosecond = 3000;
+
 double MatmulCost(const Target& target, const MatmulShape& shape, bool cold,
                   const v1::MatmulTiling& tiling);
 

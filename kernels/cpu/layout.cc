@@ -83,6 +83,7 @@ SoftmaxLayout::SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling&
     case v1::SOFTMAX_TEMPLATE_AR_FULL_LOAD:
       // An f32 output holds the exponentials itself.
       if (narrows) exps = Lines(tiling.tile_a() * shape.r);
+      if (shape.r > 4 * kPiece) piece_maxima = Lines(CeilDiv(shape.r, kPiece));
       break;
     case v1::SOFTMAX_TEMPLATE_AR_SPLIT_ROW:
       shared = Lines(2 * TileCount(shape, tiling));

@@ -12,10 +12,6 @@
 
 namespace tiletune::cpu {
 
-constexpr int64_t kLineBytes = 64;
-constexpr int64_t kFloatBytes = sizeof(float);
-constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
-
 // With room to move its start to a cache line.
 constexpr int64_t WorkspaceBytesFor(int64_t floats) { return floats * kFloatBytes + kLineBytes; }
 
@@ -46,10 +42,12 @@ struct MatmulLayout {
 struct SoftmaxLayout {
   // Two maxima, the sum and its error, for each row or column of a tile.
   static constexpr int64_t kStatisticsArrays = 4;
+  // A fully loaded row that outgrows L1 is summed in pieces of this many elements.
+  static constexpr int64_t kPiece = 1024;
 
   SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling);
 
-  int64_t per_core() const { return kStatisticsArrays * width + exps + staging; }
+  int64_t per_core() const { return kStatisticsArrays * width + exps + staging + piece_maxima; }
   int64_t total() const { return shared + cores * per_core(); }
   BufferUse Use() const;
 
@@ -57,6 +55,7 @@ struct SoftmaxLayout {
   int64_t width;  // tile_a, padded.
   int64_t exps = 0;
   int64_t staging = 0;  // Small-R rows in f32, on their way to a 16-bit output.
+  int64_t piece_maxima = 0;
   int64_t shared = 0;
 };
 

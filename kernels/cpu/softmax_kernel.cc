@@ -12,6 +12,9 @@
 namespace tiletune::cpu {
 namespace {
 
+// Up to this length, a plain f32 sum is accurate enough.
+constexpr int64_t kShortColumn = 64;
+
 struct SoftmaxPlan {
   SoftmaxPlan(const v1::Softmax& softmax, v1::SoftmaxTiling chosen)
       : shape(softmax), tiling(std::move(chosen)), layout(shape, tiling) {}
@@ -64,6 +67,7 @@ class TileWorker {
     new_max_ = scratch + 3 * width;
     exps_ = scratch + SoftmaxLayout::kStatisticsArrays * width;
     staging_ = exps_ + plan.layout.exps;
+    piece_maxima_ = staging_ + plan.layout.staging;
   }
 
   void Compute(int64_t tile) {
@@ -111,6 +115,11 @@ class TileWorker {
     return plan_.tiling.double_buffer() ? elements * plan_.in_bytes : 0;
   }
 
+  // The sum of exp(x - max) along a piece of a row, while what lies `distance` ahead is fetched.
+  double SumPiece(int64_t offset, int64_t n, float max, float* exps, int64_t distance) const {
+    return ops_.row_exp_sum[plan_.in](X(offset), n, max, exps, Ahead(distance));
+  }
+
   Region ExpsRegion(int64_t columns) const {
     return {.data = reinterpret_cast<const std::byte*>(exps_),
             .stride = plan_.layout.width,
@@ -125,15 +134,19 @@ class TileWorker {
     const int64_t width = plan_.layout.width;
     plan_.copy_ops.transpose[plan_.in]({.data = X(offset), .stride = r, .rows = rows, .columns = r},
                                        exps_, width);
-    for (int64_t byte = 0; byte < Ahead(rows * r); byte += kLineBytes) {
-      __builtin_prefetch(X(offset + rows * r) + byte, 0, 2);
-    }
     const Region columns = ExpsRegion(rows);
-    ops_.reset_columns(state_, rows);
-    ops_.column_max[kF32](columns, state_.max);
-    ops_.column_exp_sum[kF32](columns, state_, exps_, width, 0);
-    ops_.invert_sums(state_, rows);
-    ops_.column_scale[kF32](columns, state_.sum, reinterpret_cast<std::byte*>(exps_), width);
+    if (r <= kShortColumn) {
+      // Stale values in the padding could be subnormal, and slow.
+      const int64_t padding = RoundUp(rows, kLineFloats) - rows;
+      for (int64_t i = 0; padding > 0 && i < r; ++i) std::fill_n(exps_ + i * width + rows, padding, 0.0F);
+      ops_.short_columns(exps_, width, r, rows, X(offset + rows * r), Ahead(1));
+    } else {
+      ops_.reset_columns(state_, rows);
+      ops_.column_max[kF32](columns, state_.max);
+      ops_.column_exp_sum[kF32](columns, state_, exps_, width, 0);
+      ops_.invert_sums(state_, rows);
+      ops_.column_scale[kF32](columns, state_.sum, reinterpret_cast<std::byte*>(exps_), width);
+    }
     plan_.copy_ops.transpose[kF32](columns, plan_.out == kF32 ? FloatsAt(offset) : staging_, r);
     if (plan_.out != kF32) ops_.row_scale[plan_.out](staging_, rows * r, 1, Y(offset));
   }
@@ -144,13 +157,34 @@ class TileWorker {
     const int64_t offset = tile * tile_a_ * r;
     const int64_t rows = std::min(tile_a_, shape_.a1 - tile * tile_a_);
     float* exps = plan_.out == kF32 ? FloatsAt(offset) : exps_;
+    if (plan_.layout.piece_maxima > 0) {
+      for (int64_t i = 0; i < rows; ++i) LongRow(offset + i * r, exps + i * r);
+      return;
+    }
     for (int64_t i = 0; i < rows; ++i) state_.max[i] = ops_.row_max[plan_.in](X(offset + i * r), r);
     for (int64_t i = 0; i < rows; ++i) {
-      state_.sum[i] = Reciprocal(ops_.row_exp_sum[plan_.in](X(offset + i * r), r, state_.max[i],
-                                                            exps + i * r, Ahead(rows * r)));
+      state_.sum[i] = Reciprocal(SumPiece(offset + i * r, r, state_.max[i], exps + i * r, rows * r));
     }
     for (int64_t i = 0; i < rows; ++i) {
       ops_.row_scale[plan_.out](exps + i * r, r, state_.sum[i], Y(offset + i * r));
+    }
+  }
+
+  // Each piece is read once, while it is in L1, against the largest element so far. The last pass
+  // makes up for that, and starts with the pieces that are still in the cache.
+  void LongRow(int64_t offset, float* exps) {
+    constexpr int64_t kPiece = SoftmaxLayout::kPiece;
+    const auto length = [&](int64_t done) { return std::min(kPiece, shape_.r - done); };
+    RunningSum total;
+    for (int64_t done = 0; done < shape_.r; done += kPiece) {
+      const float max = std::max(total.max, ops_.row_max[plan_.in](X(offset + done), length(done)));
+      piece_maxima_[done / kPiece] = max;
+      total.Add(max, SumPiece(offset + done, length(done), max, exps + done, kPiece));
+    }
+    for (int64_t done = RoundDown(shape_.r - 1, kPiece); done >= 0; done -= kPiece) {
+      const double shift = double{piece_maxima_[done / kPiece]} - total.max;
+      const auto factor = shift == 0 ? 1 : static_cast<float>(std::exp(shift));
+      ops_.row_scale[plan_.out](exps + done, length(done), factor * Reciprocal(total.sum), Y(offset + done));
     }
   }
 
@@ -160,7 +194,7 @@ class TileWorker {
     for (int64_t done = 0; done < shape_.r; done += tile_r_) {
       const int64_t n = std::min(tile_r_, shape_.r - done);
       const float max = std::max(total.max, ops_.row_max[plan_.in](X(offset + done), n));
-      total.Add(max, ops_.row_exp_sum[plan_.in](X(offset + done), n, max, nullptr, Ahead(n)));
+      total.Add(max, SumPiece(offset + done, n, max, nullptr, n));
     }
     ops_.row_exp_scale[plan_.in][plan_.out](X(offset), shape_.r, total.max, Reciprocal(total.sum),
                                             Y(offset));
@@ -177,8 +211,7 @@ class TileWorker {
     const auto [offset, n] = ChunkOf(tile);
     const float max = ops_.row_max[plan_.in](X(offset), n);
     shared_[2 * tile] = max;
-    shared_[2 * tile + 1] = static_cast<float>(ops_.row_exp_sum[plan_.in](
-        X(offset), n, max, plan_.out == kF32 ? FloatsAt(offset) : nullptr, Ahead(n)));
+    shared_[2 * tile + 1] = static_cast<float>(SumPiece(offset, n, max, plan_.out == kF32 ? FloatsAt(offset) : nullptr, n));
   }
 
   int64_t StripOffset(int64_t tile) const {
@@ -231,6 +264,7 @@ class TileWorker {
   float* new_max_;
   float* exps_;
   float* staging_;
+  float* piece_maxima_;
   int64_t summed_row_ = -1;
   RunningSum row_sum_;
 };

@@ -64,25 +64,61 @@ HWY_INLINE hn::Vec<D> LoadQuads(D d, const hn::TFromD<D>* from, int64_t stride) 
   }
 }
 
+template <class D>
+HWY_INLINE void StoreQuads(hn::Vec<D> value, D d, float* to, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    hn::StoreU(value, d, to);
+  } else {
+    const hn::Half<D> half;
+    constexpr int64_t kQuadsInHalf = hn::MaxLanes(D()) / 8;
+    StoreQuads(hn::LowerHalf(half, value), half, to, stride);
+    StoreQuads(hn::UpperHalf(half, value), half, to + kQuadsInHalf * stride, stride);
+  }
+}
+
+// Transposes each 4x4 of four vectors, and calls store(i, vector) for the four results.
+template <class D, class Load, class Store>
+HWY_INLINE void TransposeQuads(D d, Load load, Store store) {
+  const hn::Repartition<uint64_t, D> pairs;
+  const auto r0 = load(0);
+  const auto r1 = load(1);
+  const auto r2 = load(2);
+  const auto r3 = load(3);
+  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, r0, r1));
+  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, r2, r3));
+  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, r0, r1));
+  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, r2, r3));
+  store(0, hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)));
+  store(1, hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)));
+  store(2, hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)));
+  store(3, hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)));
+}
+
+// For four or more rows, and a vector's worth of columns: here the stores scatter the quads.
+template <Element E>
+HWY_INLINE void TransposeFewRows(const Region from, float* to, int64_t to_stride) {
+  for (int64_t next_column = 0; next_column < from.columns; next_column += kLanes) {
+    const int64_t column = std::min(next_column, from.columns - kLanes);
+    for (int64_t next_row = 0; next_row < from.rows; next_row += 4) {
+      const int64_t row = std::min(next_row, from.rows - 4);
+      const Raw<E>* source = Typed<E>(from.data) + row * from.stride + column;
+      float* target = to + column * to_stride + row;
+      TransposeQuads(
+          Floats(), [&](int i) HWY_ATTR { return Load<E>(source + i * from.stride); },
+          [&](int i, Vector value) HWY_ATTR { StoreQuads(value, Floats(), target + i * to_stride, 4 * to_stride); });
+    }
+  }
+}
+
 // Transposes a vector's worth of rows by four columns. The loads gather rows i, i + 4, ... into
 // one vector, so that only the cheap shuffles within 128 bits are needed.
 template <Element E, class D>
 HWY_INLINE void TransposeFourColumns(D d, const Raw<E>* from, int64_t stride, float* to,
                                      int64_t to_stride) {
   const hn::Rebind<Raw<E>, D> raw;
-  const hn::Repartition<uint64_t, D> pairs;
-  const auto r0 = Widen<E>(d, LoadQuads(raw, from, 4 * stride));
-  const auto r1 = Widen<E>(d, LoadQuads(raw, from + stride, 4 * stride));
-  const auto r2 = Widen<E>(d, LoadQuads(raw, from + 2 * stride, 4 * stride));
-  const auto r3 = Widen<E>(d, LoadQuads(raw, from + 3 * stride, 4 * stride));
-  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, r0, r1));
-  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, r2, r3));
-  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, r0, r1));
-  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, r2, r3));
-  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to);
-  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + to_stride);
-  hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + 2 * to_stride);
-  hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + 3 * to_stride);
+  TransposeQuads(
+      d, [&](int i) HWY_ATTR { return Widen<E>(d, LoadQuads(raw, from + i * stride, 4 * stride)); },
+      [&](int i, hn::Vec<D> value) HWY_ATTR { hn::StoreU(value, d, to + i * to_stride); });
 }
 
 // Needs a vector's worth of rows and four columns. The last step on each axis overlaps the one
@@ -108,6 +144,7 @@ void Transpose(const Region& from, float* to, int64_t to_stride) {
   if (from.columns >= 4 && from.rows >= kLanes) {
     return TransposeWith<E>(Floats(), from, to, to_stride);
   }
+  if (from.columns >= kLanes && from.rows >= 4) return TransposeFewRows<E>(from, to, to_stride);
   if (from.columns >= 4 && from.rows >= 4) {
     return TransposeWith<E>(hn::CappedTag<float, 4>(), from, to, to_stride);
   }

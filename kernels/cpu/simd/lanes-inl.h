@@ -30,8 +30,10 @@ constexpr bool kIsPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU12
 constexpr bool kIsNeon = HWY_ARCH_ARM_A64 && !kIsPortable;
 constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || kIsNeon ? 32 : 16;
 
+constexpr bool kHasFma = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || kIsNeon;
+
 // Elsewhere Highway's f16 conversions truncate and lose infinities, so we bring our own.
-constexpr bool kHasF16Instructions = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || kIsNeon;
+constexpr bool kHasF16Instructions = kHasFma;
 
 // i32 travels as the bits of a float.
 template <Element E>

@@ -11,6 +11,10 @@
 
 namespace tiletune::cpu {
 
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kFloatBytes = sizeof(float);
+constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
+
 enum Element : uint8_t { kF32, kF16, kBf16, kI8, kI32, kElementCount };
 
 template <typename T>
@@ -61,10 +65,12 @@ struct TileArgs {
   int64_t b_tile_stride = 0;  // Between tiles.
   float* c = nullptr;
   int64_t c_stride = 0;
+  int64_t c_column_stride = 1;  // For a dot product. Unless it is 1, adjacent tiles interleave.
   int64_t k = 0;
   int64_t tiles = 1;
   bool accumulate = false;
   bool integer = false;  // C holds i32. The f32 sums over `k` must be exact.
+  bool b_is_far = false;  // For a dot product: B is in no near cache, so it is prefetched.
   Lookahead* lookahead = nullptr;
   int64_t k_between_fetches = 0;  // For a dot product, whole vectors.
   int64_t lines_in_a_fetch = 0;
@@ -126,6 +132,11 @@ struct SoftmaxOps {
   PerElement<
       PerElement<void (*)(const Region& x, const float* max, const float* scale, std::byte* y)>>
       column_exp_scale;
+
+  // The whole softmax of each short column, in place. Rows are padded to whole vectors. Meanwhile it
+  // prefetches as many elements of `next`, of that many bytes each.
+  void (*short_columns)(float* x, int64_t stride, int64_t rows, int64_t columns,
+                        const std::byte* next, int64_t element_bytes);
 
   // Starts with no elements seen.
   void (*reset_columns)(const ColumnState& state, int64_t columns);

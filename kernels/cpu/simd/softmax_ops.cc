@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numbers>
 
 #include "hwy/highway.h"
 #include "kernels/cpu/simd/lanes-inl.h"
@@ -24,30 +25,44 @@ constexpr float kLowest = std::numeric_limits<float>::lowest();
 // Rows of a strip in flight. More would evict each other when the stride is a power of two.
 constexpr int64_t kRowsAtOnce = 4;
 
-// exp(x) for x <= 0, within 3e-7. Exactly 1 at 0; 0 where the result would be subnormal.
+// exp(x) for x <= 0, within 3e-7 + 2e-8 |x|. Exactly 1 at 0; 0 where the result would be subnormal.
 HWY_INLINE Vector Exp(Vector x) {
   const Floats d;
+  const Vector log2e = hn::Set(d, std::numbers::log2e_v<float>);
   // The sum's low bits are round(x / ln 2) with the exponent's bias added.
   const Vector rounder = hn::Set(d, 0x1.8p23F + 127);
-  const Vector shifted = hn::MulAdd(x, hn::Set(d, 1.44269504F), rounder);  // NOLINT(*-std-numbers)
+  const Vector shifted = hn::MulAdd(x, log2e, rounder);
   const Vector n = hn::Sub(shifted, rounder);
-  // ln 2 in two parts, the first short enough for an exact product.
-  Vector r = hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x);  // NOLINT(*-std-numbers)
-  r = hn::NegMulAdd(n, hn::Set(d, -2.12194440e-4F), r);
-  // A minimax fit of the relative error on [-ln 2 / 2, ln 2 / 2].
-  Vector p = hn::MulAdd(r, hn::Set(d, 0.00829028916F), hn::Set(d, 0.0418981112F));
-  p = hn::MulAdd(p, r, hn::Set(d, 0.166676376F));
-  p = hn::MulAdd(p, r, hn::Set(d, 0.499991482F));
-  p = hn::MulAdd(p, r, hn::Set(d, 0.999999707F));
+  Vector r = hn::MulSub(x, log2e, n);
+  if constexpr (!kHasFma) {
+    // That product was rounded. ln 2 in two parts, the first short enough for an exact one.
+    r = hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x);  // NOLINT(*-std-numbers)
+    r = hn::Mul(hn::NegMulAdd(n, hn::Set(d, -2.12194440e-4F), r), log2e);
+  }
+  // A minimax fit of the relative error of 2^r on [-1/2, 1/2].
+  Vector p = hn::MulAdd(r, hn::Set(d, 0.00132646863F), hn::Set(d, 0.00967155463F));
+  p = hn::MulAdd(p, r, hn::Set(d, 0.0555073421F));
+  p = hn::MulAdd(p, r, hn::Set(d, 0.240222414F));
+  p = hn::MulAdd(p, r, hn::Set(d, 0.693146977F));  // NOLINT(*-std-numbers)
   p = hn::MulAdd(p, r, hn::Set(d, 1.0F));
+  const Vector lowest = hn::Set(d, -87.0F);
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x.raw, lowest.raw, _CMP_NLT_UQ), p.raw, n.raw)};
+#else
   const Vector power =
       hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
-  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87.0F)), hn::Mul(p, power));
+  return hn::IfThenZeroElse(hn::Lt(x, lowest), hn::Mul(p, power));
+#endif
 }
 
-template <Element E>
-HWY_INLINE void Prefetch(const Raw<E>* x, int64_t ahead) {
-  __builtin_prefetch(reinterpret_cast<const std::byte*>(x) + ahead, 0, 2);
+HWY_INLINE void Prefetch(const void* x, int64_t ahead) {
+  __builtin_prefetch(static_cast<const std::byte*>(x) + ahead, 0, 2);
+}
+
+// A fully masked line has a sum of zero, and gives zeros.
+HWY_INLINE Vector Reciprocal(Vector sum) {
+  const Floats d;
+  return hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(d)), hn::Div(hn::Set(d, 1.0F), sum));
 }
 
 // y[i] = compute(i, extent), for y of any length. A ragged end is an overlapping vector, computed
@@ -107,13 +122,16 @@ double RowExpSum(const std::byte* data, int64_t n, float row_max, float* exps, i
   for (int64_t i = 0; i < whole; sum = hn::Zero(d)) {
     const int64_t end = std::min(whole, i + kRun);
     for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
-      Prefetch<E>(x + i, ahead);
-      Prefetch<E>(x + i + 2 * kLanes, ahead);
+      TILETUNE_UNROLL
+      for (int64_t line = 0; line < 4 * kLanes; line += kLineFloats) Prefetch(x + i + line, ahead);
       const Vector first = hn::Add(step(i, Whole{}), step(i + kLanes, Whole{}));
       const Vector second = hn::Add(step(i + 2 * kLanes, Whole{}), step(i + 3 * kLanes, Whole{}));
       sum = hn::Add(sum, hn::Add(first, second));
     }
-    for (; i < end; i += kLanes) sum = hn::Add(sum, step(i, Whole{}));
+    for (; i < end; i += kLanes) {
+      Prefetch(x + i, ahead);
+      sum = hn::Add(sum, step(i, Whole{}));
+    }
     total += SumOfLanes(sum);
   }
   return total;
@@ -168,7 +186,7 @@ void ColumnExpSum(const Region& region, const ColumnState& columns, float* exps,
     Vector added = hn::Neg(Load<kF32>(state.sum_error + column));
     for (int64_t row = first; row < last; ++row) {
       const Raw<E>* source = Typed<E>(x.data) + row * x.stride + column;
-      Prefetch<E>(source, ahead);
+      Prefetch(source, ahead);
       const Vector value = Exp(hn::Sub(Load<E>(source, extent), max));
       if (exps != nullptr) Store<kF32>(value, exps + row * exps_stride + column, extent);
       added = hn::Add(added, value);
@@ -204,6 +222,42 @@ void ColumnExpScale(const Region& region, const float* maxima, const float* scal
   }
 }
 
+void ShortColumns(float* x, int64_t stride, int64_t rows, int64_t columns, const std::byte* next,
+                  int64_t element_bytes) {
+  const Floats d;
+  // Two vectors at a time, whose chains of dependent steps overlap.
+  for (int64_t column = 0; column < columns; column += 2 * kLanes) {
+    float* const left = x + column;
+    float* const right = column + kLanes < columns ? left + kLanes : left;
+    const int64_t end = rows * stride;
+    Vector left_max = hn::Set(d, kLowest);
+    Vector right_max = left_max;
+    for (int64_t i = 0; i < end; i += stride) {
+      left_max = hn::Max(Load<kF32>(left + i), left_max);
+      right_max = hn::Max(Load<kF32>(right + i), right_max);
+    }
+    Vector left_sum = hn::Zero(d);
+    Vector right_sum = left_sum;
+    for (int64_t i = 0; i < end; i += stride, next += 2 * kLanes * element_bytes) {
+      Prefetch(next, 0);
+      if constexpr (kLanes == kLineFloats) Prefetch(next, kLanes * element_bytes);
+      const Vector left_exp = Exp(hn::Sub(Load<kF32>(left + i), left_max));
+      const Vector right_exp = Exp(hn::Sub(Load<kF32>(right + i), right_max));
+      Store<kF32>(left_exp, left + i);
+      Store<kF32>(right_exp, right + i);
+      left_sum = hn::Add(left_sum, left_exp);
+      right_sum = hn::Add(right_sum, right_exp);
+    }
+    const Vector left_scale = Reciprocal(left_sum);
+    const Vector right_scale = Reciprocal(right_sum);
+    for (int64_t i = 0; i < end; i += stride) {
+      const Vector right_value = hn::Mul(Load<kF32>(right + i), right_scale);
+      Store<kF32>(hn::Mul(Load<kF32>(left + i), left_scale), left + i);
+      Store<kF32>(right_value, right + i);
+    }
+  }
+}
+
 void ResetColumns(const ColumnState& state, int64_t columns) {
   for (int64_t i = 0; i < columns; i += kLanes) {
     Store<kF32>(hn::Set(Floats(), kLowest), state.max + i);
@@ -223,11 +277,8 @@ void RaiseMax(const ColumnState& state, const float* new_max, int64_t columns) {
 }
 
 void InvertSums(const ColumnState& state, int64_t columns) {
-  const Floats d;
   for (int64_t i = 0; i < columns; i += kLanes) {
-    const Vector sum = Load<kF32>(state.sum + i);
-    Store<kF32>(hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(d)), hn::Div(hn::Set(d, 1.0F), sum)),
-                state.sum + i);
+    Store<kF32>(Reciprocal(Load<kF32>(state.sum + i)), state.sum + i);
   }
 }
 
@@ -249,6 +300,7 @@ constexpr SoftmaxOps MakeOps() {
   AddElement<kF32>(ops);
   AddElement<kF16>(ops);
   AddElement<kBf16>(ops);
+  ops.short_columns = ShortColumns;
   ops.reset_columns = ResetColumns;
   ops.raise_max = RaiseMax;
   ops.invert_sums = InvertSums;

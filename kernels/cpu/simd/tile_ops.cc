@@ -62,8 +62,8 @@ void OuterProductTiles(const TileArgs& args) {
     Vector sums[kRows][kVectors];
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      __builtin_prefetch(c + r * args.c_stride, 1);
-      __builtin_prefetch(c + r * args.c_stride + kVectors * kLanes - 1, 1);
+      TILETUNE_UNROLL
+      for (int i = 0; i < kVectors * kLanes; i += kLineFloats) __builtin_prefetch(c + r * args.c_stride + i, 1);
       TILETUNE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Floats());
     }
@@ -72,14 +72,8 @@ void OuterProductTiles(const TileArgs& args) {
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r) a[r] = args.a + r * args.a_stride;
     for (int64_t k = 0; k < depth;) {
-      const int64_t end = FetchAndPace(args, k, depth);
-      // Unrolling pays only on the main path, and would double the build time elsewhere. Written
-      // out by hand it makes GCC shuffle and spill the accumulators.
-      if constexpr (E == kF32 && kLanes > 1 && kRows * kVectors >= 8) {
-#pragma GCC unroll 4
-        for (; k < end; ++k, b += b_stride) AddOuterProduct<E>(a, k, b, sums);
-      } else {
-        for (; k < end; ++k, b += b_stride) AddOuterProduct<E>(a, k, b, sums);
+      for (const int64_t end = FetchAndPace(args, k, depth); k < end; ++k, b += b_stride) {
+        AddOuterProduct<E>(a, k, b, sums);
       }
     }
 
@@ -143,6 +137,8 @@ template <Element E, int kRows, int kColumns>
 void DotProductTiles(const TileArgs& args) {
   const int64_t a_stride = args.a_stride;
   const int64_t b_stride = args.b_stride;
+  constexpr int64_t kAhead = 1024 / sizeof(Raw<E>);
+  const bool b_is_far = args.b_is_far;
   const int64_t ragged = args.k % kLanes;
   const int64_t whole = args.k - ragged;
   float a_ends[kRows * kLanes];
@@ -161,15 +157,19 @@ void DotProductTiles(const TileArgs& args) {
     if (ragged > 0) AddDotProducts<kF32>(a_ends, kLanes, b_ends, kLanes, sums);
     for (int64_t k = 0; k < whole;) {
       for (const int64_t end = FetchAndPace(args, k, whole); k < end; k += kLanes) {
+        if (b_is_far && k * sizeof(Raw<E>) % kLineBytes == 0) {
+          TILETUNE_UNROLL
+          for (int j = 0; j < kColumns; ++j) __builtin_prefetch(b + j * b_stride + k + kAhead);
+        }
         AddDotProducts<E>(args.a + k, a_stride, b + k, b_stride, sums);
       }
     }
-    float* c = args.c + tile * kColumns;
+    float* c = args.c + tile * (args.c_column_stride == 1 ? kColumns : 1);
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r, c += args.c_stride) {
       TILETUNE_UNROLL
       for (int j = 0; j < kColumns; ++j) {
-        WriteElement<E>(SumOfLanes(sums[r][j]), args.accumulate, c + j);
+        WriteElement<E>(SumOfLanes(sums[r][j]), args.accumulate, c + j * args.c_column_stride);
       }
     }
   }
