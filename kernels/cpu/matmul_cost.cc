@@ -12,43 +12,45 @@ namespace tiletune::cpu {
 namespace {
 
 // For a cache line, as one core streams.
-constexpr double kL2Line = 1.4;
-constexpr double kL3Line = 7.7;
+constexpr double kL2Line = 1.3;
+constexpr double kL3Line = 7.6;
 constexpr double kMemoryLine = 9.3;
 // The hardware prefetcher starts afresh on each contiguous run, which costs this many lines.
-constexpr double kRunStart = 2.2;
-constexpr double kPrefetchedRunStart = 0.94;
+constexpr double kRunStart = 2;
+constexpr double kPrefetchedRunStart = 0.97;
 // Data starts to fall out of a cache at the first share of its size, and has at the second.
-constexpr double kL1Fits = 0.38;
-constexpr double kL1Spills = 1.2;
+constexpr double kL1Fits = 0.41;
+constexpr double kL1Spills = 0.95;
 constexpr double kL2Fits = 0.3;
 constexpr double kL2Spills = 1.4;
 
 // The share of the shorter of two overlapped activities that still shows.
 constexpr double kExposedInPlace = 0.89;
-constexpr double kExposedPacking = 0.64;
+constexpr double kExposedPacking = 0.75;
 constexpr double kExposedPrefetch = 0.64;
-constexpr double kExposedReload = 0.16;
+constexpr double kExposedReload = 0.18;
 
 // For a vector.
-constexpr double kCopy = 2.4;
-constexpr double kTranspose = 3.8;
+constexpr double kCopy = 2.7;
+constexpr double kTranspose = 3.3;
 constexpr double kWiden = 0.5;
-constexpr double kLoad = 0.74;
-constexpr double kPrefetch = 2.3;
+constexpr double kLoad = 0.75;
+constexpr double kPrefetch = 2.4;
 constexpr double kStoreSum = 1.2;
-constexpr double kReduceLanes = 6.8;
+constexpr double kReduceLanes = 6.9;
 
-constexpr double kStep = 0.47;
-constexpr double kRow = 0.14;
-constexpr double kCall = 36;
-constexpr double kRaggedCall = 150;
-constexpr double kBaseTile = 530;
-constexpr double kForkJoin = 2200;
-constexpr double kSumsTraffic = 1.1;
-constexpr double kPanelTraffic = 1.9;
-constexpr double kFewStreams = 0.29;
-constexpr double kSetCrowding = 1.1;
+constexpr double kStep = 0.4;
+constexpr double kRow = 0.13;
+constexpr double kCall = 38;
+constexpr double kRaggedCall = 140;
+constexpr double kBaseTile = 560;
+constexpr double kForkJoin = 2400;
+constexpr double kSumsTraffic = 1;
+constexpr double kPanelTraffic = 2;
+constexpr double kStraddling = 3.5;
+constexpr double kManyStreams = 0.12;
+constexpr double kFewStreams = 0.27;
+constexpr double kSetCrowding = 0.95;
 constexpr double kNextLevelPrefetch = 1.2;
 
 double Overlapped(double a, double b, double exposed) {
@@ -148,9 +150,11 @@ class MatmulModel {
       const double packing = !side->packed ? 0 : vectors * (far + (side->transposes ? kTranspose : kCopy));
       double load = LoadCycles(*side, k, passes, /*prefetched=*/false);
       if (tiling_.double_buffer()) {
-        const double later = 1 - 1 / (passes * panels);
+        // The first panel has nothing to hide behind, and a large one is evicted before its use.
+        const double panel_bytes = side->base * layout_.base_k * element_bytes_;
+        const double later = (1 - 1 / (passes * panels)) * (1 - Missing(2 * panel_bytes / target_.l2_bytes, kL2Fits, kL2Spills));
         prefetched += later * LoadCycles(*side, k, passes, /*prefetched=*/true);
-        cycles += later * vectors * kPrefetch * element_bytes_ * target_.isa.lanes / kLineBytes;
+        cycles += (1 - 1 / (passes * panels)) * vectors * kPrefetch * element_bytes_ * target_.isa.lanes / kLineBytes;
         load *= 1 - later;
       }
       // In place, it is loaded during the first of the register tiles that use it.
@@ -178,8 +182,8 @@ class MatmulModel {
     const int64_t run = side.k_is_minor ? layout_.base_k : strided ? side.tile : side.base;
     const double starts = run >= side.stored.stride ? 0 : 1.0 * kLineBytes / (run * element_bytes_);
     if (prefetched) return kNextLevelPrefetch * lines * (1 + kPrefetchedRunStart * starts);
-    const double streams = side.k_is_minor ? (side.packed && !side.transposes ? 1 : side.tile) : 8;
-    return lines * (1 + kRunStart * starts) * (1 + kFewStreams / streams);
+    const double streams = side.k_is_minor ? (side.packed && !side.transposes ? 1 : side.tile) : side.packed ? 8 : std::min(layout_.base_k, kStreams);
+    return lines * (1 + kRunStart * starts) * (1 + kFewStreams / streams + (streams > kStreams / 2 ? kManyStreams : 0));
   }
 
   // What a step of K costs to bring into L1 again, for each of a side's rows or columns.
@@ -193,7 +197,8 @@ class MatmulModel {
       const double apart = std::min<double>((side.stored.stride & -side.stored.stride) * size, 64 * 1024);
       held = std::max(held, kSetCrowding * apart * layout_.base_k);
     }
-    return size / kLineBytes * LineCycles(held);
+    const bool straddles = !side.packed && !side.k_is_minor && side.stored.stride % target_.isa.lanes != 0;
+    return size / kLineBytes * (LineCycles(held) + (straddles ? kStraddling : 0));
   }
 
   double MicroKernelCycles(int64_t k, double steps_k) const {

@@ -72,9 +72,16 @@ void OuterProductTiles(const TileArgs& args) {
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r) a[r] = args.a + r * args.a_stride;
     for (int64_t k = 0; k < depth;) {
-      for (const int64_t end = FetchAndPace(args, k, depth); k < end; ++k, b += b_stride) {
-        AddOuterProduct<E>(a, k, b, sums);
+      const int64_t end = FetchAndPace(args, k, depth);
+      // Unrolling pays only on the main path, and would double the build time elsewhere. Written
+      // out by hand it makes GCC shuffle and spill the accumulators.
+      if constexpr (E == kF32 && kHasFma && kRows * kVectors >= 8) {
+#pragma GCC unroll 4
+        for (int64_t i = k; i != end; ++i, b += b_stride) AddOuterProduct<E>(a, i, b, sums);
+      } else {
+        for (int64_t i = k; i != end; ++i, b += b_stride) AddOuterProduct<E>(a, i, b, sums);
       }
+      k = end;
     }
 
     if (E != kF16 && E != kBf16 && args.integer) {
