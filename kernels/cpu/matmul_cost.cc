@@ -13,44 +13,45 @@ namespace {
 
 // For a cache line, as one core streams.
 constexpr double kL2Line = 1.3;
-constexpr double kL3Line = 7.6;
-constexpr double kMemoryLine = 9.3;
+constexpr double kL3Line = 6.4;
+constexpr double kMemoryLine = 8.9;
 // The hardware prefetcher starts afresh on each contiguous run, which costs this many lines.
 constexpr double kRunStart = 2;
-constexpr double kPrefetchedRunStart = 0.97;
+constexpr double kPrefetchedRunStart = 1.1;
 // Data starts to fall out of a cache at the first share of its size, and has at the second.
-constexpr double kL1Fits = 0.41;
-constexpr double kL1Spills = 0.95;
-constexpr double kL2Fits = 0.3;
-constexpr double kL2Spills = 1.4;
+constexpr double kL1Fits = 0.31;
+constexpr double kL1Spills = 0.86;
+constexpr double kL2Fits = 0.36;
+constexpr double kL2Spills = 1.2;
 
 // The share of the shorter of two overlapped activities that still shows.
-constexpr double kExposedInPlace = 0.89;
-constexpr double kExposedPacking = 0.75;
+constexpr double kExposedInPlace = 0.84;
+constexpr double kExposedPacking = 0.96;
 constexpr double kExposedPrefetch = 0.64;
-constexpr double kExposedReload = 0.18;
+constexpr double kExposedReload = 0.2;
 
 // For a vector.
-constexpr double kCopy = 2.7;
-constexpr double kTranspose = 3.3;
-constexpr double kWiden = 0.5;
-constexpr double kLoad = 0.75;
-constexpr double kPrefetch = 2.4;
-constexpr double kStoreSum = 1.2;
-constexpr double kReduceLanes = 6.9;
+constexpr double kCopy = 2.3;
+constexpr double kTranspose = 3.6;
+constexpr double kWiden = 0.67;
+constexpr double kLoad = 0.88;
+constexpr double kPrefetch = 2.3;
+constexpr double kStoreSum = 1.1;
+constexpr double kReduceLanes = 6.2;
 
-constexpr double kStep = 0.4;
-constexpr double kRow = 0.13;
-constexpr double kCall = 38;
-constexpr double kRaggedCall = 140;
-constexpr double kBaseTile = 560;
-constexpr double kForkJoin = 2400;
-constexpr double kSumsTraffic = 1;
-constexpr double kPanelTraffic = 2;
-constexpr double kStraddling = 3.5;
-constexpr double kManyStreams = 0.12;
-constexpr double kFewStreams = 0.27;
-constexpr double kSetCrowding = 0.95;
+constexpr double kStep = 0.34;
+constexpr double kRow = 0.077;
+constexpr double kCall = 37;
+constexpr double kRaggedCall = 120;
+constexpr double kBaseTile = 530;
+constexpr double kForkJoin = 2600;
+constexpr double kSumsTraffic = 0.92;
+constexpr double kPanelTraffic = 1.9;
+constexpr double kStraddling = 3.7;
+constexpr double kManyStreams = 0.13;
+constexpr double kRereading = 0.6;
+constexpr double kFewStreams = 0.25;
+constexpr double kSetCrowding = 1;
 constexpr double kNextLevelPrefetch = 1.2;
 
 double Overlapped(double a, double b, double exposed) {
@@ -156,6 +157,12 @@ class MatmulModel {
         prefetched += later * LoadCycles(*side, k, passes, /*prefetched=*/true);
         cycles += (1 - 1 / (passes * panels)) * vectors * kPrefetch * element_bytes_ * target_.isa.lanes / kLineBytes;
         load *= 1 - later;
+      }
+      // The other panel is read again for each of the fast axis's.
+      if (!side->fast) {
+        const double size = side->packed ? kFloatBytes : element_bytes_;
+        cycles += kRereading * (CeilDiv(other->block, other->base) - 1) * side->block * k * size / kLineBytes *
+                  LineCycles(side->base * layout_.base_k * size);
       }
       // In place, it is loaded during the first of the register tiles that use it.
       const double first_use = compute / CeilDiv(other->block, other->tile) * passes;

@@ -122,15 +122,16 @@ class MatmulSpace final : public Space {
     } else if (t.cpu().pack_b()) {
       wanted = all ? Sizes{usual / 2, usual, 2 * usual, 4 * usual} : Sizes{usual, 2 * usual};
     } else {
-      // Each step of K is a stream for the prefetcher when B is read in place.
-      wanted = all ? Sizes{8, 16, 32, usual / 4, usual} : Sizes{8, 32, usual};
+      // Each step of K is a stream for the prefetcher when B is read in place. It follows 32, but
+      // so many leave none for the sums, or for the core's other thread.
+      wanted = all ? Sizes{8, 16, 24, usual / 4, usual} : Sizes{8, 16, usual};
     }
     const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape_.k;
     Sizes depths;
     for (int64_t depth : wanted) {
       if (shape_.a.dtype == v1::DTYPE_I8) depth = std::min(depth, kMaxIntegerBaseK);
       AddOnce(depths,
-              Clamp(Balanced(k, depth, std::min(depth, kLineFloats)), constraints_.base_k()));
+              Clamp(Balanced(k, depth, depth < 2 * kLineFloats ? 4 : kLineFloats), constraints_.base_k()));
     }
     return depths;
   }
