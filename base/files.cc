@@ -21,27 +21,35 @@ absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path) {
 }
 
 absl::Status ReplaceFile(const std::filesystem::path& path, absl::string_view contents) {
+  return ReplaceFileInPieces(path, [&](WritePiece write_piece) { return write_piece(contents); });
+}
+
+absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
+                                 absl::FunctionRef<absl::Status(WritePiece)> produce) {
+  const auto failure = [&] {
+    return ErrnoError(absl::StatusCode::kUnavailable, "cannot write " + path.string());
+  };
   // A device or a pipe, such as /dev/stdout, is written to and never replaced.
   std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored)) {
-    if (std::ofstream(path) << contents << std::flush) return absl::OkStatus();
-    return ErrnoError(absl::StatusCode::kUnavailable, "cannot write " + path.string());
-  }
+  const bool in_place = std::filesystem::is_other(path, ignored);
   const std::string target = std::filesystem::weakly_canonical(path, ignored);  // Keeps a link.
-  const std::string draft = absl::StrCat(target, ".", getpid(), ".tmp");
+  const std::string draft = in_place ? path.string() : absl::StrCat(target, ".", getpid(), ".tmp");
   const UniqueFd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  bool ok = fd.valid();
-  while (ok && !contents.empty()) {
-    const auto written = TEMP_FAILURE_RETRY(write(fd.get(), contents.data(), contents.size()));
-    ok = written > 0;
-    if (ok) contents.remove_prefix(written);
-  }
-  if (ok && fsync(fd.get()) == 0 && rename(draft.c_str(), target.c_str()) == 0) {
+  if (!fd.valid()) return failure();
+  absl::Status status = produce([&](absl::string_view piece) {
+    while (!piece.empty()) {
+      const auto written = TEMP_FAILURE_RETRY(write(fd.get(), piece.data(), piece.size()));
+      if (written <= 0) return failure();
+      piece.remove_prefix(written);
+    }
     return absl::OkStatus();
+  });
+  if (in_place) return status;
+  if (status.ok() && (fsync(fd.get()) != 0 || rename(draft.c_str(), target.c_str()) != 0)) {
+    status = failure();
   }
-  absl::Status error = ErrnoError(absl::StatusCode::kUnavailable, "cannot write " + path.string());
-  unlink(draft.c_str());
-  return error;
+  if (!status.ok()) unlink(draft.c_str());
+  return status;
 }
 
 }  // namespace tiletune

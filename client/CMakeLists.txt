@@ -6,7 +6,7 @@ tiletune_library(workload
   SOURCES query_text.cc workload/builder.cc workload/csv.cc workload/model.cc
           workload/model_config.cc workload/native_csv.cc workload/numbers.cc workload/profile.cc
           workload/tunable_op.cc workload/workload.cc
-  DEPENDS tiletune::proto ${CSV_LIBRARY})
+  DEPENDS tiletune::proto)
 target_include_directories(tiletune_workload SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 
 tiletune_library(report

@@ -1,11 +1,10 @@
 #include "client/cache.h"
 
 #include <bit>
-#include <chrono>
-#include <condition_variable>
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "base/pause.h"
 #include "base/status_macros.h"
 #include "proto/query.h"
 
@@ -21,15 +20,12 @@ constexpr size_t kAnswersPerProblem = 4;
 
 TilingCache::TilingCache(const std::string& address, CacheOptions options)
     : options_(std::move(options)),
-      quick_client_(address, {.timeout_seconds = options_.timeout_seconds}),
+      quick_client_(address, {.timeout_seconds = options_.timeout_seconds,
+                              .credentials = options_.credentials}),
       patient_client_(quick_client_.WithOptions({.timeout_seconds = kBatchTimeoutSeconds})),
       slots_(std::bit_ceil(2 * options_.capacity + 1)),
       refresher_([this](const std::stop_token& stop) {
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any never;
-        const std::chrono::duration<double> pause(std::clamp(options_.refresh_seconds, 1e-3, 1e8));
-        while (!never.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); })) {
+        while (Pause(stop, std::clamp(options_.refresh_seconds, 1e-3, 1e8))) {
           Refresh().IgnoreError();
         }
       }) {}

@@ -18,6 +18,7 @@ struct CacheOptions {
   size_t capacity = 16384;
   double refresh_seconds = 30;
   double timeout_seconds = 0.1;  // For the lookup of a problem that is not held.
+  Credentials credentials;
 };
 
 // Answers in the caller's process. A hit takes no lock and allocates nothing. What it holds is

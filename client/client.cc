@@ -48,10 +48,16 @@ struct BatchCall {
 class Client::Transport {
  public:
   Transport(const std::string& address, ClientOptions options)
-      : address_(address), options_(options), channel_(Connect(address)), stub_(channel_) {}
+      : address_(address),
+        options_(std::move(options)),
+        channel_(Connect(address, options_.credentials)),
+        stub_(channel_) {}
 
-  Transport(const Transport& other, ClientOptions options)
-      : address_(other.address_), options_(options), channel_(other.channel_), stub_(channel_) {}
+  Transport(const Transport& other, double timeout_seconds)
+      : address_(other.address_),
+        options_({.timeout_seconds = timeout_seconds, .credentials = other.options_.credentials}),
+        channel_(other.channel_),
+        stub_(channel_) {}
 
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
@@ -61,6 +67,7 @@ class Client::Transport {
     TT_RETURN_IF_ERROR(Attempt([&](bool& /*heard*/) {
       grpc::ClientContext context;
       SetDeadline(context);
+      AddToken(context);
       return FromGrpc((stub_.*method)(&context, request, &response));
     }));
     return response;
@@ -95,6 +102,7 @@ class Client::Transport {
                     const Request& request, Visit visit) {
     return Attempt([&](bool& heard) {
       grpc::ClientContext context;
+      AddToken(context);
       const auto reader = (stub_.*method)(&context, request);
       bool abandoned = false;
       for (Response response; reader->Read(&response);) {
@@ -132,6 +140,11 @@ class Client::Transport {
     return absl::IsUnavailable(status) && !heard ? body(heard) : status;
   }
 
+  void AddToken(grpc::ClientContext& context) const {
+    const std::string& token = options_.credentials.token;
+    if (!token.empty()) context.AddMetadata("authorization", "Bearer " + token);
+  }
+
   void SetDeadline(grpc::ClientContext& context) const {
     constexpr double kLongestTimeoutSeconds = 1e8;
     const std::chrono::duration<double> timeout(
@@ -140,7 +153,8 @@ class Client::Transport {
                          std::chrono::ceil<std::chrono::microseconds>(timeout));
   }
 
-  static std::shared_ptr<grpc::Channel> Connect(const std::string& address) {
+  static std::shared_ptr<grpc::Channel> Connect(const std::string& address,
+                                                const Credentials& credentials) {
     constexpr int kReconnectMs = 500;
     grpc::ChannelArguments arguments;
     // A proxy meant for downloads must not come between a program and its own host's daemon.
@@ -152,7 +166,12 @@ class Client::Transport {
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
     arguments.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+    const bool plain = credentials.ca.empty() && credentials.certificate.empty();
+    const auto security = plain ? grpc::InsecureChannelCredentials()
+                                : grpc::SslCredentials({.pem_root_certs = credentials.ca,
+                                                        .pem_private_key = credentials.key,
+                                                        .pem_cert_chain = credentials.certificate});
+    return grpc::CreateCustomChannel(address, security, arguments);
   }
 
   absl::Status FromGrpc(const grpc::Status& status) const {
@@ -182,11 +201,11 @@ std::string DefaultServerAddress() {
 }
 
 Client::Client(const std::string& address, ClientOptions options)
-    : transport_(std::make_shared<Transport>(address, options)) {}
+    : transport_(std::make_shared<Transport>(address, std::move(options))) {}
 
-Client Client::WithOptions(ClientOptions options) const {
+Client Client::WithOptions(const ClientOptions& options) const {
   Client copy = *this;
-  copy.transport_ = std::make_shared<Transport>(*transport_, options);
+  copy.transport_ = std::make_shared<Transport>(*transport_, options.timeout_seconds);
   return copy;
 }
 
@@ -251,6 +270,16 @@ absl::StatusOr<v1::ImportResponse> Client::Import(const v1::ImportRequest& reque
 
 absl::StatusOr<v1::ForgetResponse> Client::Forget(const v1::ForgetRequest& request) const {
   return transport_->Call(&Stub::Forget, request);
+}
+
+absl::Status Client::Backup(WritePiece write) const {
+  absl::Status written;
+  const absl::Status read =
+      transport_->Read(&Stub::Backup, v1::BackupRequest(), [&](const auto& piece) {
+        written = write(piece.data());
+        return written.ok();
+      });
+  return written.ok() ? read : written;
 }
 
 absl::Status Client::Export(const v1::RecordFilter& filter,

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/files.h"
+#include "proto/credentials.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -18,6 +20,9 @@ std::string DefaultServerAddress();
 struct ClientOptions {
   // For calls that do not wait for a job. Jobs are bounded by their budgets.
   double timeout_seconds = 30;
+  // A CA turns on TLS. For the environment's:
+  // Credentials::Load(CredentialFiles::FromEnvironment()).
+  Credentials credentials;
 };
 
 // Thread-safe, and cheap to copy: copies share one connection. Calls fail with UNAVAILABLE while
@@ -31,8 +36,8 @@ class Client {
   // `address` is HOST:PORT or unix:PATH. It connects at the first call.
   explicit Client(const std::string& address = DefaultServerAddress(), ClientOptions options = {});
 
-  // A copy on the same connection.
-  Client WithOptions(ClientOptions options) const;
+  // A copy on the same connection, with the same credentials.
+  Client WithOptions(const ClientOptions& options) const;
 
   absl::StatusOr<v1::Answer> Lookup(const v1::Query& query) const;
 
@@ -53,6 +58,9 @@ class Client {
   // bundle.h reads and writes the files.
   absl::StatusOr<v1::ImportResponse> Import(const v1::ImportRequest& request) const;
   absl::StatusOr<v1::ForgetResponse> Forget(const v1::ForgetRequest& request) const;
+
+  // Hands over a copy of the daemon's database, piece by piece.
+  absl::Status Backup(WritePiece write) const;
 
   // A limit of 0 means all.
   absl::StatusOr<std::vector<v1::Answer>> ListCandidates(const v1::Query& query,

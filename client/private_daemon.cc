@@ -17,6 +17,14 @@ namespace {
 
 constexpr double kStopSeconds = 30;
 
+// Writing needs the folder too, for the journal.
+bool IsReadOnly(const std::string& db) {
+  std::error_code missing;
+  const std::filesystem::path file = std::filesystem::canonical(db, missing);
+  return !missing &&
+         (access(file.c_str(), W_OK) != 0 || access(file.parent_path().c_str(), W_OK) != 0);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
@@ -33,13 +41,14 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
   const UniqueFd output(ends[0]);
   UniqueFd input(ends[1]);
 
-  const std::vector<std::string> arguments = {program,
-                                              "--private",
-                                              "--log-level",
-                                              "error",
-                                              "--listen",
-                                              daemon->address(),
-                                              "--db=" + (db.empty() ? folder + "/tilings.db" : db)};
+  std::vector<std::string> arguments = {program,
+                                        "--private",
+                                        "--log-level",
+                                        "error",
+                                        "--listen",
+                                        daemon->address(),
+                                        "--db=" + (db.empty() ? folder + "/tilings.db" : db)};
+  if (IsReadOnly(db)) arguments.emplace_back("--read-only");
   TT_ASSIGN_OR_RETURN(
       ChildProcess process,
       ChildProcess::Start(arguments, {{.ours = input.get(), .theirs = STDOUT_FILENO}}));

@@ -14,7 +14,8 @@ namespace tiletune {
 // that started it. Its errors go to standard error.
 class PrivateDaemon {
  public:
-  // Returns once it serves. Without a `db` it has a temporary one. If the daemon refuses its input
+  // Returns once it serves. Without a `db` it has a temporary one, and one that cannot be
+  // written is served read-only. If the daemon refuses its input
   // the error is INVALID_ARGUMENT.
   static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(const std::filesystem::path& program,
                                                               const std::string& db);

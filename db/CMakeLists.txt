@@ -1,3 +1,3 @@
 tiletune_library(db
-  SOURCES schema.cc sqlite.cc store.cc
+  SOURCES database_file.cc schema.cc sqlite.cc store.cc
   DEPENDS tiletune::proto SQLite::SQLite3)

@@ -2,7 +2,10 @@
 
 #include <sqlite3.h>
 
+#include <system_error>
+
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/status_macros.h"
 
 namespace tiletune::db {
@@ -45,12 +48,16 @@ absl::string_view Row::Bytes(int column) const {
 }
 
 absl::StatusOr<Connection> Connection::Open(const std::string& path, Mode mode) {
-  // So that a name such as ":memory:" or "file:x" means a file like any other.
-  const std::string literal = path.starts_with('/') ? path : "./" + path;
+  // As a URI in which a name such as ":memory:" or "a?b" means a file like any other.
+  const std::string uri =
+      absl::StrCat(path.starts_with('/') ? "file://" : "file:./",
+                   absl::StrReplaceAll(path, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}}),
+                   mode == Mode::kFrozen ? "?immutable=1" : "");
   sqlite3* handle = nullptr;
   const int code = sqlite3_open_v2(
-      literal.c_str(), &handle,
-      mode == Mode::kReadOnly ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE, nullptr);
+      uri.c_str(), &handle,
+      SQLITE_OPEN_URI | (mode == Mode::kReadWrite ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY),
+      nullptr);
   Connection connection;
   connection.path_ = path;
   connection.handle_.reset(handle);
@@ -110,8 +117,10 @@ void Connection::SetCheckpointOnClose(bool enabled) {
 absl::Status Connection::ToStatus(int code) const {
   if (code == SQLITE_OK || code == SQLITE_DONE) return absl::OkStatus();
   const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
+  const int cause = code == SQLITE_IOERR ? sqlite3_system_errno(handle_.get()) : 0;
   return {damaged ? absl::StatusCode::kDataLoss : absl::StatusCode::kInternal,
-          absl::StrCat("database ", path_, ": ", sqlite3_errmsg(handle_.get()))};
+          absl::StrCat("database ", path_, ": ", sqlite3_errmsg(handle_.get()),
+                       cause == 0 ? "" : ": " + std::generic_category().message(cause))};
 }
 
 void Connection::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }

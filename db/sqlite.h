@@ -40,7 +40,8 @@ class Row {
 // Not thread-safe. Errors name the file.
 class Connection {
  public:
-  enum class Mode { kReadOnly, kReadWrite };
+  // kFrozen promises that nobody writes the file, and so needs no lock and no file beside it.
+  enum class Mode { kFrozen, kReadOnly, kReadWrite };
 
   // The file must exist.
   static absl::StatusOr<Connection> Open(const std::string& path, Mode mode);

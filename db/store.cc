@@ -1,14 +1,11 @@
 #include "db/store.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <cerrno>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "base/system.h"
+#include "db/database_file.h"
 #include "db/schema.h"
 #include "google/protobuf/util/time_util.h"
 #include "proto/describe.h"
@@ -30,38 +27,18 @@ absl::Status Damaged(const Connection& connection, absl::string_view what) {
       absl::StrCat("database ", connection.path(), ": ", what, " is damaged"));
 }
 
-std::string ReadOwner(const std::string& path) {
-  // The owner may still be starting, and not have said who it is.
-  std::string owner = "another tiletuned";
-  if (auto connection = Connection::Open(path, Connection::Mode::kReadOnly); connection.ok()) {
-    connection
-        ->Query("SELECT description FROM owner", {},
-                [&](const Row& row) {
-                  owner = std::string(row.Bytes(0));
-                  return absl::OkStatus();
-                })
-        .IgnoreError();
-  }
-  return owner;
+absl::Status RequireIntact(Connection& connection) {
+  const absl::Status status = connection.Query("PRAGMA quick_check(1)", {}, [](const Row& row) {
+    return row.Bytes(0) == "ok" ? absl::OkStatus() : absl::DataLossError("");
+  });
+  if (!absl::IsDataLoss(status)) return status;
+  return absl::DataLossError(absl::StrCat(
+      "the database ", connection.path(),
+      " is damaged, and was left untouched; restore a backup, or import a bundle into a new file"));
 }
 
-// Locks a byte far beyond those that SQLite locks. The kernel frees it however the process ends,
-// and it holds under any name for the file.
-absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path) {
-  UniqueFd fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  struct stat info = {};
-  if (!fd.valid() || fstat(fd.get(), &info) != 0) {
-    return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot open the database " + path);
-  }
-  if (!S_ISREG(info.st_mode)) return absl::InvalidArgumentError(path + " is not a regular file");
-  TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path, CurrentMigrations()));
-  struct flock lock = {
-      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = off_t{1} << 48, .l_len = 1};
-  if (fcntl(fd.get(), F_OFD_SETLK, &lock) == 0) return fd;
-  if (errno != EAGAIN && errno != EACCES) {
-    return ErrnoError(absl::StatusCode::kInternal, "cannot lock the database " + path);
-  }
-  return absl::FailedPreconditionError(absl::StrCat(path, " is in use by ", ReadOwner(path)));
+absl::StatusOr<int64_t> CountTrials(Connection& connection) {
+  return connection.QueryInteger("SELECT count(*) FROM trials");
 }
 
 absl::StatusOr<int64_t> InsertRun(Connection& connection, const Run& run) {
@@ -99,18 +76,30 @@ absl::Status PutWinner(Connection& connection, int64_t run_id, const v1::Answer&
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path) {
-  TT_ASSIGN_OR_RETURN(UniqueFd lock, OpenAndLock(path));
-  TT_ASSIGN_OR_RETURN(Connection connection, Connection::Open(path, Connection::Mode::kReadWrite));
-  connection.SetCheckpointOnClose(false);
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, StoreOptions options) {
+  TT_ASSIGN_OR_RETURN(UniqueFd lock, OpenAndLock(path, options.read_only));
+  // What a killed owner left beside the file is part of the database.
+  std::error_code ignored;
+  const std::string real = std::filesystem::weakly_canonical(path, ignored);
+  const bool whole = !std::filesystem::exists(real + "-wal", ignored) &&
+                     !std::filesystem::exists(real + "-journal", ignored);
+  using Mode = Connection::Mode;
+  TT_ASSIGN_OR_RETURN(Connection connection,
+                      Connection::Open(path, !options.read_only ? Mode::kReadWrite
+                                             : whole            ? Mode::kFrozen
+                                                                : Mode::kReadOnly));
+  connection.SetCheckpointOnClose(whole);
+  TT_RETURN_IF_ERROR(RequireIntact(connection));
   TT_RETURN_IF_ERROR(Migrate(connection, CurrentMigrations()));
-  connection.SetCheckpointOnClose(true);
   TT_RETURN_IF_ERROR(connection.Script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
-  return std::unique_ptr<Store>(new Store(std::move(lock), std::move(connection)));
+  return std::unique_ptr<Store>(new Store(std::move(lock), std::move(connection), options));
 }
 
-Store::Store(UniqueFd lock, Connection connection)
-    : lock_(std::move(lock)), connection_(std::move(connection)) {}
+Store::Store(UniqueFd lock, Connection connection, StoreOptions options)
+    : lock_(std::move(lock)),
+      options_(options),
+      network_file_system_(NetworkFileSystemOf(lock_.get())),
+      connection_(std::move(connection)) {}
 
 Store::~Store() {
   // Leaves one plain file. If another program has it open, the log stays, and is just as safe.
@@ -121,39 +110,93 @@ Store::~Store() {
 }
 
 absl::Status Store::Claim(const std::string& description) {
-  const std::scoped_lock lock(mutex_);
-  owned_ = true;
-  // With a write-ahead log, a program that reads the file cannot hold up a commit.
-  TT_RETURN_IF_ERROR(connection_.Script("PRAGMA journal_mode = WAL"));
-  return connection_.Transaction([&] {
+  if (options_.read_only) return absl::OkStatus();
+  {
+    const std::scoped_lock lock(mutex_);
+    owned_ = true;
+    connection_.SetCheckpointOnClose(true);
+    TT_ASSIGN_OR_RETURN(most_trials_held_, CountTrials(connection_));
+  }
+  return Write([&] {
     TT_RETURN_IF_ERROR(connection_.Script("DELETE FROM owner"));
     return connection_.Execute("INSERT INTO owner VALUES (?)", {description});
   });
 }
 
-absl::Status Store::Commit(const Run& run) {
+absl::Status Store::RequireWritable() const {
+  if (!options_.read_only) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the database ", connection_.path(),
+                   " is served read-only, so nothing can be tuned or changed"));
+}
+
+absl::Status Store::Write(absl::FunctionRef<absl::Status()> body) {
+  TT_RETURN_IF_ERROR(RequireWritable());
   const std::scoped_lock lock(mutex_);
-  return connection_.Transaction([&]() -> absl::Status {
+  if (owned_ && !journal_chosen_) {
+    // With a write-ahead log, a program that reads the file cannot hold up a commit. But the log's
+    // index is shared memory, which hosts cannot share.
+    journal_chosen_ = connection_
+                          .Script(network_file_system_.empty() ? "PRAGMA journal_mode = WAL"
+                                                               : "PRAGMA journal_mode = DELETE")
+                          .ok();
+  }
+  absl::Status status = connection_.Transaction(body);
+  if (!status.ok()) healthy_ = false;
+  return status;
+}
+
+void Store::TryWriting() {
+  // As large as a job's trials, since a few bytes may still fit a full disk.
+  const absl::Status grown = Write([&] {
+    return connection_.Script(
+        "INSERT INTO owner (rowid, description) VALUES (1000, zeroblob(262144)) ON CONFLICT DO "
+        "UPDATE SET description = randomblob(262144)");
+  });
+  if (grown.ok() &&
+      Write([&] { return connection_.Script("DELETE FROM owner WHERE rowid = 1000"); }).ok()) {
+    healthy_ = true;
+  }
+}
+
+absl::Status Store::Commit(const Run& run) {
+  return Write([&]() -> absl::Status {
     TT_ASSIGN_OR_RETURN(const int64_t run_id, InsertRun(connection_, run));
     int64_t position = 0;
     for (const v1::Trial& trial : run.trials) {
       TT_RETURN_IF_ERROR(InsertTrial(connection_, run_id, position++, trial));
     }
-    return run.winner ? PutWinner(connection_, run_id, *run.winner) : absl::OkStatus();
+    if (run.winner) TT_RETURN_IF_ERROR(PutWinner(connection_, run_id, *run.winner));
+    most_trials_held_ += position;
+    if (most_trials_held_ <= options_.max_trials) return absl::OkStatus();
+    // A tenth more than is needed, so that this is seldom done.
+    TT_RETURN_IF_ERROR(
+        connection_.Execute("DELETE FROM runs WHERE id < ?1 AND id <= (SELECT run_id FROM trials "
+                            "ORDER BY run_id DESC LIMIT 1 OFFSET ?2)",
+                            {run_id, options_.max_trials - options_.max_trials / 10}));
+    TT_ASSIGN_OR_RETURN(most_trials_held_, CountTrials(connection_));
+    return absl::OkStatus();
   });
 }
 
+absl::Status Store::CopyTo(const std::string& path) {
+  {
+    const std::scoped_lock lock(mutex_);
+    TT_RETURN_IF_ERROR(connection_.Execute("VACUUM INTO ?", {path}));
+  }
+  TT_ASSIGN_OR_RETURN(Connection copy, Connection::Open(path, Connection::Mode::kReadWrite));
+  return copy.Script("DELETE FROM owner; PRAGMA journal_mode = DELETE");
+}
+
 absl::Status Store::PutWinners(const std::vector<v1::Answer>& winners) {
-  const std::scoped_lock lock(mutex_);
-  return connection_.Transaction([&] {
+  return Write([&] {
     for (const v1::Answer& winner : winners) TT_RETURN_IF_ERROR(PutWinner(connection_, 0, winner));
     return absl::OkStatus();
   });
 }
 
 absl::Status Store::Forget(const std::vector<std::string>& keys) {
-  const std::scoped_lock lock(mutex_);
-  return connection_.Transaction([&] {
+  return Write([&] {
     for (const std::string& key : keys) {
       TT_RETURN_IF_ERROR(connection_.Execute("DELETE FROM winners WHERE key = ?", {Blob{key}}));
       TT_RETURN_IF_ERROR(connection_.Execute("DELETE FROM runs WHERE key = ?", {Blob{key}}));
@@ -163,7 +206,6 @@ absl::Status Store::Forget(const std::vector<std::string>& keys) {
 }
 
 absl::StatusOr<int64_t> Store::AddSweep(const Sweep& sweep) {
-  const std::scoped_lock lock(mutex_);
   int64_t id = 0;
   const auto insert = [&]() -> absl::Status {
     TT_ASSIGN_OR_RETURN(
@@ -172,19 +214,19 @@ absl::StatusOr<int64_t> Store::AddSweep(const Sweep& sweep) {
     return connection_.Execute("INSERT INTO sweep_requests VALUES (?, ?)",
                                {id, Blob{sweep.request.SerializeAsString()}});
   };
-  TT_RETURN_IF_ERROR(connection_.Transaction(insert));
+  TT_RETURN_IF_ERROR(Write(insert));
   return id;
 }
 
 absl::Status Store::SetSweepTime(int64_t id, double spent_seconds) {
-  const std::scoped_lock lock(mutex_);
-  return connection_.Execute("UPDATE sweeps SET spent_seconds = ? WHERE id = ?",
-                             {std::optional(spent_seconds), id});
+  return Write([&] {
+    return connection_.Execute("UPDATE sweeps SET spent_seconds = ? WHERE id = ?",
+                               {std::optional(spent_seconds), id});
+  });
 }
 
 absl::Status Store::RemoveSweep(int64_t id) {
-  const std::scoped_lock lock(mutex_);
-  return connection_.Execute("DELETE FROM sweeps WHERE id = ?", {id});
+  return Write([&] { return connection_.Execute("DELETE FROM sweeps WHERE id = ?", {id}); });
 }
 
 absl::StatusOr<std::vector<Sweep>> Store::ListSweeps() {
@@ -247,8 +289,7 @@ absl::Status Store::ForEachRun(
 }
 
 absl::Status Store::SaveMisses(const std::vector<v1::Miss>& misses) {
-  const std::scoped_lock lock(mutex_);
-  return connection_.Transaction([&] {
+  return Write([&] {
     TT_RETURN_IF_ERROR(connection_.Script("DELETE FROM misses"));
     for (const v1::Miss& miss : misses) {
       TT_RETURN_IF_ERROR(

@@ -8,28 +8,52 @@ fail() {
   exit 1
 }
 
-# Installs those of deploy/packages.txt that are missing.
-install_packages() {
-  local wanted missing=() package root=()
-  mapfile -t wanted < <(grep -v -e '^#' -e '^$' deploy/packages.txt)
-  if ! command -v dpkg-query >/dev/null; then
-    echo "Not Debian or Ubuntu: assuming that the equivalents of deploy/packages.txt are installed." >&2
-    return
-  fi
-  for package in "${wanted[@]}"; do
+# Installs those of the given Debian packages that are missing. Fails without apt or root.
+apt_install() {
+  local missing=() package root=()
+  command -v dpkg-query >/dev/null || return 1
+  for package; do
     if [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
       missing+=("$package")
     fi
   done
   ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
   if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
+    sudo true 2>/dev/null || return 1
     root=(sudo)
   fi
-  echo "Installing ${missing[*]}" >&2
-  "${root[@]}" apt-get update -qq
-  "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  "${root[@]}" apt-get update -qq &&
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# conda_create NAME FILE makes .tools/NAME from conda-forge, unless it is up to date.
+conda_create() {
+  local prefix=$PWD/.tools/$1 conda create=(create --override-channels --channel conda-forge)
+  cmp --silent "$2" "$prefix/installed.txt" && return
+  conda=$(type -P micromamba || type -P mamba || type -P conda) ||
+    fail "the packages in $2 come from conda-forge: install micromamba, mamba or conda"
+  [[ $2 != *.yml ]] || create=(env create)
+  rm -rf "$prefix"
+  "$conda" "${create[@]}" --yes --quiet --prefix "$prefix" --file "$2"
+  cp "$2" "$prefix/installed.txt"
+}
+
+install_tools() {
+  conda_create "$1" "deploy/$1-tools.txt"
+}
+
+# What building needs: Debian's packages, or where they cannot be had, conda-forge's. Once a checkout
+# has those it keeps to them, and TILETUNE_CONDA=1 asks for them.
+install_packages() {
+  local wanted prefix=$PWD/.tools/build
+  mapfile -t wanted < <(grep -v -e '^#' -e '^$' deploy/packages.txt)
+  [[ -z ${TILETUNE_CONDA:-} && ! -d $prefix ]] && apt_install "${wanted[@]}" && return
+  echo "Building with the packages in environment.yml." >&2
+  conda_create build environment.yml
+  export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CXX=$prefix/bin/c++
+  export LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,-rpath-link,$prefix/lib"
 }
 
 # build PRESET [TARGET...]. Warnings are errors if TILETUNE_WERROR is ON.
@@ -38,15 +62,4 @@ build() {
   shift
   cmake --preset "$preset" --log-level=WARNING ${TILETUNE_WERROR:+"-DTILETUNE_WERROR=$TILETUNE_WERROR"} >/dev/null
   cmake --build --preset "$preset" --parallel "$(nproc)" ${1:+--target "$@"}
-}
-
-# Makes .tools/NAME from the conda-forge packages in deploy/NAME-tools.txt, unless it is up to date.
-install_tools() {
-  local list=deploy/$1-tools.txt prefix=$PWD/.tools/$1 conda
-  cmp --silent "$list" "$prefix/installed.txt" && return
-  conda=$(type -P micromamba || type -P mamba || type -P conda) ||
-    fail "the packages in $list come from conda-forge: install micromamba, mamba or conda"
-  rm -rf "$prefix"
-  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file "$list"
-  cp "$list" "$prefix/installed.txt"
 }

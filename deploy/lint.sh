@@ -11,7 +11,7 @@ files() {
   git ls-files --cached --others --exclude-standard -- "$@"
 }
 mapfile -t cpp < <(files '*.cc' '*.h' '*.asc')
-mapfile -t scripts < <(files '*.sh' .ci/run)
+mapfile -t scripts < <(files '*.sh' .ci/run 'deploy/debian/*')
 
 if [[ ${1:-} == --fix ]]; then
   "$tools/clang-format" -i "${cpp[@]}"
@@ -21,6 +21,7 @@ fi
 "$tools/clang-format" --dry-run --Werror "${cpp[@]}"
 "$tools/buf" format --diff --exit-code proto
 "$tools/buf" lint proto
+"$tools/buf" breaking proto --against tests/fixtures/api-1.binpb
 "$tools/shellcheck" --external-sources "${scripts[@]}"
 "$tools/ruff" format --check --quiet
 "$tools/ruff" check --quiet

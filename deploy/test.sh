@@ -7,6 +7,7 @@ source "$(dirname "$0")/common.sh"
 install_packages
 build release
 ctest --preset release
+tests/install/check.sh build
 build asan kernels_test
 ctest --preset asan --label-regex kernels_test --parallel "$(nproc)"
 

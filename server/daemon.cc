@@ -3,11 +3,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
@@ -38,50 +40,137 @@ std::string DescribeSelf(const DaemonOptions& options, const std::string& addres
   return absl::StrCat("tiletuned ", process, "; reach it with --server ", address);
 }
 
-}  // namespace
-
-absl::Status RunDaemon(const DaemonOptions& options) {
-  const sigset_t stop_signals = BlockStopSignals();
-  std::signal(SIGPIPE, SIG_IGN);
-  if (options.is_private) prctl(PR_SET_PDEATHSIG, SIGTERM);
-  StartLogging(options.log_level);
-  TT_ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(options.listen));
-  TT_ASSIGN_OR_RETURN(const int64_t max_trial_bytes,
-                      WithContext("--max-trial-memory", ParseBytes(options.max_trial_memory)));
-  BackendOptions backends = {.kernel_cache = options.kernel_cache,
-                             .survey_program = SiblingProgram("tiletune-npu-survey")};
-  for (const std::string& kernel : options.ascend_kernels) {
-    TT_RETURN_IF_ERROR(WithContext("--ascend-kernel", backends.AddKernel(kernel)));
+absl::Status RequireProtection(const ListenAddress& address, const DaemonOptions& options) {
+  const CredentialFiles& files = options.credentials;
+  if (!files.ca.empty() && files.certificate.empty()) {
+    return absl::InvalidArgumentError("--tls-client-ca needs --tls-cert and --tls-key");
   }
+  const bool guarded = !files.certificate.empty() && (!files.ca.empty() || !files.token.empty());
+  if (address.local() || guarded || options.insecure) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("--listen ", options.listen,
+                   " is beyond loopback, which needs TLS (--tls-cert, --tls-key) and "
+                   "authentication (--token-file or --tls-client-ca), or else --insecure"));
+}
 
-  TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store, db::Store::Open(options.db));
-  const Catalog catalog(BuiltInBackends(backends));
-  Records records(catalog, *store);
-  TT_RETURN_IF_ERROR(records.Load());
-  Scheduler scheduler(catalog, records,
-                      {.worker_program = options.worker,
-                       .backends = backends,
-                       .lock_dir = options.lock_dir,
-                       .max_trial_bytes = max_trial_bytes});
-  Sweeper sweeper(catalog, records, scheduler, /*lasting=*/!options.is_private);
-  const Handlers handlers(catalog, records, scheduler, sweeper);
-  TT_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server, RpcServer::Start(handlers, address));
-  // Jobs end first, so that their streams can say why before the server stops.
-  const absl::Cleanup end_jobs = [&] { scheduler.queue().Close(); };
-  TT_RETURN_IF_ERROR(store->Claim(DescribeSelf(options, server->address())));
-  const MissKeeper miss_keeper(catalog, records, scheduler, options.tune_on_miss);
-  TT_RETURN_IF_ERROR(sweeper.Resume());
+absl::StatusOr<std::optional<ListenAddress>> MetricsAddress(const DaemonOptions& options) {
+  if (options.metrics_listen.empty()) return std::nullopt;
+  TT_ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(options.metrics_listen));
+  if (address.is_socket()) return absl::InvalidArgumentError("expected HOST:PORT");
+  if (address.local() || options.public_metrics || options.insecure) return address;
+  return absl::InvalidArgumentError(
+      "metrics are plain HTTP, so beyond loopback they need --public-metrics");
+}
 
+absl::StatusOr<SchedulerOptions> ParseSchedulerOptions(const DaemonOptions& options) {
+  SchedulerOptions parsed = {.worker_program = options.worker,
+                             .backends = {.kernel_cache = options.kernel_cache,
+                                          .survey_program = SiblingProgram("tiletune-npu-survey")},
+                             .lock_dir = options.lock_dir,
+                             .max_waiting_jobs = static_cast<size_t>(options.max_queued_jobs)};
+  TT_ASSIGN_OR_RETURN(parsed.max_trial_bytes,
+                      WithContext("--max-trial-memory", ParseBytes(options.max_trial_memory)));
+  const double longest = parsed.max_budget_seconds;
+  TT_ASSIGN_OR_RETURN(parsed.max_budget_seconds,
+                      WithContext("--max-budget", ParseSeconds(options.max_budget)));
+  if (parsed.max_budget_seconds <= 0 || parsed.max_budget_seconds > longest) {
+    return absl::InvalidArgumentError("--max-budget must be above 0 and at most 24h");
+  }
+  for (const std::string& kernel : options.ascend_kernels) {
+    TT_RETURN_IF_ERROR(WithContext("--ascend-kernel", parsed.backends.AddKernel(kernel)));
+  }
+  return parsed;
+}
+
+absl::StatusOr<std::vector<v1::Device>> ChooseDevices(const Catalog& catalog,
+                                                      const std::vector<std::string>& names) {
+  std::vector<v1::Device> chosen;
+  std::string known;
+  for (const v1::Device& device : catalog.devices()) {
+    absl::StrAppend(&known, device.id(), ", ");
+    if (std::ranges::count(names, device.id()) + std::ranges::count(names, "all") > 0)
+      chosen.push_back(device);
+  }
+  for (const std::string& name : names) {
+    if (name == "all" || name == "none" || std::ranges::count(chosen, name, &v1::Device::id) > 0)
+      continue;
+    return absl::InvalidArgumentError(absl::StrCat("--tune-devices: there is no ", name,
+                                                   "; this host has ", known, "all and none"));
+  }
+  return chosen;
+}
+
+void LogSurroundings(const Catalog& catalog, const db::Store& store) {
+  if (!store.network_file_system().empty()) {
+    LogWarning(absl::StrCat("the database is on a network file system (",
+                            store.network_file_system(),
+                            "), so it gets no write-ahead log; use it from one host only"));
+  }
   for (const v1::Finding& finding : catalog.Findings()) {
     if (finding.result() != v1::STEP_RESULT_FAILED) continue;
     LogWarning(absl::StrCat(finding.step(), ": ", finding.detail(), "; ", finding.advice()));
   }
   for (const v1::Device& device : catalog.devices()) {
-    LogInfo(
-        absl::StrCat("device ", device.id(), ": ", device.target(), ", ", device.description()));
+    LogInfo(absl::StrCat("device ", device.id(), ": ", device.target(), ", ", device.description()),
+            {{"device", device.id()}, {"target", device.target()}});
   }
-  LogInfo(absl::StrCat("serving ", records.index().size(), " records from ", options.db, " on ",
-                       server->address()));
+}
+
+}  // namespace
+
+absl::Status RunDaemon(const DaemonOptions& options) {
+  const sigset_t stop_signals = BlockStopSignals();
+  // A closed pipe or a file size limit is an error to report.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (options.is_private) prctl(PR_SET_PDEATHSIG, SIGTERM);
+  StartLogging(options.log_level, options.log_format == "json");
+  TT_ASSIGN_OR_RETURN(const ListenAddress address,
+                      WithContext("--listen", ListenAddress::Parse(options.listen)));
+  TT_RETURN_IF_ERROR(RequireProtection(address, options));
+  TT_ASSIGN_OR_RETURN(auto metrics_address,
+                      WithContext("--metrics-listen", MetricsAddress(options)));
+  TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(options.credentials));
+  TT_ASSIGN_OR_RETURN(SchedulerOptions scheduling, ParseSchedulerOptions(options));
+  const Catalog catalog(BuiltInBackends(scheduling.backends));
+  TT_ASSIGN_OR_RETURN(scheduling.devices, ChooseDevices(catalog, options.tune_devices));
+
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store,
+                      db::Store::Open(options.db, {.read_only = options.read_only,
+                                                   .max_trials = options.max_trials}));
+  Records records(catalog, *store);
+  TT_RETURN_IF_ERROR(records.Load());
+  Metrics metrics;
+  Scheduler scheduler(catalog, records, metrics, scheduling);
+  Sweeper sweeper(catalog, records, scheduler,
+                  /*lasting=*/!options.is_private && !options.read_only);
+  const Handlers handlers(catalog, records, scheduler, sweeper, metrics);
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
+                      RpcServer::Start(handlers, address, credentials));
+  // Jobs end first, so that their streams can say why before the server stops.
+  const absl::Cleanup end_jobs = [&] { scheduler.queue().Close(); };
+  if (metrics_address) {
+    TT_ASSIGN_OR_RETURN(const int port,
+                        metrics.Expose(absl::StrReplaceAll(metrics_address->ToString(),
+                                                           {{"localhost", "127.0.0.1"}})));
+    metrics_address->set_port(port);
+    LogInfo(absl::StrCat("metrics are at http://", metrics_address->ToString(), "/metrics"));
+  }
+  // Even on a full disk it starts, since lookups need no write.
+  if (const absl::Status claimed = store->Claim(DescribeSelf(options, server->address()));
+      !claimed.ok()) {
+    LogWarning(std::string(claimed.message()));
+  }
+  const Monitor monitor(catalog, records, scheduler, metrics,
+                        [&](const Health& health) { server->SetHealth(health); });
+  const MissKeeper miss_keeper(catalog, records, scheduler, options.tune_on_miss);
+  TT_RETURN_IF_ERROR(sweeper.Resume());
+
+  LogSurroundings(catalog, *store);
+  LogInfo(
+      absl::StrCat("serving ", records.index().size(), " records from ", options.db, " on ",
+                   server->address()),
+      {{"address", server->address()}, {"records", static_cast<double>(records.index().size())}});
   std::cout << "listening on " << server->address() << '\n' << std::flush;
   // A parent that died before the death signal was armed has closed this pipe.
   if (options.is_private && !std::cout) return absl::OkStatus();

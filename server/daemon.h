@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "proto/credentials.h"
 
 namespace tiletune {
 
@@ -11,6 +12,16 @@ namespace tiletune {
 struct DaemonOptions {
   std::string db;
   std::string listen;
+  std::string metrics_listen;
+  CredentialFiles credentials;
+  bool insecure = false;
+  bool public_metrics = false;
+  bool read_only = false;
+  int64_t max_trials = 0;
+  int32_t max_queued_jobs = 0;
+  std::string max_budget;
+  std::vector<std::string> tune_devices;
+  std::string log_format;
   std::string max_trial_memory;
   std::string lock_dir;
   std::string worker;

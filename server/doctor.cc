@@ -138,7 +138,7 @@ absl::Status Diagnose(const Catalog& catalog, const SchedulerOptions& options,
       !present.ok()) {
     return report(MakeFinding("target", present, "run this on a host that has such a device"));
   }
-  for (const v1::Device& device : catalog.devices()) {
+  for (const v1::Device& device : options.devices) {
     if (!wanted.empty() && device.target() != wanted) continue;
     const auto lock = LockDevice(options.lock_dir, device.id(), [] { return true; });
     if (lock.ok()) {

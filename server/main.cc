@@ -3,6 +3,9 @@
 #include <string>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "base/system.h"
 #include "proto/default_address.h"
 #include "server/daemon.h"
@@ -16,24 +19,89 @@ std::string DefaultKernelCache() {
   return home == nullptr ? "" : std::string(home) + "/.cache/tiletune";
 }
 
+// TOML whose keys are the flags' names, in any letter case and with - or _.
+class ConfigFormat final : public CLI::ConfigBase {
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> found = ConfigBase::from_config(input);
+    for (CLI::ConfigItem& item : found) {
+      item.name =
+          absl::StrReplaceAll(absl::AsciiStrToLower(item.name), {{"_", "-"}, {"\xEF\xBB\xBF", ""}});
+    }
+    // A byte order mark hides a comment on the first line.
+    std::erase_if(found, [](const CLI::ConfigItem& item) {
+      return item.name.empty() || absl::StrContains(item.fullname(), '#');
+    });
+    return found;
+  }
+};
+
+void AddAccessFlags(CLI::App& app, tiletune::DaemonOptions& options) {
+  const auto file = [&](const char* name, std::string& path, const char* help) {
+    app.add_option(name, path, help)
+        ->type_name("FILE")
+        ->group("Access")
+        ->check(CLI::ExistingPath.description(""));
+  };
+  app.add_option("--listen", options.listen, "HOST:PORT, or unix:PATH")
+      ->type_name("ADDR")
+      ->group("Access");
+  file("--tls-cert", options.credentials.certificate,
+       "The daemon's certificate chain; turns on TLS");
+  file("--tls-key", options.credentials.key, "Its private key");
+  file("--tls-client-ca", options.credentials.ca,
+       "Every client needs a certificate signed by these");
+  file("--token-file", options.credentials.token,
+       "The token for calls that change state or use a device");
+  app.add_flag("--insecure", options.insecure,
+               "Listen beyond loopback without TLS and authentication")
+      ->group("Access");
+  app.add_option("--metrics-listen", options.metrics_listen,
+                 "Serve Prometheus metrics at HOST:PORT")
+      ->type_name("ADDR")
+      ->group("Access");
+  app.add_flag("--public-metrics", options.public_metrics, "Allow that beyond loopback")
+      ->group("Access");
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only a malformed flag definition could throw.
 int main(int argc, char** argv) {
   tiletune::DaemonOptions options = {.listen = tiletune::kDefaultAddress,
+                                     .max_trials = 500000,
+                                     .max_queued_jobs = 1024,
+                                     .max_budget = "24h",
+                                     .tune_devices = {"all"},
+                                     .log_format = "text",
                                      .max_trial_memory = "8GiB",
                                      .lock_dir = "/tmp",
                                      .worker = tiletune::SiblingProgram("tiletune-worker"),
                                      .kernel_cache = DefaultKernelCache(),
                                      .log_level = "info"};
   CLI::App app("Tunes kernel tilings, stores the best and serves them over gRPC.", "tiletuned");
+  app.set_config("--config", "",
+                 "TOML with any of these flags, as name = value; a flag overrides it")
+      ->type_name("FILE");
+  app.config_formatter(std::make_shared<ConfigFormat>());
+  app.allow_config_extras(CLI::config_extras_mode::error);
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", "tiletuned " + std::string(tiletune::TunerVersion()));
   app.add_option("--db", options.db, "The SQLite file, created if missing")
       ->type_name("FILE")
       ->required();
-  app.add_option("--listen", options.listen, "A loopback HOST:PORT, or unix:PATH")
-      ->type_name("ADDR");
+  app.add_flag("--read-only", options.read_only, "Only serve: never write the file or its folder");
+  AddAccessFlags(app, options);
+  app.add_option("--tune-devices", options.tune_devices,
+                 "The devices that jobs may use, such as npu6,npu7; or none")
+      ->type_name("LIST")
+      ->delimiter(',');
+  app.add_option("--max-budget", options.max_budget, "The longest budget of one problem")
+      ->type_name("DURATION");
+  app.add_option("--max-queued-jobs", options.max_queued_jobs, "The most jobs that may wait")
+      ->check(CLI::Range(1, 100000));
+  app.add_option("--max-trials", options.max_trials, "The most trials to keep; winners always stay")
+      ->check(CLI::Range(1, 2000000000));
+  app.add_option("--log-format", options.log_format)->check(CLI::IsMember({"text", "json"}));
   app.add_option("--max-trial-memory", options.max_trial_memory,
                  "The most memory for a trial's operands and workspace")
       ->type_name("SIZE")

@@ -103,6 +103,7 @@ absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
 }
 
 absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportResponse& response) {
+  TT_RETURN_IF_ERROR(store_.RequireWritable());
   if (request.records_size() > kMaxBatch) {
     return absl::ResourceExhaustedError(absl::StrCat("records has ", request.records_size(),
                                                      " items, above the limit of ", kMaxBatch));

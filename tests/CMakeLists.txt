@@ -41,11 +41,18 @@ tiletune_program(faulty_worker
   SOURCES support/faulty_worker.cc
   DEPENDS tiletune::cpu_backend tiletune::worker)
 
+add_library(faulty_disk MODULE support/faulty_disk.cc)
+target_compile_options(faulty_disk PRIVATE ${TILETUNE_WARNINGS})
+set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
 tiletune_test(e2e_test
-  SOURCES e2e/ascend_test.cc e2e/cli_test.cc e2e/deployment_test.cc e2e/faults_test.cc
-          e2e/service_test.cc support/processes.cc
-  DEPENDS tiletune::client)
+  SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/cli_test.cc e2e/deployment_test.cc
+          e2e/drill_test.cc e2e/faults_test.cc e2e/operations_test.cc e2e/service_test.cc
+          support/probes.cc support/processes.cc
+  DEPENDS tiletune::client tiletune::health_stubs)
+target_compile_definitions(e2e_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_subdirectory(support/fake_cann)
-add_dependencies(e2e_test fake_acl faulty_worker own_kernel tiletune tiletuned tuned_matmul)
+add_dependencies(e2e_test
+  fake_acl faulty_disk faulty_worker own_kernel tiletune tiletuned tuned_matmul)
 
 add_subdirectory(bench)

@@ -6,6 +6,25 @@
 #include "client/cli/output.h"
 
 namespace tiletune::cli {
+namespace {
+
+// A log beside the file would be applied to whatever takes its place.
+absl::Status RequireNotInUse(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path + "-wal", ignored)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(path, " is a database in use; choose another name"));
+}
+
+}  // namespace
+
+absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& client) {
+  const std::string path = invocation.out == "-" ? "/dev/stdout" : invocation.out;
+  TT_RETURN_IF_ERROR(RequireNotInUse(path));
+  TT_RETURN_IF_ERROR(
+      ReplaceFileInPieces(path, [&](WritePiece write) { return client.Backup(write); }));
+  return Verdict::kDone;
+}
 
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client) {
   std::string text;

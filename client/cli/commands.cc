@@ -119,15 +119,13 @@ Result Cancel(const Invocation& invocation, const Client& client) {
 
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client) {
   const std::map<std::string, Result (*)(const Invocation&, const Client&)> commands = {
-      {"cancel", Cancel},   {"candidates", Candidates},
-      {"check", Check},     {"devices", Devices},
-      {"doctor", Doctor},   {"jobs", Jobs},
-      {"list", List},       {"lookup", Lookup},
-      {"measure", Measure}, {"trials", Trials},
-      {"tune", Tune},       {"export", Export},
-      {"forget", Forget},   {"import", Import},
-      {"misses", Misses},   {"report", Report},
-      {"sweep", Sweep},     {"warmup", Warmup}};
+      {"backup", Backup},   {"cancel", Cancel},   {"candidates", Candidates},
+      {"check", Check},     {"devices", Devices}, {"doctor", Doctor},
+      {"jobs", Jobs},       {"list", List},       {"lookup", Lookup},
+      {"measure", Measure}, {"trials", Trials},   {"tune", Tune},
+      {"export", Export},   {"forget", Forget},   {"import", Import},
+      {"misses", Misses},   {"report", Report},   {"sweep", Sweep},
+      {"warmup", Warmup}};
   return commands.at(invocation.command)(invocation, client);
 }
 

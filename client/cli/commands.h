@@ -15,6 +15,7 @@ absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& c
 absl::StatusOr<Verdict> Shapes(const Invocation& invocation);
 
 // The others that are not in commands.cc.
+absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Forget(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Import(const Invocation& invocation, const Client& client);

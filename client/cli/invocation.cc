@@ -61,6 +61,7 @@ class Parser {
         ->type_name("FILE")
         ->excludes(server);
     app_.add_flag("--json", result_.json, "Print one JSON object a line");
+    AddAccessOptions();
     AddProblemCommands();
     AddWorkloadCommands();
     AddBundleCommands();
@@ -175,6 +176,19 @@ class Parser {
     return command;
   }
 
+  void AddAccessOptions() {
+    CredentialFiles& files = result_.credentials;
+    for (CLI::Option* option :
+         {app_.add_option("--tls-ca", files.ca, "Use TLS, and trust these (or $TILETUNE_TLS_CA)"),
+          app_.add_option("--tls-cert", files.certificate,
+                          "For mutual TLS (or $TILETUNE_TLS_CERT)"),
+          app_.add_option("--tls-key", files.key, "Its private key (or $TILETUNE_TLS_KEY)"),
+          app_.add_option("--token-file", files.token,
+                          "The daemon's token (or $TILETUNE_TOKEN_FILE)")}) {
+      option->type_name("FILE")->group("Access");
+    }
+  }
+
   void AddBudget(CLI::App& command) {
     AddValue(command, "--budget", "DURATION",
              "A hard limit, such as 10s (default: 2s, or more for a slow problem)",
@@ -249,6 +263,9 @@ class Parser {
     AddFields(exporting, "Options", FilterFlags(), filter);
     app_.add_subcommand("import", "Add the records of bundles")
         ->add_option("files", result_.files, "Bundles; - for standard input")
+        ->required();
+    app_.add_subcommand("backup", "Copy the whole database, while the daemon runs")
+        ->add_option("file", result_.out, "The copy")
         ->required();
     CLI::App& forget = *app_.add_subcommand("forget", "Remove stored winners, and their trials");
     forget.add_flag("--all", result_.all, "Needed to forget with no filter");

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/workload/workload.h"
+#include "proto/credentials.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune::cli {
@@ -15,6 +16,7 @@ struct Invocation {
   std::string command;  // Empty if help or the version was asked for, and has been printed.
   std::string server;
   bool server_is_default = false;
+  CredentialFiles credentials = CredentialFiles::FromEnvironment();
   std::string db;
   bool json = false;
 

@@ -18,7 +18,8 @@ absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   if (invocation.command.empty()) return Verdict::kDone;
   if (invocation.command == "shapes") return Shapes(invocation);
   if (invocation.db.empty()) {
-    const Client client(invocation.server);
+    TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(invocation.credentials));
+    const Client client(invocation.server, {.credentials = credentials});
     // These two store nothing, and are the first that a newcomer runs.
     const bool can_do_alone = invocation.server_is_default &&
                               (invocation.command == "check" || invocation.command == "doctor");

@@ -91,6 +91,7 @@ Row DeviceRow(const v1::Device& device) {
           device.kernel_version(),
           device.has_job_id()  ? absl::StrCat("job ", device.job_id())
           : device.has_fault() ? "set aside"
+          : device.reserved()  ? "reserved"
                                : "idle",
           device.has_fault() ? device.fault() : device.description()};
 }

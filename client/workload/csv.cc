@@ -1,7 +1,5 @@
 #include "client/workload/csv.h"
 
-#include <csv.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -24,28 +22,37 @@ bool NeedsGuard(absl::string_view cell) {
 
 }  // namespace
 
-CsvSplitter::CsvSplitter(char separator, Visit visit)
-    : parser_(std::make_unique<csv_parser>()), visit_(std::move(visit)) {
-  csv_init(parser_.get(), 0);
-  csv_set_delim(parser_.get(), separator);
-  csv_set_blk_size(parser_.get(), kMaxLineBytes / 16);
+void CsvSplitter::EndCell() {
+  cells_.emplace_back(absl::StripAsciiWhitespace(cell_));
+  cell_.clear();
+  state_ = State::kStart;
 }
-
-CsvSplitter::~CsvSplitter() { csv_free(parser_.get()); }
 
 absl::Status CsvSplitter::Feed(absl::string_view line) {
   row_bytes_ += line.size() + 1;
   if (row_bytes_ > 2 * kMaxLineBytes) return Finish();
-  const auto end_cell = [](void* text, size_t size, void* self) {
-    const absl::string_view cell(static_cast<const char*>(text), size);
-    static_cast<CsvSplitter*>(self)->cells_.emplace_back(absl::StripAsciiWhitespace(cell));
-  };
-  const auto end_row = [](int /*terminator*/, void* self) {
-    static_cast<CsvSplitter*>(self)->row_ended_ = true;
-  };
-  csv_parse(parser_.get(), line.data(), line.size(), end_cell, end_row, this);
-  csv_parse(parser_.get(), "\n", 1, end_cell, end_row, this);
-  if (!std::exchange(row_ended_, false)) return absl::OkStatus();
+  for (const char c : line) {
+    if (state_ == State::kQuoted) {
+      if (c == '"') {
+        state_ = State::kAfterQuote;
+        continue;
+      }
+    } else if (c == separator_) {
+      EndCell();
+      continue;
+    } else if (c == '"' && state_ != State::kPlain) {
+      // It opens the cell, or is the second of a pair.
+      if (std::exchange(state_, State::kQuoted) == State::kStart) continue;
+    } else if (state_ != State::kStart || !absl::ascii_isblank(c)) {
+      state_ = State::kPlain;
+    }
+    cell_ += c;
+  }
+  if (state_ == State::kQuoted) {
+    cell_ += '\n';
+    return absl::OkStatus();
+  }
+  EndCell();
   row_bytes_ = 0;
   absl::Status status =
       std::ranges::all_of(cells_, &std::string::empty) ? absl::OkStatus() : visit_(cells_);

@@ -1,28 +1,24 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
-struct csv_parser;
-
 namespace tiletune::workload {
 
 using Cells = std::vector<std::string>;
 
-// Splits lines into rows of cells. A quoted cell may span lines.
+// Splits lines into rows of cells. A quoted cell may span lines. It is our own because no
+// CSV library is packaged by both Debian and conda-forge.
 class CsvSplitter {
  public:
   using Visit = std::function<absl::Status(const Cells&)>;
 
-  CsvSplitter(char separator, Visit visit);
-  CsvSplitter(const CsvSplitter&) = delete;
-  CsvSplitter& operator=(const CsvSplitter&) = delete;
-  ~CsvSplitter();
+  CsvSplitter(char separator, Visit visit) : separator_(separator), visit_(std::move(visit)) {}
 
   // Visits the row that the line ends, unless all its cells are empty.
   absl::Status Feed(absl::string_view line);
@@ -31,10 +27,15 @@ class CsvSplitter {
   absl::Status Finish() const;
 
  private:
-  std::unique_ptr<csv_parser> parser_;
+  enum class State { kStart, kPlain, kQuoted, kAfterQuote };
+
+  void EndCell();
+
+  char separator_;
   Visit visit_;
   Cells cells_;
-  bool row_ended_ = false;
+  std::string cell_;
+  State state_ = State::kStart;
   size_t row_bytes_ = 0;
 };
 

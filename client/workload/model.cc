@@ -216,7 +216,8 @@ class Model {
         !classic_ && (activation.empty() || activation == "silu" || activation == "swish" ||
                       absl::EndsWith(activation, "glu") || absl::StrContains(type_, "gemma"));
     if (!gated && !classic_ && !absl::StrContains(activation, "elu")) {
-      builder_.Note(absl::StrCat("assumed: no gate, since the activation ", activation, " is unknown"));
+      builder_.Note(
+          absl::StrCat("assumed: no gate, since the activation ", activation, " is unknown"));
     }
     return gated;
   }

@@ -154,16 +154,18 @@ void BlockProduct::PackEdgeOfB(const Block& tile) {
   plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](RegionOfB(edge), register_n_, b_edge_, 0);
 }
 
-// Spreads the lines of the next panels over this tile's steps, and leaves time for the last to come.
+// Spreads the lines of the next panels over this tile's steps, and leaves time for the last to
+// come.
 void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
   const int64_t lines = a_.lines() + b_.lines();
   if (!double_buffer_ || lines == 0) return;
   constexpr int64_t kUsualBurst = 3;
   const int64_t unit = dot_ ? plan_.lanes : 4;  // Of K, in one pass of the innermost loop.
   const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
-  args.k_between_fetches = std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit),
-                                    RoundUp(tile.k, unit));
-  args.lines_in_a_fetch = CeilDiv(lines + lines / 16, calls * CeilDiv(tile.k, args.k_between_fetches));
+  args.k_between_fetches =
+      std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit), RoundUp(tile.k, unit));
+  args.lines_in_a_fetch =
+      CeilDiv(lines + lines / 16, calls * CeilDiv(tile.k, args.k_between_fetches));
 }
 
 void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {

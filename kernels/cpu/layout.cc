@@ -40,8 +40,9 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
   cores = tiling.used_cores();
   base_m = std::min(tiling.base_m(), tiling.single_core_m());
   base_n = std::min(tiling.base_n(), tiling.single_core_n());
-  base_k = std::min<int64_t>(
-      tiling.base_k(), tiling.schedule() == v1::SCHEDULE_SPLIT_K ? tiling.single_core_k() : shape.k);
+  base_k = std::min<int64_t>(tiling.base_k(), tiling.schedule() == v1::SCHEDULE_SPLIT_K
+                                                  ? tiling.single_core_k()
+                                                  : shape.k);
   copies = tiling.double_buffer() ? 2 : 1;
   a_stride = Skewed(base_k);
   strip_stride = Skewed(base_k * cpu.register_n());
@@ -55,7 +56,8 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
   const BlockSchedule blocks(shape, tiling);
   // Short steps of K come back to their sums so often that rows of C in one cache set would hurt.
   const bool crowded = base_k <= 32 && base_k < shape.k && base_m > 2 && shape.c.stride % 256 == 0;
-  const bool sums_fit_c = ElementBytes(shape.c.dtype) == kFloatBytes && !matmul.mirrored && !crowded;
+  const bool sums_fit_c =
+      ElementBytes(shape.c.dtype) == kFloatBytes && !matmul.mirrored && !crowded;
   if (!sums_fit_c && blocks.whole_tiles() > 0) {
     const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
     sums_stride = Skewed(m_first ? base_n : tiling.single_core_n());

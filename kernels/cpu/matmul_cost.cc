@@ -139,7 +139,8 @@ class MatmulModel {
     const double compute = MicroKernelCycles(k, steps_k) + kBaseTile * steps;
     const double sums = 1.0 * a_.block * b_.block;
     double cycles = compute + kSumsTraffic * sums / kLineFloats * LineCycles(sums * kFloatBytes);
-    if (layout_.sums > 0) cycles += sums / target_.isa.lanes * (kCopy + (matmul_.mirrored ? kTranspose : 0));
+    if (layout_.sums > 0)
+      cycles += sums / target_.isa.lanes * (kCopy + (matmul_.mirrored ? kTranspose : 0));
     double prefetched = 0;
     for (const auto& [side, other] : {std::pair(&a_, &b_), std::pair(&b_, &a_)}) {
       const double panels = CeilDiv(side->block, side->base) * steps_k;
@@ -147,22 +148,27 @@ class MatmulModel {
       const double passes = side->fast && panels > 1 ? CeilDiv(other->block, other->base) : 1;
       const double vectors = passes * side->block * k / target_.isa.lanes;
       // A large panel is written to a far cache, and read back from it.
-      const double far = kPanelTraffic * LineCycles(layout_.copies * side->base * layout_.base_k * kFloatBytes) * target_.isa.lanes / kLineFloats;
-      const double packing = !side->packed ? 0 : vectors * (far + (side->transposes ? kTranspose : kCopy));
+      const double far = kPanelTraffic *
+                         LineCycles(layout_.copies * side->base * layout_.base_k * kFloatBytes) *
+                         target_.isa.lanes / kLineFloats;
+      const double packing =
+          !side->packed ? 0 : vectors * (far + (side->transposes ? kTranspose : kCopy));
       double load = LoadCycles(*side, k, passes, /*prefetched=*/false);
       if (tiling_.double_buffer()) {
         // The first panel has nothing to hide behind, and a large one is evicted before its use.
         const double panel_bytes = side->base * layout_.base_k * element_bytes_;
-        const double later = (1 - 1 / (passes * panels)) * (1 - Missing(2 * panel_bytes / target_.l2_bytes, kL2Fits, kL2Spills));
+        const double later = (1 - 1 / (passes * panels)) *
+                             (1 - Missing(2 * panel_bytes / target_.l2_bytes, kL2Fits, kL2Spills));
         prefetched += later * LoadCycles(*side, k, passes, /*prefetched=*/true);
-        cycles += (1 - 1 / (passes * panels)) * vectors * kPrefetch * element_bytes_ * target_.isa.lanes / kLineBytes;
+        cycles += (1 - 1 / (passes * panels)) * vectors * kPrefetch * element_bytes_ *
+                  target_.isa.lanes / kLineBytes;
         load *= 1 - later;
       }
       // The other panel is read again for each of the fast axis's.
       if (!side->fast) {
         const double size = side->packed ? kFloatBytes : element_bytes_;
-        cycles += kRereading * (CeilDiv(other->block, other->base) - 1) * side->block * k * size / kLineBytes *
-                  LineCycles(side->base * layout_.base_k * size);
+        cycles += kRereading * (CeilDiv(other->block, other->base) - 1) * side->block * k * size /
+                  kLineBytes * LineCycles(side->base * layout_.base_k * size);
       }
       // In place, it is loaded during the first of the register tiles that use it.
       const double first_use = compute / CeilDiv(other->block, other->tile) * passes;
@@ -182,29 +188,38 @@ class MatmulModel {
   double LoadCycles(const Side& side, int64_t k, double passes, bool prefetched) const {
     const double bytes = 1.0 * side.block * k * element_bytes_;
     const double warm = LineCycles((a_.stored.Bytes() + b_.stored.Bytes()) / tiling_.used_cores());
-    const double lines = bytes / kLineBytes * ((side.cold ? kMemoryLine : warm) + (passes - 1) * LineCycles(bytes));
+    const double lines =
+        bytes / kLineBytes * ((side.cold ? kMemoryLine : warm) + (passes - 1) * LineCycles(bytes));
     // Read in place, every step of K is a stream of its own, and prefetchers follow only so many.
     constexpr int64_t kStreams = 32;
-    const bool strided = !side.packed && !prefetched && !side.k_is_minor && layout_.base_k > kStreams;
+    const bool strided =
+        !side.packed && !prefetched && !side.k_is_minor && layout_.base_k > kStreams;
     const int64_t run = side.k_is_minor ? layout_.base_k : strided ? side.tile : side.base;
     const double starts = run >= side.stored.stride ? 0 : 1.0 * kLineBytes / (run * element_bytes_);
     if (prefetched) return kNextLevelPrefetch * lines * (1 + kPrefetchedRunStart * starts);
-    const double streams = side.k_is_minor ? (side.packed && !side.transposes ? 1 : side.tile) : side.packed ? 8 : std::min(layout_.base_k, kStreams);
-    return lines * (1 + kRunStart * starts) * (1 + kFewStreams / streams + (streams > kStreams / 2 ? kManyStreams : 0));
+    const double streams = side.k_is_minor ? (side.packed && !side.transposes ? 1 : side.tile)
+                           : side.packed   ? 8
+                                           : std::min(layout_.base_k, kStreams);
+    return lines * (1 + kRunStart * starts) *
+           (1 + kFewStreams / streams + (streams > kStreams / 2 ? kManyStreams : 0));
   }
 
   // What a step of K costs to bring into L1 again, for each of a side's rows or columns.
   double ReloadCycles(const Side& side, const Side& other) const {
-    if (other.base <= other.tile && (side.fast || other.block <= other.base) && !side.packed) return 0;
+    if (other.base <= other.tile && (side.fast || other.block <= other.base) && !side.packed)
+      return 0;
     const double size = side.packed ? kFloatBytes : element_bytes_;
     const double copies = tiling_.double_buffer() && side.fast ? (side.packed ? 3 : 2) : 1;
-    double held = ((side.fast ? copies * side.base : side.tile) * size + other.tile * kFloatBytes) * layout_.base_k;
+    double held = ((side.fast ? copies * side.base : side.tile) * size + other.tile * kFloatBytes) *
+                  layout_.base_k;
     // Rows that are a multiple of a page apart share a few cache sets.
     if (!side.packed && !side.k_is_minor) {
-      const double apart = std::min<double>((side.stored.stride & -side.stored.stride) * size, 64 * 1024);
+      const double apart =
+          std::min<double>((side.stored.stride & -side.stored.stride) * size, 64 * 1024);
       held = std::max(held, kSetCrowding * apart * layout_.base_k);
     }
-    const bool straddles = !side.packed && !side.k_is_minor && side.stored.stride % target_.isa.lanes != 0;
+    const bool straddles =
+        !side.packed && !side.k_is_minor && side.stored.stride % target_.isa.lanes != 0;
     return size / kLineBytes * (LineCycles(held) + (straddles ? kStraddling : 0));
   }
 
@@ -213,18 +228,26 @@ class MatmulModel {
     const double widening = !b_.packed && element_bytes_ < kFloatBytes ? kWiden : 0;
     const double row_reload = ReloadCycles(a_, b_);
     const double column_reload = ReloadCycles(b_, a_);
-    const double sums_line = steps_k == 1 ? 0 : kSumsTraffic * LineCycles(kFloatBytes * (a_.fast ? a_.block * b_.base : a_.base * b_.block));
+    const double sums_line =
+        steps_k == 1
+            ? 0
+            : kSumsTraffic *
+                  LineCycles(kFloatBytes * (a_.fast ? a_.block * b_.base : a_.base * b_.block));
     double cycles = 0;
     for (const Piece& rows : Pieces(a_.block, a_.base, a_.tile)) {
       for (const Piece& columns : Pieces(b_.block, b_.base, b_.tile)) {
         if (rows.count == 0 || columns.count == 0) continue;
         const double width = dot_ ? columns.size : CeilDiv(columns.size, lanes);
         const double sums = rows.size * width;
-        const double issue = kStep + kRow * rows.size + std::max({sums / 2 + widening * width, (rows.size + width) * kLoad, 4.0});
-        const double step = Overlapped(dot_ ? issue / lanes : issue,
-                                       rows.size * row_reload + columns.size * column_reload, kExposedReload);
+        const double issue =
+            kStep + kRow * rows.size +
+            std::max({sums / 2 + widening * width, (rows.size + width) * kLoad, 4.0});
+        const double step =
+            Overlapped(dot_ ? issue / lanes : issue,
+                       rows.size * row_reload + columns.size * column_reload, kExposedReload);
         const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
-        const double call = kCall + sums * (dot_ ? kReduceLanes : kStoreSum) + (ragged ? kRaggedCall : 0) +
+        const double call = kCall + sums * (dot_ ? kReduceLanes : kStoreSum) +
+                            (ragged ? kRaggedCall : 0) +
                             sums_line * rows.size * columns.size / kLineFloats;
         cycles += (k * step + steps_k * call) * rows.count * columns.count;
       }

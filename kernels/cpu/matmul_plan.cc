@@ -10,11 +10,15 @@ namespace tiletune::cpu {
 namespace {
 
 Region Floats(const float* data, int64_t stride, int64_t rows, int64_t columns) {
-  return {.data = reinterpret_cast<const std::byte*>(data), .stride = stride, .rows = rows, .columns = columns};
+  return {.data = reinterpret_cast<const std::byte*>(data),
+          .stride = stride,
+          .rows = rows,
+          .columns = columns};
 }
 
 // `args` has the sums, and `box` is of C as it is stored.
-void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& box, EpilogueArgs args) {
+void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& box,
+                 EpilogueArgs args) {
   const MatmulShape& shape = plan.shape;
   if (shape.bias.count > 0) {
     args.bias = static_cast<const std::byte*>(operands.bias) + ByteOffset(shape.bias, 0, 0, box.n0);

@@ -35,9 +35,11 @@ class MatmulSpace final : public Space {
   std::vector<double> Features(const v1::Tiling& tiling) const override {
     const v1::CpuMatmulTiling& cpu = tiling.matmul().cpu();
     std::vector<double> features = CommonFeatures(tiling.matmul());
-    features.insert(features.end(), {Size(cpu.register_m()), Size(cpu.register_n()),
-                                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
-                                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT), Flag(cpu.pack_a()), Flag(cpu.pack_b())});
+    features.insert(features.end(),
+                    {Size(cpu.register_m()), Size(cpu.register_n()),
+                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
+                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT),
+                     Flag(cpu.pack_a()), Flag(cpu.pack_b())});
     return features;
   }
 
@@ -130,8 +132,8 @@ class MatmulSpace final : public Space {
     Sizes depths;
     for (int64_t depth : wanted) {
       if (shape_.a.dtype == v1::DTYPE_I8) depth = std::min(depth, kMaxIntegerBaseK);
-      AddOnce(depths,
-              Clamp(Balanced(k, depth, depth < 2 * kLineFloats ? 4 : kLineFloats), constraints_.base_k()));
+      AddOnce(depths, Clamp(Balanced(k, depth, depth < 2 * kLineFloats ? 4 : kLineFloats),
+                            constraints_.base_k()));
     }
     return depths;
   }

@@ -17,12 +17,14 @@ constexpr v1::CpuMicroKernel kDot = v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
 constexpr int64_t kFewVectors = 32;
 
 int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
-  return static_cast<int32_t>(std::clamp<int64_t>(size / unit, 1, std::min(CeilDiv(extent, unit), most)) * unit);
+  return static_cast<int32_t>(
+      std::clamp<int64_t>(size / unit, 1, std::min(CeilDiv(extent, unit), most)) * unit);
 }
 
 }  // namespace
 
-void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa, v1::CpuMatmulTiling& cpu) {
+void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
+                     v1::CpuMatmulTiling& cpu) {
   const RegisterLimits limits = LimitsOf(cpu.micro_kernel(), isa);
   const bool column = cpu.micro_kernel() == kColumn;
   if (column) {
@@ -30,7 +32,8 @@ void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa, v1::Cp
   } else {
     cpu.set_register_n(WholeUnits(cpu.register_n(), shape.n, limits.unit_n, limits.most_n));
   }
-  const auto set = column ? &v1::CpuMatmulTiling::set_register_n : &v1::CpuMatmulTiling::set_register_m;
+  const auto set =
+      column ? &v1::CpuMatmulTiling::set_register_n : &v1::CpuMatmulTiling::set_register_m;
   for (int most = column ? limits.most_n : limits.most_m; most > 0; --most) {
     (cpu.*set)(static_cast<int32_t>(Balanced(column ? shape.n : shape.m, most, 1)));
     if (FitsRegisters(cpu, isa)) return;
@@ -50,7 +53,8 @@ std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
     FitRegisterTile(shape, isa, choice);
     const auto same = [&](const v1::CpuMatmulTiling& other) {
       return other.micro_kernel() == kind && other.register_m() == choice.register_m() &&
-             other.register_n() == choice.register_n() && other.pack_a() == pack_a && other.pack_b() == pack_b;
+             other.register_n() == choice.register_n() && other.pack_a() == pack_a &&
+             other.pack_b() == pack_b;
     };
     if (std::ranges::none_of(choices, same)) choices.push_back(choice);
   };
@@ -72,7 +76,8 @@ std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
     }
   }
   if (shape.trans_b && (few_rows || shape.n <= kFewVectors * isa.lanes)) {
-    for (const int columns : {isa.registers > 16 ? 4 : 3, isa.registers > 16 ? 6 : 4, kMaxDotColumns}) {
+    for (const int columns :
+         {isa.registers > 16 ? 4 : 3, isa.registers > 16 ? 6 : 4, kMaxDotColumns}) {
       add_each_a(kDot, columns, false);
     }
   }

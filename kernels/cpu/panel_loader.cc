@@ -17,7 +17,8 @@ void PanelLoader::Begin(const Region& source) {
 }
 
 int64_t PanelLoader::lines() const {
-  return loading_ ? source_.rows * CeilDiv(source_.columns * options_.element_bytes, kLineBytes) : 0;
+  return loading_ ? source_.rows * CeilDiv(source_.columns * options_.element_bytes, kLineBytes)
+                  : 0;
 }
 
 Lookahead* PanelLoader::Advance() {

@@ -8,7 +8,8 @@ namespace {
 
 bool CheckSide(const char* name, int size, int unit, int most, Violations& violations) {
   if (unit == 1) {
-    return violations.Require(size >= 1 && size <= most, "%s must be from 1 to %d, not %d", name, most, size);
+    return violations.Require(size >= 1 && size <= most, "%s must be from 1 to %d, not %d", name,
+                              most, size);
   }
   return violations.Require(size % unit == 0 && size >= unit && size <= most * unit,
                             "%s must be a multiple of %d from %d to %d, not %d", name, unit, unit,
@@ -18,10 +19,13 @@ bool CheckSide(const char* name, int size, int unit, int most, Violations& viola
 bool CheckRegisterTile(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa,
                        Violations& violations) {
   const RegisterLimits limits = LimitsOf(cpu.micro_kernel(), isa);
-  const bool m_ok = CheckSide("register_m", cpu.register_m(), limits.unit_m, limits.most_m, violations);
-  const bool n_ok = CheckSide("register_n", cpu.register_n(), limits.unit_n, limits.most_n, violations);
+  const bool m_ok =
+      CheckSide("register_m", cpu.register_m(), limits.unit_m, limits.most_m, violations);
+  const bool n_ok =
+      CheckSide("register_n", cpu.register_n(), limits.unit_n, limits.most_n, violations);
   return m_ok && n_ok &&
-         violations.Require(FitsRegisters(cpu, isa), "a %dx%d register tile does not fit the %d registers of %s",
+         violations.Require(FitsRegisters(cpu, isa),
+                            "a %dx%d register tile does not fit the %d registers of %s",
                             cpu.register_m(), cpu.register_n(), isa.registers, isa.name);
 }
 
@@ -31,8 +35,9 @@ void CheckPacking(const MatmulShape& shape, const v1::CpuMatmulTiling& cpu,
   if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
     violations.Require(cpu.pack_a() || shape.trans_a,
                        "the column-product micro-kernel needs pack_a unless A is transposed");
-    violations.Require(cpu.pack_b() || (f32 && shape.trans_b),
-                       "the column-product micro-kernel needs pack_b unless B is f32 and transposed");
+    violations.Require(
+        cpu.pack_b() || (f32 && shape.trans_b),
+        "the column-product micro-kernel needs pack_b unless B is f32 and transposed");
     return;
   }
   violations.Require(cpu.pack_a() || (f32 && !shape.trans_a),
@@ -49,7 +54,8 @@ void CheckPacking(const MatmulShape& shape, const v1::CpuMatmulTiling& cpu,
 }  // namespace
 
 RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
-  if (kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) return {.most_m = kMaxDotRows, .most_n = kMaxDotColumns};
+  if (kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT)
+    return {.most_m = kMaxDotRows, .most_n = kMaxDotColumns};
   if (kind == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
     return {.unit_m = isa.lanes, .most_m = kMaxTileWidth, .most_n = kMaxTileRows};
   }

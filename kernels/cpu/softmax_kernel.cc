@@ -138,7 +138,8 @@ class TileWorker {
     if (r <= kShortColumn) {
       // Stale values in the padding could be subnormal, and slow.
       const int64_t padding = RoundUp(rows, kLineFloats) - rows;
-      for (int64_t i = 0; padding > 0 && i < r; ++i) std::fill_n(exps_ + i * width + rows, padding, 0.0F);
+      for (int64_t i = 0; padding > 0 && i < r; ++i)
+        std::fill_n(exps_ + i * width + rows, padding, 0.0F);
       ops_.short_columns(exps_, width, r, rows, X(offset + rows * r), Ahead(1));
     } else {
       ops_.reset_columns(state_, rows);
@@ -163,7 +164,8 @@ class TileWorker {
     }
     for (int64_t i = 0; i < rows; ++i) state_.max[i] = ops_.row_max[plan_.in](X(offset + i * r), r);
     for (int64_t i = 0; i < rows; ++i) {
-      state_.sum[i] = Reciprocal(SumPiece(offset + i * r, r, state_.max[i], exps + i * r, rows * r));
+      state_.sum[i] =
+          Reciprocal(SumPiece(offset + i * r, r, state_.max[i], exps + i * r, rows * r));
     }
     for (int64_t i = 0; i < rows; ++i) {
       ops_.row_scale[plan_.out](exps + i * r, r, state_.sum[i], Y(offset + i * r));
@@ -184,7 +186,8 @@ class TileWorker {
     for (int64_t done = RoundDown(shape_.r - 1, kPiece); done >= 0; done -= kPiece) {
       const double shift = double{piece_maxima_[done / kPiece]} - total.max;
       const auto factor = shift == 0 ? 1 : static_cast<float>(std::exp(shift));
-      ops_.row_scale[plan_.out](exps + done, length(done), factor * Reciprocal(total.sum), Y(offset + done));
+      ops_.row_scale[plan_.out](exps + done, length(done), factor * Reciprocal(total.sum),
+                                Y(offset + done));
     }
   }
 
@@ -211,7 +214,8 @@ class TileWorker {
     const auto [offset, n] = ChunkOf(tile);
     const float max = ops_.row_max[plan_.in](X(offset), n);
     shared_[2 * tile] = max;
-    shared_[2 * tile + 1] = static_cast<float>(SumPiece(offset, n, max, plan_.out == kF32 ? FloatsAt(offset) : nullptr, n));
+    shared_[2 * tile + 1] = static_cast<float>(
+        SumPiece(offset, n, max, plan_.out == kF32 ? FloatsAt(offset) : nullptr, n));
   }
 
   int64_t StripOffset(int64_t tile) const {

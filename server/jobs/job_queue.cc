@@ -24,9 +24,10 @@ absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
     if (!spec.background) same->second->AddRequest();
     return same->second;
   }
-  if (waiting_.size() >= kMaxWaiting) {
+  if (waiting_.size() >= max_waiting_) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the queue is full: ", kMaxWaiting, " jobs are waiting already"));
+        absl::StrCat("the queue is full: ", max_waiting_,
+                     " jobs are waiting already (tiletuned --max-queued-jobs)"));
   }
   if (const std::shared_ptr<Job> other = background_.lock();
       other != nullptr && other->background() && other->spec().key.target() == spec.key.target()) {

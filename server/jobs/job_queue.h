@@ -19,6 +19,8 @@ class JobQueue {
   static constexpr size_t kMaxWaiting = 1024;
   static constexpr size_t kFinishedKept = 256;
 
+  explicit JobQueue(size_t max_waiting = kMaxWaiting) : max_waiting_(max_waiting) {}
+
   // A tune of a key that is already waiting or running returns that job. Any other job
   // that is not in the background stops those of its target that are, with GaveWay. A sweep is
   // only listed: no device takes it.
@@ -62,6 +64,7 @@ class JobQueue {
   void Stop(const std::shared_ptr<Job>& job, const absl::Status& reason);
   void Retire(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result);
 
+  size_t max_waiting_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<int32_t, std::shared_ptr<Job>> jobs_;

@@ -1,15 +1,13 @@
 #include "server/jobs/miss_keeper.h"
 
-#include <chrono>
-#include <condition_variable>
-
 #include "absl/strings/str_cat.h"
+#include "base/pause.h"
 #include "server/log.h"
 
 namespace tiletune {
 namespace {
 
-constexpr std::chrono::milliseconds kTick(250);
+constexpr double kTickSeconds = 0.25;
 constexpr int kTicksBetweenSaves = 20;
 
 }  // namespace
@@ -23,18 +21,16 @@ MissKeeper::MissKeeper(const Catalog& catalog, Records& records, Scheduler& sche
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void MissKeeper::Run(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
   for (int64_t tick = 1; !stop.stop_requested(); ++tick) {
     if (tunes_) TuneNext();
     if (tick % kTicksBetweenSaves == 0) Save();
-    never.wait_for(lock, stop, kTick, [] { return false; });
+    Pause(stop, kTickSeconds);
   }
   Save();
 }
 
 void MissKeeper::Save() {
+  if (!store_.RequireWritable().ok()) return;
   const std::optional<std::vector<v1::Miss>> misses = misses_.TakeChanges();
   if (const absl::Status status = misses ? store_.SaveMisses(*misses) : absl::OkStatus();
       !status.ok()) {

@@ -1,5 +1,6 @@
 #include "server/jobs/scheduler.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -31,35 +32,50 @@ v1::Provenance MakeProvenance(const std::string& device_id, uint32_t seed) {
   return provenance;
 }
 
-void LogResult(const Job& job, const absl::StatusOr<v1::Answer>& answer) {
+void LogResult(const Job& job, const v1::Device& device, const absl::StatusOr<v1::Answer>& answer) {
   const std::string subject =
       absl::StrFormat("job %d: %s %s: ", job.id(), Word(job.spec().kind), Describe(job.spec().key));
+  LogFields fields = {{"job", static_cast<double>(job.id())},
+                      {"kind", Word(job.spec().kind)},
+                      {"problem", Describe(job.spec().key)},
+                      {"device", device.id()},
+                      {"status", absl::StatusCodeToString(answer.status().code())}};
   if (answer.ok()) {
+    fields.emplace_back("time_us", answer->time_us());
     LogInfo(absl::StrCat(subject, DescribeMicroseconds(answer->time_us()), " with ",
-                         Describe(answer->tiling())));
+                         Describe(answer->tiling())),
+            fields);
   } else {
-    LogWarning(absl::StrCat(subject, answer.status().message()));
+    LogWarning(absl::StrCat(subject, answer.status().message()), fields);
   }
 }
 
 }  // namespace
 
-Scheduler::Scheduler(const Catalog& catalog, Records& records, SchedulerOptions options)
-    : catalog_(catalog), records_(records), options_(std::move(options)) {
-  for (const v1::Device& device : catalog.devices()) {
+Scheduler::Scheduler(const Catalog& catalog, Records& records, Metrics& metrics,
+                     SchedulerOptions options)
+    : catalog_(catalog),
+      records_(records),
+      metrics_(metrics),
+      options_(std::move(options)),
+      queue_(options_.max_waiting_jobs) {
+  for (const v1::Device& device : devices()) {
     threads_.emplace_back([this, &device] { Serve(device); });
   }
 }
 
 Scheduler::~Scheduler() { queue_.Close(); }
 
-absl::Status Scheduler::ValidateBudget(std::optional<double> seconds) {
-  if (!seconds || (*seconds > 0 && *seconds <= kMaxBudgetSeconds)) return absl::OkStatus();
+absl::Status Scheduler::ValidateBudget(std::optional<double> seconds) const {
+  if (!seconds || (*seconds > 0 && *seconds <= options_.max_budget_seconds))
+    return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrFormat(
-      "budget_seconds must be above 0 and at most %g, not %g", kMaxBudgetSeconds, *seconds));
+      "budget_seconds must be above 0 and at most %g, not %g (tiletuned --max-budget)",
+      options_.max_budget_seconds, *seconds));
 }
 
 absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
+  TT_RETURN_IF_ERROR(records_.store().RequireWritable());
   TT_RETURN_IF_ERROR(ValidateBudget(spec.budget_seconds));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
   if (spec.kind == v1::JOB_KIND_MEASURE) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
@@ -76,6 +92,10 @@ absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
 
 absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
   TT_RETURN_IF_ERROR(catalog_.RequireDevice(key.target()));
+  if (std::ranges::count(devices(), key.target(), &v1::Device::target) == 0) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "every ", key.target(), " is reserved for other work (tiletuned --tune-devices)"));
+  }
   v1::Query unversioned = key;
   unversioned.clear_kernel_version();
   TT_ASSIGN_OR_RETURN(const v1::Query current, catalog_.MakeKey(unversioned));
@@ -87,7 +107,7 @@ absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
 
 absl::Status Scheduler::RequireHealthyDevice(const std::string& target) const {
   std::string faults;
-  for (const v1::Device& device : catalog_.devices()) {
+  for (const v1::Device& device : devices()) {
     if (device.target() != target) continue;
     const std::optional<std::string> fault = health_.FaultOf(device.id());
     if (!fault) return absl::OkStatus();
@@ -98,7 +118,8 @@ absl::Status Scheduler::RequireHealthyDevice(const std::string& target) const {
 
 // Its own thread waits here, so that the device takes no job.
 void Scheduler::SetAside(const v1::Device& device, const absl::Status& fault) {
-  LogWarning(absl::StrCat(device.id(), " is set aside for a ", fault.message()));
+  LogWarning(absl::StrCat(device.id(), " is set aside for a ", fault.message()),
+             {{"device", device.id()}});
   if (const absl::Status healthy = RequireHealthyDevice(device.target()); !healthy.ok()) {
     queue_.FailWaiting(device.target(), healthy);
   }
@@ -141,6 +162,7 @@ void Scheduler::Serve(const v1::Device& description) {
                       [&] { return job->stop_requested(); });
   while ((job = queue_.Take(description.target())) != nullptr) {
     absl::StatusOr<v1::Answer> answer = Run(*job, description.id(), device);
+    metrics_.CountWorkerRestarts(device.TakeRestarts());
     if (IsDeviceFault(answer.status())) {
       health_.SetAside(description.id(), std::string(answer.status().message()));
       queue_.Requeue(job);
@@ -148,7 +170,8 @@ void Scheduler::Serve(const v1::Device& description) {
       continue;
     }
     device.Release();
-    LogResult(*job, answer);
+    LogResult(*job, description, answer);
+    metrics_.CountJob(answer.ok());
     queue_.Finish(job, std::move(answer));
   }
 }
@@ -172,14 +195,17 @@ absl::StatusOr<v1::Answer> Scheduler::Run(Job& job, const std::string& device_id
   job.Start(device_id);  // The clock starts with the budget.
   const Assignment assignment = {
       .key = spec.key,
-      .budget_seconds =
-          spec.exhaustive ? spec.budget_seconds.value_or(kMaxBudgetSeconds) : spec.budget_seconds,
+      .budget_seconds = spec.exhaustive ? spec.budget_seconds.value_or(options_.max_budget_seconds)
+                                        : spec.budget_seconds,
       // A retune must not walk the same path again.
       .seed = spec.seed.value_or(options.incumbent ? options.incumbent->provenance().seed() + 1
                                                    : Fingerprint(IdentityOf(spec.key))),
-      .on_progress = [&](const v1::Progress& progress) { job.SetProgress(progress); }};
+      .on_progress = [&](const v1::Progress& progress) { job.SetProgress(progress); },
+      .longest_open_budget_seconds =
+          std::min(kLongestOpenBudgetSeconds, options_.max_budget_seconds)};
   JobResult result = tunes ? Tune(assignment, options, *space, device)
                            : Measure(assignment, spec.tiling, *space, device);
+  for (const v1::Trial& trial : result.trials) metrics_.CountTrial(trial.outcome());
   // What failed on a sick device says nothing about the candidates.
   if (result.trials.empty() || IsDeviceFault(result.answer.status())) return result.answer;
 

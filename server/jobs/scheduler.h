@@ -11,6 +11,7 @@
 #include "kernels/catalog.h"
 #include "server/jobs/device_health.h"
 #include "server/jobs/job_queue.h"
+#include "server/metrics.h"
 #include "server/records.h"
 #include "server/tuning/tuner.h"
 #include "server/worker/worker_device.h"
@@ -22,31 +23,33 @@ struct SchedulerOptions {
   BackendOptions backends;
   std::filesystem::path lock_dir;
   int64_t max_trial_bytes = 0;  // Operands and workspace of one trial.
+  double max_budget_seconds = 86400;
+  size_t max_waiting_jobs = JobQueue::kMaxWaiting;
+  std::vector<v1::Device> devices;  // Those of the catalog's that jobs may use.
 };
 
 // Admits jobs and runs them, with a thread and a worker process for each device. A winner is
 // committed to the store, then enters the index, and only then does its job end. Thread-safe.
 class Scheduler {
  public:
-  static constexpr double kMaxBudgetSeconds = 86400;
-
-  Scheduler(const Catalog& catalog, Records& records, SchedulerOptions options);
+  Scheduler(const Catalog& catalog, Records& records, Metrics& metrics, SchedulerOptions options);
 
   // Cancels what is unfinished, and waits for the devices.
   ~Scheduler();
 
-  static absl::Status ValidateBudget(std::optional<double> seconds);
+  absl::Status ValidateBudget(std::optional<double> seconds) const;
+  absl::Status RequireHealthyDevice(const std::string& target) const;
 
   // Whatever can be refused is refused here, before it queues.
   absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
 
   JobQueue& queue() { return queue_; }
+  const std::vector<v1::Device>& devices() const { return options_.devices; }
   const DeviceHealth& health() const { return health_; }
   const SchedulerOptions& options() const { return options_; }
 
  private:
   absl::Status RequireDevice(const v1::Query& key) const;
-  absl::Status RequireHealthyDevice(const std::string& target) const;
   void SetAside(const v1::Device& device, const absl::Status& fault);
   absl::Status RequireMemory(const JobSpec& spec, const Space& space) const;
   absl::StatusOr<TuneOptions> OptionsFor(const JobSpec& spec, const Space& space) const;
@@ -55,6 +58,7 @@ class Scheduler {
 
   const Catalog& catalog_;
   Records& records_;
+  Metrics& metrics_;
   SchedulerOptions options_;
   JobQueue queue_;
   DeviceHealth health_;

@@ -24,14 +24,14 @@ constexpr int kFailuresListed = 100;
 constexpr double kPollSeconds = 0.1;
 constexpr double kShortestBudgetSeconds = 0.05;
 
-absl::Status Validate(const v1::SweepRequest& request) {
+absl::Status Validate(const v1::SweepRequest& request, const Scheduler& scheduler) {
   if (request.items_size() > kMaxWorkloadProblems) {
     return absl::ResourceExhaustedError(absl::StrCat("items has ", request.items_size(),
                                                      " problems, above the limit of ",
                                                      kMaxWorkloadProblems));
   }
   if (request.has_budget_seconds()) {
-    TT_RETURN_IF_ERROR(Scheduler::ValidateBudget(request.budget_seconds()));
+    TT_RETURN_IF_ERROR(scheduler.ValidateBudget(request.budget_seconds()));
   }
   if (request.has_total_budget_seconds() &&
       !(request.total_budget_seconds() > 0 && std::isfinite(request.total_budget_seconds()))) {
@@ -68,6 +68,7 @@ class SweepRun {
     progress_.set_total(progress_.failed() + static_cast<int32_t>(tasks.size()));
     progress_.set_stored(static_cast<int32_t>(
         std::erase_if(tasks, [&](const SweepPlan::Task& task) { return IsDone(task.key); })));
+    if (!tasks.empty()) TT_RETURN_IF_ERROR(records_.store().RequireWritable());
     plan_ = SweepPlan(std::move(tasks));
     return absl::OkStatus();
   }
@@ -116,7 +117,7 @@ class SweepRun {
 
   void Feed(const std::string& target) {
     const auto devices =
-        std::max<int64_t>(std::ranges::count(catalog_.devices(), target, &v1::Device::target), 1);
+        std::max<int64_t>(std::ranges::count(scheduler_.devices(), target, &v1::Device::target), 1);
     const auto busy = [&](const auto& child) { return child->spec().key.target() == target; };
     while (std::ranges::count_if(running_, busy) < devices) {
       const auto task = plan_.Take(target, SecondsLeft() * static_cast<double>(devices));
@@ -138,8 +139,9 @@ class SweepRun {
       if (SecondsLeft() < kShortestBudgetSeconds) {
         return absl::DeadlineExceededError("the total budget ended before its turn");
       }
-      spec.budget_seconds = std::min({std::max(share, kShortestBudgetSeconds), SecondsLeft(),
-                                      spec.budget_seconds.value_or(Scheduler::kMaxBudgetSeconds)});
+      spec.budget_seconds =
+          std::min({std::max(share, kShortestBudgetSeconds), SecondsLeft(),
+                    spec.budget_seconds.value_or(scheduler_.options().max_budget_seconds)});
     }
     return scheduler_.Submit(std::move(spec));
   }
@@ -192,7 +194,7 @@ class SweepRun {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Job>> Sweeper::Start(const v1::SweepRequest& request) {
-  TT_RETURN_IF_ERROR(Validate(request));
+  TT_RETURN_IF_ERROR(Validate(request, scheduler_));
   return Launch({.request = request,
                  .created_unix_us = TimeUtil::TimestampToMicroseconds(CurrentTimestamp())});
 }

@@ -1,15 +1,18 @@
 #include "server/rpc/handlers.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/clock.h"
 #include "base/status_macros.h"
 #include "proto/error.h"
 #include "proto/field_rules.h"
 #include "proto/json.h"
 #include "proto/limits.h"
 #include "proto/query.h"
+#include "server/backup.h"
 #include "server/doctor.h"
 #include "server/lookup/lookup.h"
 
@@ -75,24 +78,29 @@ class Pager {
 }  // namespace
 
 template <typename Response>
-absl::Status Handlers::Answer(const v1::Query& query, bool counted, Response& response) const {
+absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, bool counted,
+                                            Response& response) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
   // As an unknown field of that number, a stored record reaches the wire without being parsed.
   if (std::string record = records_.index().FindBytes(key); !record.empty()) {
     *response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
         Response::kAnswerFieldNumber) = std::move(record);
-    return absl::OkStatus();
+    return v1::SOURCE_MEASURED;
   }
   TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
                       tiletune::Lookup(catalog_, records_.index(), key));
   key.set_kernel_version(query.kernel_version());
   if (counted) records_.misses().Add(key);
-  return absl::OkStatus();
+  return response.answer().source();
 }
 
 absl::Status Handlers::Lookup(const v1::LookupRequest& request,
                               v1::LookupResponse& response) const {
-  return Answer(request.query(), true, response);
+  const double start = MonotonicSeconds();
+  const absl::StatusOr<v1::Source> source = Answer(request.query(), true, response);
+  metrics_.CountLookups(source.value_or(v1::SOURCE_UNSPECIFIED), 1);
+  metrics_.ObserveLookup(MonotonicSeconds() - start);
+  return source.status();
 }
 
 absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
@@ -101,12 +109,18 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
     return absl::ResourceExhaustedError(absl::StrCat("queries has ", request.queries_size(),
                                                      " items, above the limit of ", kMaxBatch));
   }
+  const double start = MonotonicSeconds();
+  std::array<int, v1::Source_ARRAYSIZE> counts{};
   for (const v1::Query& query : request.queries()) {
     v1::LookupResult& result = *response.add_results();
-    if (const absl::Status status = Answer(query, !request.uncounted(), result); !status.ok()) {
-      *result.mutable_error() = ToError(status);
-    }
+    const absl::StatusOr<v1::Source> source = Answer(query, !request.uncounted(), result);
+    if (!source.ok()) *result.mutable_error() = ToError(source.status());
+    ++counts[source.value_or(v1::SOURCE_UNSPECIFIED)];
   }
+  for (int source = 0; source <= v1::Source_MAX; ++source) {
+    metrics_.CountLookups(static_cast<v1::Source>(source), counts[source]);
+  }
+  metrics_.ObserveBatch(MonotonicSeconds() - start);
   return absl::OkStatus();
 }
 
@@ -120,7 +134,7 @@ absl::Status Handlers::Sweep(const v1::SweepRequest& request,
 absl::Status Handlers::Tune(const v1::TuneRequest& request,
                             const Stream<v1::TuneResponse>& send) const {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
-  TT_RETURN_IF_ERROR(Scheduler::ValidateBudget(BudgetOf(request)));
+  TT_RETURN_IF_ERROR(scheduler_.ValidateBudget(BudgetOf(request)));
   const JobSpec spec = {.kind = v1::JOB_KIND_TUNE,
                         .key = key,
                         .budget_seconds = BudgetOf(request),
@@ -231,6 +245,14 @@ absl::Status Handlers::ListTrials(const v1::ListTrialsRequest& request,
       });
 }
 
+absl::Status Handlers::Backup(const Stream<v1::BackupResponse>& send) const {
+  return SendBackup(records_.store(), [&](absl::string_view piece) {
+    v1::BackupResponse response;
+    response.set_data(std::string(piece));
+    return send(response);
+  });
+}
+
 absl::Status Handlers::ListMisses(const Stream<v1::ListMissesResponse>& send) const {
   Pager pager(send);
   for (v1::Miss& miss : records_.misses().List()) {
@@ -245,6 +267,8 @@ absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {
   for (const v1::Device& description : catalog_.devices()) {
     v1::Device& device = *response.add_devices();
     device = description;
+    device.set_reserved(std::ranges::count(scheduler_.devices(), device.id(), &v1::Device::id) ==
+                        0);
     if (const auto fault = scheduler_.health().FaultOf(device.id())) device.set_fault(*fault);
     for (const v1::Job& job : jobs) {
       if (job.state() == v1::JOB_STATE_RUNNING && job.device() == device.id())

@@ -17,8 +17,13 @@ using Stream = std::function<absl::Status(const Response&)>;
 // The methods of TunerService, without gRPC. service.proto documents them. Thread-safe.
 class Handlers {
  public:
-  Handlers(const Catalog& catalog, Records& records, Scheduler& scheduler, Sweeper& sweeper)
-      : catalog_(catalog), records_(records), scheduler_(scheduler), sweeper_(sweeper) {}
+  Handlers(const Catalog& catalog, Records& records, Scheduler& scheduler, Sweeper& sweeper,
+           Metrics& metrics)
+      : catalog_(catalog),
+        records_(records),
+        scheduler_(scheduler),
+        sweeper_(sweeper),
+        metrics_(metrics) {}
 
   absl::Status Lookup(const v1::LookupRequest& request, v1::LookupResponse& response) const;
   absl::Status BatchLookup(const v1::BatchLookupRequest& request,
@@ -39,6 +44,7 @@ class Handlers {
   absl::Status Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response) const;
   absl::Status ListTrials(const v1::ListTrialsRequest& request,
                           const Stream<v1::ListTrialsResponse>& send) const;
+  absl::Status Backup(const Stream<v1::BackupResponse>& send) const;
   absl::Status ListMisses(const Stream<v1::ListMissesResponse>& send) const;
   absl::Status ListDevices(v1::ListDevicesResponse& response) const;
   absl::Status Diagnose(const v1::DiagnoseRequest& request,
@@ -52,12 +58,13 @@ class Handlers {
  private:
   // For a response whose field 1 is the answer.
   template <typename Response>
-  absl::Status Answer(const v1::Query& query, bool counted, Response& response) const;
+  absl::StatusOr<v1::Source> Answer(const v1::Query& query, bool counted, Response& response) const;
 
   const Catalog& catalog_;
   Records& records_;
   Scheduler& scheduler_;
   Sweeper& sweeper_;
+  Metrics& metrics_;
 };
 
 }  // namespace tiletune

@@ -26,7 +26,7 @@ bool IsLoopback(const std::string& host) {
 
 absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& text) {
   const auto bad = [&](absl::string_view reason) {
-    return absl::InvalidArgumentError(absl::StrCat("--listen ", text, ": ", reason));
+    return absl::InvalidArgumentError(absl::StrCat(text, ": ", reason));
   };
   ListenAddress address;
   if (absl::string_view path = text; absl::ConsumePrefix(&path, "unix:")) {
@@ -43,11 +43,11 @@ absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& text) {
     return bad("expected HOST:PORT or unix:PATH");
   }
   address.host_ = text.substr(0, colon);
-  if (!IsLoopback(address.host_)) {
-    return bad("the daemon has no authentication, so it listens only on loopback or a unix socket");
-  }
+  if (address.host_.empty()) return bad("the host is missing; 0.0.0.0 means every address");
   return address;
 }
+
+bool ListenAddress::local() const { return is_socket() || IsLoopback(host_); }
 
 absl::Status ListenAddress::RequireFree() const {
   if (socket_path_.empty()) return absl::OkStatus();

@@ -6,11 +6,15 @@
 
 namespace tiletune {
 
-// Where the daemon listens. It has no authentication, so only this host may reach it.
+// Where the daemon listens.
 class ListenAddress {
  public:
-  // Takes "unix:PATH" or "HOST:PORT" with a loopback host. Port 0 asks for any free one.
+  // Takes "unix:PATH" or "HOST:PORT". Port 0 asks for any free one.
   static absl::StatusOr<ListenAddress> Parse(const std::string& text);
+
+  // Only this host can reach it.
+  bool local() const;
+  bool is_socket() const { return !socket_path_.empty(); }
 
   // gRPC would take over a socket file that another daemon is still serving.
   absl::Status RequireFree() const;

@@ -1,8 +1,11 @@
 #include "server/rpc/rpc_server.h"
 
+#include <atomic>
 #include <chrono>
 #include <utility>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "base/status_macros.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -20,6 +23,28 @@ using Context = grpc::ServerContext;
 
 constexpr std::chrono::seconds kShutdownGrace(2);
 
+constexpr int kMaxStreams = 512;
+constexpr int kKeepaliveMs = 60000;
+
+// Its time tells nothing of where they differ.
+bool SameSecret(absl::string_view given, absl::string_view secret) {
+  if (given.size() != secret.size()) return false;
+  volatile int difference = 0;
+  for (size_t i = 0; i < secret.size(); ++i) difference = difference | (given[i] ^ secret[i]);
+  return difference == 0;
+}
+
+std::shared_ptr<grpc::ServerCredentials> TransportFor(const Credentials& credentials) {
+  if (credentials.certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions tls(
+      credentials.ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = credentials.ca;
+  tls.pem_key_cert_pairs.push_back(
+      {.private_key = credentials.key, .cert_chain = credentials.certificate});
+  return grpc::SslServerCredentials(tls);
+}
+
 grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
@@ -33,7 +58,8 @@ Stream<Response> StreamTo(grpc::ServerWriter<Response>* writer) {
 
 class TunerService final : public v1::TunerService::Service {
  public:
-  explicit TunerService(const Handlers& handlers) : handlers_(handlers) {}
+  TunerService(const Handlers& handlers, std::string token)
+      : handlers_(handlers), token_(std::move(token)) {}
 
   grpc::Status Lookup(Context* /*context*/, const v1::LookupRequest* request,
                       v1::LookupResponse* response) override {
@@ -47,8 +73,9 @@ class TunerService final : public v1::TunerService::Service {
                            v1::CheckTilingResponse* response) override {
     return ToGrpc(handlers_.CheckTiling(*request, *response));
   }
-  grpc::Status CancelJob(Context* /*context*/, const v1::CancelJobRequest* request,
+  grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
+    if (!HasToken(*context)) return Refusal();
     return ToGrpc(handlers_.CancelJob(*request, *response));
   }
   grpc::Status ListDevices(Context* /*context*/, const v1::ListDevicesRequest* /*request*/,
@@ -59,69 +86,107 @@ class TunerService final : public v1::TunerService::Service {
                         v1::ListJobsResponse* response) override {
     return ToGrpc(handlers_.ListJobs(*response));
   }
-  grpc::Status Tune(Context* /*context*/, const v1::TuneRequest* request,
+  grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
-    return ToGrpc(handlers_.Tune(*request, StreamTo(writer)));
+    if (!HasToken(*context)) return Refusal();
+    return ToGrpc(Streaming([&] { return handlers_.Tune(*request, StreamTo(writer)); }));
   }
-  grpc::Status Measure(Context* /*context*/, const v1::MeasureRequest* request,
+  grpc::Status Measure(Context* context, const v1::MeasureRequest* request,
                        grpc::ServerWriter<v1::MeasureResponse>* writer) override {
-    return ToGrpc(handlers_.Measure(*request, StreamTo(writer)));
+    if (!HasToken(*context)) return Refusal();
+    return ToGrpc(Streaming([&] { return handlers_.Measure(*request, StreamTo(writer)); }));
   }
   grpc::Status ListCandidates(Context* /*context*/, const v1::ListCandidatesRequest* request,
                               grpc::ServerWriter<v1::ListCandidatesResponse>* writer) override {
-    return ToGrpc(handlers_.ListCandidates(*request, StreamTo(writer)));
+    return ToGrpc(Streaming([&] { return handlers_.ListCandidates(*request, StreamTo(writer)); }));
   }
   grpc::Status ListRecords(Context* /*context*/, const v1::ListRecordsRequest* request,
                            grpc::ServerWriter<v1::ListRecordsResponse>* writer) override {
-    return ToGrpc(handlers_.ListRecords(*request, StreamTo(writer)));
+    return ToGrpc(Streaming([&] { return handlers_.ListRecords(*request, StreamTo(writer)); }));
   }
   grpc::Status ListTrials(Context* /*context*/, const v1::ListTrialsRequest* request,
                           grpc::ServerWriter<v1::ListTrialsResponse>* writer) override {
-    return ToGrpc(handlers_.ListTrials(*request, StreamTo(writer)));
+    return ToGrpc(Streaming([&] { return handlers_.ListTrials(*request, StreamTo(writer)); }));
   }
-  grpc::Status Diagnose(Context* /*context*/, const v1::DiagnoseRequest* request,
+  grpc::Status Diagnose(Context* context, const v1::DiagnoseRequest* request,
                         grpc::ServerWriter<v1::DiagnoseResponse>* writer) override {
-    return ToGrpc(handlers_.Diagnose(*request, StreamTo(writer)));
+    if (!HasToken(*context)) return Refusal();
+    return ToGrpc(Streaming([&] { return handlers_.Diagnose(*request, StreamTo(writer)); }));
   }
   grpc::Status ListMisses(Context* /*context*/, const v1::ListMissesRequest* /*request*/,
                           grpc::ServerWriter<v1::ListMissesResponse>* writer) override {
-    return ToGrpc(handlers_.ListMisses(StreamTo(writer)));
+    return ToGrpc(Streaming([&] { return handlers_.ListMisses(StreamTo(writer)); }));
   }
-  grpc::Status Sweep(Context* /*context*/, const v1::SweepRequest* request,
+  grpc::Status Sweep(Context* context, const v1::SweepRequest* request,
                      grpc::ServerWriter<v1::SweepResponse>* writer) override {
-    return ToGrpc(handlers_.Sweep(*request, StreamTo(writer)));
+    if (!HasToken(*context)) return Refusal();
+    return ToGrpc(Streaming([&] { return handlers_.Sweep(*request, StreamTo(writer)); }));
   }
   grpc::Status Export(Context* /*context*/, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::ExportResponse>* writer) override {
-    return ToGrpc(handlers_.Export(*request, StreamTo(writer)));
+    return ToGrpc(Streaming([&] { return handlers_.Export(*request, StreamTo(writer)); }));
   }
-  grpc::Status Import(Context* /*context*/, const v1::ImportRequest* request,
+  grpc::Status Import(Context* context, const v1::ImportRequest* request,
                       v1::ImportResponse* response) override {
+    if (!HasToken(*context)) return Refusal();
     return ToGrpc(handlers_.Import(*request, *response));
   }
-  grpc::Status Forget(Context* /*context*/, const v1::ForgetRequest* request,
+  grpc::Status Forget(Context* context, const v1::ForgetRequest* request,
                       v1::ForgetResponse* response) override {
+    if (!HasToken(*context)) return Refusal();
     return ToGrpc(handlers_.Forget(*request, *response));
   }
   grpc::Status WatchJob(Context* /*context*/, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
-    return ToGrpc(handlers_.WatchJob(*request, StreamTo(writer)));
+    return ToGrpc(Streaming([&] { return handlers_.WatchJob(*request, StreamTo(writer)); }));
+  }
+  grpc::Status Backup(Context* context, const v1::BackupRequest* /*request*/,
+                      grpc::ServerWriter<v1::BackupResponse>* writer) override {
+    if (!HasToken(*context)) return Refusal();
+    return ToGrpc(Streaming([&] { return handlers_.Backup(StreamTo(writer)); }));
   }
 
  private:
+  bool HasToken(const Context& context) const {
+    if (token_.empty()) return true;
+    const auto header = context.client_metadata().find("authorization");
+    if (header == context.client_metadata().end()) return false;
+    const absl::string_view value(header->second.data(), header->second.size());
+    constexpr absl::string_view kScheme = "Bearer ";
+    return absl::StartsWithIgnoreCase(value, kScheme) &&
+           SameSecret(value.substr(kScheme.size()), token_);
+  }
+
+  static grpc::Status Refusal() {
+    return {grpc::StatusCode::UNAUTHENTICATED,
+            "this call needs the daemon's token, which is missing or wrong (see --token-file)"};
+  }
+
+  // Each stream holds a thread for as long as its reader likes, so their number is limited.
+  absl::Status Streaming(absl::FunctionRef<absl::Status()> body) {
+    absl::Status status =
+        ++streams_ <= kMaxStreams
+            ? body()
+            : absl::ResourceExhaustedError(absl::StrCat(kMaxStreams, " streams are open already"));
+    --streams_;
+    return status;
+  }
+
   const Handlers& handlers_;
+  std::string token_;
+  std::atomic<int> streams_ = 0;
 };
 
 class GrpcServer final : public RpcServer {
  public:
-  GrpcServer(const Handlers& handlers, ListenAddress address)
-      : service_(handlers), address_(std::move(address)) {}
+  GrpcServer(const Handlers& handlers, ListenAddress address, const std::string& token)
+      : service_(handlers, token), address_(std::move(address)) {}
 
   ~GrpcServer() override {
     if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 
-  absl::Status Listen() {
+  absl::Status Listen(const Credentials& credentials) {
     TT_RETURN_IF_ERROR(address_.RequireFree());
     // Debian's Abseil has this on, which costs every lock in gRPC a turn at one global lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
@@ -131,18 +196,31 @@ class GrpcServer final : public RpcServer {
     // Otherwise two daemons would share a port, and each get half of the calls.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    // Frees the streams of hosts that have vanished.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     int port = 0;
-    builder.AddListeningPort(address_.ToString(), grpc::InsecureServerCredentials(), &port);
+    builder.AddListeningPort(address_.ToString(), TransportFor(credentials), &port);
     builder.RegisterService(&service_);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
-      return absl::UnavailableError("cannot listen on " + address_.ToString() +
-                                    ": it is in use, or cannot be created");
+      return absl::UnavailableError(
+          "cannot listen on " + address_.ToString() + ": it is in use, or cannot be created" +
+          (credentials.key.empty() ? "" : ", or --tls-key is not that of --tls-cert"));
     }
     address_.set_port(port);
-    server_->GetHealthCheckService()->SetServingStatus(v1::TunerService::service_full_name(), true);
     return absl::OkStatus();
+  }
+
+  void SetHealth(const Health& health) override {
+    grpc::HealthCheckServiceInterface& service = *server_->GetHealthCheckService();
+    for (const char* whole : {"", v1::TunerService::service_full_name()}) {
+      service.SetServingStatus(whole, health.database && health.devices);
+    }
+    service.SetServingStatus("database", health.database);
+    service.SetServingStatus("devices", health.devices);
+    service.SetServingStatus("lookup", true);
   }
 
   std::string address() const override { return address_.ToString(); }
@@ -156,9 +234,10 @@ class GrpcServer final : public RpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Handlers& handlers,
-                                                            ListenAddress address) {
-  auto server = std::make_unique<GrpcServer>(handlers, std::move(address));
-  TT_RETURN_IF_ERROR(server->Listen());
+                                                            ListenAddress address,
+                                                            const Credentials& credentials) {
+  auto server = std::make_unique<GrpcServer>(handlers, std::move(address), credentials.token);
+  TT_RETURN_IF_ERROR(server->Listen(credentials));
   return server;
 }
 

@@ -4,20 +4,25 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "proto/credentials.h"
+#include "server/monitor.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/listen_address.h"
 
 namespace tiletune {
 
 // Serves TunerService, health and reflection. Each call under way has a thread of its own, so a
-// lookup never queues behind a stream.
+// lookup never queues behind a stream. A certificate turns on TLS, and a CA makes it mutual.
 class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const Handlers& handlers,
-                                                          ListenAddress address);
+                                                          ListenAddress address,
+                                                          const Credentials& credentials);
 
   // Gives calls under way a moment to end, and then cuts them off.
   virtual ~RpcServer() = default;
+
+  virtual void SetHealth(const Health& health) = 0;
 
   // With the real port, if any free one was asked for.
   virtual std::string address() const = 0;

@@ -13,7 +13,6 @@ namespace {
 
 // An open budget grows to allow this many launches, up to the limit.
 constexpr double kLaunchesInOpenBudget = 30;
-constexpr double kLongestOpenBudgetSeconds = 600;
 
 // A launch that is under way when the budget ends may go on for this long.
 constexpr double kOverrunSeconds = 0.25;
@@ -44,7 +43,8 @@ Referee::Referee(const Assignment& assignment, const Space& space, Device& devic
       space_(space),
       device_(device),
       start_(device.Now()),
-      budget_(assignment.budget_seconds.value_or(kDefaultBudgetSeconds)),
+      budget_(assignment.budget_seconds.value_or(
+          std::min(kDefaultBudgetSeconds, assignment.longest_open_budget_seconds))),
       budget_open_(!assignment.budget_seconds) {}
 
 absl::Status Referee::Prepare() {
@@ -63,7 +63,7 @@ absl::StatusOr<std::optional<Contender>> Referee::Screen(const v1::Tiling& tilin
   if (budget_open_ && result.outcome == v1::OUTCOME_OK) {
     budget_open_ = false;
     budget_ = std::clamp(Elapsed() + kLaunchesInOpenBudget * result.wall_seconds, budget_,
-                         kLongestOpenBudgetSeconds);
+                         assignment_.longest_open_budget_seconds);
   }
 
   Contender contender = {.tiling = tiling,
@@ -171,7 +171,7 @@ void Referee::Report(v1::Stage stage) {
 }
 
 double Referee::HardStop() const {
-  return budget_open_ ? kLongestOpenBudgetSeconds : budget_ + kOverrunSeconds;
+  return budget_open_ ? assignment_.longest_open_budget_seconds : budget_ + kOverrunSeconds;
 }
 
 // Generous while only the prior is known. Later, what is ten times slower than the best is not
@@ -224,9 +224,10 @@ void Referee::Log(v1::Stage stage, const v1::Tiling& tiling, const LaunchResult&
 }
 
 absl::Status Referee::BudgetTooShort(absl::string_view what) const {
-  return absl::DeadlineExceededError(absl::StrFormat(
-      "the budget of %g s ended before %s; give this problem a longer budget%s",
-      budget_open_ ? kLongestOpenBudgetSeconds : budget_, what, budget_open_ ? "" : ", or none"));
+  return absl::DeadlineExceededError(
+      absl::StrFormat("the budget of %g s ended before %s; give this problem a longer budget%s",
+                      budget_open_ ? assignment_.longest_open_budget_seconds : budget_, what,
+                      budget_open_ ? "" : ", or none"));
 }
 
 }  // namespace tiletune

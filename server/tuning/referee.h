@@ -14,6 +14,7 @@
 namespace tiletune {
 
 constexpr double kDefaultBudgetSeconds = 2;
+constexpr double kLongestOpenBudgetSeconds = 600;
 
 // What all jobs on a device have in common.
 struct Assignment {
@@ -21,6 +22,7 @@ struct Assignment {
   std::optional<double> budget_seconds;
   uint32_t seed = 0;
   std::function<void(const v1::Progress&)> on_progress;
+  double longest_open_budget_seconds = kLongestOpenBudgetSeconds;
 };
 
 // A tiling whose output was right.

@@ -134,6 +134,7 @@ absl::Status WorkerDevice::StartIfNeeded() {
       ChildProcess child,
       ChildProcess::Start(command_, {{.ours = theirs.get(), .theirs = worker::kChannelFd},
                                      {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}));
+  if (std::exchange(has_started_, true)) ++restarts_;
   process_ = Process{.channel = std::move(ours), .child = std::move(child)};
   return absl::OkStatus();
 }

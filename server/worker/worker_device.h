@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/child_process.h"
 #include "base/unique_fd.h"
@@ -28,6 +29,9 @@ class WorkerDevice final : public Device {
   absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
   bool WasBusy() override;
 
+  // How many workers have been replaced since the last call.
+  int TakeRestarts() { return std::exchange(restarts_, 0); }
+
   // Frees the memory of the prepared problem.
   void Release();
 
@@ -47,6 +51,8 @@ class WorkerDevice final : public Device {
   std::function<bool()> cancelled_;
   worker::Request preparation_;
   std::optional<Process> process_;
+  bool has_started_ = false;
+  int restarts_ = 0;
 };
 
 }  // namespace tiletune

@@ -149,8 +149,9 @@ absl::Status RaceCalls(const std::string& small_address, const std::string& larg
   std::vector<v1::Query> batch;
   for (int i = 0; i < kSmall; ++i) batch.push_back(QueryNumbered(i));
   const std::string echo_address = small_address + ".echo";
-  TT_ASSIGN_OR_RETURN(const ChildProcess echo_server,
-                      ChildProcess::Start({SiblingProgram("lookup_bench"), "--echo", echo_address}, {}));
+  TT_ASSIGN_OR_RETURN(
+      const ChildProcess echo_server,
+      ChildProcess::Start({SiblingProgram("lookup_bench"), "--echo", echo_address}, {}));
   const auto channel = grpc::CreateChannel(echo_address, grpc::InsecureChannelCredentials());
   channel->WaitForConnected(std::chrono::system_clock::now() + std::chrono::seconds(10));
   v1::TunerService::Stub stub(channel);

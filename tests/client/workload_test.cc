@@ -56,7 +56,8 @@ TEST_F(WorkloadTest, ACsvReadsAlikeHoweverItWasSaved) {
       "matmul,8,64,32,1,f16,f16,0,1,0,none,,,0.5,\nsoftmax,,,,,bf16,bf16,,,,,4x9,-1,2,\n");
   for (const std::string& variant :
        {"\xEF\xBB\xBF" + clean, absl::StrReplaceAll(clean, {{"\n", "\r\n"}}),
-        absl::StrReplaceAll(clean, {{",1,", ",1.0,"}}), absl::StrReplaceAll(clean, {{"\n", "\r"}}), absl::StrReplaceAll(clean, {{",", "\t"}}),
+        absl::StrReplaceAll(clean, {{",1,", ",1.0,"}}), absl::StrReplaceAll(clean, {{"\n", "\r"}}),
+        absl::StrReplaceAll(clean, {{",", "\t"}}),
         "sep=;\n" + absl::StrReplaceAll(clean, {{",", ";"}, {".", ","}}),
         absl::AsciiStrToUpper(clean), "My \"shapes, for Q3,,,\n\n" + clean + ",,,\n# the end\n",
         absl::StrReplaceAll(clean, {{"\n", "\n\n,,\n"},

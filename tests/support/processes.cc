@@ -56,14 +56,17 @@ Finished Process::Wait() {
 DaemonTest::DaemonTest() {
   setenv("TILETUNE_LOCK_DIR", folder_.path().c_str(), 1);
   setenv("TILETUNE_TEST_FAULTS", (folder_ / "faults").c_str(), 1);
-  unsetenv("TILETUNE_SERVER");
-  unsetenv("TILETUNE_MAX_TRIAL_MEMORY");
+  for (const char* name :
+       {"SERVER", "MAX_TRIAL_MEMORY", "TLS_CA", "TLS_CERT", "TLS_KEY", "TOKEN_FILE"}) {
+    unsetenv(absl::StrCat("TILETUNE_", name).c_str());
+  }
 }
 
 void DaemonTest::Start(const std::vector<std::string>& flags, const std::string& listen) {
-  std::vector<std::string> arguments = {"tiletuned", "--db", db_, "--listen",
+  std::vector<std::string> arguments = {SiblingProgram("tiletuned"), "--db", db_, "--listen",
                                         listen.empty() ? "unix:" + folder_ / "socket" : listen};
   arguments.insert(arguments.end(), flags.begin(), flags.end());
+  arguments.insert(arguments.begin(), launcher_.begin(), launcher_.end());
   daemon_ = std::make_unique<Process>(arguments);
   WaitUntil([&] { return absl::EndsWith(daemon_->out(), "\n") || daemon_->Exited(); });
   if (daemon_->Exited()) throw std::runtime_error(daemon_->Wait().err);
@@ -77,6 +80,12 @@ Finished DaemonTest::Stop(int signal) {
 }
 
 void DaemonTest::StartFaulty() { Start({"--worker", SiblingProgram("faulty_worker")}); }
+
+void DaemonTest::StartOnFaultyDisk() {
+  launcher_ = {"/usr/bin/env", "LD_PRELOAD=" + SiblingProgram("libfaulty_disk.so").string()};
+  Start();
+  launcher_.clear();
+}
 
 std::unique_ptr<Process> DaemonTest::StartHungTune() {
   SetFaults("hang *");

@@ -34,6 +34,7 @@ class Process {
   void Signal(int signal) const { child_.Signal(signal); }
   bool Exited() { return child_.Wait(0).has_value(); }
   std::string out() const { return ReadFile(folder_ / "out"); }
+  std::string err() const { return ReadFile(folder_ / "err"); }
   Finished Wait();
 
  private:
@@ -56,6 +57,7 @@ class DaemonTest : public testing::Test {
 
   // Starts with a worker whose kernels fail as SetFaults says: see faulty_worker.cc.
   void StartFaulty();
+  void StartOnFaultyDisk();  // See faulty_disk.cc.
   void SetFaults(const std::string& lines) const { WriteFile(folder_ / "faults", lines); }
 
   // Starts a tune whose first launch hangs, and returns when it has. The watchdog is a minute away.
@@ -72,6 +74,7 @@ class DaemonTest : public testing::Test {
 
   TempDir folder_;
   std::string db_ = folder_ / "tilings.db";
+  std::vector<std::string> launcher_;  // What the daemon's command line starts with.
   std::string address_;
   std::unique_ptr<Process> daemon_;
 };

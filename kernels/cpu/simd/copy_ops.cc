@@ -105,7 +105,8 @@ HWY_INLINE void TransposeFewRows(const Region from, float* to, int64_t to_stride
       float* target = to + column * to_stride + row;
       TransposeQuads(
           Floats(), [&](int i) HWY_ATTR { return Load<E>(source + i * from.stride); },
-          [&](int i, Vector value) HWY_ATTR { StoreQuads(value, Floats(), target + i * to_stride, 4 * to_stride); });
+          [&](int i, Vector value)
+              HWY_ATTR { StoreQuads(value, Floats(), target + i * to_stride, 4 * to_stride); });
     }
   }
 }

@@ -69,7 +69,7 @@ struct TileArgs {
   int64_t k = 0;
   int64_t tiles = 1;
   bool accumulate = false;
-  bool integer = false;  // C holds i32. The f32 sums over `k` must be exact.
+  bool integer = false;   // C holds i32. The f32 sums over `k` must be exact.
   bool b_is_far = false;  // For a dot product: B is in no near cache, so it is prefetched.
   Lookahead* lookahead = nullptr;
   int64_t k_between_fetches = 0;  // For a dot product, whole vectors.
@@ -133,8 +133,8 @@ struct SoftmaxOps {
       PerElement<void (*)(const Region& x, const float* max, const float* scale, std::byte* y)>>
       column_exp_scale;
 
-  // The whole softmax of each short column, in place. Rows are padded to whole vectors. Meanwhile it
-  // prefetches as many elements of `next`, of that many bytes each.
+  // The whole softmax of each short column, in place. Rows are padded to whole vectors. Meanwhile
+  // it prefetches as many elements of `next`, of that many bytes each.
   void (*short_columns)(float* x, int64_t stride, int64_t rows, int64_t columns,
                         const std::byte* next, int64_t element_bytes);
 

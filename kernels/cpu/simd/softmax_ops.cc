@@ -47,7 +47,8 @@ HWY_INLINE Vector Exp(Vector x) {
   p = hn::MulAdd(p, r, hn::Set(d, 1.0F));
   const Vector lowest = hn::Set(d, -87.0F);
 #if HWY_TARGET == HWY_AVX3
-  return Vector{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x.raw, lowest.raw, _CMP_NLT_UQ), p.raw, n.raw)};
+  return Vector{
+      _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x.raw, lowest.raw, _CMP_NLT_UQ), p.raw, n.raw)};
 #else
   const Vector power =
       hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));

@@ -63,7 +63,8 @@ void OuterProductTiles(const TileArgs& args) {
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r) {
       TILETUNE_UNROLL
-      for (int i = 0; i < kVectors * kLanes; i += kLineFloats) __builtin_prefetch(c + r * args.c_stride + i, 1);
+      for (int i = 0; i < kVectors * kLanes; i += kLineFloats)
+        __builtin_prefetch(c + r * args.c_stride + i, 1);
       TILETUNE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Floats());
     }
@@ -91,10 +92,12 @@ void OuterProductTiles(const TileArgs& args) {
                              hn::BitCast(Floats(), hn::ConvertTo(Ints(), sum)));
       });
     } else if (args.accumulate) {
-      WriteTile(sums, c, args.c_stride,
-                [](Vector sum, const float* old) HWY_ATTR { return hn::Add(sum, Load<kF32>(old)); });
+      WriteTile(sums, c, args.c_stride, [](Vector sum, const float* old) HWY_ATTR {
+        return hn::Add(sum, Load<kF32>(old));
+      });
     } else {
-      WriteTile(sums, c, args.c_stride, [](Vector sum, const float* /*old*/) HWY_ATTR { return sum; });
+      WriteTile(sums, c, args.c_stride,
+                [](Vector sum, const float* /*old*/) HWY_ATTR { return sum; });
     }
   }
 }

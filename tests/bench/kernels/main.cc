@@ -50,7 +50,8 @@ class Bench {
     data_.clear();
     Result result;
     TT_ASSIGN_OR_RETURN(result.tuned, EnterTuned(query));
-    TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(KeyOf(result.tuned)));
+    TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space,
+                        catalog_.MakeSpace(KeyOf(result.tuned)));
     TT_ASSIGN_OR_RETURN(const v1::Tiling heuristic, space->Default());
     TT_RETURN_IF_ERROR(Enter(result.tuned.problem(), heuristic));
     EnterRivals(result.tuned.problem());
@@ -68,7 +69,8 @@ class Bench {
     result.tuned_us = Median(entrants_[0].samples_us);
     const auto time_of = [&](size_t i) {
       std::vector<double> ratios(kRounds);
-      std::ranges::transform(entrants_[i].samples_us, entrants_[0].samples_us, ratios.begin(), std::divides());
+      std::ranges::transform(entrants_[i].samples_us, entrants_[0].samples_us, ratios.begin(),
+                             std::divides());
       return result.tuned_us * Median(ratios);
     };
     result.default_us = time_of(1);
@@ -87,7 +89,8 @@ class Bench {
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
     WorkerDevice device(SiblingProgram("tiletune-worker"), catalog_.devices().back(), {},
                         [] { return false; });
-    TT_ASSIGN_OR_RETURN(const v1::Answer tuned, Tune({.key = key, .seed = 1}, {}, *space, device).answer);
+    TT_ASSIGN_OR_RETURN(const v1::Answer tuned,
+                        Tune({.key = key, .seed = 1}, {}, *space, device).answer);
     TT_ASSIGN_OR_RETURN(cpu::TrialData data, cpu::TrialData::Create(key, target_, 2));
     data_.push_back(std::move(data));
     TT_RETURN_IF_ERROR(Enter(key.problem(), tuned.tiling()));
@@ -95,7 +98,8 @@ class Bench {
   }
 
   absl::Status Enter(const v1::Problem& problem, const v1::Tiling& tiling) {
-    TT_ASSIGN_OR_RETURN(const std::shared_ptr<cpu::Kernel> kernel, cpu::Kernel::Create(problem, tiling));
+    TT_ASSIGN_OR_RETURN(const std::shared_ptr<cpu::Kernel> kernel,
+                        cpu::Kernel::Create(problem, tiling));
     // Plain memory, as a user of the library would give it.
     const auto workspace = std::make_shared<std::vector<std::byte>>(kernel->workspace_bytes());
     const auto launch = [this, kernel, workspace](const cpu::Operands& operands) {
@@ -154,8 +158,10 @@ absl::Status Run(std::span<char*> arguments) {
   if (!options.json) std::cout << TableHead() << '\n';
   std::vector<Result> results;
   for (const WorkItem& item : workload.items) {
-    TT_ASSIGN_OR_RETURN(results.emplace_back(), WithContext(Describe(item.query), bench.Run(item.query)));
-    std::cout << (options.json ? JsonLine(results.back()) : TableRow(results.back())) << '\n' << std::flush;
+    TT_ASSIGN_OR_RETURN(results.emplace_back(),
+                        WithContext(Describe(item.query), bench.Run(item.query)));
+    std::cout << (options.json ? JsonLine(results.back()) : TableRow(results.back())) << '\n'
+              << std::flush;
   }
   notes << '\n' << Summary(results) << '\n';
   return options.plot.empty() ? absl::OkStatus() : ReplaceFile(options.plot, Plot(results));

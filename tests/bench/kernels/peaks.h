@@ -6,8 +6,8 @@ namespace tiletune::bench {
 
 // What all cores can do at best.
 struct Limits {
-  double gflops = 0;            // The best register tile, on operands in L1.
-  double copy_gb_per_s = 0;     // memcpy, past the caches; bytes read plus bytes written.
+  double gflops = 0;         // The best register tile, on operands in L1.
+  double copy_gb_per_s = 0;  // memcpy, past the caches; bytes read plus bytes written.
 };
 
 Limits MeasureLimits(cpu::ThreadPool& pool);

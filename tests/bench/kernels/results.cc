@@ -17,7 +17,8 @@ std::string Rates(const Result& result) {
   const v1::Problem& problem = result.tuned.problem();
   const v1::Matmul& m = problem.matmul();
   const double flops = 2.0 * m.m() * m.n() * m.k() * m.batch();
-  return absl::StrFormat("%s | %.0f", flops > 0 ? absl::StrFormat("%.0f", 1e-3 * flops / result.tuned_us) : "",
+  return absl::StrFormat("%s | %.0f",
+                         flops > 0 ? absl::StrFormat("%.0f", 1e-3 * flops / result.tuned_us) : "",
                          1e-3 * static_cast<double>(OperandBytes(problem)) / result.tuned_us);
 }
 
@@ -34,7 +35,8 @@ std::string JsonLine(const Result& result) {
 }
 
 std::string TableHead() {
-  return "| Problem | Tuned | GFLOP/s | GB/s | Tuned against peer | Default against peer | Best peer |\n"
+  return "| Problem | Tuned | GFLOP/s | GB/s | Tuned against peer | Default against peer | Best "
+         "peer |\n"
          "|---|---|---|---|---|---|---|";
 }
 
@@ -62,8 +64,9 @@ std::string Summary(std::span<const Result> results) {
     worst = std::min(worst, result.AgainstPeer());
   }
   if (count == 0) return "No rival computes any of these.";
-  return absl::StrFormat("Geometric mean against the best peer: tuned %.2fx (worst %.2fx), default %.2fx.",
-                         std::exp(tuned / count), worst, std::exp(heuristic / count));
+  return absl::StrFormat(
+      "Geometric mean against the best peer: tuned %.2fx (worst %.2fx), default %.2fx.",
+      std::exp(tuned / count), worst, std::exp(heuristic / count));
 }
 
 std::string Plot(std::span<const Result> results) {
@@ -76,19 +79,26 @@ std::string Plot(std::span<const Result> results) {
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 830 %d" font-family="sans-serif" font-size="11">)"
       R"(<rect width="100%%" height="100%%" fill="white"/>)"
       R"(<text x="%d" y="14">Speed against the best peer. Bar: tuned. Dot: default.</text>)"
-      "\n", bottom + 6, kEven);
+      "\n",
+      bottom + 6, kEven);
   for (const double tick : {0.5, 1.0, 2.0, 4.0, 8.0, 16.0}) {
-    absl::StrAppendFormat(&svg, R"(<path d="M%.0f %dV%d" stroke="#ccc"/><text x="%.0f" y="%d" text-anchor="middle">%gx</text>)" "\n",
-                          x(tick), kTop - 4, bottom, x(tick), kTop - 8, tick);
+    absl::StrAppendFormat(
+        &svg,
+        R"(<path d="M%.0f %dV%d" stroke="#ccc"/><text x="%.0f" y="%d" text-anchor="middle">%gx</text>)"
+        "\n",
+        x(tick), kTop - 4, bottom, x(tick), kTop - 8, tick);
   }
   int y = kTop + kRow / 2;
   for (const Result& result : results) {
     if (result.best_peer.empty()) continue;
-    absl::StrAppendFormat(&svg,
+    absl::StrAppendFormat(
+        &svg,
         R"(<text x="222" y="%d" text-anchor="end">%s</text><path d="M%d %dH%.0f" stroke="%s" stroke-width="12"/>)"
-        R"(<circle cx="%.0f" cy="%d" r="2.5"/>)" "\n",
+        R"(<circle cx="%.0f" cy="%d" r="2.5"/>)"
+        "\n",
         y + 4, Describe(result.tuned.problem()), kEven, y, x(result.AgainstPeer()),
-        result.AgainstPeer() < 1 ? "#d9808f" : "#7facdb", x(result.best_peer_us / result.default_us), y);
+        result.AgainstPeer() < 1 ? "#d9808f" : "#7facdb",
+        x(result.best_peer_us / result.default_us), y);
     y += kRow;
   }
   return svg + "</svg>\n";

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/shared_library.h"
 #include "base/parse.h"
+#include "base/shared_library.h"
 #include "base/status_macros.h"
 #include "proto/problem.h"
 
@@ -58,7 +58,8 @@ class OpenBlas final : public Rival {
              s.trans_a ? Int(s.a.stride) : 1, 0, c, 1);
     };
     std::vector<Entrant> entrants = {ByItem("OpenBLAS sgemm", problem.matmul(), gemm)};
-    if (problem.matmul().m() == 1) entrants.push_back(ByItem("OpenBLAS sgemv", problem.matmul(), gemv));
+    if (problem.matmul().m() == 1)
+      entrants.push_back(ByItem("OpenBLAS sgemv", problem.matmul(), gemv));
     return entrants;
   }
 
@@ -95,7 +96,8 @@ class OneDnn final : public Rival {
     TT_RETURN_IF_ERROR(library.Find("dnnl_sgemm", sgemm_));
     constexpr int kCpu = 1;
     constexpr unsigned kInOrder = 1;
-    const bool ready = create_engine(&engine_, kCpu, 0) == 0 && create_stream(&stream_, engine_, kInOrder) == 0;
+    const bool ready =
+        create_engine(&engine_, kCpu, 0) == 0 && create_stream(&stream_, engine_, kInOrder) == 0;
     return ready ? absl::OkStatus() : absl::InternalError("oneDNN has no CPU engine");
   }
 
@@ -126,7 +128,8 @@ class OneDnn final : public Rival {
   };
 
   Handle Describe(v1::Dtype dtype, std::vector<int64_t> sizes, std::vector<int64_t> strides) const {
-    constexpr std::array kTypes = {v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_I32, v1::DTYPE_I8};
+    constexpr std::array kTypes = {v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_I32,
+                                   v1::DTYPE_I8};
     const auto type = static_cast<int>(std::ranges::find(kTypes, dtype) - kTypes.begin()) + 1;
     Handle layout = nullptr;
     describe_(&layout, static_cast<int>(sizes.size()), sizes.data(), type,
@@ -165,7 +168,8 @@ class OneDnn final : public Rival {
     Add("oneDNN softmax", plan, layouts, entrants);
   }
 
-  // The layouts are of input, weights, bias and output. It adds nothing if oneDNN has no such kernel.
+  // The layouts are of input, weights, bias and output. It adds nothing if oneDNN has no such
+  // kernel.
   void Add(const char* name, Handle plan, const std::array<Handle, 4>& layouts,
            std::vector<Entrant>& entrants) const {
     Handle primitive = nullptr;

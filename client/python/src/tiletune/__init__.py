@@ -2,5 +2,6 @@
 
 from tiletune.client import Client, Warmup
 from tiletune.model import Answer, Matmul, Problem, Softmax, TiletuneError
+from tiletune.transport import Access
 
-__all__ = ["Answer", "Client", "Matmul", "Problem", "Softmax", "TiletuneError", "Warmup"]
+__all__ = ["Access", "Answer", "Client", "Matmul", "Problem", "Softmax", "TiletuneError", "Warmup"]

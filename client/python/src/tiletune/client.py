@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiletune.model import Answer, Json, Problem, problem_json
-from tiletune.transport import Transport
+from tiletune.transport import Access, Transport
 
 _BUNDLE_VERSION = 1
 _QUERIES_PER_CALL = 2000
@@ -48,9 +48,10 @@ class Client:
         constraints: Json | None = None,
         warm: bool = False,
         timeout: float = 30,
+        access: Access | None = None,
     ) -> None:
         self._transport = Transport(
-            address or os.environ.get("TILETUNE_SERVER") or "127.0.0.1:7455"
+            address or os.environ.get("TILETUNE_SERVER") or "127.0.0.1:7455", access or Access()
         )
         self._timeout = timeout
         self._context = {

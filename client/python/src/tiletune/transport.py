@@ -1,8 +1,11 @@
 """Calls TunerService with messages in their JSON form."""
 
 import inspect
+import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib import resources
+from pathlib import Path
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
@@ -23,10 +26,36 @@ _PRINT_ALL = next(
 )
 
 
+@dataclass(frozen=True)
+class Access:
+    """Files, as for the command line's flags. Each defaults to its TILETUNE_ variable."""
+
+    tls_ca: str | os.PathLike[str] | None = None
+    tls_cert: str | os.PathLike[str] | None = None
+    tls_key: str | os.PathLike[str] | None = None
+    token_file: str | os.PathLike[str] | None = None
+
+
+def _read(given: str | os.PathLike[str] | None, variable: str) -> bytes | None:
+    path = given or os.environ.get(variable)
+    return Path(path).read_bytes() if path else None
+
+
 class Transport:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, access: Access) -> None:
         options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 500)]
-        self._channel = grpc.insecure_channel(address, options)
+        ca = _read(access.tls_ca, "TILETUNE_TLS_CA")
+        certificate = _read(access.tls_cert, "TILETUNE_TLS_CERT")
+        key = _read(access.tls_key, "TILETUNE_TLS_KEY")
+        if (certificate is None) != (key is None):
+            raise TiletuneError("INVALID_ARGUMENT", "tls_cert and tls_key need each other")
+        token = _read(access.token_file, "TILETUNE_TOKEN_FILE")
+        self._metadata = [("authorization", f"Bearer {token.decode('utf-8-sig').strip()}")] if token else []
+        if ca is None and certificate is None:
+            self._channel = grpc.insecure_channel(address, options)
+        else:
+            credentials = grpc.ssl_channel_credentials(ca, key, certificate)
+            self._channel = grpc.secure_channel(address, credentials, options)
 
     def close(self) -> None:
         self._channel.close()
@@ -44,7 +73,7 @@ class Transport:
             response_deserializer=message_factory.GetMessageClass(method.output_type).FromString,
         )
         try:
-            for response in invoke(message.SerializeToString(), timeout=timeout):
+            for response in invoke(message.SerializeToString(), timeout=timeout, metadata=self._metadata):
                 yield json_format.MessageToDict(
                     response, preserving_proto_field_name=True, **{_PRINT_ALL: True}
                 )

@@ -1,0 +1,77 @@
+#include "db/database_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "db/schema.h"
+
+namespace tiletune::db {
+namespace {
+
+std::string ReadOwner(const std::string& path) {
+  // The owner may be read-only or still starting, and not have said who it is.
+  std::string owner = "another tiletuned";
+  if (auto connection = Connection::Open(path, Connection::Mode::kReadOnly); connection.ok()) {
+    connection
+        ->Query("SELECT description FROM owner LIMIT 1", {},
+                [&](const Row& row) {
+                  owner = std::string(row.Bytes(0));
+                  return absl::OkStatus();
+                })
+        .IgnoreError();
+  }
+  return owner;
+}
+
+}  // namespace
+
+// Locks a byte far beyond those that SQLite locks. The kernel frees it however the process ends,
+// and it holds under any name for the file.
+absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path, bool read_only) {
+  UniqueFd fd(
+      open(path.c_str(), (read_only ? O_RDONLY : O_RDWR | O_CREAT) | O_NONBLOCK | O_CLOEXEC, 0666));
+  struct stat info = {};
+  if (!fd.valid() || fstat(fd.get(), &info) != 0) {
+    return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot open the database " + path);
+  }
+  if (!S_ISREG(info.st_mode)) return absl::InvalidArgumentError(path + " is not a regular file");
+  TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path, CurrentMigrations()));
+  struct flock lock = {.l_type = static_cast<int16_t>(read_only ? F_RDLCK : F_WRLCK),
+                       .l_whence = SEEK_SET,
+                       .l_start = off_t{1} << 48,
+                       .l_len = 1};
+  if (fcntl(fd.get(), F_OFD_SETLK, &lock) == 0) return fd;
+  if (errno != EAGAIN && errno != EACCES) {
+    return ErrnoError(absl::StatusCode::kInternal, "cannot lock the database " + path);
+  }
+  return absl::FailedPreconditionError(absl::StrCat(path, " is in use by ", ReadOwner(path)));
+}
+
+std::string NetworkFileSystemOf(int fd) {
+  struct statfs info = {};
+  if (fstatfs(fd, &info) != 0) return "";
+  for (const auto& [magic, name] : {std::pair(0x6969U, "NFS"),
+                                    {0xFF534D42U, "CIFS"},
+                                    {0xFE534D42U, "SMB"},
+                                    {0x0BD00BD0U, "Lustre"},
+                                    {0x47504653U, "GPFS"},
+                                    {0x00C36400U, "CephFS"},
+                                    {0x19830326U, "BeeGFS"},
+                                    {0x01021997U, "9P"},
+                                    {0x5346414FU, "AFS"},
+                                    {0x7461636FU, "OCFS2"},
+                                    {0x01161970U, "GFS2"},
+                                    {0x65735546U, "FUSE"}}) {
+    if (static_cast<uint32_t>(info.f_type) == magic) return name;
+  }
+  return "";
+}
+
+}  // namespace tiletune::db

@@ -1,0 +1,30 @@
+#include "server/backup.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+
+#include "base/status_macros.h"
+#include "base/system.h"
+
+namespace tiletune {
+
+absl::Status SendBackup(db::Store& store, WritePiece send) {
+  std::error_code ignored;
+  std::string path = std::filesystem::absolute(
+      std::filesystem::temp_directory_path(ignored) / "tiletune-backup-XXXXXX", ignored);
+  const UniqueFd fd(mkostemp(path.data(), O_CLOEXEC));
+  if (!fd.valid()) return ErrnoError(absl::StatusCode::kInternal, "cannot make " + path);
+  const absl::Status copied = store.CopyTo(path);
+  unlink(path.c_str());
+  TT_RETURN_IF_ERROR(copied);
+  std::string piece(size_t{1} << 20, '\0');
+  while (true) {
+    const auto size = TEMP_FAILURE_RETRY(read(fd.get(), piece.data(), piece.size()));
+    if (size < 0) return ErrnoError(absl::StatusCode::kInternal, "cannot read " + path);
+    if (size == 0) return absl::OkStatus();
+    TT_RETURN_IF_ERROR(send(absl::string_view(piece).substr(0, size)));
+  }
+}
+
+}  // namespace tiletune

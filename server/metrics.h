@@ -1,0 +1,45 @@
+// The daemon's Prometheus metrics. Only metrics.cc includes that library.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tiletune/v1/service.pb.h"
+
+namespace tiletune {
+
+// Thread-safe.
+class Metrics {
+ public:
+  // What is sampled rather than counted.
+  struct Levels {
+    int64_t records = 0;
+    int64_t waiting_jobs = 0, running_jobs = 0;
+    int64_t usable_devices = 0, faulty_devices = 0;
+    bool database_ok = true;
+  };
+
+  Metrics();
+  ~Metrics();
+
+  // Serves /metrics at HOST:PORT, and returns the port.
+  absl::StatusOr<int> Expose(const std::string& address);
+
+  // SOURCE_UNSPECIFIED stands for an error.
+  void CountLookups(v1::Source source, int count);
+  void ObserveLookup(double seconds);
+  void ObserveBatch(double seconds);
+  void CountTrial(v1::Outcome outcome);
+  void CountJob(bool succeeded);
+  void CountWorkerRestarts(int count);
+  void Set(const Levels& levels);
+
+ private:
+  struct State;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tiletune
