@@ -7,22 +7,22 @@ source "$(dirname "$0")/common.sh"
 install_packages
 apt_install g++-aarch64-linux-gnu qemu-user || fail "g++-aarch64-linux-gnu and qemu-user are needed"
 build lint
-root=$PWD/.tools/arm64
+sysroot=$PWD/.tools/arm64
 out=$PWD/build-arm
 
-if [[ ! -d $root/usr ]]; then
-  mkdir -p "$root/lists/partial"
-  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::Cache="$root"
-    -o Dir::State::Lists="$root/lists" -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)")
+if [[ ! -d $sysroot/usr ]]; then
+  mkdir -p "$sysroot/lists/partial"
+  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::Cache="$sysroot"
+    -o Dir::State::Lists="$sysroot/lists" -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
-  (cd "$root" && "${apt[@]}" download libabsl-dev libgmock-dev libgtest-dev libhwy-dev libhwy1 \
+  (cd "$sysroot" && "${apt[@]}" download libabsl-dev libgmock-dev libgtest-dev libhwy-dev libhwy1 \
     libprotobuf-dev)
-  for package in "$root"/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  for package in "$sysroot"/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
 fi
 
 mkdir -p "$out"
 flags=(-std=c++20 -DNDEBUG -DTILETUNE_VERSION='"arm"' -I"$PWD" -isystem "$PWD/build-lint/generated"
-  -isystem "$root/usr/include")
+  -isystem "$sysroot/usr/include")
 compile() {
   local optimisation=$1
   shift
@@ -35,7 +35,7 @@ compile -O0 base/{files,parse,system}.cc proto/{block_schedule,describe,json,pro
   kernels/cpu/{kernel,layout,matmul_kernel,orientation,panel_loader,rules,target}.cc \
   tests/kernels/cpu/kernel_test.cc tests/support/{instruction_sets,naive,random_cases}.cc
 
-libraries=$root/usr/lib/aarch64-linux-gnu
+libraries=$sysroot/usr/lib/aarch64-linux-gnu
 aarch64-linux-gnu-g++ "$out"/*.o -L"$libraries" -lgmock_main -lgmock -lgtest -l:libprotobuf.a -lhwy \
   -Wl,--start-group "$libraries"/libabsl_*.a -Wl,--end-group -pthread -o "$out/kernel_test"
 qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" "$out/kernel_test"

@@ -28,18 +28,24 @@ class ClientTest(unittest.TestCase):
         self.addCleanup(self.client.close)
 
     def cli(self, *arguments):
-        return subprocess.run([BIN / "tiletune", *arguments], capture_output=True, check=True).stdout
+        return subprocess.run(
+            [BIN / "tiletune", *arguments], capture_output=True, check=True
+        ).stdout
 
     def test_a_tuned_problem_is_looked_up_as_the_command_line_prints_it(self):
         problem = Softmax((4, 50), dtype="bf16")
         self.assertEqual(self.client.lookup(problem).source, "default")
         self.assertIsNone(self.client.lookup(problem).time_us)
         states = []
-        tuned = self.client.tune(problem, budget=30, on_progress=lambda j: states.append(j["state"]))
+        tuned = self.client.tune(
+            problem, budget=30, on_progress=lambda j: states.append(j["state"])
+        )
         self.assertEqual(states[-1], "JOB_STATE_SUCCEEDED")
         self.assertGreater(tuned.time_us, 0)
         self.assertEqual(self.client.lookup(problem), tuned)
-        self.assertEqual(json.loads(self.cli("--server", self.address, "list", "--json")), tuned.raw)
+        self.assertEqual(
+            json.loads(self.cli("--server", self.address, "list", "--json")), tuned.raw
+        )
 
     def test_an_ascend_answer_has_its_bytes_and_keeps_the_constraints(self):
         with Client(self.address, target="Ascend910B1", constraints={"max_cores": 3}) as client:

@@ -50,7 +50,9 @@ class Transport:
         if (certificate is None) != (key is None):
             raise TiletuneError("INVALID_ARGUMENT", "tls_cert and tls_key need each other")
         token = _read(access.token_file, "TILETUNE_TOKEN_FILE")
-        self._metadata = [("authorization", f"Bearer {token.decode('utf-8-sig').strip()}")] if token else []
+        self._metadata = (
+            [("authorization", f"Bearer {token.decode('utf-8-sig').strip()}")] if token else []
+        )
         if ca is None and certificate is None:
             self._channel = grpc.insecure_channel(address, options)
         else:
@@ -73,7 +75,9 @@ class Transport:
             response_deserializer=message_factory.GetMessageClass(method.output_type).FromString,
         )
         try:
-            for response in invoke(message.SerializeToString(), timeout=timeout, metadata=self._metadata):
+            for response in invoke(
+                message.SerializeToString(), timeout=timeout, metadata=self._metadata
+            ):
                 yield json_format.MessageToDict(
                     response, preserving_proto_field_name=True, **{_PRINT_ALL: True}
                 )
