@@ -57,6 +57,7 @@ absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path, bool read_only) {
 std::string NetworkFileSystemOf(int fd) {
   struct statfs info = {};
   if (fstatfs(fd, &info) != 0) return "";
+  const auto type = static_cast<uint32_t>(info.f_type);
   for (const auto& [magic, name] : {std::pair(0x6969U, "NFS"),
                                     {0xFF534D42U, "CIFS"},
                                     {0xFE534D42U, "SMB"},
@@ -69,7 +70,7 @@ std::string NetworkFileSystemOf(int fd) {
                                     {0x7461636FU, "OCFS2"},
                                     {0x01161970U, "GFS2"},
                                     {0x65735546U, "FUSE"}}) {
-    if (static_cast<uint32_t>(info.f_type) == magic) return name;
+    if (type == magic) return name;
   }
   return "";
 }

@@ -28,7 +28,7 @@ absl::Status Damaged(const Connection& connection, absl::string_view what) {
 }
 
 absl::Status RequireIntact(Connection& connection) {
-  const absl::Status status = connection.Query("PRAGMA quick_check(1)", {}, [](const Row& row) {
+  absl::Status status = connection.Query("PRAGMA quick_check(1)", {}, [](const Row& row) {
     return row.Bytes(0) == "ok" ? absl::OkStatus() : absl::DataLossError("");
   });
   if (!absl::IsDataLoss(status)) return status;

@@ -55,7 +55,7 @@ absl::Status RequireProtection(const ListenAddress& address, const DaemonOptions
 
 absl::StatusOr<std::optional<ListenAddress>> MetricsAddress(const DaemonOptions& options) {
   if (options.metrics_listen.empty()) return std::nullopt;
-  TT_ASSIGN_OR_RETURN(const ListenAddress address, ListenAddress::Parse(options.metrics_listen));
+  TT_ASSIGN_OR_RETURN(ListenAddress address, ListenAddress::Parse(options.metrics_listen));
   if (address.is_socket()) return absl::InvalidArgumentError("expected HOST:PORT");
   if (address.local() || options.public_metrics || options.insecure) return address;
   return absl::InvalidArgumentError(

@@ -16,6 +16,7 @@ constexpr int kDeepestNesting = 64;
 constexpr double kLargestSize = 1 << 24;
 
 // Follows the nesting, and stops a parse that goes too deep.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the base calls them statically.
 struct DepthGuard : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, DepthGuard> {
   bool StartObject() { return ++depth <= kDeepestNesting; }
   bool StartArray() { return StartObject(); }
@@ -24,6 +25,7 @@ struct DepthGuard : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, DepthGuard> 
 
   int depth = 0;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 std::string TextOf(const rapidjson::Value& value) {
   if (value.IsString()) return value.GetString();
@@ -111,7 +113,7 @@ std::vector<std::string> ModelConfig::List(Names names) const {
 int64_t ModelConfig::Size(Names names, std::optional<int64_t> fallback) const {
   const Entry* entry = Find(names);
   if (entry == nullptr && fallback) return *fallback;
-  const double value = Get<double>(names);
+  const auto value = Get<double>(names);
   const int least = fallback ? 0 : 1;
   if (value >= least && value <= kLargestSize && value == std::floor(value)) {
     return static_cast<int64_t>(value);

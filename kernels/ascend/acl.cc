@@ -25,7 +25,7 @@ enum Figure {
   kL0bSize = 10,
   kL0cSize = 11,
   kL1Size = 12,
-  kFigureCount
+  kFigureCount = 13,
 };
 
 constexpr int kRepeatInitialize = 100002;

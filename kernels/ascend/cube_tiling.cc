@@ -19,7 +19,8 @@ using Fields = std::array<int32_t, 50>;
 std::string Serialise(const v1::CubeTiling& cube) {
   Fields fields{};
   for (int i = 0; i < std::ssize(fields); ++i) {
-    fields[i] = v1::CubeTiling::GetReflection()->GetInt32(cube, cube.GetDescriptor()->field(i));
+    fields[i] =
+        v1::CubeTiling::GetReflection()->GetInt32(cube, v1::CubeTiling::descriptor()->field(i));
   }
   return {reinterpret_cast<const char*>(fields.data()), sizeof(fields)};
 }
@@ -29,7 +30,8 @@ v1::CubeTiling Deserialise(const std::string& bytes) {
   std::memcpy(fields.data(), bytes.data(), sizeof(fields));
   v1::CubeTiling cube;
   for (int i = 0; i < std::ssize(fields); ++i) {
-    v1::CubeTiling::GetReflection()->SetInt32(&cube, cube.GetDescriptor()->field(i), fields[i]);
+    v1::CubeTiling::GetReflection()->SetInt32(&cube, v1::CubeTiling::descriptor()->field(i),
+                                              fields[i]);
   }
   return cube;
 }

@@ -43,7 +43,8 @@ uint8_t* DeviceBuffer::data() const {
 absl::Status DeviceBuffer::Poison(int64_t bytes) const {
   TT_RETURN_IF_ERROR(Fill(-kGuardBytes, kGuardBytes, kGuardMark));
   if (bytes > 0) TT_RETURN_IF_ERROR(Fill(0, bytes, check::kPoison));
-  return Fill(bytes, kGuardBytes, kGuardMark);
+  const int64_t end = bytes;
+  return Fill(end, kGuardBytes, kGuardMark);
 }
 
 absl::Status DeviceBuffer::RequireGuardsIntact(int64_t bytes, const char* what) const {

@@ -168,7 +168,7 @@ void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
       CeilDiv(lines + lines / 16, calls * CeilDiv(tile.k, args.k_between_fetches));
 }
 
-void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {
+TileArgs BlockProduct::ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const {
   const OperandLayout& b = plan_.shape.b;
   TileArgs args = {
       .a_stride = pack_a_ ? plan_.layout.a_stride : plan_.shape.a.stride,
@@ -179,11 +179,22 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
       .accumulate = accumulate,
       .integer = b.dtype == v1::DTYPE_I8};
   PaceLookahead(tile, args);
+  return args;
+}
+
+Lookahead* BlockProduct::AdvanceLookahead() {
+  Lookahead* const ahead_in_a = a_.Advance();
+  Lookahead* const ahead_in_b = b_.Advance();
+  return ahead_in_b != nullptr ? ahead_in_b : ahead_in_a;
+}
+
+void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {
+  const OperandLayout& b = plan_.shape.b;
+  TileArgs args = ArgsOf(tile, sums, accumulate);
   const int64_t strip_bytes = args.b_tile_stride * (pack_b_ ? kFloatBytes : ElementBytes(b.dtype));
   const auto& kernels =
       kernels_[pack_b_ ? kF32 : ElementOf(b.dtype)][register_n_ / columns_per_width_ - 1];
   const int64_t whole_strips = tile.n / register_n_;
-  const int64_t strips = CeilDiv(tile.n, register_n_);
 
   const bool streams = !double_buffer_ && (dot_ || (plan_.mirrored && !pack_a_));
   const int64_t column_spread = streams && dot_ ? Spread(whole_strips) : 0;
@@ -209,11 +220,7 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
       args.b_stride *= column_spread;
       args.c_column_stride = column_spread;
     }
-    if (double_buffer_) {
-      Lookahead* const ahead_in_a = a_.Advance();
-      Lookahead* const ahead_in_b = b_.Advance();
-      args.lookahead = ahead_in_b != nullptr ? ahead_in_b : ahead_in_a;
-    }
+    if (double_buffer_) args.lookahead = AdvanceLookahead();
     if (strip < whole_strips) {
       kernels[rows - 1](args);
     } else {
@@ -221,6 +228,13 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
     }
   };
 
+  WalkRegisterTiles(tile, column_spread, call);
+}
+
+template <typename Call>
+void BlockProduct::WalkRegisterTiles(const Block& tile, int64_t column_spread, Call call) const {
+  const int64_t whole_strips = tile.n / register_n_;
+  const int64_t strips = CeilDiv(tile.n, register_n_);
   if (m_first_ && tile.m > register_m_) {
     for (int64_t strip = 0; strip < strips; ++strip) {
       for (int64_t row = 0; row < tile.m; row += register_m_) call(row, strip, 1);

@@ -36,6 +36,11 @@ class BlockProduct {
   Sums SumsOf(const Block& block, const Block& tile, float* partial) const;
   void PaceLookahead(const Block& tile, TileArgs& args) const;
   void PackEdgeOfB(const Block& tile);
+  TileArgs ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const;
+  Lookahead* AdvanceLookahead();
+  // Calls `call(row, first strip, strips)`, in the tiling's order.
+  template <typename Call>
+  void WalkRegisterTiles(const Block& tile, int64_t column_spread, Call call) const;
   void Multiply(const Block& tile, const Sums& sums, bool accumulate);
   void MultiplyEdge(TileArgs args, int64_t rows, int64_t columns) const;
 

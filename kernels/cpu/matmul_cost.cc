@@ -187,7 +187,8 @@ class MatmulModel {
 
   double LoadCycles(const Side& side, int64_t k, double passes, bool prefetched) const {
     const double bytes = 1.0 * side.block * k * element_bytes_;
-    const double warm = LineCycles((a_.stored.Bytes() + b_.stored.Bytes()) / tiling_.used_cores());
+    const double warm =
+        LineCycles(1.0 * (a_.stored.Bytes() + b_.stored.Bytes()) / tiling_.used_cores());
     const double lines =
         bytes / kLineBytes * ((side.cold ? kMemoryLine : warm) + (passes - 1) * LineCycles(bytes));
     // Read in place, every step of K is a stream of its own, and prefetchers follow only so many.
@@ -201,7 +202,7 @@ class MatmulModel {
                            : side.packed   ? 8
                                            : std::min(layout_.base_k, kStreams);
     return lines * (1 + kRunStart * starts) *
-           (1 + kFewStreams / streams + (streams > kStreams / 2 ? kManyStreams : 0));
+           (1 + kFewStreams / streams + (2 * streams > kStreams ? kManyStreams : 0));
   }
 
   // What a step of K costs to bring into L1 again, for each of a side's rows or columns.
@@ -233,23 +234,26 @@ class MatmulModel {
             ? 0
             : kSumsTraffic *
                   LineCycles(kFloatBytes * (a_.fast ? a_.block * b_.base : a_.base * b_.block));
+    const auto tile_cycles = [&](const Piece& rows, const Piece& columns) {
+      const double width = dot_ ? columns.size : CeilDiv(columns.size, lanes);
+      const double sums = rows.size * width;
+      const double issue =
+          kStep + kRow * rows.size +
+          std::max({sums / 2 + widening * width, (rows.size + width) * kLoad, 4.0});
+      const double step =
+          Overlapped(dot_ ? issue / lanes : issue,
+                     rows.size * row_reload + columns.size * column_reload, kExposedReload);
+      const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
+      const double call = kCall + sums * (dot_ ? kReduceLanes : kStoreSum) +
+                          (ragged ? kRaggedCall : 0) +
+                          sums_line * rows.size * columns.size / kLineFloats;
+      return k * step + steps_k * call;
+    };
     double cycles = 0;
     for (const Piece& rows : Pieces(a_.block, a_.base, a_.tile)) {
       for (const Piece& columns : Pieces(b_.block, b_.base, b_.tile)) {
         if (rows.count == 0 || columns.count == 0) continue;
-        const double width = dot_ ? columns.size : CeilDiv(columns.size, lanes);
-        const double sums = rows.size * width;
-        const double issue =
-            kStep + kRow * rows.size +
-            std::max({sums / 2 + widening * width, (rows.size + width) * kLoad, 4.0});
-        const double step =
-            Overlapped(dot_ ? issue / lanes : issue,
-                       rows.size * row_reload + columns.size * column_reload, kExposedReload);
-        const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
-        const double call = kCall + sums * (dot_ ? kReduceLanes : kStoreSum) +
-                            (ragged ? kRaggedCall : 0) +
-                            sums_line * rows.size * columns.size / kLineFloats;
-        cycles += (k * step + steps_k * call) * rows.count * columns.count;
+        cycles += tile_cycles(rows, columns) * rows.count * columns.count;
       }
     }
     return cycles;

@@ -40,48 +40,74 @@ void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
   }
 }
 
-std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
-                                                     const InstructionSet& isa, bool all) {
-  std::vector<v1::CpuMatmulTiling> choices;
-  const auto add = [&](v1::CpuMicroKernel kind, int side, bool pack_a, bool pack_b) {
+namespace {
+
+class Menu {
+ public:
+  Menu(const MatmulShape& shape, const InstructionSet& isa, bool all)
+      : shape_(shape), isa_(isa), all_(all) {}
+
+  std::vector<v1::CpuMatmulTiling> List() && {
+    // With 16 registers, four vectors leave room for only two rows.
+    const bool roomy = isa_.registers > 16;
+    const int widest = roomy || std::min(shape_.m, shape_.n) <= 2 ? kMaxTileWidth : 3;
+    for (int vectors = 2; vectors <= widest; ++vectors) AddProducts(vectors * isa_.lanes);
+    if (shape_.trans_b && (IsShort(shape_.m) || IsShort(shape_.n))) {
+      for (const int columns : {roomy ? 4 : 3, roomy ? 6 : 4, kMaxDotColumns}) {
+        AddEachA(kDot, columns, false);
+      }
+    }
+    return std::move(choices_);
+  }
+
+ private:
+  bool IsShort(int64_t extent) const { return extent <= kFewVectors * isa_.lanes; }
+  bool IsF32() const { return shape_.a.dtype == v1::DTYPE_F32; }
+
+  void AddProducts(int side) {
+    AddEachA(kOuter, side, true);
+    if (!shape_.trans_b) AddEachA(kOuter, side, false);
+    if ((shape_.trans_b && IsShort(shape_.m) && 2 * shape_.m >= isa_.lanes) ||
+        (shape_.trans_a && all_)) {
+      const bool pack_b = !IsF32() || !shape_.trans_b;
+      Add(kColumn, side, true, pack_b);
+      if (shape_.trans_a) Add(kColumn, side, false, pack_b);
+    }
+  }
+
+  void AddEachA(v1::CpuMicroKernel kind, int side, bool pack_b) {
+    const bool a_in_place = IsF32() && !shape_.trans_a;
+    if (a_in_place) Add(kind, side, false, pack_b);
+    if (all_ || !a_in_place) Add(kind, side, true, pack_b);
+  }
+
+  void Add(v1::CpuMicroKernel kind, int side, bool pack_a, bool pack_b) {
     v1::CpuMatmulTiling choice;
     choice.set_micro_kernel(kind);
     choice.set_register_m(side);
     choice.set_register_n(side);
     choice.set_pack_a(pack_a);
     choice.set_pack_b(pack_b);
-    FitRegisterTile(shape, isa, choice);
+    FitRegisterTile(shape_, isa_, choice);
     const auto same = [&](const v1::CpuMatmulTiling& other) {
       return other.micro_kernel() == kind && other.register_m() == choice.register_m() &&
              other.register_n() == choice.register_n() && other.pack_a() == pack_a &&
              other.pack_b() == pack_b;
     };
-    if (std::ranges::none_of(choices, same)) choices.push_back(choice);
-  };
-  const bool f32 = shape.a.dtype == v1::DTYPE_F32;
-  const bool a_in_place = f32 && !shape.trans_a;
-  const auto add_each_a = [&](v1::CpuMicroKernel kind, int side, bool pack_b) {
-    if (a_in_place) add(kind, side, false, pack_b);
-    if (all || !a_in_place) add(kind, side, true, pack_b);
-  };
-  const bool few_rows = shape.m <= kFewVectors * isa.lanes;
-  // With 16 registers, four vectors leave room for only two rows.
-  const int widest = isa.registers > 16 || std::min(shape.m, shape.n) <= 2 ? kMaxTileWidth : 3;
-  for (int vectors = 2; vectors <= widest; ++vectors) {
-    add_each_a(kOuter, vectors * isa.lanes, true);
-    if (!shape.trans_b) add_each_a(kOuter, vectors * isa.lanes, false);
-    if ((shape.trans_b && few_rows && 2 * shape.m >= isa.lanes) || (shape.trans_a && all)) {
-      add(kColumn, vectors * isa.lanes, true, !f32 || !shape.trans_b);
-      if (shape.trans_a) add(kColumn, vectors * isa.lanes, false, !f32 || !shape.trans_b);
-    }
+    if (std::ranges::none_of(choices_, same)) choices_.push_back(choice);
   }
-  if (shape.trans_b && (few_rows || shape.n <= kFewVectors * isa.lanes)) {
-    for (const int columns :
-         {isa.registers > 16 ? 4 : 3, isa.registers > 16 ? 6 : 4, kMaxDotColumns}) {
-      add_each_a(kDot, columns, false);
-    }
-  }
-  return choices;
+
+  const MatmulShape& shape_;
+  const InstructionSet& isa_;
+  bool all_;
+  std::vector<v1::CpuMatmulTiling> choices_;
+};
+
+}  // namespace
+
+std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
+                                                     const InstructionSet& isa, bool all) {
+  return Menu(shape, isa, all).List();
 }
 
 }  // namespace tiletune::cpu

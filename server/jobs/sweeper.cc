@@ -34,11 +34,11 @@ absl::Status Validate(const v1::SweepRequest& request, const Scheduler& schedule
     TT_RETURN_IF_ERROR(scheduler.ValidateBudget(request.budget_seconds()));
   }
   if (request.has_total_budget_seconds() &&
-      !(request.total_budget_seconds() > 0 && std::isfinite(request.total_budget_seconds()))) {
+      (request.total_budget_seconds() <= 0 || !std::isfinite(request.total_budget_seconds()))) {
     return absl::InvalidArgumentError("total_budget_seconds must be above 0");
   }
   for (const v1::SweepItem& item : request.items()) {
-    if (!(item.weight() >= 0 && item.weight() < 1e200)) {
+    if (std::isnan(item.weight()) || item.weight() < 0 || item.weight() >= 1e200) {
       return absl::InvalidArgumentError("each weight must be a number of 0 or more");
     }
   }
@@ -231,7 +231,7 @@ absl::StatusOr<std::shared_ptr<Job>> Sweeper::Launch(db::Sweep sweep) {
     TT_ASSIGN_OR_RETURN(sweep.id, records_.store().AddSweep(sweep));
     run->set_id(sweep.id);
   }
-  TT_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
+  TT_ASSIGN_OR_RETURN(std::shared_ptr<Job> job,
                       scheduler_.queue().Submit({.kind = v1::JOB_KIND_SWEEP}));
   job->SetProgress(run->progress());
   const auto body = [this, run, job, id = sweep.id] {

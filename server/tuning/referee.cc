@@ -36,6 +36,17 @@ int Warmups(double time_us) {
   return time_us >= kSlowMicroseconds ? 0 : 1 + LaunchesPerSample(time_us) / 4;
 }
 
+double RoundSeconds(const std::vector<Contender*>& order, bool check) {
+  double seconds = 0;
+  for (const Contender* contender : order) {
+    // A slow kernel's checked launch is its sample.
+    if (check) seconds += contender->check_seconds;
+    if (!check || contender->time_us < kSlowMicroseconds)
+      seconds += Referee::SampleSeconds(*contender);
+  }
+  return seconds;
+}
+
 }  // namespace
 
 Referee::Referee(const Assignment& assignment, const Space& space, Device& device)
@@ -107,13 +118,7 @@ absl::Status Referee::Interleave(v1::Stage stage, const std::vector<Contender*>&
   // A fault that shows only now and then gets a second chance to show before a tiling wins.
   bool check = stage == v1::STAGE_PLAYOFF;
   for (int rounds = 0; rounds < most_rounds && !order.empty(); ++rounds) {
-    double seconds = 0;
-    for (const Contender* contender : order) {
-      // A slow kernel's checked launch is its sample.
-      if (check) seconds += contender->check_seconds;
-      if (!check || contender->time_us < kSlowMicroseconds) seconds += SampleSeconds(*contender);
-    }
-    if (Elapsed() + seconds > stop_by) break;
+    if (Elapsed() + RoundSeconds(order, check) > stop_by) break;
     Report(stage);
     const absl::Status status = PlayRound(stage, order, std::exchange(check, false));
     if (absl::IsDeadlineExceeded(status)) {

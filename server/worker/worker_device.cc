@@ -97,7 +97,7 @@ absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
   } else if (!reply.ok()) {
     return reply.status();
   } else if (reply->code() != 0) {
-    const absl::Status error = StatusOf(*reply);
+    absl::Status error = StatusOf(*reply);
     result.outcome = OutcomeOf(error.code());
     result.detail = reply->message();
     // A kernel that went wrong may have written anywhere, or left the device's stream broken.

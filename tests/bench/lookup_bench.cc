@@ -147,6 +147,7 @@ absl::Status RaceCalls(const std::string& small_address, const std::string& larg
     return answer.ok() && answer->source() == v1::SOURCE_MEASURED;
   };
   std::vector<v1::Query> batch;
+  batch.reserve(kSmall);
   for (int i = 0; i < kSmall; ++i) batch.push_back(QueryNumbered(i));
   const std::string echo_address = small_address + ".echo";
   TT_ASSIGN_OR_RETURN(

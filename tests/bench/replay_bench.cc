@@ -26,36 +26,44 @@ struct Table {
   std::vector<std::optional<double>> times;
 };
 
+using Cells = std::vector<absl::string_view>;
+using Columns = std::map<std::string, size_t>;
+
+absl::Status ReadHeader(const Cells& cells, Columns& columns, Table& table) {
+  for (size_t i = 0; i < cells.size(); ++i) {
+    columns[absl::AsciiStrToLower(absl::StripAsciiWhitespace(cells[i]))] = i;
+  }
+  for (const auto& [name, column] : columns) {
+    if (name != "time_ms" && name != "stddev_ms") table.parameters.push_back(name);
+  }
+  return columns.contains("time_ms") ? absl::OkStatus()
+                                     : absl::InvalidArgumentError("there is no time_ms column");
+}
+
+absl::Status ReadRow(const Cells& cells, const Columns& columns, Table& table) {
+  if (cells.size() != columns.size()) return absl::InvalidArgumentError("cells are missing");
+  std::vector<double>& features = table.points.emplace_back().features;
+  for (const std::string& name : table.parameters) {
+    if (!absl::SimpleAtod(cells[columns.at(name)], &features.emplace_back()) ||
+        !std::isfinite(features.back())) {
+      return absl::InvalidArgumentError(name + " is not a number");
+    }
+  }
+  const absl::string_view cell = absl::StripAsciiWhitespace(cells[columns.at("time_ms")]);
+  double time = 0;
+  if (!cell.empty() && (!absl::SimpleAtod(cell, &time) || time <= 0 || !std::isfinite(time))) {
+    return absl::InvalidArgumentError("time_ms is neither empty nor a positive number");
+  }
+  table.times.push_back(cell.empty() ? std::nullopt : std::optional(time));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Table> ReadTable(const std::string& path) {
   Table table;
-  std::map<std::string, size_t> columns;
+  Columns columns;
   const auto read_line = [&](absl::string_view line, int64_t /*number*/) {
-    const std::vector<absl::string_view> cells = absl::StrSplit(line, absl::ByAnyChar(",;\t"));
-    if (columns.empty()) {
-      for (size_t i = 0; i < cells.size(); ++i) {
-        columns[absl::AsciiStrToLower(absl::StripAsciiWhitespace(cells[i]))] = i;
-      }
-      for (const auto& [name, column] : columns) {
-        if (name != "time_ms" && name != "stddev_ms") table.parameters.push_back(name);
-      }
-      return columns.contains("time_ms") ? absl::OkStatus()
-                                         : absl::InvalidArgumentError("there is no time_ms column");
-    }
-    if (cells.size() != columns.size()) return absl::InvalidArgumentError("cells are missing");
-    std::vector<double>& features = table.points.emplace_back().features;
-    for (const std::string& name : table.parameters) {
-      if (!absl::SimpleAtod(cells[columns[name]], &features.emplace_back()) ||
-          !std::isfinite(features.back())) {
-        return absl::InvalidArgumentError(name + " is not a number");
-      }
-    }
-    const absl::string_view cell = absl::StripAsciiWhitespace(cells[columns["time_ms"]]);
-    double time = 0;
-    if (!cell.empty() && !(absl::SimpleAtod(cell, &time) && time > 0 && std::isfinite(time))) {
-      return absl::InvalidArgumentError("time_ms is neither empty nor a positive number");
-    }
-    table.times.push_back(cell.empty() ? std::nullopt : std::optional(time));
-    return absl::OkStatus();
+    const Cells cells = absl::StrSplit(line, absl::ByAnyChar(",;\t"));
+    return columns.empty() ? ReadHeader(cells, columns, table) : ReadRow(cells, columns, table);
   };
   TT_RETURN_IF_ERROR(ForEachLine(path, read_line));
   if (std::ranges::none_of(table.times, &std::optional<double>::has_value)) {

@@ -1,5 +1,6 @@
 #include "client/workload/workload.h"
 
+#include <random>
 #include <set>
 #include <sstream>
 

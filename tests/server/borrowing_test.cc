@@ -1,3 +1,5 @@
+#include <random>
+
 #include "proto/describe.h"
 #include "proto/query.h"
 #include "server/lookup/lookup.h"

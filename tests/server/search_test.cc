@@ -50,7 +50,7 @@ struct Landscape {
 TEST(SearchTest, TriesEachPointOnceWhateverFails) {
   for (const size_t size : {1, 3, 9, 40, 1100}) {
     std::vector<SearchPoint> points(size);
-    for (size_t i = 0; i < size; ++i) points[i].features = {i % 7 - 3.0, 5};
+    for (size_t i = 0; i < size; ++i) points[i].features = {static_cast<double>(i % 7) - 3, 5};
     Search search(points, 1);
     std::set<size_t> seen;
     while (const std::optional<size_t> next = search.Next()) {

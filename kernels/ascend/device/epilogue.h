@@ -39,7 +39,7 @@ class Epilogue {
     const int64_t column_share = share / row_shares;
     const int64_t units = Pieces(box.n, kRowUnit);
     const int64_t end_row = box.m * (row_share + 1) / row_shares;
-    const int64_t end_column =
+    const auto end_column =
         Least<int64_t>(units * (column_share + 1) / column_shares * kRowUnit, box.n);
     for (int64_t column = units * column_share / column_shares * kRowUnit; column < end_column;
          column += kPieceColumns) {

@@ -30,7 +30,7 @@ __aicore__ inline void FillRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR
     AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_FIX>(kSlotFilled);
   }
   // A flag left set would release a wait in the next launch.
-  for (int64_t left = Least<int64_t>(turn, plan.ring_depth); left > 0; --left) {
+  for (auto left = Least<int64_t>(turn, plan.ring_depth); left > 0; --left) {
     AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_FIX>(kSlotFreed);
   }
 }

@@ -36,7 +36,7 @@ __aicore__ inline void FoldRows(const Floats& total, const Floats& rows, int32_t
                                 int32_t width) {
   while (count > 1) {
     const int32_t kept = Pieces(count, 2);
-    Combine<kReduction>(rows, rows, rows[kept * width], (count - kept) * width);
+    Combine<kReduction>(rows, rows, rows[int64_t{kept} * width], (count - kept) * width);
     count = kept;
   }
   Combine<kReduction>(total, total, rows, width);
@@ -93,7 +93,7 @@ struct ScaleVisit {
     if constexpr (kByColumn) {
       Scale<kScaling>(part, by[column], lanes, repeats, step, 1, down ? 0 : step);
     } else {
-      Scale<kScaling>(part, by[row * kRowSpacing * kBlockFloats], lanes, repeats, step, 0,
+      Scale<kScaling>(part, by[int64_t{row} * kRowSpacing * kBlockFloats], lanes, repeats, step, 0,
                       down ? kRowSpacing : 0);
     }
   }
@@ -133,7 +133,8 @@ __aicore__ inline void ReduceLines(const Floats& total, const Floats& values, co
   if constexpr (kColumns) {
     const int32_t kept = Pieces(tile.rows, 2);
     const int32_t paired = (tile.rows - kept) * tile.width;
-    if (paired > 0) Combine<kReduction>(scratch, values, values[kept * tile.width], paired);
+    if (paired > 0)
+      Combine<kReduction>(scratch, values, values[int64_t{kept} * tile.width], paired);
     if (tile.rows % 2 == 1) Convert(scratch[paired], values[paired], tile.width);
     FoldRows<kReduction>(total, scratch, kept, tile.width);
   } else {

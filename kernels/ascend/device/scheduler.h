@@ -18,7 +18,7 @@ __aicore__ inline Box TileBox(const TiletuneMatmul& plan, int64_t tile) {
   const int64_t position = tile % (grid_m * grid_n);
   const int64_t band = position / (plan.band_rows * grid_n);
   const int64_t offset = position % (plan.band_rows * grid_n);
-  const int64_t rows = Least<int64_t>(plan.band_rows, grid_m - band * plan.band_rows);
+  const auto rows = Least<int64_t>(plan.band_rows, grid_m - band * plan.band_rows);
   Box box{};
   box.batch_item = tile / (grid_m * grid_n);
   box.m0 = static_cast<int32_t>((band * plan.band_rows + offset % rows) * plan.block_m);

@@ -89,8 +89,7 @@ class Bench {
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
     WorkerDevice device(SiblingProgram("tiletune-worker"), catalog_.devices().back(), {},
                         [] { return false; });
-    TT_ASSIGN_OR_RETURN(const v1::Answer tuned,
-                        Tune({.key = key, .seed = 1}, {}, *space, device).answer);
+    TT_ASSIGN_OR_RETURN(v1::Answer tuned, Tune({.key = key, .seed = 1}, {}, *space, device).answer);
     TT_ASSIGN_OR_RETURN(cpu::TrialData data, cpu::TrialData::Create(key, target_, 2));
     data_.push_back(std::move(data));
     TT_RETURN_IF_ERROR(Enter(key.problem(), tuned.tiling()));
