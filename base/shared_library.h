@@ -12,8 +12,8 @@ namespace tiletune {
 // A library that stays loaded until the process ends: a device's runtime keeps pointers into it.
 class SharedLibrary {
  public:
-  static absl::StatusOr<SharedLibrary> Open(const std::string& path) {
-    void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  static absl::StatusOr<SharedLibrary> Open(const std::string& path, int scope = RTLD_LOCAL) {
+    void* handle = dlopen(path.c_str(), RTLD_NOW | scope);
     if (handle == nullptr) return absl::FailedPreconditionError(dlerror());
     return SharedLibrary(handle, path);
   }

@@ -1,5 +1,5 @@
 tiletune_library(client
-  SOURCES bundle.cc cache.cc client.cc private_daemon.cc
+  SOURCES bank.cc bundle.cc cache.cc client.cc private_daemon.cc
   DEPENDS tiletune::proto tiletune::stubs)
 
 tiletune_library(workload

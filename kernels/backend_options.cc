@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "proto/bank_entry.h"
 
 namespace tiletune {
 
@@ -19,8 +20,10 @@ absl::Status BackendOptions::AddKernel(const std::string& setting) {
   if (name.empty() || library.empty() || !std::ranges::all_of(name, absl::ascii_isgraph)) {
     return bad("expected NAME=LIBRARY");
   }
-  if (absl::StartsWith(name, "ascend_") || absl::StartsWith(name, "cpu_")) {
-    return bad("names that start with ascend_ or cpu_ are kept for the built-in kernels");
+  if (absl::StartsWith(name, "ascend_") || absl::StartsWith(name, "cpu_") ||
+      absl::EqualsIgnoreCase(name, kStockKernel)) {
+    return bad(
+        "MatMulV3 and names that start with ascend_ or cpu_ are kept for the built-in kernels");
   }
   std::error_code error;
   const std::filesystem::path path = std::filesystem::canonical(library, error);

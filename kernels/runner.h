@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
@@ -23,6 +25,13 @@ inline bool IsDeviceFault(const absl::Status& status) {
 class Runner {
  public:
   virtual ~Runner() = default;
+
+  // For a stock operator, which reads its tilings from a file once in a process. It comes before
+  // any other call, and launches then ignore their tilings.
+  virtual absl::Status UseBank(const std::string& /*file*/,
+                               std::span<const std::string> /*entries*/) {
+    return absl::UnimplementedError("this device has no knowledge bank");
+  }
 
   // Work that is done once and not for each job: opening the device, and compiling into a cache.
   virtual absl::Status Build(const v1::Query& /*key*/) { return absl::OkStatus(); }

@@ -51,6 +51,10 @@ class Space {
   // Device memory that a launch needs beside the operands.
   virtual int64_t WorkspaceBytes(const v1::Tiling& tiling) const = 0;
 
+  // For an operator that may ignore its tiling: one so poor that its use would show in the time.
+  // It suits the hardware, though perhaps not the constraints.
+  virtual std::optional<v1::Tiling> Control() const { return std::nullopt; }
+
  protected:
   enum class Breadth {
     kLikely,  // The few that the default is chosen from.

@@ -5,5 +5,5 @@ tiletune_proto_library(stubs GRPC
   PROTOS tiletune/v1/service.proto
   DEPENDS tiletune::messages gRPC::grpc++)
 tiletune_library(proto
-  SOURCES block_schedule.cc credentials.cc describe.cc json.cc problem.cc words.cc
+  SOURCES bank_entry.cc block_schedule.cc credentials.cc describe.cc json.cc problem.cc words.cc
   DEPENDS tiletune::base tiletune::messages)

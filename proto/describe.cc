@@ -57,6 +57,7 @@ std::string DescribeRange(const v1::SizeRange& range) {
 std::string Cores(int count) { return absl::StrCat(count, count == 1 ? " core" : " cores"); }
 
 std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
+  if (tiling.ascend().no_entry()) return "the operator's own choice";
   std::string text = absl::StrFormat(
       "%s, %s %dx%dx%d, base %dx%dx%d, %s", Cores(tiling.used_cores()), Word(tiling.schedule()),
       tiling.single_core_m(), tiling.single_core_n(), tiling.single_core_k(), tiling.base_m(),
@@ -76,6 +77,8 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
                           Word(ascend.template_()), ascend.depth_a1(), ascend.step_m(),
                           ascend.step_ka(), ascend.depth_b1(), ascend.step_kb(), ascend.step_n());
     if (ascend.double_buffer_l0c()) text += ", two in L0C";
+    if (ascend.group_n() > 0) absl::StrAppend(&text, ", N group ", ascend.group_n());
+    if (ascend.group_order() > 0) text += ascend.group_order() == 1 ? ", by rows" : ", by columns";
     if (ascend.ring_depth() > 0) absl::StrAppend(&text, ", fused, ring ", ascend.ring_depth());
   }
   return text;

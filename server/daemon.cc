@@ -79,6 +79,8 @@ absl::StatusOr<SchedulerOptions> ParseSchedulerOptions(const DaemonOptions& opti
   for (const std::string& kernel : options.ascend_kernels) {
     TT_RETURN_IF_ERROR(WithContext("--ascend-kernel", parsed.backends.AddKernel(kernel)));
   }
+  TT_ASSIGN_OR_RETURN(parsed.seed_banks,
+                      WithContext("--seed-bank", SeedBanks::Load(options.seed_banks)));
   return parsed;
 }
 

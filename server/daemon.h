@@ -27,6 +27,7 @@ struct DaemonOptions {
   std::string worker;
   std::string kernel_cache;
   std::vector<std::string> ascend_kernels;
+  std::vector<std::string> seed_banks;
   std::string log_level;
   bool tune_on_miss = false;
   bool is_private = false;

@@ -4,11 +4,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "proto/bank_entry.h"
 #include "proto/describe.h"
 #include "proto/finding.h"
 #include "proto/json.h"
 #include "proto/words.h"
 #include "server/jobs/device_lock.h"
+#include "server/tuning/bank_round.h"
 #include "server/worker/worker_device.h"
 
 namespace tiletune {
@@ -25,6 +27,10 @@ constexpr std::array kQueries = {
         "constraints": {"max_cores": 4, "base_m": {"max": 32}, "base_n": {"max": 80}}})",
     R"({"problem": {"softmax": {"shape": [200, 12], "dtype": "DTYPE_F16"}}})",
     R"({"problem": {"softmax": {"shape": [3, 200, 40], "axis": 1, "dtype": "DTYPE_F16"}}})"};
+
+// The vendor's own bank has an entry for it, so it goes to MatMulV3.
+constexpr const char* kStockQuery =
+    R"({"problem": {"matmul": {"m": 64, "n": 256, "k": 7168, "trans_b": true}}, "kernel": "MatMulV3"})";
 
 // Tilings of one family run the same code.
 std::string FamilyOf(const v1::Tiling& tiling) {
@@ -71,10 +77,46 @@ class DeviceExam {
         if (!faulty_) TT_RETURN_IF_ERROR(RunFamilies(key));
       }
     }
-    return absl::OkStatus();
+    return faulty_ ? absl::OkStatus() : RunStockOperator();
   }
 
  private:
+  // Times the operator with no entry, with the control, and with an entry of ours.
+  absl::Status RunStockOperator() {
+    v1::Query query;
+    TT_RETURN_IF_ERROR(ParseJson(kStockQuery, query));
+    query.set_target(description_.target());
+    const absl::StatusOr<v1::Query> key = catalog_.MakeKey(query);
+    if (!key.ok()) return absl::OkStatus();  // This target has no bank.
+    const absl::StatusOr<std::string> result = TryEntry(*key);
+    v1::Finding finding = MakeFinding(
+        absl::StrCat(description_.id(), ": ", kStockKernel, " bank"), result,
+        "only tuning with --kernel MatMulV3 needs this; if the toolkit's set_env.sh is sourced, "
+        "report this message with the toolkit's version");
+    if (absl::IsNotFound(result.status())) {
+      finding.set_result(v1::STEP_RESULT_ABSENT);
+      finding.clear_advice();
+    }
+    return report_(finding);
+  }
+
+  absl::StatusOr<std::string> TryEntry(const v1::Query& key) {
+    TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
+    TT_ASSIGN_OR_RETURN(const v1::Tiling tiling, space->Default());
+    const Assignment assignment = {.key = key, .budget_seconds = 5 * kStepSeconds};
+    const TuneOptions options;
+    BankSearch search(assignment, options, *space, &tiling);
+    constexpr int kVisits = 4;  // No entry, the control, and one round of the playoff.
+    for (int visit = 0; visit < kVisits; ++visit) {
+      std::optional<v1::Answer> entry = search.Next();
+      if (!entry) break;
+      const BankTurn turn = {.search = &search, .entry = *std::move(entry)};
+      TT_RETURN_IF_ERROR(PlayBankRound({&turn, 1}, device_));
+    }
+    TT_RETURN_IF_ERROR(search.Finish().answer.status());
+    return "the operator reads our entry, and matches the reference";
+  }
+
   absl::Status Note(const std::string& step, const absl::StatusOr<std::string>& result,
                     const std::string& advice) {
     faulty_ = IsDeviceFault(result.status());

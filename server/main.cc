@@ -117,6 +117,11 @@ int main(int argc, char** argv) {
                  "Registers a library of your own kernels; may be repeated")
       ->type_name("NAME=LIBRARY")
       ->default_str("");
+  app.add_option("--seed-bank", options.seed_banks,
+                 "A knowledge bank, or a folder of them, whose MatMulV3 entries are tried first")
+      ->type_name("PATH")
+      ->default_str("")
+      ->envname("TILETUNE_SEED_BANK");
   app.add_option("--worker", options.worker, "The program that runs kernels")->type_name("FILE");
   app.add_option("--log-level", options.log_level, "What to log on standard error")
       ->check(CLI::IsMember({"info", "warning", "error", "off"}));

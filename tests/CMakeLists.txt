@@ -24,17 +24,17 @@ tiletune_library(test_kernels
 
 tiletune_test(kernels_test
   SOURCES kernels/ascend/device_test.cc kernels/ascend/rules_test.cc kernels/ascend/space_test.cc
-          kernels/block_schedule_test.cc kernels/catalog_test.cc kernels/check/test_case_test.cc
-          kernels/cpu/kernel_test.cc kernels/cpu/space_test.cc kernels/cpu/target_test.cc
-          kernels/cpu/thread_pool_test.cc
+          kernels/ascend/stock_test.cc kernels/block_schedule_test.cc kernels/catalog_test.cc
+          kernels/check/test_case_test.cc kernels/cpu/kernel_test.cc kernels/cpu/space_test.cc
+          kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
   DEPENDS tiletune::test_kernels)
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
   SOURCES client/query_text_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
-          server/borrowing_test.cc server/job_queue_test.cc server/lookup_test.cc
-          server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
-          server/tuner_test.cc
+          server/bank_search_test.cc server/borrowing_test.cc server/job_queue_test.cc
+          server/lookup_test.cc server/search_test.cc server/statistics_test.cc
+          server/sweep_plan_test.cc server/tuner_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::server)
 
 tiletune_program(faulty_worker
@@ -46,13 +46,13 @@ target_compile_options(faulty_disk PRIVATE ${TILETUNE_WARNINGS})
 set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 tiletune_test(e2e_test
-  SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/cli_test.cc e2e/deployment_test.cc
-          e2e/drill_test.cc e2e/faults_test.cc e2e/operations_test.cc e2e/service_test.cc
-          support/probes.cc support/processes.cc
+  SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc
+          e2e/deployment_test.cc e2e/drill_test.cc e2e/faults_test.cc e2e/operations_test.cc
+          e2e/service_test.cc support/probes.cc support/processes.cc
   DEPENDS tiletune::client tiletune::health_stubs)
 target_compile_definitions(e2e_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_subdirectory(support/fake_cann)
 add_dependencies(e2e_test
-  fake_acl faulty_disk faulty_worker own_kernel tiletune tiletuned tuned_matmul)
+  fake_acl fake_aclnn faulty_disk faulty_worker own_kernel tiletune tiletuned tuned_matmul)
 
 add_subdirectory(bench)

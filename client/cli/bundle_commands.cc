@@ -27,6 +27,13 @@ absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& clien
 }
 
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client) {
+  if (!invocation.bank_out.empty()) {
+    std::vector<v1::Answer> records;
+    TT_RETURN_IF_ERROR(client.Export(invocation.filter,
+                                     [&](const v1::Answer& record) { records.push_back(record); }));
+    TT_RETURN_IF_ERROR(DeliverBank(invocation, records));
+    return Verdict::kDone;
+  }
   std::string text;
   TT_RETURN_IF_ERROR(client.Export(invocation.filter, [&](const v1::Answer& record) {
     absl::StrAppend(&text, ToJson(record), "\n");

@@ -7,6 +7,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -17,6 +18,7 @@
 #include "client/client.h"
 #include "client/query_text.h"
 #include "client/workload/numbers.h"
+#include "proto/bank_entry.h"
 #include "proto/default_address.h"
 #include "proto/json.h"
 #include "proto/words.h"
@@ -91,6 +93,7 @@ class Parser {
       if (value.option->count() > 0)
         TT_RETURN_IF_ERROR(WithContext(value.name, value.convert(value.text)));
     }
+    TT_RETURN_IF_ERROR(SettleBank(command));
     return result_;
   }
 
@@ -117,6 +120,26 @@ class Parser {
     return absl::InvalidArgumentError(
         absl::StrCat(result_.command, " needs one problem: matmul or softmax",
                      result_.command == "lookup" ? ", or else -f WORKLOAD" : ""));
+  }
+
+  // A bank holds only the stock operator's entries.
+  absl::Status SettleBank(const CLI::App& command) {
+    if (result_.format == "cann-bank") {
+      result_.bank_out = result_.out;
+    } else if (result_.command != "warmup" || command.count("--bank-out") == 0) {
+      return absl::OkStatus();
+    }
+    if (result_.bank_out.empty() || result_.bank_out == "-") {
+      return absl::InvalidArgumentError("a knowledge bank needs a folder to be written to");
+    }
+    for (std::string* kernel : {result_.query.mutable_kernel(), result_.filter.mutable_kernel()}) {
+      if (!kernel->empty() && !absl::EqualsIgnoreCase(*kernel, kStockKernel)) {
+        return absl::InvalidArgumentError("a knowledge bank needs --kernel MatMulV3, not " +
+                                          *kernel);
+      }
+      *kernel = kStockKernel;
+    }
+    return absl::OkStatus();
   }
 
   CLI::Option* AddValue(CLI::App& app, const std::string& name, const std::string& placeholder,
@@ -249,6 +272,10 @@ class Parser {
       AddRetuning(*command);
     }
     warmup.add_option("-o,--out", result_.out, "Write the workload's bundle")->type_name("FILE");
+    warmup
+        .add_option("--bank-out", result_.bank_out,
+                    "Tune the stock MatMulV3, and add the winners to the knowledge bank there")
+        ->type_name("DIR");
     CLI::App& report = AddWorkloadCommand("report", "Report on a workload, or on all records");
     report.add_option("-o,--out", result_.out, "In place of standard output")->type_name("FILE");
     report.add_option("--format", result_.format)
@@ -260,6 +287,9 @@ class Parser {
     CLI::App& exporting = *app_.add_subcommand("export", "Write the stored winners as a bundle");
     exporting.add_option("file,-o,--out", result_.out, "In place of standard output")
         ->type_name("FILE");
+    exporting
+        .add_option("--format", result_.format, "cann-bank adds to the knowledge bank in --out")
+        ->transform(CLI::IsMember({"bundle", "cann-bank"}, CLI::ignore_case));
     AddFields(exporting, "Options", FilterFlags(), filter);
     app_.add_subcommand("import", "Add the records of bundles")
         ->add_option("files", result_.files, "Bundles; - for standard input")

@@ -23,6 +23,7 @@ struct Invocation {
   std::string file;
   std::vector<std::string> files;
   std::string out;
+  std::string bank_out;
   std::string format = "html";
   WorkloadOptions workload;
   int32_t shard = 0;

@@ -3,9 +3,12 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "base/status_macros.h"
+#include "client/bank.h"
 #include "client/cli/progress_display.h"
+#include "proto/describe.h"
 
 namespace tiletune::cli {
 namespace {
@@ -31,6 +34,21 @@ void Warn(const std::string& text) {
 absl::Status Deliver(const Invocation& invocation, const std::string& text) {
   if (!invocation.out.empty() && invocation.out != "-") return ReplaceFile(invocation.out, text);
   std::cout << text;
+  return absl::OkStatus();
+}
+
+absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records) {
+  TT_ASSIGN_OR_RETURN(const BankSummary summary, WriteBank(invocation.bank_out, records));
+  for (const v1::Answer& record : records) {
+    if (!record.search().entry_ignored()) continue;
+    Warn(absl::StrCat("no entry for ", Describe(record.problem()), ": ", kEntryIgnored));
+  }
+  Warn(absl::StrCat(summary.written, " entries for ", records.size(), " records were written; ",
+                    summary.kept, " others were kept"));
+  const std::string line = absl::StrCat(
+      "export TUNE_BANK_PATH='", absl::StrReplaceAll(summary.folder, {{"'", R"('\'')"}}), "'\n");
+  // Standard output may be for JSON alone.
+  (invocation.json || invocation.out == "-" ? std::cerr : std::cout) << line;
   return absl::OkStatus();
 }
 

@@ -48,6 +48,9 @@ void Warn(const std::string& text);
 // To --out, all at once or not at all; and without that to standard output.
 absl::Status Deliver(const Invocation& invocation, const std::string& text);
 
+// Adds the records' entries to the knowledge bank that was asked for, and says how to use it.
+absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records);
+
 // Shows the progress of the job that `start` starts. Ctrl-C cancels it, unless others are waiting
 // for it too.
 absl::Status FollowJob(const Client& client,

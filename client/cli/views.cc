@@ -54,6 +54,7 @@ std::string DescribeTime(const google::protobuf::Timestamp& time) {
 
 std::string GainOrDash(const v1::Answer& answer) {
   if (!answer.has_default_time_us()) return "-";
+  if (answer.search().entry_ignored()) return "ignored";
   return absl::StrFormat("%.2fx", answer.has_gain() ? answer.gain().ratio() : 1);
 }
 
@@ -129,6 +130,7 @@ Table AnswerView(const v1::Answer& answer) {
     table.Add({"gain", DescribeGain(answer)});
   }
   if (answer.has_search()) table.Add({"search", DescribeSearch(answer.search())});
+  if (answer.search().entry_ignored()) table.Add({"warning", kEntryIgnored});
   if (answer.search().device_busy()) table.Add({"warning", "the device was busy with other work"});
   if (answer.has_provenance()) {
     table.Add({"measured", absl::StrCat(DescribeTime(answer.provenance().time()), " on ",

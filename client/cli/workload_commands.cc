@@ -164,11 +164,12 @@ absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& clien
   if (invocation.out != "-") PrintAnswers(invocation, answers, /*only_measured=*/true);
   // A partial bundle must not take the place of a whole one.
   if (ListGaps(items, answers) > 0) return Verdict::kGateNotMet;
-  if (invocation.out.empty()) return Verdict::kDone;
   std::vector<v1::Answer> records;
   records.reserve(answers.size());
   for (const absl::StatusOr<v1::Answer>& answer : answers) records.push_back(*answer);
-  TT_RETURN_IF_ERROR(Deliver(invocation, FormatBundle(std::move(records))));
+  if (!invocation.bank_out.empty()) TT_RETURN_IF_ERROR(DeliverBank(invocation, records));
+  if (!invocation.out.empty())
+    TT_RETURN_IF_ERROR(Deliver(invocation, FormatBundle(std::move(records))));
   return Verdict::kDone;
 }
 

@@ -66,6 +66,7 @@ std::vector<Knob> KnobsOf(const std::vector<v1::Trial>& trials) {
   Moments all;
   for (const v1::Trial& trial : trials) {
     if (trial.stage() != v1::STAGE_SEARCH || !trial.has_time_us()) continue;
+    if (trial.tiling().matmul().ascend().no_entry()) continue;
     all.Add(std::log(trial.time_us()));
     AddSettings(trial.tiling(), std::log(trial.time_us()), groups);
   }

@@ -194,6 +194,7 @@ std::string KnobChart(const std::vector<Knob>& knobs) {
 }
 
 std::string SplitChart(const v1::Answer& answer) {
+  if (answer.tiling().matmul().ascend().no_entry()) return "<p>The operator chooses the split.</p>";
   const v1::Problem& problem = answer.problem();
   return problem.has_matmul()
              ? MatmulSplit(MatmulShape(problem.matmul()), answer.tiling().matmul())

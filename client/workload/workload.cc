@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +13,7 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/workload/readers.h"
+#include "proto/bank_entry.h"
 #include "proto/json.h"
 #include "proto/query.h"
 #include "tiletune/v1/service.pb.h"
@@ -115,6 +117,20 @@ class Dispatcher {
   int64_t json_line_ = 1;
 };
 
+// A model also has softmaxes and batches, which are no reason to leave its matmuls untuned.
+void DropWhatStockCannotTune(Workload& workload) {
+  std::map<std::string, int> reasons;
+  std::erase_if(workload.items, [&](const WorkItem& item) {
+    if (!absl::EqualsIgnoreCase(item.query.kernel(), kStockKernel)) return false;
+    const absl::Status tunable = RequireStockTunable(item.query.problem());
+    if (!tunable.ok()) ++reasons[std::string(tunable.message())];
+    return !tunable.ok();
+  });
+  for (const auto& [reason, count] : reasons) {
+    workload.notes.push_back(absl::StrCat("skipped ", count, " of the problems: ", reason));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options) {
@@ -131,6 +147,7 @@ absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOpt
       file, [&](absl::string_view line, int64_t number) { return dispatcher.Feed(line, number); }));
   TT_RETURN_IF_ERROR(WithContext(file, dispatcher.Finish()));
   Workload workload = std::move(builder).Finish();
+  DropWhatStockCannotTune(workload);
   // A gate must not pass on a file of which nothing could be used.
   if (workload.items.empty() && !workload.notes.empty()) {
     return absl::InvalidArgumentError(absl::StrCat(file, " has no matmul or softmax to use; ",

@@ -1,7 +1,8 @@
 # Pure arithmetic: what is legal, what to try, and what a kernel is given.
 tiletune_library(ascend_spaces
   SOURCES cost_model.cc cube_tiling.cc matmul_layout.cc matmul_proposals.cc matmul_rules.cc
-          matmul_space.cc plans.cc soc.cc softmax_layout.cc softmax_space.cc
+          matmul_space.cc plans.cc soc.cc softmax_layout.cc softmax_space.cc stock_rules.cc
+          stock_space.cc
   DEPENDS tiletune::kernels)
 
 file(GLOB device_files CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/device/*")
@@ -15,7 +16,7 @@ add_custom_command(
 
 tiletune_proto_library(ascend_inventory PROTOS inventory.proto DEPENDS tiletune::messages)
 tiletune_library(ascend_backend
-  SOURCES acl.cc backend.cc compiler.cc device_buffer.cc npu.cc runner.cc survey.cc toolkit.cc
-          "${embedded}"
+  SOURCES acl.cc aclnn.cc backend.cc compiler.cc device_buffer.cc npu.cc runner.cc survey.cc
+          toolkit.cc "${embedded}"
   DEPENDS tiletune::ascend_inventory tiletune::ascend_spaces tiletune::check ${CMAKE_DL_LIBS})
 tiletune_program(tiletune-npu-survey SOURCES survey_main.cc DEPENDS tiletune::ascend_backend)

@@ -13,6 +13,7 @@
 #include "kernels/ascend/spaces.h"
 #include "kernels/ascend/survey.h"
 #include "kernels/constraints.h"
+#include "proto/bank_entry.h"
 #include "proto/describe.h"
 
 namespace tiletune::ascend {
@@ -28,6 +29,12 @@ void DropLooseBudgets(const Soc& soc, v1::Constraints& constraints) {
   if (constraints.max_l1_bytes() >= soc.l1_bytes) constraints.clear_max_l1_bytes();
   if (constraints.max_l0c_bytes() >= soc.l0c_bytes) constraints.clear_max_l0c_bytes();
   if (constraints.max_ub_bytes() >= soc.UsableUbBytes()) constraints.clear_max_ub_bytes();
+}
+
+absl::Status RequireStockOperator(const Soc& soc, const v1::Problem& problem) {
+  if (soc.arch == kArch910B) return RequireBankKey(problem);
+  return absl::InvalidArgumentError(
+      absl::StrCat(kStockKernel, " takes bank entries on the 910B and 910_93, not on ", soc.name));
 }
 
 class AscendBackend final : public Backend {
@@ -84,14 +91,17 @@ class AscendBackend final : public Backend {
     }
     query.set_target(soc.name);
     if (query.kernel().empty()) query.set_kernel(BuiltInKernel(problem));
+    if (absl::EqualsIgnoreCase(query.kernel(), kStockKernel)) query.set_kernel(kStockKernel);
     const bool built_in = query.kernel() == BuiltInKernel(problem);
     if (query.kernel_version().empty() && soc.name == host_.name) {
       const auto registered = inventory_.kernels().find(query.kernel());
       if (built_in) query.set_kernel_version(inventory_.built_in_version());
+      if (IsStock(query)) query.set_kernel_version(inventory_.stock_version());
       if (registered != inventory_.kernels().end()) {
         query.set_kernel_version(registered->second.version());
       }
     }
+    if (IsStock(query)) TT_RETURN_IF_ERROR(RequireStockOperator(soc, problem));
     v1::Constraints& constraints = *query.mutable_constraints();
     TT_ASSIGN_OR_RETURN(constraints, CanonicalConstraints(
                                          constraints, problem,
@@ -103,6 +113,7 @@ class AscendBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
     TT_ASSIGN_OR_RETURN(const Soc soc, Resolve(key.target()));
+    if (IsStock(key)) return MakeStockSpace(key, soc);
     TT_ASSIGN_OR_RETURN(const KernelSupport support, SupportOf(key));
     return key.problem().has_matmul() ? MakeMatmulSpace(key, soc, support)
                                       : MakeSoftmaxSpace(key, soc, support);
@@ -127,11 +138,12 @@ class AscendBackend final : public Backend {
     if (key.kernel() == built_in) return KernelSupport();
     const auto found = inventory_.kernels().find(key.kernel());
     if (found == inventory_.kernels().end()) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "kernel \"", key.kernel(), "\" ",
-          options_.kernels.contains(key.kernel())
-              ? "could not be loaded; `tiletune doctor` says why"
-              : absl::StrCat("is neither ", built_in, " nor registered with this daemon")));
+      return absl::InvalidArgumentError(
+          absl::StrCat("kernel \"", key.kernel(), "\" ",
+                       options_.kernels.contains(key.kernel())
+                           ? "could not be loaded; `tiletune doctor` says why"
+                           : absl::StrCat("is neither ", built_in, ", ", kStockKernel,
+                                          " nor registered with this daemon")));
     }
     const RegisteredKernel& kernel = found->second;
     if ((key.problem().has_matmul() ? kernel.schedules() : kernel.softmax_templates()) == 0) {

@@ -17,6 +17,8 @@ inline std::string BuiltInVersion(const Toolkit& toolkit) {
   return absl::StrCat(kKernelRevision, "-cann", toolkit.version);
 }
 
+inline std::string StockVersion(const Toolkit& toolkit) { return "cann" + toolkit.version; }
+
 // Any change to an operator's library makes a new version.
 inline absl::StatusOr<std::string> RegisteredVersion(const Toolkit& toolkit,
                                                      const std::string& library) {

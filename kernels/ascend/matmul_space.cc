@@ -88,6 +88,9 @@ class MatmulSpace final : public Space {
 
   void CheckMatmul(const v1::MatmulTiling& tiling, Violations& violations) const {
     if (!CheckRules(facts_, soc_, tiling, violations)) return;
+    const v1::AscendMatmulTiling& ascend = tiling.ascend();
+    violations.Require(!ascend.has_group_n() && !ascend.has_group_order() && !ascend.has_no_entry(),
+                       "group_n, group_order and no_entry are only for the kernel MatMulV3");
     if (!support_.built_in) CheckSupport(tiling, violations);
     CheckConstraints(constraints_, facts_.shape, tiling, violations);
     BufferUse use = BuffersOf(facts_, tiling);

@@ -6,10 +6,13 @@
 #include "absl/strings/str_cat.h"
 #include "base/shared_library.h"
 #include "base/status_macros.h"
+#include "base/system.h"
+#include "kernels/ascend/aclnn.h"
 #include "kernels/ascend/kernel_versions.h"
 #include "kernels/ascend/npu.h"
 #include "kernels/ascend/plans.h"
 #include "kernels/check/test_case.h"
+#include "proto/bank_entry.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -24,9 +27,20 @@ class AscendRunner final : public Runner {
   AscendRunner(int32_t index, BackendOptions options)
       : index_(index), options_(std::move(options)) {}
 
+  absl::Status UseBank(const std::string& file, std::span<const std::string> entries) override {
+    if (npu_ != nullptr || options_.kernel_cache.empty()) {
+      return absl::FailedPreconditionError(
+          "a bank needs a fresh worker, and tiletuned --kernel-cache");
+    }
+    // The device's lock keeps other daemons of this host out of the folder.
+    return UsePrivateBank(std::filesystem::absolute(options_.kernel_cache) / "banks" /
+                              absl::StrCat(HostName(), "-npu", index_),
+                          file, entries);
+  }
+
   absl::Status Build(const v1::Query& key) override {
     TT_RETURN_IF_ERROR(Open(key));
-    if (IsRegistered(key)) return absl::OkStatus();
+    if (IsRegistered(key) || IsStock(key)) return absl::OkStatus();
     TT_RETURN_IF_ERROR(npu_->compiler().Build(SpecOf(key, false)));
     if (key.problem().matmul().activation() > v1::ACTIVATION_NONE) {
       fused_build_ = npu_->compiler().Build(SpecOf(key, true));
@@ -59,6 +73,10 @@ class AscendRunner final : public Runner {
       TT_ASSIGN_OR_RETURN(trial->system_workspace,
                           DeviceBuffer::Allocate(npu_->acl(), kSystemWorkspaceBytes));
     }
+    if (IsStock(key)) {
+      trial->stock = std::make_unique<StockMatmul>(*aclnn_, *npu_, MatmulShape(problem.matmul()),
+                                                   trial->inputs, trial->output);
+    }
     trial_ = std::move(trial);
     return absl::OkStatus();
   }
@@ -73,6 +91,7 @@ class AscendRunner final : public Runner {
     // Only one launch, so that a kernel cannot pass on what an earlier one left.
     TT_ASSIGN_OR_RETURN(const double time_us, Run(kernel, 1, /*warm_up=*/false));
     TT_RETURN_IF_ERROR(trial_->workspace.RequireGuardsIntact(workspace_bytes, "workspace"));
+    if (trial_->stock) TT_RETURN_IF_ERROR(trial_->stock->RequireGuardsIntact());
     TT_RETURN_IF_ERROR(trial_->output.RequireGuardsIntact(trial_->output.size(), "output"));
     TT_RETURN_IF_ERROR(trial_->output.Download(trial_->result));
     TT_RETURN_IF_ERROR(trial_->test_case->Verify(trial_->result));
@@ -91,9 +110,10 @@ class AscendRunner final : public Runner {
     std::array<DeviceBuffer, 3> inputs;
     DeviceBuffer output, workspace, system_workspace;
     std::vector<std::byte> result;
+    std::unique_ptr<StockMatmul> stock;
   };
 
-  // One of the two entry points, and its plan.
+  // One of the two entry points, and its plan. The stock operator has neither.
   struct BoundKernel {
     decltype(&tiletune_launch_matmul) launch_matmul = nullptr;
     decltype(&tiletune_launch_softmax) launch_softmax = nullptr;
@@ -105,7 +125,7 @@ class AscendRunner final : public Runner {
 
   absl::Status Open(const v1::Query& key) {
     TT_ASSIGN_OR_RETURN(const Toolkit toolkit, FindToolkit());
-    std::string version = BuiltInVersion(toolkit);
+    std::string version = IsStock(key) ? StockVersion(toolkit) : BuiltInVersion(toolkit);
     if (IsRegistered(key)) {
       TT_ASSIGN_OR_RETURN(version, RegisteredVersion(toolkit, options_.kernels.at(key.kernel())));
     }
@@ -116,6 +136,10 @@ class AscendRunner final : public Runner {
     }
     if (npu_ == nullptr) {
       TT_ASSIGN_OR_RETURN(npu_, Npu::Open(toolkit, index_, options_.kernel_cache));
+    }
+    if (IsStock(key) && aclnn_ == nullptr) {
+      TT_ASSIGN_OR_RETURN(const Aclnn loaded, Aclnn::Load(toolkit));
+      aclnn_ = std::make_unique<Aclnn>(loaded);
     }
     return absl::OkStatus();
   }
@@ -129,6 +153,17 @@ class AscendRunner final : public Runner {
 
   absl::StatusOr<BoundKernel> Bind(const v1::Tiling& tiling) {
     if (trial_ == nullptr) return absl::FailedPreconditionError("no problem is prepared");
+    TT_ASSIGN_OR_RETURN(BoundKernel kernel, trial_->stock ? BoundKernel() : Plan(tiling));
+    DeviceBuffer& workspace = trial_->workspace;
+    if (workspace.data() == nullptr || workspace.size() < kernel.matmul.workspace_bytes) {
+      workspace = {};
+      TT_ASSIGN_OR_RETURN(workspace,
+                          DeviceBuffer::Allocate(npu_->acl(), kernel.matmul.workspace_bytes));
+    }
+    return kernel;
+  }
+
+  absl::StatusOr<BoundKernel> Plan(const v1::Tiling& tiling) const {
     const v1::Query& key = trial_->key;
     const bool fused = tiling.matmul().ascend().ring_depth() > 0;
     if (fused) TT_RETURN_IF_ERROR(fused_build_);
@@ -146,12 +181,6 @@ class AscendRunner final : public Runner {
       kernel.matmul = PlanOf(MatmulFacts(key.problem().matmul(), npu_->soc()), npu_->soc(),
                              tiling.matmul(), check::kLeakyReluSlope);
     }
-    DeviceBuffer& workspace = trial_->workspace;
-    if (workspace.data() == nullptr || workspace.size() < kernel.matmul.workspace_bytes) {
-      workspace = {};
-      TT_ASSIGN_OR_RETURN(workspace,
-                          DeviceBuffer::Allocate(npu_->acl(), kernel.matmul.workspace_bytes));
-    }
     return kernel;
   }
 
@@ -163,6 +192,7 @@ class AscendRunner final : public Runner {
                                      .workspace = trial_->workspace.data(),
                                      .system_workspace = trial_->system_workspace.data()};
     const auto enqueue = [&] {
+      if (trial_->stock) return trial_->stock->Enqueue();
       int32_t refusal = 0;
       TT_RETURN_IF_ERROR(npu_->Launch([&] {
         refusal = kernel.launch_matmul != nullptr
@@ -180,6 +210,7 @@ class AscendRunner final : public Runner {
   int32_t index_;
   BackendOptions options_;
   std::unique_ptr<Npu> npu_;
+  std::unique_ptr<Aclnn> aclnn_;
   std::unique_ptr<Trial> trial_;
   absl::Status fused_build_;  // Its failure costs only the fused candidates.
 };

@@ -42,6 +42,7 @@ absl::StatusOr<std::string> CountDevices(const Toolkit& toolkit, bool& found,
     inventory.set_soc(soc->name);
     for (const int64_t figure : acl.ReadFigures(index)) inventory.add_figures(figure);
     inventory.set_built_in_version(BuiltInVersion(toolkit));
+    inventory.set_stock_version(StockVersion(toolkit));
     return absl::StrCat(count, " x ", soc->name);
   }
   return soc.status();

@@ -17,6 +17,8 @@ struct JobSpec {
   v1::JobKind kind = v1::JOB_KIND_TUNE;
   v1::Query key;
   std::optional<double> budget_seconds;
+  // On the monotonic clock. Only jobs that share a device need it beside their budgets.
+  std::optional<double> deadline;
   bool force = false;
   bool refine = false;
   bool exhaustive = false;

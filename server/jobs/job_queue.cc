@@ -67,6 +67,17 @@ std::shared_ptr<Job> JobQueue::Take(const std::string& target) {
   return nullptr;
 }
 
+std::shared_ptr<Job> JobQueue::TakeAmong(const std::string& target, Test among, Test wanted) {
+  const std::scoped_lock lock(mutex_);
+  const auto next = std::ranges::find_if(waiting_, [&](const auto& job) {
+    return job->spec().key.target() == target && (!among(job->spec()) || wanted(job->spec()));
+  });
+  if (next == waiting_.end() || !among((*next)->spec())) return nullptr;
+  std::shared_ptr<Job> job = *next;
+  waiting_.erase(next);
+  return job;
+}
+
 void JobQueue::Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result) {
   const std::scoped_lock lock(mutex_);
   Retire(job, std::move(result));

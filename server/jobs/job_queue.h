@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/jobs/job.h"
 
@@ -35,6 +36,11 @@ class JobQueue {
 
   // Blocks for the next job of a target. Null once the queue is closed.
   std::shared_ptr<Job> Take(const std::string& target);
+
+  // Of the jobs at the front of a target's queue that are `among`, takes the first that is
+  // `wanted`. Null if there is none.
+  using Test = absl::FunctionRef<bool(const JobSpec&)>;
+  std::shared_ptr<Job> TakeAmong(const std::string& target, Test among, Test wanted);
 
   // Ends a job that was taken.
   void Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result);

@@ -11,10 +11,10 @@
 #include "kernels/catalog.h"
 #include "server/jobs/device_health.h"
 #include "server/jobs/job_queue.h"
+#include "server/lookup/seed_banks.h"
 #include "server/metrics.h"
 #include "server/records.h"
 #include "server/tuning/tuner.h"
-#include "server/worker/worker_device.h"
 
 namespace tiletune {
 
@@ -26,6 +26,7 @@ struct SchedulerOptions {
   double max_budget_seconds = 86400;
   size_t max_waiting_jobs = JobQueue::kMaxWaiting;
   std::vector<v1::Device> devices;  // Those of the catalog's that jobs may use.
+  SeedBanks seed_banks;
 };
 
 // Admits jobs and runs them, with a thread and a worker process for each device. A winner is
@@ -52,9 +53,7 @@ class Scheduler {
   absl::Status RequireDevice(const v1::Query& key) const;
   void SetAside(const v1::Device& device, const absl::Status& fault);
   absl::Status RequireMemory(const JobSpec& spec, const Space& space) const;
-  absl::StatusOr<TuneOptions> OptionsFor(const JobSpec& spec, const Space& space) const;
   void Serve(const v1::Device& description);
-  absl::StatusOr<v1::Answer> Run(Job& job, const std::string& device_id, WorkerDevice& device);
 
   const Catalog& catalog_;
   Records& records_;

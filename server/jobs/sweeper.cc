@@ -8,12 +8,14 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "google/protobuf/util/time_util.h"
+#include "proto/bank_entry.h"
 #include "proto/error.h"
 #include "proto/limits.h"
 #include "proto/query.h"
 #include "proto/timestamp.h"
 #include "server/jobs/sweep_plan.h"
 #include "server/log.h"
+#include "server/tuning/bank_round.h"
 
 namespace tiletune {
 namespace {
@@ -117,10 +119,21 @@ class SweepRun {
 
   void Feed(const std::string& target) {
     const auto devices =
-        std::max<int64_t>(std::ranges::count(scheduler_.devices(), target, &v1::Device::target), 1);
-    const auto busy = [&](const auto& child) { return child->spec().key.target() == target; };
-    while (std::ranges::count_if(running_, busy) < devices) {
-      const auto task = plan_.Take(target, SecondsLeft() * static_cast<double>(devices));
+        std::max<size_t>(std::ranges::count(scheduler_.devices(), target, &v1::Device::target), 1);
+    const size_t cohort =
+        std::clamp<size_t>(scheduler_.options().max_waiting_jobs / devices, 1, kLargestCohort);
+    while (true) {
+      // A device takes a whole cohort of the stock operator's jobs at once.
+      size_t seats = 0;
+      double promised = 0;
+      for (const std::shared_ptr<Job>& child : running_) {
+        if (child->spec().key.target() != target) continue;
+        seats += IsStock(child->spec().key) ? 1 : cohort;
+        if (IsStock(child->spec().key)) promised += child->spec().budget_seconds.value_or(0);
+      }
+      if (seats >= devices * cohort) return;
+      const double seconds = SecondsLeft() * static_cast<double>(devices) - promised;
+      const auto task = plan_.Take(target, std::max(seconds, 0.0));
       if (!task) return;
       const absl::StatusOr<std::shared_ptr<Job>> child = Submit(task->first, task->second);
       if (child.ok()) {
@@ -143,6 +156,7 @@ class SweepRun {
           std::min({std::max(share, kShortestBudgetSeconds), SecondsLeft(),
                     spec.budget_seconds.value_or(scheduler_.options().max_budget_seconds)});
     }
+    if (request.has_total_budget_seconds()) spec.deadline = MonotonicSeconds() + SecondsLeft();
     return scheduler_.Submit(std::move(spec));
   }
 

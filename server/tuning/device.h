@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -42,6 +43,14 @@ class Device {
 
   // As in Runner.
   virtual bool WasBusy() = 0;
+};
+
+// For a stock operator, which takes new tilings only when its process starts.
+class BankDevice : public Device {
+ public:
+  // Starts afresh with these answers' entries in the bank, and gets ready for keys like `key`.
+  virtual absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
+                               double deadline) = 0;
 };
 
 }  // namespace tiletune

@@ -15,7 +15,7 @@ namespace tiletune::worker {
 // The worker finds its end of the socket under this number.
 constexpr int kChannelFd = 3;
 
-constexpr size_t kMaxPacketBytes = 16384;
+constexpr size_t kMaxPacketBytes = 65536;
 
 // A packet starts with a spare byte, since an empty one would read as the end of the stream.
 inline bool Send(int fd, const google::protobuf::MessageLite& message) {

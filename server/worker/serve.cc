@@ -37,6 +37,10 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
     TT_RETURN_IF_ERROR(runner.Prepare(request.prepare().key(), request.prepare().seed()));
   } else if (request.has_build()) {
     TT_RETURN_IF_ERROR(runner.Build(request.build()));
+  } else if (request.has_bank()) {
+    const auto& entries = request.bank().entries();
+    TT_RETURN_IF_ERROR(runner.UseBank(request.bank().file(),
+                                      std::vector<std::string>(entries.begin(), entries.end())));
   } else if (!request.ask_busy()) {
     runner.Release();
   }
@@ -61,7 +65,7 @@ int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
         runner.ok() ? Perform(request, **runner) : runner.status();
     Reply reply;
     reply.set_code(static_cast<int32_t>(time_us.status().code()));
-    reply.set_message(std::string(time_us.status().message().substr(0, kMaxPacketBytes / 2)));
+    reply.set_message(std::string(time_us.status().message().substr(0, kMaxPacketBytes / 8)));
     reply.set_time_us(time_us.value_or(0));
     reply.set_was_busy(request.ask_busy() && runner.ok() && (*runner)->WasBusy());
     if (!Send(kChannelFd, reply)) break;

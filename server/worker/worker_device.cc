@@ -71,7 +71,7 @@ absl::Status WorkerDevice::Prepare(const v1::Query& key, uint32_t seed, double d
 
 absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
   // A worker that died between launches is no fault of this candidate.
-  if (!process_ || Readable(process_->channel.get(), 0)) {
+  if (!IsRunning()) {
     TT_RETURN_IF_ERROR(SetUp(preparation_, order.deadline));
   }
   worker::Request request;
@@ -119,9 +119,30 @@ void WorkerDevice::Release() {
   if (process_ && !Call({}, Now() + kReleaseSeconds).ok()) process_.reset();
 }
 
-absl::Status WorkerDevice::StartIfNeeded() {
-  // An idle worker sends nothing, so a readable socket means that it has died.
-  if (process_ && !Readable(process_->channel.get(), 0)) return absl::OkStatus();
+absl::Status WorkerDevice::Restart(const v1::Query& key, std::span<const v1::Answer> entries,
+                                   double deadline) {
+  Stop();
+  worker::Bank& bank = *bank_.mutable_bank();
+  for (const v1::Answer& answer : entries) {
+    if (!answer.ascend().has_bank_entry()) continue;
+    bank.set_file(answer.ascend().bank_file());
+    bank.add_entries(answer.ascend().bank_entry());
+  }
+  worker::Request request;
+  *request.mutable_build() = key;
+  return SetUp(request, deadline);
+}
+
+void WorkerDevice::Stop() {
+  process_.reset();
+  bank_.Clear();
+  has_started_ = false;
+}
+
+// An idle worker sends nothing, so a readable socket means that it has died.
+bool WorkerDevice::IsRunning() const { return process_ && !Readable(process_->channel.get(), 0); }
+
+absl::Status WorkerDevice::Start() {
   process_.reset();
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -140,7 +161,14 @@ absl::Status WorkerDevice::StartIfNeeded() {
 }
 
 absl::Status WorkerDevice::SetUp(const worker::Request& request, double deadline) {
-  TT_RETURN_IF_ERROR(StartIfNeeded());
+  if (!IsRunning()) {
+    TT_RETURN_IF_ERROR(Start());
+    if (bank_.has_bank()) TT_RETURN_IF_ERROR(Configure(bank_, deadline));
+  }
+  return Configure(request, deadline);
+}
+
+absl::Status WorkerDevice::Configure(const worker::Request& request, double deadline) {
   const absl::StatusOr<worker::Reply> reply = Call(request, deadline);
   if (absl::IsAborted(reply.status())) {
     return absl::UnavailableError(absl::StrCat("during set-up, ", reply.status().message()));

@@ -15,7 +15,7 @@ namespace tiletune {
 
 // A device behind a worker process, which is started when needed and replaced after any failure.
 // Use it from one thread: the worker dies with the thread that started it.
-class WorkerDevice final : public Device {
+class WorkerDevice final : public BankDevice {
  public:
   // While `cancelled` returns true, calls fail with CANCELLED, and stop the worker if it is busy.
   WorkerDevice(const std::string& program, const v1::Device& device, const BackendOptions& options,
@@ -28,6 +28,11 @@ class WorkerDevice final : public Device {
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
   absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
   bool WasBusy() override;
+  absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
+                       double deadline) override;
+
+  // Ends the worker, and forgets its bank. That does not count as a replacement.
+  void Stop();
 
   // How many workers have been replaced since the last call.
   int TakeRestarts() { return std::exchange(restarts_, 0); }
@@ -41,14 +46,17 @@ class WorkerDevice final : public Device {
     ChildProcess child;
   };
 
-  absl::Status StartIfNeeded();
+  bool IsRunning() const;
+  absl::Status Start();
   absl::Status SetUp(const worker::Request& request, double deadline);
+  absl::Status Configure(const worker::Request& request, double deadline);
 
   // ABORTED if the worker died, DEADLINE_EXCEEDED or CANCELLED if it was killed.
   absl::StatusOr<worker::Reply> Call(const worker::Request& request, double deadline);
 
   std::vector<std::string> command_;
   std::function<bool()> cancelled_;
+  worker::Request bank_;  // If there is one, each new worker is given it first.
   worker::Request preparation_;
   std::optional<Process> process_;
   bool has_started_ = false;

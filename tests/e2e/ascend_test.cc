@@ -193,6 +193,7 @@ TEST_F(AscendTest, TheDoctorRunsEveryFamilyOnEveryDevice) {
         "softmax ara_online"}) {
     EXPECT_THAT(doctor.out, ContainsRegex(absl::StrCat("ok +npu1: ", family, " +matches")));
   }
+  EXPECT_THAT(doctor.out, ContainsRegex("ok +npu1: MatMulV3 bank +the operator reads our entry"));
   EXPECT_EQ(Cli("doctor --target Ascend910B4").exit_code, 1);
 }
 

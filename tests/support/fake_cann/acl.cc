@@ -13,6 +13,7 @@
 #include <iterator>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -30,6 +31,7 @@ struct State {
   int device = -1;
   std::map<const char*, size_t> allocations;
   std::deque<Clock::time_point> events;
+  std::optional<Clock::time_point> simulated;  // Takes the clock's place once time is spent.
   std::mutex mutex;
   std::string exception;  // A stream that has had one stays broken.
 };
@@ -72,6 +74,12 @@ extern "C" {
 void tiletune_test_core_exception(const char* cause) {
   const std::scoped_lock lock(TheState().mutex);
   TheState().exception = cause;
+}
+
+void tiletune_test_spend(double microseconds) {
+  std::optional<Clock::time_point>& now = TheState().simulated;
+  now = now.value_or(Clock::now()) +
+        std::chrono::nanoseconds(static_cast<int64_t>(1e3 * microseconds));
 }
 
 int aclInit(const char* /*config*/) {
@@ -152,7 +160,7 @@ int aclrtCreateEventExWithFlag(void** event, uint32_t flag) {
 }
 
 int aclrtRecordEvent(void* event, void* stream) {
-  *static_cast<Clock::time_point*>(event) = Clock::now();
+  *static_cast<Clock::time_point*>(event) = TheState().simulated.value_or(Clock::now());
   return stream == &TheState() ? 0 : kInvalidParameter;
 }
 

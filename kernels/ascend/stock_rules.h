@@ -1,0 +1,29 @@
+// What the stock MatMulV3 operator needs of a bank entry, beyond the hardware's rules.
+#pragma once
+
+#include "kernels/ascend/matmul_layout.h"
+#include "kernels/violations.h"
+#include "proto/bank_entry.h"
+
+namespace tiletune::ascend {
+
+// An entry must suit every problem that shares its key, so it is judged on the largest.
+struct StockProblem {
+  StockProblem(const v1::Matmul& matmul, const Soc& soc);
+
+  BankKey key;
+  MatmulFacts facts;
+};
+
+// The operator launches `used_cores` even if some get no block. This is the tiling without those.
+v1::MatmulTiling WithoutIdleCores(const MatmulShape& shape, v1::MatmulTiling tiling);
+
+// As CheckRules, which it includes.
+bool CheckStockRules(const StockProblem& problem, const Soc& soc, const v1::MatmulTiling& tiling,
+                     Violations& violations);
+
+// The tiling of a bank's line. Checks the rules that concern only that form.
+std::optional<v1::MatmulTiling> ReadBankEntry(const StockProblem& problem, const std::string& line,
+                                              Violations& violations);
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,84 @@
+// A line of a CANN knowledge bank, from which the stock MatMulV3 operator takes its tiling.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tiletune/v1/record.pb.h"
+
+namespace tiletune {
+
+inline constexpr const char* kStockKernel = "MatMulV3";
+
+inline bool IsStock(const v1::Query& key) { return key.kernel() == kStockKernel; }
+
+// The operator as it runs with no entry.
+v1::Tiling NoEntry();
+inline bool IsNoEntry(const v1::Tiling& tiling) { return tiling.matmul().ascend().no_entry(); }
+
+// For a canonical problem: INVALID_ARGUMENT unless a bank has a key for it.
+absl::Status RequireBankKey(const v1::Problem& problem);
+
+// The same, unless it can also be timed, and its entry is right for all that shares its key.
+absl::Status RequireStockTunable(const v1::Problem& problem);
+
+// What the operator looks up. Sizes are rounded up and bf16 counts as f16, so problems share keys.
+struct BankKey {
+  // For a problem that RequireBankKey accepts.
+  static BankKey Of(const v1::Matmul& matmul);
+
+  uint32_t Id() const;
+
+  // The largest problem that has this key's sizes, types and layouts.
+  v1::Matmul Problem() const;
+
+  bool operator==(const BankKey&) const = default;
+
+  int64_t m = 0, k = 0, n = 0;
+  int64_t a_dtype = 0, b_dtype = 0, out_dtype = 0;
+  int64_t a_format = 0, b_format = 0, out_format = 0;
+  bool trans_a = false, trans_b = false, bias = false;
+  bool m_aligned = false, k_aligned = false, n_aligned = false;
+};
+
+// The vendor's fields.
+struct BankKnowledge {
+  static constexpr int32_t kBase = 0;
+  static constexpr int32_t kMultiCoreSplitK = 4;
+
+  // For a legal tiling.
+  static BankKnowledge Of(const BankKey& key, const v1::MatmulTiling& tiling);
+
+  // Nothing for a template other than those two.
+  std::optional<v1::MatmulTiling> Tiling() const;
+
+  int32_t used_cores = 0, single_core_m = 0, single_core_n = 0, single_core_k = 0;
+  int32_t base_m = 0, base_n = 0, base_k = 0;
+  int32_t depth_a1 = 0, depth_b1 = 0, step_m = 0, step_n = 0, iterate_order = 0;
+  int32_t step_ka = 0, step_kb = 0, db_l0a = 0, db_l0b = 0, db_l0c = 0;
+  int32_t groups_m = 0, groups_n = 0, group_m = 0, group_n = 0, group_order = 0;
+  int32_t tiling_enable = 0;
+};
+
+struct BankEntry {
+  std::string ToLine() const;
+
+  BankKey key;
+  BankKnowledge knowledge;
+};
+
+// What can be told of a line that another tool may have written.
+struct BankLine {
+  // Fails only if the line is no JSON object.
+  static absl::StatusOr<BankLine> Parse(absl::string_view line);
+
+  std::optional<double> id;
+  absl::StatusOr<BankEntry> entry;  // An error for another operator's, or a batch's.
+};
+
+// Where the operator looks, relative to TUNE_BANK_PATH.
+std::string BankFileName(const std::string& soc, int cube_cores);
+
+}  // namespace tiletune

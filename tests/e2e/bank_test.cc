@@ -1,0 +1,177 @@
+// From a profile to a knowledge bank, over the double of the stock operator in support/fake_cann.
+#include <csignal>
+#include <filesystem>
+
+#include "absl/strings/str_split.h"
+#include "base/system.h"
+#include "proto/bank_entry.h"
+#include "proto/json.h"
+#include "tests/support/processes.h"
+
+namespace tiletune::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::SizeIs;
+
+// The first two share a key, the double sends the last matmul to another operator, and no bank
+// takes a softmax.
+constexpr const char* kProfile =
+    "Op Name,OP Type,Task Duration(us),Input Shapes,Input Data Types,Input Formats,Output Shapes,"
+    "Output Data Types\n"
+    R"(a,MatMulV3,90,"""3,256;200,256""",FLOAT16;FLOAT16,ND;ND,"""3,200""",FLOAT16
+b,MatMulV3,80,"""7,256;200,256""",DT_BF16;DT_BF16,ND;ND,"""7,200""",DT_BF16
+c,MatMulV3,70,"""32,1024;48,1024""",FLOAT;FLOAT,ND;ND,"""32,48""",FLOAT
+d,MatMulV3,60,"""128,80;128,96;96""",FLOAT16;FLOAT16;FLOAT16,ND;ND;ND,"""80,96""",FLOAT16
+e,MatMulV3,50,"""20,192;192,160""",FLOAT16;FLOAT16,ND;ND,"""20,160""",FLOAT16
+f,MatMulV2,40,"""40,32;64,32""",FLOAT16;FLOAT16,ND;ND,"""40,64""",FLOAT16
+g,SoftmaxV2,1,"""2,3,9""",FLOAT16,NCL,"""2,3,9""",FLOAT16
+)";
+
+constexpr const char* kProblem = " matmul --m 20 --n 160 --k 192 --dtype f16 --kernel MatMulV3";
+
+std::vector<std::string> LinesOf(const std::string& text) {
+  return absl::StrSplit(text, '\n', absl::SkipEmpty());
+}
+
+class BankTest : public DaemonTest {
+ protected:
+  BankTest() {
+    setenv("ASCEND_HOME_PATH", SiblingProgram("../fake_cann").c_str(), 1);
+    setenv("TILETUNE_TEST_ACL", folder_.path().c_str(), 1);
+    setenv("TILETUNE_KERNEL_CACHE", (folder_ / "cache").c_str(), 1);
+  }
+  ~BankTest() override { unsetenv("ASCEND_HOME_PATH"); }
+
+  v1::Answer AnswerOf(const std::string& arguments) const {
+    const Finished finished = Cli(arguments + " --json");
+    v1::Answer answer;
+    EXPECT_OK(ParseJson(finished.out, answer)) << finished.err;
+    return answer;
+  }
+
+  static v1::Query Query() {
+    v1::Query query = QueryFor("matmul {m: 20 n: 160 k: 192 dtype: DTYPE_F16}");
+    query.set_kernel(kStockKernel);
+    return query;
+  }
+
+  std::string bank_ = folder_ / "it's";
+  std::string file_ = bank_ + "/" + BankFileName("Ascend910B1", 4);
+};
+
+TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
+  Start({"--tune-devices", "npu0"});
+  WriteFile(folder_ / "op_summary.csv", kProfile);
+  const std::string foreign = R"({"id": 7, "op": "Conv2D", "knowledge": {"x": 1.50}})";
+  std::filesystem::create_directories(std::filesystem::path(file_).parent_path());
+  WriteFile(file_, foreign + "\r\n");
+  const std::string command = "warmup " + folder_ / "op_summary.csv" + " --bank-out " + bank_;
+  const Finished warmup = Cli(command);
+  ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
+  EXPECT_THAT(warmup.err, AllOf(HasSubstr("skipped 1 of the problems: MatMulV3 has no softmax"),
+                                HasSubstr("no entry for matmul 40x64x32 f16")));
+  EXPECT_EQ(LinesOf(warmup.out).back(),
+            "export TUNE_BANK_PATH='" + folder_.path() + R"(/it'\''s')");
+  const std::string written = ReadFile(file_);
+  EXPECT_THAT(LinesOf(written), AllOf(SizeIs(5), Contains(foreign)));
+  EXPECT_THAT(written, HasSubstr(R"("tilingEnable":4)"));
+  EXPECT_THAT(LinesOf(ReadFile(folder_ / "banks")), Contains("4")) << "entries in one start";
+
+  for (const std::string& line : LinesOf(Cli("list --json").out)) {
+    v1::Answer record;
+    ASSERT_OK(ParseJson(line, record));
+    const bool ignored = record.problem().matmul().k() == 32;
+    EXPECT_EQ(record.search().entry_ignored(), ignored);
+    EXPECT_EQ(record.has_gain(), !ignored);
+    EXPECT_EQ(record.time_us() < record.default_time_us(), !ignored);
+    EXPECT_EQ(record.search().candidates_failed(), 0);
+    EXPECT_EQ(record.kernel_version(), "cann0.0.double");
+  }
+
+  // Nothing is launched again, and the same bank comes from the records on any route.
+  const std::string starts = ReadFile(folder_ / "banks");
+  EXPECT_EQ(Cli(command + " --out " + folder_ / "bundle.jsonl").exit_code, 0);
+  EXPECT_EQ(Cli("forget --all").exit_code, 0);
+  EXPECT_EQ(Cli("import " + folder_ / "bundle.jsonl").exit_code, 0);
+  EXPECT_EQ(Cli("export --format cann-bank --out " + bank_).exit_code, 0);
+  EXPECT_EQ(ReadFile(file_), written);
+  EXPECT_EQ(ReadFile(folder_ / "banks"), starts);
+  EXPECT_THAT(Cli("report").out, HasSubstr("The operator chooses the split"));
+}
+
+TEST_F(BankTest, AnIgnoredEntryIsReportedAndGainsNothing) {
+  Start();
+  const std::string problem = " matmul --m 40 --n 64 --k 32 --kernel matmulv3";
+  EXPECT_THAT(Cli("tune" + problem).out, HasSubstr("does not read the bank for this problem"));
+  const v1::Answer record = AnswerOf("lookup" + problem);
+  EXPECT_TRUE(IsNoEntry(record.tiling()));
+  EXPECT_FALSE(record.has_gain() || record.has_ascend());
+  EXPECT_THAT(LinesOf(ReadFile(folder_ / "banks")), ElementsAre("0", "1"));
+  EXPECT_EQ(Cli("export --format cann-bank --out " + bank_).exit_code, 0);
+  EXPECT_TRUE(std::filesystem::is_empty(bank_));
+  EXPECT_EQ(AnswerOf("lookup matmul --m 48 --n 64 --k 32 --kernel MatMulV3").source(),
+            v1::SOURCE_DEFAULT);
+}
+
+TEST_F(BankTest, ASeedIsTriedFirstAndAWrongOneNeverWins) {
+  Start();
+  v1::Answer seed = AnswerOf(std::string("lookup") + kProblem);
+  seed.mutable_tiling()->mutable_matmul()->set_base_k(80);
+  const BankKey key = BankKey::Of(seed.problem().matmul());
+  const BankEntry entry = {.key = key, .knowledge = BankKnowledge::Of(key, seed.tiling().matmul())};
+  WriteFile(folder_ / "aoe.json", entry.ToLine());
+  WriteFile(folder_ / "bad_base_k", "80");
+  Stop(SIGTERM);
+  Start({"--seed-bank", folder_ / "aoe.json"});
+  EXPECT_EQ(AnswerOf(std::string("lookup") + kProblem).source(), v1::SOURCE_DEFAULT);
+
+  const v1::Answer tuned = AnswerOf(std::string("tune") + kProblem);
+  const std::vector<v1::Trial> trials = TrialsOf(Query());
+  ASSERT_GT(trials.size(), 3);
+  EXPECT_EQ(trials[1].stage(), v1::STAGE_CONTROL);
+  EXPECT_EQ(trials[2].tiling().matmul().base_k(), 80);
+  EXPECT_EQ(trials[2].outcome(), v1::OUTCOME_WRONG_RESULT);
+  EXPECT_NE(tuned.tiling().matmul().base_k(), 80);
+  EXPECT_GT(tuned.gain().low(), 1);
+
+  const v1::Answer measured =
+      AnswerOf(absl::StrCat("measure", kProblem, " --tiling ", ToShortJson(tuned.tiling())));
+  EXPECT_NEAR(measured.gain().ratio(), tuned.gain().ratio(), 0.01);
+}
+
+TEST_F(BankTest, AFaultyDeviceHandsOverItsCohort) {
+  WriteFile(folder_ / "0.aclrtSynchronizeStreamWithTimeout", "0 0 0 0 0 0 0 0 *507053");
+  Start();
+  WriteFile(folder_ / "shapes.csv", "m,n,k\n16,64,128\n32,64,128\n48,64,128\n");
+  const Finished sweep = Cli("sweep --kernel MatMulV3 " + folder_ / "shapes.csv");
+  EXPECT_THAT(sweep.err, HasSubstr("3 tuned, 0 failed"));
+  EXPECT_THAT(Cli("devices").out, ContainsRegex("npu0 .* set aside"));
+}
+
+TEST_F(BankTest, BadRequestsNameTheirCauseAndADamagedBankIsLeftAlone) {
+  Start();
+  for (const auto& [command, message] : std::vector<std::pair<std::string, std::string>>{
+           {"tune matmul --m 8 --n 8 --k 9 --kernel MatMulV3", "K is a multiple of 16"},
+           {"lookup matmul --m 8 --n 8 --k 8 --batch 2 --kernel MatMulV3", "has no batch"},
+           {"export --format cann-bank", "needs a folder"},
+           {"export --format cann-bank --kernel ascend_matmul -o " + bank_, "--kernel MatMulV3"}}) {
+    const Finished finished = Cli(command);
+    EXPECT_EQ(finished.exit_code, 2) << command;
+    EXPECT_THAT(finished.err, HasSubstr(message));
+  }
+  EXPECT_THAT(Cli(std::string("tune --budget 1ms") + kProblem).err, HasSubstr("a longer budget"));
+  ASSERT_EQ(Cli(std::string("tune") + kProblem).exit_code, 0);
+  std::filesystem::create_directories(std::filesystem::path(file_).parent_path());
+  WriteFile(file_, "{}\n{\"id\":");
+  EXPECT_THAT(Cli("export --format cann-bank --out " + bank_).err,
+              HasSubstr("kb.json:2: bad JSON"));
+  EXPECT_EQ(ReadFile(file_), "{}\n{\"id\":");
+}
+
+}  // namespace
+}  // namespace tiletune::test

@@ -1,0 +1,134 @@
+#include <random>
+
+#include "proto/bank_entry.h"
+#include "tests/support/ascend_spaces.h"
+
+namespace tiletune::test {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+SpaceFor Stock(const std::string& matmul, const std::string& constraints = "") {
+  v1::Query query = QueryFor("matmul {" + matmul + "}", constraints);
+  query.set_kernel(kStockKernel);
+  return SpaceFor(query);
+}
+
+BankKey KeyFor(const std::string& matmul) {
+  return BankKey::Of(Stock(matmul).key.problem().matmul());
+}
+
+std::vector<std::string> Judge(const SpaceFor& space, const BankEntry& entry) {
+  v1::CheckTilingRequest request;
+  request.mutable_ascend()->set_bank_entry(entry.ToLine());
+  const v1::CheckTilingResponse verdict = space->Judge(request);
+  return {verdict.violations().begin(), verdict.violations().end()};
+}
+
+// The ids are those of the bank that CANN ships for the Ascend910B1.
+TEST(StockTest, IdsAreTheVendors) {
+  EXPECT_EQ(KeyFor("m: 8192 n: 6272 k: 5120 dtype: DTYPE_F16").Id(), 1836242645U);
+  EXPECT_EQ(KeyFor("m: 5120 n: 6272 k: 8192 dtype: DTYPE_BF16 trans_a: true").Id(), 2810961707U);
+  EXPECT_EQ(KeyFor("m: 17 n: 256 k: 7168 trans_b: true").Id(), 2166793527U);
+  EXPECT_EQ(KeyFor("m: 3584 n: 3584 k: 749 dtype: DTYPE_F16 trans_a: true").Id(), 793821042U);
+}
+
+TEST(StockTest, EachRuleOfTheOperatorIsNamed) {
+  const std::string problem = "m: 1000 n: 1024 k: 512 dtype: DTYPE_F16";
+  const SpaceFor space = Stock(problem);
+  const BankEntry legal = {.key = KeyFor(problem),
+                           .knowledge = {.used_cores = 24,
+                                         .single_core_m = 128,
+                                         .single_core_n = 256,
+                                         .single_core_k = 512,
+                                         .base_m = 128,
+                                         .base_n = 256,
+                                         .base_k = 64,
+                                         .depth_a1 = 8,
+                                         .depth_b1 = 8,
+                                         .step_m = 1,
+                                         .step_n = 1,
+                                         .step_ka = 4,
+                                         .step_kb = 4,
+                                         .db_l0a = 2,
+                                         .db_l0b = 2,
+                                         .db_l0c = 1,
+                                         .groups_m = 2,
+                                         .groups_n = 1,
+                                         .group_m = 4,
+                                         .group_n = 4}};
+  EXPECT_THAT(Judge(space, legal), IsEmpty());
+  for (const auto& [field, value, message] :
+       {std::tuple(&BankKnowledge::used_cores, 25, "above the target's cores"),
+        {&BankKnowledge::single_core_m, 144, "one base tile for each block"},
+        {&BankKnowledge::single_core_m, 120, "to group an unaligned M"},
+        {&BankKnowledge::single_core_k, 256, "must be K (512)"},
+        {&BankKnowledge::base_k, 128, "L0B overflows"},
+        {&BankKnowledge::groups_m, 3, "leave none of the 8 blocks"},
+        {&BankKnowledge::groups_n, 0, "l2NTileCnt must be at least 1"},
+        {&BankKnowledge::group_order, 3, "group_order must be"},
+        {&BankKnowledge::db_l0c, 0, "must be 1 or 2"},
+        {&BankKnowledge::tiling_enable, 4, "splits K only in f32"},
+        {&BankKnowledge::tiling_enable, 4, "a core for each of the 32 blocks"},
+        {&BankKnowledge::tiling_enable, 2, "only tilingEnable 0 and 4"}}) {
+    BankEntry broken = legal;
+    broken.knowledge.*field = value;
+    EXPECT_THAT(Judge(space, broken), Contains(HasSubstr(message)));
+  }
+  EXPECT_THAT(Judge(Stock("m: 1008 n: 1024 k: 512 dtype: DTYPE_F16"), legal),
+              Contains(HasSubstr("key of another problem")));
+}
+
+TEST(StockTest, EveryEntryIsLegalForAllThatShareItsKey) {
+  std::mt19937 random(8);
+  const auto fractals = [&] { return 1 + random() % (1U << (random() % 11)); };
+  for (int i = 0; i < 40; ++i) {
+    const bool f32 = i % 3 == 0;
+    const auto m = 16 * fractals();
+    const auto n = 16 * fractals();
+    const std::string rest =
+        absl::StrCat(" k: ", (f32 ? 8 : 16) * fractals(), " trans_a: ", i % 5 == 1,
+                     " trans_b: ", i % 2 == 0, " bias: ", i % 4 == 1);
+    const auto sharer = [&](int short_by, const char* dtype) {
+      return Stock(absl::StrCat("m: ", m - short_by, " n: ", n - short_by, rest,
+                                " dtype: ", f32 ? "DTYPE_F32" : dtype));
+    };
+    const SpaceFor small = sharer(15, "DTYPE_F16");
+    const SpaceFor large = sharer(1, "DTYPE_BF16");
+    SCOPED_TRACE(small.key.ShortDebugString());
+    const std::vector<v1::Tiling> candidates = Must(small->Candidates());
+    for (const v1::Tiling& tiling : {candidates.front(), candidates[random() % candidates.size()],
+                                     candidates.back(), small->Control().value_or(v1::Tiling())}) {
+      const v1::Answer answer = small.AnswerWith(tiling);
+      EXPECT_THAT(Judge(large, Must(Must(BankLine::Parse(answer.ascend().bank_entry())).entry)),
+                  IsEmpty());
+      v1::CheckTilingRequest whole;
+      *whole.mutable_tiling() = tiling;
+      *whole.mutable_ascend() = answer.ascend();
+      EXPECT_THAT(small->Judge(whole).violations(), IsEmpty());
+    }
+  }
+}
+
+TEST(StockTest, LargeProblemsAreGroupedAndDeterminismForbidsSplitK) {
+  const v1::Tiling large = Must(Stock("m: 16384 n: 16384 k: 8192 dtype: DTYPE_F16")->Default());
+  EXPECT_GT(large.matmul().group_m(), 0);
+  EXPECT_GT(large.matmul().ascend().group_n(), 0);
+  const std::string deep = "m: 32 n: 128 k: 8192 trans_b: true";
+  EXPECT_EQ(Must(Stock(deep)->Default()).matmul().schedule(), v1::SCHEDULE_SPLIT_K);
+  for (const v1::Tiling& tiling : Must(Stock(deep, "deterministic: true")->Candidates())) {
+    EXPECT_NE(tiling.matmul().schedule(), v1::SCHEDULE_SPLIT_K);
+  }
+}
+
+TEST(StockTest, OtherKernelsRefuseItsFields) {
+  const SpaceFor own(QueryFor("matmul {m: 64 n: 64 k: 64}"));
+  v1::Tiling tiling = Must(own->Default());
+  tiling.mutable_matmul()->mutable_ascend()->set_group_n(1);
+  EXPECT_THAT(own->Explain(tiling), Contains(HasSubstr("only for the kernel MatMulV3")));
+}
+
+}  // namespace
+}  // namespace tiletune::test
