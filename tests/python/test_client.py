@@ -6,7 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from tiletune import Client, Matmul, Softmax, TiletuneError
+from tiletune import Access, Client, Matmul, Softmax, TiletuneError
 
 BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
 
@@ -71,3 +71,28 @@ class ClientTest(unittest.TestCase):
         with self.assertRaises(TiletuneError) as caught:
             self.client.lookup(Matmul(1, 1, 1))
         self.assertEqual(caught.exception.code, "UNAVAILABLE")
+
+    def test_tuning_over_tls_needs_the_token(self):
+        token, key, certificate = (self.folder / name for name in ("token", "key", "crt"))
+        token.write_text("secret\n")
+        request = "openssl req -x509 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(
+            [*request.split(), "-keyout", key, "-out", certificate], capture_output=True, check=True
+        )
+        flags = ["--db", self.folder / "tls.db", "--listen", "127.0.0.1:0", "--log-level", "off"]
+        flags += ["--tls-cert", certificate, "--tls-key", key, "--token-file", token]
+        daemon = subprocess.Popen(
+            [BIN / "tiletuned", *flags, "--lock-dir", self.folder],
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.addCleanup(daemon.communicate)
+        self.addCleanup(daemon.terminate)
+        address = daemon.stdout.readline().split()[-1]
+        problem = Softmax((4, 50))
+        with Client(address, access=Access(tls_ca=certificate)) as client:
+            self.assertEqual(client.lookup(problem).source, "default")
+            with self.assertRaisesRegex(TiletuneError, "UNAUTHENTICATED"):
+                client.tune(problem)
+        with Client(address, access=Access(tls_ca=certificate, token_file=token)) as client:
+            self.assertEqual(client.tune(problem, budget=30).source, "measured")
