@@ -66,7 +66,10 @@ absl::Status Merge(const fs::path& path, const Winners& winners, BankSummary& su
   std::string text;
   const auto keep = [&](absl::string_view old, int64_t /*number*/) {
     TT_ASSIGN_OR_RETURN(const BankLine line, BankLine::Parse(old));
-    if (winners.contains(line.entry.ok() ? line.entry->key.Id() : line.id.value_or(-1))) {
+    const auto winner = winners.find(line.entry.ok() ? line.entry->key.Id() : line.id.value_or(-1));
+    if (winner != winners.end()) {
+      if (absl::StripAsciiWhitespace(old) != winner->second->ascend().bank_entry())
+        ++summary.replaced;
       return absl::OkStatus();
     }
     absl::StrAppend(&text, absl::StripAsciiWhitespace(old), "\n");

@@ -13,7 +13,8 @@ namespace tiletune {
 struct BankSummary {
   std::string folder;  // Absolute: the value for TUNE_BANK_PATH.
   int64_t written = 0;
-  int64_t kept = 0;  // Other entries of the files that were written.
+  int64_t replaced = 0;  // Different entries that were there for the same keys.
+  int64_t kept = 0;      // Other entries of the files that were written.
 };
 
 // Adds the measured winners among the records to the bank in `folder`, replacing each file

@@ -21,6 +21,12 @@ if(TILETUNE_SANITIZE)
   add_compile_options(-fsanitize=${TILETUNE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TILETUNE_SANITIZE})
+  # GCC's sanitizers make this warning fire on std::optional.
+  add_compile_options(-Wno-maybe-uninitialized)
+endif()
+if(TILETUNE_SANITIZE STREQUAL thread)
+  # That macro changes the layout of Protobuf's maps from the one that its library was built with.
+  add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
 endif()
 
 # Designated initialisers leave fields at their defaults on purpose.

@@ -170,9 +170,8 @@ absl::Status RequireStockTunable(const v1::Problem& problem) {
   const v1::Matmul& matmul = problem.matmul();
   return RefuseUnless(
       {{matmul.b_format() != v1::WEIGHT_FORMAT_NZ, "cannot be tuned for NZ weights"},
-       {matmul.out_dtype() == matmul.dtype() &&
-            (!matmul.bias() || matmul.bias_dtype() == matmul.dtype()),
-        "cannot be tuned for an output or a bias of another type than the inputs"},
+       {matmul.out_dtype() == matmul.dtype(),
+        "cannot be tuned for an output of another type than the inputs"},
        // The operator takes K from the entry.
        {BankKey::Of(matmul).k_aligned,
         "cannot be tuned unless K is a multiple of 16 (8 in f32), since the entry would be wrong "

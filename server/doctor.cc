@@ -106,7 +106,7 @@ class DeviceExam {
     const Assignment assignment = {.key = key, .budget_seconds = 5 * kStepSeconds};
     const TuneOptions options;
     BankSearch search(assignment, options, *space, &tiling);
-    constexpr int kVisits = 4;  // No entry, the control, and one round of the playoff.
+    constexpr int kVisits = 5;  // No entry, the controls, and one round of the playoff.
     for (int visit = 0; visit < kVisits; ++visit) {
       std::optional<v1::Answer> entry = search.Next();
       if (!entry) break;

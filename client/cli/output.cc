@@ -43,7 +43,8 @@ absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Ans
     if (!record.search().entry_ignored()) continue;
     Warn(absl::StrCat("no entry for ", Describe(record.problem()), ": ", kEntryIgnored));
   }
-  Warn(absl::StrCat(summary.written, " entries for ", records.size(), " records were written; ",
+  Warn(absl::StrCat(summary.written, " entries for ", records.size(),
+                    " records were written, in place of ", summary.replaced, " different ones; ",
                     summary.kept, " others were kept"));
   const std::string line = absl::StrCat(
       "export TUNE_BANK_PATH='", absl::StrReplaceAll(summary.folder, {{"'", R"('\'')"}}), "'\n");

@@ -11,7 +11,7 @@ namespace tiletune::cli {
 
 // One answer in full, a property to a row.
 inline constexpr const char* kEntryIgnored =
-    "a poor entry changed nothing, so the operator does not read the bank for this problem";
+    "entries changed nothing, so the operator does not read the bank for this problem";
 
 Table AnswerView(const v1::Answer& answer);
 

@@ -31,10 +31,16 @@ void DropLooseBudgets(const Soc& soc, v1::Constraints& constraints) {
   if (constraints.max_ub_bytes() >= soc.UsableUbBytes()) constraints.clear_max_ub_bytes();
 }
 
-absl::Status RequireStockOperator(const Soc& soc, const v1::Problem& problem) {
-  if (soc.arch == kArch910B) return RequireBankKey(problem);
-  return absl::InvalidArgumentError(
-      absl::StrCat(kStockKernel, " takes bank entries on the 910B and 910_93, not on ", soc.name));
+absl::Status CanonicaliseStock(const Soc& soc, v1::Problem& problem) {
+  if (soc.arch != kArch910B) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        kStockKernel, " takes bank entries on the 910B and 910_93, not on ", soc.name));
+  }
+  TT_RETURN_IF_ERROR(RequireBankKey(problem));
+  // A profile shows the bias as aclnn has cast it, but the bank's key has no type for it.
+  v1::Matmul& matmul = *problem.mutable_matmul();
+  if (matmul.bias()) matmul.set_bias_dtype(matmul.out_dtype());
+  return absl::OkStatus();
 }
 
 class AscendBackend final : public Backend {
@@ -101,7 +107,7 @@ class AscendBackend final : public Backend {
         query.set_kernel_version(registered->second.version());
       }
     }
-    if (IsStock(query)) TT_RETURN_IF_ERROR(RequireStockOperator(soc, problem));
+    if (IsStock(query)) TT_RETURN_IF_ERROR(CanonicaliseStock(soc, *query.mutable_problem()));
     v1::Constraints& constraints = *query.mutable_constraints();
     TT_ASSIGN_OR_RETURN(constraints, CanonicalConstraints(
                                          constraints, problem,

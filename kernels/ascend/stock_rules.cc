@@ -23,13 +23,15 @@ void CheckSplitK(const MatmulShape& shape, const v1::MatmulTiling& tiling, Viola
                      "MatMulV3 splits K only in f32, with A plain, B transposed and no bias");
   violations.Require(shape.k <= kDeepestSplitK, "MatMulV3 splits K only up to %d, not %d",
                      kDeepestSplitK, shape.k);
+  // A spare core would add what lies beyond K.
   const int64_t blocks = BlockSchedule(shape, tiling).items();
-  violations.Require(blocks <= tiling.used_cores(),
-                     "MatMulV3's split-K needs a core for each of the %d blocks, but has %d",
-                     blocks, tiling.used_cores());
+  violations.Require(
+      blocks == tiling.used_cores(),
+      "MatMulV3's split-K needs exactly one core for each of the %d blocks, but has %d", blocks,
+      tiling.used_cores());
 }
 
-void CheckGroups(const BankKey& key, const v1::MatmulTiling& tiling, Violations& violations) {
+void CheckGroups(const v1::MatmulTiling& tiling, Violations& violations) {
   const v1::AscendMatmulTiling& ascend = tiling.ascend();
   violations.Require(ascend.group_n() >= 0, "group_n must be at least 0, not %d", ascend.group_n());
   violations.Require(ascend.group_order() >= 0 && ascend.group_order() <= kLastGroupOrder,
@@ -38,14 +40,14 @@ void CheckGroups(const BankKey& key, const v1::MatmulTiling& tiling, Violations&
                          (ascend.group_n() == 0 && ascend.group_order() == 0),
                      "group_n and group_order must be 0 under %s",
                      v1::Schedule_Name(tiling.schedule()));
-  // Otherwise a smaller problem with this key could have fewer blocks than the groups assume.
-  const auto check = [&](char axis, bool aligned, int group, int block) {
-    violations.Require(aligned || group == 0 || block % kFractalRows == 0,
-                       "singleCore%c %d must be a multiple of 16 to group an unaligned %c", axis,
-                       block, axis);
-  };
-  check('M', key.m_aligned, tiling.group_m(), tiling.single_core_m());
-  check('N', key.n_aligned, ascend.group_n(), tiling.single_core_n());
+}
+
+// Otherwise problems that share the key differ in their number of blocks, and an entry that was
+// checked on one of them can be wrong for another.
+void CheckSharedBlocks(char axis, bool aligned, int block, Violations& violations) {
+  violations.Require(aligned || block % kFractalRows == 0,
+                     "singleCore%c %d must be a multiple of 16, since other %c share the key", axis,
+                     block, axis);
 }
 
 // The last group takes the blocks that are left, and there must be some.
@@ -87,7 +89,9 @@ bool CheckStockRules(const StockProblem& problem, const Soc& soc, const v1::Matm
       tiling.single_core_m() <= tiling.base_m() && tiling.single_core_n() <= tiling.base_n(),
       "MatMulV3 computes one base tile for each block, but %d x %d is above the base, %d x %d",
       tiling.single_core_m(), tiling.single_core_n(), tiling.base_m(), tiling.base_n());
-  CheckGroups(problem.key, tiling, violations);
+  CheckGroups(tiling, violations);
+  CheckSharedBlocks('M', problem.key.m_aligned, tiling.single_core_m(), violations);
+  CheckSharedBlocks('N', problem.key.n_aligned, tiling.single_core_n(), violations);
   if (tiling.schedule() == v1::SCHEDULE_SPLIT_K) {
     CheckSplitK(shape, tiling, violations);
   } else {

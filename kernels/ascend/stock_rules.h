@@ -15,7 +15,7 @@ struct StockProblem {
   MatmulFacts facts;
 };
 
-// The operator launches `used_cores` even if some get no block. This is the tiling without those.
+// The base template allows cores that get no block. This is the tiling without those.
 v1::MatmulTiling WithoutIdleCores(const MatmulShape& shape, v1::MatmulTiling tiling);
 
 // As CheckRules, which it includes.

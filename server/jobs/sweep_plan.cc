@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/bank_entry.h"
+
 namespace tiletune {
 
 SweepPlan::SweepPlan(std::vector<Task> tasks) : left_(tasks.size()) {
@@ -26,9 +28,10 @@ std::optional<std::pair<v1::Query, double>> SweepPlan::Take(const std::string& t
   const Task task = std::move(tasks.front());
   tasks.pop_front();
   // Even the lightest needs time for its set-up and a playoff, so that much is shared equally.
-  constexpr double kBasicSeconds = 1;
+  // A stock operator's is nearly all starts of its worker.
+  const double wanted = IsStock(task.key) ? 120 : 1;
   const auto count = static_cast<double>(left_--);
-  const double basic = std::min(kBasicSeconds, 0.5 * seconds / count);
+  const double basic = std::min(wanted, 0.5 * seconds / count);
   const double part =
       task.weight > 0 ? task.weight / std::max(weight_left_, task.weight) : 1 / count;
   weight_left_ -= task.weight;

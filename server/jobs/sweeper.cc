@@ -90,6 +90,8 @@ class SweepRun {
     }
     for (const std::shared_ptr<Job>& child : running_) {
       if (child->Await(0).job.requests() == 1) scheduler_.queue().Cancel(child);
+    }
+    for (const std::shared_ptr<Job>& child : running_) {
       while (child->stop_requested() && !child->Await(kPollSeconds).result) continue;
     }
     running_.clear();
@@ -125,19 +127,20 @@ class SweepRun {
     while (true) {
       // A device takes a whole cohort of the stock operator's jobs at once.
       size_t seats = 0;
-      double promised = 0;
       for (const std::shared_ptr<Job>& child : running_) {
         if (child->spec().key.target() != target) continue;
         seats += IsStock(child->spec().key) ? 1 : cohort;
-        if (IsStock(child->spec().key)) promised += child->spec().budget_seconds.value_or(0);
       }
       if (seats >= devices * cohort) return;
-      const double seconds = SecondsLeft() * static_cast<double>(devices) - promised;
+      const auto pool = static_cast<double>(devices);
+      const double seconds =
+          std::min(pool * SecondsLeft(), pool * (SecondsLeft() + Elapsed()) - promised_[target]);
       const auto task = plan_.Take(target, std::max(seconds, 0.0));
       if (!task) return;
       const absl::StatusOr<std::shared_ptr<Job>> child = Submit(task->first, task->second);
       if (child.ok()) {
         running_.push_back(*child);
+        if (IsStock(task->first)) promised_[target] += (*child)->spec().budget_seconds.value_or(0);
       } else {
         Fail(task->first, child.status());
       }
@@ -165,6 +168,10 @@ class SweepRun {
     if (!state.result) return false;
     if (state.result->ok()) {
       progress_.set_tuned(progress_.tuned() + 1);
+      if (const JobSpec& spec = child.spec(); IsStock(spec.key) && spec.budget_seconds) {
+        promised_[spec.key.target()] -=
+            std::max(*spec.budget_seconds - (*state.result)->search().elapsed_seconds(), 0.0);
+      }
     } else if (!job.stop_requested()) {
       Fail(child.spec().key, state.result->status());
     }
@@ -202,6 +209,9 @@ class SweepRun {
   SweepPlan plan_{std::vector<SweepPlan::Task>()};
   v1::SweepProgress progress_;
   std::vector<std::shared_ptr<Job>> running_;
+  // By target: the device time that cohorts have used or may still use, which the clock cannot
+  // tell.
+  absl::flat_hash_map<std::string, double> promised_;
   double started_ = 0;
 };
 

@@ -43,20 +43,19 @@ absl::StatusOr<LaunchResult> Visit(const BankTurn& turn, Device& device) {
 absl::Status PlayBankRound(std::span<const BankTurn> turns, BankDevice& device) {
   const auto count = static_cast<double>(turns.size());
   std::vector<v1::Answer> entries;
-  double least_left = turns.front().search->SecondsLeft();
+  double most_left = 0;
   for (const BankTurn& turn : turns) {
     entries.push_back(turn.entry);
-    least_left = std::min(least_left, turn.search->SecondsLeft());
+    most_left = std::max(most_left, turn.search->SecondsLeft());
   }
   const double start = device.Now();
   absl::Status started =
-      device.Restart(turns.front().search->assignment().key, entries, start + least_left * count);
+      device.Restart(turns.front().search->assignment().key, entries, start + most_left * count);
   if (IsDeviceFault(started)) return started;
   const double share = (device.Now() - start) / count;
   for (const BankTurn& turn : turns) {
     turn.search->Charge(share);
-    // That used up only the shortest budget. The others play this turn again.
-    if (absl::IsDeadlineExceeded(started) || turn.search->SecondsLeft() <= 0) continue;
+    if (turn.search->SecondsLeft() <= 0) continue;
     const double before = device.Now();
     const absl::StatusOr<LaunchResult> result = started.ok() ? Visit(turn, device) : started;
     turn.search->Charge(device.Now() - before);

@@ -38,6 +38,10 @@ BankSearch::BankSearch(const Assignment& assignment, const TuneOptions& options,
       given_(given),
       budget_(assignment.budget_seconds.value_or(assignment.longest_open_budget_seconds)) {
   summary().set_budget_seconds(budget_);
+  if (std::optional<v1::Tiling> poor = space.Control()) controls_.push_back(*std::move(poor));
+  // The operator's own tiling may be as poor as that one, so a good one has to change nothing too.
+  if (absl::StatusOr<v1::Tiling> good = space.Default(); good.ok())
+    controls_.push_back(*std::move(good));
   if (given == nullptr) status_ = ListCandidates();
 }
 
@@ -88,27 +92,25 @@ void BankSearch::Plan() {
     return;
   }
   if (baseline_->failed) return;
-  if (stage_ == v1::STAGE_SETUP) {
-    stage_ = v1::STAGE_CONTROL;
-    if (std::optional<v1::Tiling> control = space_.Control()) {
-      control_ = &Enter(stage_, *std::move(control));
-      return;
-    }
-  }
-  if (stage_ == v1::STAGE_CONTROL) {
-    // A control that fails was read, at least.
-    if (control_ != nullptr && !control_->failed &&
-        control_->time_us < kVisibleEffect * baseline_->time_us &&
-        baseline_->time_us < kVisibleEffect * control_->time_us) {
-      summary().set_entry_ignored(true);
-      summary().set_converged(true);
-      return;
-    }
-    stage_ = v1::STAGE_SEARCH;
-  }
+  if (stage_ == v1::STAGE_CONTROL) PlanControl();
   if (stage_ == v1::STAGE_SEARCH && given_ == nullptr) PlanTrial();
   if (planned_.empty() && stage_ == v1::STAGE_SEARCH) PlanShortlist();
   if (planned_.empty() && stage_ == v1::STAGE_SHORTLIST) PlanPlayoff();
+}
+
+void BankSearch::PlanControl() {
+  // A control that fails was read, at least.
+  if (control_ != nullptr &&
+      (control_->failed || control_->time_us >= kVisibleEffect * baseline_->time_us ||
+       baseline_->time_us >= kVisibleEffect * control_->time_us)) {
+    stage_ = v1::STAGE_SEARCH;
+  } else if (controls_.empty()) {
+    summary().set_entry_ignored(true);
+    summary().set_converged(true);
+  } else {
+    control_ = &Enter(stage_, std::move(controls_.front()));
+    controls_.pop_front();
+  }
 }
 
 void BankSearch::PlanTrial() {
@@ -173,7 +175,11 @@ Contender& BankSearch::Enter(v1::Stage stage, v1::Tiling tiling, std::optional<s
 
 double BankSearch::VisitsLeft() const {
   constexpr double kMargin = 1.1;
-  return SecondsLeft() * static_cast<double>(trials_.size()) / (kMargin * spent_);
+  // Visits grow dearer as the others of a cohort finish.
+  const size_t count = trials_.size();
+  const double end = trials_.back().elapsed_seconds();
+  const double latest = end - (count > 1 ? trials_[count - 2].elapsed_seconds() : 0);
+  return SecondsLeft() / (kMargin * std::max(latest, end / static_cast<double>(count)));
 }
 
 void BankSearch::Report(const LaunchResult& result) {

@@ -47,6 +47,7 @@ class BankSearch {
 
   absl::Status ListCandidates();
   void Plan();
+  void PlanControl();
   void PlanTrial();
   void PlanShortlist();
   void PlanPlayoff();
@@ -67,7 +68,8 @@ class BankSearch {
   double limit_ = budget_;
   double spent_ = 0;
   absl::Status status_;
-  v1::Stage stage_ = v1::STAGE_SETUP;
+  v1::Stage stage_ = v1::STAGE_CONTROL;
+  std::deque<v1::Tiling> controls_;
   std::deque<Visit> planned_;
   std::vector<v1::Tiling> candidates_;
   std::deque<size_t> opening_;  // Candidates that are tried before the search chooses.

@@ -26,7 +26,7 @@ constexpr const char* kProfile =
     R"(a,MatMulV3,90,"""3,256;200,256""",FLOAT16;FLOAT16,ND;ND,"""3,200""",FLOAT16
 b,MatMulV3,80,"""7,256;200,256""",DT_BF16;DT_BF16,ND;ND,"""7,200""",DT_BF16
 c,MatMulV3,70,"""32,1024;48,1024""",FLOAT;FLOAT,ND;ND,"""32,48""",FLOAT
-d,MatMulV3,60,"""128,80;128,96;96""",FLOAT16;FLOAT16;FLOAT16,ND;ND;ND,"""80,96""",FLOAT16
+d,MatMulV3,60,"""128,80;128,96;96""",DT_BF16;DT_BF16;FLOAT,ND;ND;ND,"""80,96""",DT_BF16
 e,MatMulV3,50,"""20,192;192,160""",FLOAT16;FLOAT16,ND;ND,"""20,160""",FLOAT16
 f,MatMulV2,40,"""40,32;64,32""",FLOAT16;FLOAT16,ND;ND,"""40,64""",FLOAT16
 g,SoftmaxV2,1,"""2,3,9""",FLOAT16,NCL,"""2,3,9""",FLOAT16
@@ -111,7 +111,7 @@ TEST_F(BankTest, AnIgnoredEntryIsReportedAndGainsNothing) {
   const v1::Answer record = AnswerOf("lookup" + problem);
   EXPECT_TRUE(IsNoEntry(record.tiling()));
   EXPECT_FALSE(record.has_gain() || record.has_ascend());
-  EXPECT_THAT(LinesOf(ReadFile(folder_ / "banks")), ElementsAre("0", "1"));
+  EXPECT_THAT(LinesOf(ReadFile(folder_ / "banks")), ElementsAre("0", "1", "1"));
   EXPECT_EQ(Cli("export --format cann-bank --out " + bank_).exit_code, 0);
   EXPECT_TRUE(std::filesystem::is_empty(bank_));
   EXPECT_EQ(AnswerOf("lookup matmul --m 48 --n 64 --k 32 --kernel MatMulV3").source(),
@@ -142,6 +142,16 @@ TEST_F(BankTest, ASeedIsTriedFirstAndAWrongOneNeverWins) {
   const v1::Answer measured =
       AnswerOf(absl::StrCat("measure", kProblem, " --tiling ", ToShortJson(tuned.tiling())));
   EXPECT_NEAR(measured.gain().ratio(), tuned.gain().ratio(), 0.01);
+}
+
+TEST_F(BankTest, ATotalBudgetReachesTheProblemsBeyondTheFirstCohort) {
+  Start({"--tune-devices", "npu0"});
+  WriteFile(folder_ / "shapes.csv", "m,n,k,weight\n16..256+16,32,64,1000\n16,48|64,64,1\n");
+  const Finished sweep = Cli("sweep --kernel MatMulV3 --total-budget 5m " + folder_ / "shapes.csv");
+  EXPECT_THAT(sweep.err, HasSubstr("18 tuned, 0 failed"));
+  EXPECT_GT(
+      AnswerOf("lookup matmul --m 16 --n 64 --k 64 --kernel MatMulV3").search().budget_seconds(),
+      5);
 }
 
 TEST_F(BankTest, AFaultyDeviceHandsOverItsCohort) {

@@ -91,6 +91,13 @@ TEST_F(BankSearchTest, ManyProblemsNeedNoMoreStartsThanOne) {
   EXPECT_LE(device_.starts, 44);
 }
 
+TEST_F(BankSearchTest, AnOperatorAsSlowAsTheControlIsNotTakenToIgnoreIt) {
+  const double slowdown = space_->PriorCost(space_->Control().value_or(v1::Tiling())) /
+                          space_->PriorCost(Must(space_->Default()));
+  SetTimes(slowdown);
+  EXPECT_GT(Must(Play(1, std::nullopt).front().answer).gain().low(), 7);
+}
+
 TEST_F(BankSearchTest, ABudgetIsKeptAndTooShortAOneClaimsNothing) {
   SetTimes(1.3);
   for (const double budget : {3, 6, 20, 60, 100}) {

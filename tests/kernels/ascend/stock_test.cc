@@ -63,7 +63,7 @@ TEST(StockTest, EachRuleOfTheOperatorIsNamed) {
   for (const auto& [field, value, message] :
        {std::tuple(&BankKnowledge::used_cores, 25, "above the target's cores"),
         {&BankKnowledge::single_core_m, 144, "one base tile for each block"},
-        {&BankKnowledge::single_core_m, 120, "to group an unaligned M"},
+        {&BankKnowledge::single_core_m, 120, "since other M share the key"},
         {&BankKnowledge::single_core_k, 256, "must be K (512)"},
         {&BankKnowledge::base_k, 128, "L0B overflows"},
         {&BankKnowledge::groups_m, 3, "leave none of the 8 blocks"},
@@ -71,7 +71,7 @@ TEST(StockTest, EachRuleOfTheOperatorIsNamed) {
         {&BankKnowledge::group_order, 3, "group_order must be"},
         {&BankKnowledge::db_l0c, 0, "must be 1 or 2"},
         {&BankKnowledge::tiling_enable, 4, "splits K only in f32"},
-        {&BankKnowledge::tiling_enable, 4, "a core for each of the 32 blocks"},
+        {&BankKnowledge::tiling_enable, 4, "one core for each of the 32 blocks"},
         {&BankKnowledge::tiling_enable, 2, "only tilingEnable 0 and 4"}}) {
     BankEntry broken = legal;
     broken.knowledge.*field = value;
@@ -120,6 +120,17 @@ TEST(StockTest, LargeProblemsAreGroupedAndDeterminismForbidsSplitK) {
   EXPECT_EQ(Must(Stock(deep)->Default()).matmul().schedule(), v1::SCHEDULE_SPLIT_K);
   for (const v1::Tiling& tiling : Must(Stock(deep, "deterministic: true")->Candidates())) {
     EXPECT_NE(tiling.matmul().schedule(), v1::SCHEDULE_SPLIT_K);
+  }
+}
+
+TEST(StockTest, SplitKLeavesNoCoreWithoutABlock) {
+  const SpaceFor space = Stock("m: 16 n: 12 k: 7168 trans_b: true");
+  v1::Tiling tiling = Must(space->Default());
+  tiling.mutable_matmul()->set_used_cores(24);
+  tiling.mutable_matmul()->set_single_core_k(608);
+  EXPECT_THAT(space->Explain(tiling), Contains(HasSubstr("one core for each of the 12 blocks")));
+  for (const v1::Tiling& candidate : Must(space->Candidates())) {
+    EXPECT_EQ(candidate.matmul().single_core_n(), 16) << "N = 8 shares the key";
   }
 }
 

@@ -120,7 +120,7 @@ int Run(const void* workspace, uint64_t bytes, void* executor) {
   if (workspace == nullptr || bytes != kWorkspaceBytes ||
       (t.at("l2MTileCnt") - 1) * t.at("l2MTileBlock") >= blocks_m ||
       (t.at("l2NTileCnt") - 1) * t.at("l2NTileBlock") >= blocks_n ||
-      (t.at("tilingEnable") == 4 && blocks > t.at("usedCoreNum"))) {
+      (t.at("tilingEnable") == 4 && blocks != t.at("usedCoreNum"))) {
     return kInvalidParameter;
   }
   // Only a launch into poisoned output is checked, and the others would only slow the tests.
