@@ -10,6 +10,6 @@ install_packages >&2
 install_tools bench >&2
 build release kernel_bench >&2
 bench=$PWD/build/bin/kernel_bench
-[[ ${1:---} != --* ]] || set -- "$PWD/tests/bench/kernels/shapes.csv" "$@"
+[[ ${1:---} != --* ]] || set -- "$PWD/tests/bench/kernels/matmul.csv" "$@"
 cd "$caller"
 "$bench" "$@"
