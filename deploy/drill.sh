@@ -8,7 +8,7 @@ install_packages
 if [[ ${1:-} == --tsan ]]; then
   build tsan e2e_test kernels_test
   TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp" \
-    ctest --preset tsan --label-regex 'e2e_test|kernels_test' --exclude-regex 'Ascend|Device'
+    ctest --preset tsan --label-regex 'e2e_test|kernels_test' --exclude-regex '^AscendDevice'
 else
   build release e2e_test
   TILETUNE_FULL_DRILL=1 build/bin/e2e_test --gtest_filter='DrillTest.*'

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "kernels/constraints.h"
@@ -58,8 +59,9 @@ class Proposer {
   }
 
   void Run() {
-    for (const BaseTile& base : BaseTiles(shape_.m, shape_.n)) {
-      if (WorthABlock(base)) ProposeOneTileBlocks(base);
+    // Constraints may leave only small tiles, and a kernel may have no other blocks.
+    for (bool needed = constrained_; const BaseTile& base : BaseTiles(shape_.m, shape_.n)) {
+      if (std::exchange(needed, false) || WorthABlock(base)) ProposeOneTileBlocks(base);
     }
     for (const CoreGrid& grid : LargeBlockGrids()) {
       ApplyGrid(shape_, constraints_, grid, Units(), t_);

@@ -147,11 +147,10 @@ TEST_F(BankTest, ASeedIsTriedFirstAndAWrongOneNeverWins) {
 TEST_F(BankTest, ATotalBudgetReachesTheProblemsBeyondTheFirstCohort) {
   Start({"--tune-devices", "npu0"});
   WriteFile(folder_ / "shapes.csv", "m,n,k,weight\n16..256+16,32,64,1000\n16,48|64,64,1\n");
-  const Finished sweep = Cli("sweep --kernel MatMulV3 --total-budget 5m " + folder_ / "shapes.csv");
+  const std::string flags = " --kernel MatMulV3 --max-cores 1 --base-m 16 --base-n 16 --base-k 64";
+  const Finished sweep = Cli("sweep --total-budget 30m " + folder_ / "shapes.csv" + flags);
   EXPECT_THAT(sweep.err, HasSubstr("18 tuned, 0 failed"));
-  EXPECT_GT(
-      AnswerOf("lookup matmul --m 16 --n 64 --k 64 --kernel MatMulV3").search().budget_seconds(),
-      5);
+  EXPECT_GT(AnswerOf("lookup matmul --m 16 --n 64 --k 64" + flags).search().budget_seconds(), 5);
 }
 
 TEST_F(BankTest, AFaultyDeviceHandsOverItsCohort) {

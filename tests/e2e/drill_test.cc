@@ -169,7 +169,7 @@ TEST_F(DrillTest, ManyClientsLookUpDuringASweepWithNoErrorAndNoGrowth) {
   EXPECT_EQ(errors, 0);
   EXPECT_FALSE(sweep->Exited());
   // At full length, a leak of 16 bytes a lookup would be more. A sanitizer's own memory grows.
-#ifndef __SANITIZE_THREAD__
+#ifndef _GLIBCXX_TSAN
   EXPECT_LT(resident.back() - resident.front(), 10);
 #endif
 }

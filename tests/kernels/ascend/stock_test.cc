@@ -123,6 +123,11 @@ TEST(StockTest, LargeProblemsAreGroupedAndDeterminismForbidsSplitK) {
   }
 }
 
+TEST(StockTest, ConstraintsThatLeaveOnlySmallTilesHaveADefault) {
+  EXPECT_OK(
+      Stock("m: 999 n: 999 k: 64", "max_cores: 1 base_m {max: 16} base_n {max: 16}")->Default());
+}
+
 TEST(StockTest, SplitKLeavesNoCoreWithoutABlock) {
   const SpaceFor space = Stock("m: 16 n: 12 k: 7168 trans_b: true");
   v1::Tiling tiling = Must(space->Default());
