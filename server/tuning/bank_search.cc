@@ -60,7 +60,7 @@ absl::Status BankSearch::ListCandidates() {
   for (const v1::Tiling& tiling : candidates_) {
     points.push_back({.features = space_.Features(tiling), .prior = space_.PriorCost(tiling)});
   }
-  search_.emplace(points, assignment_.seed);
+  search_ = std::make_unique<Search>(points, assignment_.seed);
   for (const v1::Trial& trial : options_.history) {
     if (trial.stage() != v1::STAGE_SEARCH) continue;
     if (const auto tried = untried.extract(IdentityOf(trial.tiling()))) {
@@ -138,7 +138,8 @@ void BankSearch::PlanShortlist() {
   });
   std::ranges::stable_sort(rivals_, {}, &Contender::time_us);
   rivals_.resize(std::min(rivals_.size(), kShortlisted));
-  if (rivals_.size() > 1 && VisitsLeft() >= kShortlisted * kShortlistRounds + 2 * kPlayoffRounds) {
+  if (rivals_.size() > 1 &&
+      VisitsLeft() >= kShortlisted * kShortlistRounds + 2.0 * kPlayoffRounds) {
     PlanRounds(stage_, rivals_, kShortlistRounds);
   }
 }

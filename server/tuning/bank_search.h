@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -73,7 +74,7 @@ class BankSearch {
   std::deque<Visit> planned_;
   std::vector<v1::Tiling> candidates_;
   std::deque<size_t> opening_;  // Candidates that are tried before the search chooses.
-  std::optional<Search> search_;
+  std::unique_ptr<Search> search_;
   std::deque<Contender> contenders_;  // What the pointers below point to.
   Contender* baseline_ = nullptr;
   Contender* control_ = nullptr;

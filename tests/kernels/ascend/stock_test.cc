@@ -88,9 +88,9 @@ TEST(StockTest, EveryEntryIsLegalForAllThatShareItsKey) {
     const bool f32 = i % 3 == 0;
     const auto m = 16 * fractals();
     const auto n = 16 * fractals();
-    const std::string rest =
-        absl::StrCat(" k: ", (f32 ? 8 : 16) * fractals(), " trans_a: ", i % 5 == 1,
-                     " trans_b: ", i % 2 == 0, " bias: ", i % 4 == 1);
+    const std::string rest = absl::StrCat(
+        " k: ", (f32 ? 8 : 16) * fractals(), " trans_a: ", (i % 5 == 1 ? "true" : "false"),
+        " trans_b: ", (i % 2 == 0 ? "true" : "false"), " bias: ", (i % 4 == 1 ? "true" : "false"));
     const auto sharer = [&](int short_by, const char* dtype) {
       return Stock(absl::StrCat("m: ", m - short_by, " n: ", n - short_by, rest,
                                 " dtype: ", f32 ? "DTYPE_F32" : dtype));
