@@ -105,7 +105,7 @@ std::string Pack(const BankKey& key) {
   return bytes;
 }
 
-const Value& FieldOf(const Struct& object, const std::string& name) {
+const Value& FieldOf(const Struct& object, const char* name) {
   const auto found = object.fields().find(name);
   return found == object.fields().end() ? Value::default_instance() : found->second;
 }

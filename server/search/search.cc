@@ -135,7 +135,7 @@ class Search::State {
     modelled_ = BestAndLatest(kMostModelled);
     trials_in_model_ = std::ssize(trials_);
     ChoosePool();
-    model_.Condition(CoordinatesOf(modelled_), space_.coordinates(pool_, Eigen::all),
+    model_.Condition(CoordinatesOf(modelled_), space_.coordinates(pool_, Eigen::indexing::all),
                      kTrialsBetweenPools);
   }
 
@@ -154,7 +154,7 @@ class Search::State {
   Eigen::MatrixXf CoordinatesOf(const std::vector<Trial>& trials) const {
     std::vector<int> points(trials.size());
     std::ranges::transform(trials, points.begin(), &Trial::point);
-    return space_.coordinates(points, Eigen::all);
+    return space_.coordinates(points, Eigen::indexing::all);
   }
 
   // How slow the slower half is matters little, and would take up most of the model's attention.
