@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -60,6 +61,14 @@ class TunerService final : public v1::TunerService::Service {
  public:
   TunerService(const Handlers& handlers, std::string token)
       : handlers_(handlers), token_(std::move(token)) {}
+
+  void AwaitStreams(std::chrono::system_clock::time_point deadline) const {
+    // One more pause follows the last handler, whose status is sent after it returns.
+    for (bool open = streams_ > 0; open && std::chrono::system_clock::now() < deadline;) {
+      open = streams_ > 0;
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
 
   grpc::Status Lookup(Context* /*context*/, const v1::LookupRequest* request,
                       v1::LookupResponse* response) override {
@@ -183,7 +192,12 @@ class GrpcServer final : public RpcServer {
       : service_(handlers, token), address_(std::move(address)) {}
 
   ~GrpcServer() override {
-    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    if (server_ == nullptr) return;
+    // After Shutdown, gRPC closes a connection right behind its last status, and a client that is
+    // writing just then hears only of a broken pipe. Before it, the goodbye follows the status.
+    const auto deadline = std::chrono::system_clock::now() + kShutdownGrace;
+    service_.AwaitStreams(deadline);
+    server_->Shutdown(deadline);
   }
 
   absl::Status Listen(const Credentials& credentials) {
