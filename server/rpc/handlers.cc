@@ -82,9 +82,9 @@ absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, bool counted
                                             Response& response) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
   // As an unknown field of that number, a stored record reaches the wire without being parsed.
-  if (std::string record = records_.index().FindBytes(key); !record.empty()) {
-    *response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
-        Response::kAnswerFieldNumber) = std::move(record);
+  if (const std::string record = records_.index().FindBytes(key); !record.empty()) {
+    response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
+        Response::kAnswerFieldNumber, record);
     return v1::SOURCE_MEASURED;
   }
   TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
