@@ -14,3 +14,10 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+
+if(TILETUNE_SANITIZE AND absl_VERSION VERSION_GREATER_EQUAL 20240116)
+  # GCC's null checks reject a constant expression in this Abseil's hash tables (GCC bug 71962).
+  add_compile_options(-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+  # Keeps those tables' layout the one that the libraries were built with.
+  add_compile_definitions(NDEBUG_SANITIZER)
+endif()
