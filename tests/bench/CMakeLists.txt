@@ -1,5 +1,6 @@
 tiletune_program(kernel_bench
-  SOURCES kernels/contest.cc kernels/peaks.cc kernels/main.cc kernels/results.cc kernels/rivals.cc
+  SOURCES kernels/contest.cc kernels/peaks.cc kernels/main.cc kernels/multiply_adds.cc
+          kernels/results.cc kernels/rivals.cc
   DEPENDS tiletune::backends tiletune::tuning tiletune::worker tiletune::workload ${CMAKE_DL_LIBS})
 add_dependencies(kernel_bench tiletune-worker)
 # Where deploy/bench.sh puts the rivals, and the newer libstdc++ that they need.

@@ -1,12 +1,11 @@
 #include "tests/bench/kernels/peaks.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "base/clock.h"
-#include "kernels/cpu/simd/ops.h"
 #include "kernels/cpu/target.h"
+#include "tests/bench/kernels/multiply_adds.h"
 
 namespace tiletune::bench {
 namespace {
@@ -22,26 +21,9 @@ double FastestSeconds(cpu::ThreadPool& pool, absl::FunctionRef<void(int)> task) 
 }
 
 double PeakGflops(cpu::ThreadPool& pool) {
-  constexpr int64_t kRows = 6;
-  constexpr int64_t kDepth = 96;
-  constexpr int kCalls = 20000;
-  const cpu::InstructionSet isa = cpu::HostInstructionSet();
-  const int64_t vectors = isa.registers / 8;
-  const int64_t columns = vectors * isa.lanes;
-  const auto kernel = cpu::TileOpsForHost().outer_product[cpu::kF32][vectors - 1][kRows - 1];
-  const double seconds = FastestSeconds(pool, [&](int /*core*/) {
-    alignas(64) std::array<float, kDepth * cpu::kMaxTileWidth * cpu::kMaxLanes> zeros{};
-    alignas(64) std::array<float, kRows * cpu::kMaxTileWidth * cpu::kMaxLanes> c{};
-    const cpu::TileArgs args = {.a = zeros.data(),
-                                .a_stride = kDepth,
-                                .b = reinterpret_cast<const std::byte*>(zeros.data()),
-                                .b_stride = columns,
-                                .c = c.data(),
-                                .c_stride = columns,
-                                .k = kDepth};
-    for (int call = 0; call < kCalls; ++call) kernel(args);
-  });
-  return 2e-9 * static_cast<double>(kRows * columns * kDepth * kCalls * pool.size()) / seconds;
+  constexpr int64_t kSteps = 5'000'000;
+  const double seconds = FastestSeconds(pool, [](int /*core*/) { cpu::RunMultiplyAdds(kSteps); });
+  return 1e-9 * cpu::RunMultiplyAdds(kSteps) * pool.size() / seconds;
 }
 
 double CopyRate(cpu::ThreadPool& pool) {

@@ -6,7 +6,7 @@ namespace tiletune::bench {
 
 // What all cores can do at best.
 struct Limits {
-  double gflops = 0;         // The best register tile, on operands in L1.
+  double gflops = 0;         // Multiply-adds in registers.
   double copy_gb_per_s = 0;  // memcpy, past the caches; bytes read plus bytes written.
 };
 
