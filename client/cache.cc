@@ -30,20 +30,17 @@ TilingCache::TilingCache(const std::string& address, CacheOptions options)
         }
       }) {}
 
-size_t TilingCache::SlotOf(const ProblemKey& key) const {
+TilingCache::Place TilingCache::Locate(const ProblemKey& key) const {
   const size_t mask = slots_.size() - 1;
   for (size_t slot = absl::Hash<ProblemKey>()(key) & mask;; slot = (slot + 1) & mask) {
-    const Entry* entry = slots_[slot].load(std::memory_order_acquire);
-    if (entry == nullptr || entry->key == key) return slot;
+    Entry* entry = slots_[slot].load(std::memory_order_acquire);
+    if (entry == nullptr || entry->key == key) return {.slot = slot, .entry = entry};
   }
 }
 
 const v1::Answer* TilingCache::Find(const v1::Problem& problem) const {
-  const ProblemKey key(problem);
-  const Entry* entry = slots_[SlotOf(key)].load(std::memory_order_acquire);
-  // Another key may have taken the empty slot since.
-  return entry != nullptr && entry->key == key ? entry->answer.load(std::memory_order_acquire)
-                                               : nullptr;
+  const Entry* entry = Locate(ProblemKey(problem)).entry;
+  return entry != nullptr ? entry->answer.load(std::memory_order_acquire) : nullptr;
 }
 
 absl::StatusOr<TilingCache::Handle> TilingCache::Get(const v1::Problem& problem) {
@@ -88,11 +85,10 @@ absl::Status TilingCache::Fetch(const std::vector<v1::Problem>& problems, bool c
 
 void TilingCache::Put(const v1::Problem& problem, const v1::Answer& answer) {
   const std::scoped_lock lock(mutex_);
-  std::atomic<Entry*>& slot = slots_[SlotOf(ProblemKey(problem))];
-  Entry* entry = slot.load();
+  const auto [slot, entry] = Locate(ProblemKey(problem));
   if (entry == nullptr) {
     if (entries_.size() == options_.capacity) return;
-    slot.store(&entries_.emplace_back(problem, &answers_.emplace_back(answer)));
+    slots_[slot].store(&entries_.emplace_back(problem, &answers_.emplace_back(answer)));
     return;
   }
   const v1::Answer& held = *entry->answer.load();

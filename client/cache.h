@@ -53,8 +53,13 @@ class TilingCache {
     v1::Problem problem;
   };
 
-  // The slot that holds the key, or the empty one where it belongs.
-  size_t SlotOf(const ProblemKey& key) const;
+  struct Place {
+    size_t slot;
+    Entry* entry;
+  };
+
+  // The key's slot and entry, or the empty slot where it belongs and null.
+  Place Locate(const ProblemKey& key) const;
   v1::Query QueryFor(const v1::Problem& problem) const;
   absl::Status Fetch(const std::vector<v1::Problem>& problems, bool counted);
   void Put(const v1::Problem& problem, const v1::Answer& answer);
