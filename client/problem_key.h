@@ -30,10 +30,7 @@ struct ProblemKey {
                Bytes(p.dtype(), p.out_dtype(), std::min(p.shape_size(), 9)) << 32;
   }
 
-  // Word by word: memcmp's wide loads would stall on a key that has just been written.
-  friend bool operator==(const ProblemKey& a, const ProblemKey& b) {
-    return std::ranges::mismatch(a.words, b.words).in1 == a.words.end();
-  }
+  friend bool operator==(const ProblemKey& a, const ProblemKey& b) = default;
 
   template <typename State>
   friend State AbslHashValue(State state, const ProblemKey& key) {
