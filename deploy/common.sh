@@ -54,6 +54,8 @@ install_packages() {
   conda_create build environment.yml
   export PATH=$prefix/bin:$PATH CMAKE_PREFIX_PATH=$prefix CXX=$prefix/bin/c++
   export LDFLAGS="-Wl,-rpath,$prefix/lib -Wl,-rpath-link,$prefix/lib"
+  # This Protobuf's headers annotate containers for ASan and its library does not: false alarms.
+  export ASAN_OPTIONS=detect_container_overflow=0
 }
 
 # build PRESET [TARGET...]. Warnings are errors if TILETUNE_WERROR is ON.
