@@ -22,8 +22,8 @@ double FastestSeconds(cpu::ThreadPool& pool, absl::FunctionRef<void(int)> task) 
 
 double PeakGflops(cpu::ThreadPool& pool) {
   constexpr int64_t kSteps = 5'000'000;
-  const double seconds = FastestSeconds(pool, [](int /*core*/) { cpu::RunMultiplyAdds(kSteps); });
-  return 1e-9 * cpu::RunMultiplyAdds(kSteps) * pool.size() / seconds;
+  const double flops = cpu::RunMultiplyAdds(1) * kSteps * pool.size();
+  return 1e-9 * flops / FastestSeconds(pool, [](int /*core*/) { cpu::RunMultiplyAdds(kSteps); });
 }
 
 double CopyRate(cpu::ThreadPool& pool) {
