@@ -1,4 +1,4 @@
-#include "client/bank.h"
+#include "tiletune/bank.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -14,7 +14,7 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "base/unique_fd.h"
-#include "proto/bank_entry.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 
 namespace tiletune {
 namespace {

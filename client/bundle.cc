@@ -1,4 +1,4 @@
-#include "client/bundle.h"
+#include "tiletune/bundle.h"
 
 #include <algorithm>
 #include <span>
@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "base/line_reader.h"
 #include "base/status_macros.h"
-#include "proto/json.h"
-#include "proto/limits.h"
+#include "api/json.h"
+#include "api/limits.h"
 
 namespace tiletune {
 namespace {

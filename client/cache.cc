@@ -1,4 +1,4 @@
-#include "client/cache.h"
+#include "tiletune/cache.h"
 
 #include <bit>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "absl/hash/hash.h"
 #include "base/pause.h"
 #include "base/status_macros.h"
-#include "proto/query.h"
+#include "ops/key.h"
 
 namespace tiletune {
 namespace {

@@ -1,4 +1,4 @@
-#include "client/client.h"
+#include "tiletune/client.h"
 
 #include <algorithm>
 #include <chrono>
@@ -11,10 +11,10 @@
 #include "base/status_macros.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
-#include "proto/default_address.h"
-#include "proto/error.h"
-#include "proto/limits.h"
-#include "proto/query.h"
+#include "api/default_address.h"
+#include "api/error.h"
+#include "api/limits.h"
+#include "ops/key.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
 namespace tiletune {

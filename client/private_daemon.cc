@@ -1,4 +1,4 @@
-#include "client/private_daemon.h"
+#include "tiletune/private_daemon.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>

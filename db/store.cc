@@ -8,10 +8,10 @@
 #include "db/database_file.h"
 #include "db/schema.h"
 #include "google/protobuf/util/time_util.h"
-#include "proto/describe.h"
-#include "proto/json.h"
-#include "proto/query.h"
-#include "proto/words.h"
+#include "tiletune/describe.h"
+#include "api/json.h"
+#include "ops/key.h"
+#include "tiletune/words.h"
 
 namespace tiletune::db {
 namespace {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "base/status_macros.h"
-#include "client/client.h"
-#include "kernels/cpu/kernel.h"
-#include "proto/describe.h"
-#include "proto/words.h"
+#include "tiletune/client.h"
+#include "tiletune/cpu_kernel.h"
+#include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "proto/bank_entry.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 
 namespace tiletune {
 

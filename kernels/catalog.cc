@@ -7,8 +7,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "proto/field_rules.h"
-#include "proto/problem.h"
+#include "api/field_rules.h"
+#include "ops/problem.h"
 
 namespace tiletune {
 namespace {

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "proto/query.h"
+#include "ops/key.h"
 
 namespace tiletune {
 

@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "kernels/violations.h"
+#include "ops/violations.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "proto/credentials.h"
+#include "tiletune/credentials.h"
 
 namespace tiletune {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "base/system.h"
-#include "proto/default_address.h"
+#include "api/default_address.h"
 #include "server/daemon.h"
 
 namespace {

@@ -8,7 +8,7 @@
 #include "prometheus/gauge.h"
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
-#include "proto/words.h"
+#include "tiletune/words.h"
 
 namespace tiletune {
 

@@ -9,10 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "google/protobuf/util/time_util.h"
-#include "proto/field_rules.h"
-#include "proto/limits.h"
-#include "proto/problem.h"
-#include "proto/query.h"
+#include "api/field_rules.h"
+#include "api/limits.h"
+#include "ops/problem.h"
+#include "ops/key.h"
 
 namespace tiletune {
 namespace {

@@ -2,7 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "client/bundle.h"
+#include "tiletune/bundle.h"
 #include "client/cli/output.h"
 
 namespace tiletune::cli {

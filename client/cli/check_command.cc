@@ -5,8 +5,8 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
-#include "proto/json.h"
-#include "proto/query.h"
+#include "api/json.h"
+#include "ops/key.h"
 
 namespace tiletune::cli {
 

@@ -9,9 +9,9 @@
 #include "client/cli/output.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/views.h"
-#include "proto/describe.h"
-#include "proto/json.h"
-#include "proto/query.h"
+#include "tiletune/describe.h"
+#include "api/json.h"
+#include "ops/key.h"
 
 namespace tiletune::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/invocation.h"
-#include "client/client.h"
+#include "tiletune/client.h"
 
 namespace tiletune::cli {
 

@@ -4,8 +4,8 @@
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
 #include "client/cli/table.h"
-#include "proto/json.h"
-#include "proto/words.h"
+#include "api/json.h"
+#include "tiletune/words.h"
 
 namespace tiletune::cli {
 

@@ -15,13 +15,13 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/problem_flags.h"
-#include "client/client.h"
-#include "client/query_text.h"
+#include "tiletune/client.h"
+#include "api/field_text.h"
 #include "client/workload/numbers.h"
-#include "proto/bank_entry.h"
-#include "proto/default_address.h"
-#include "proto/json.h"
-#include "proto/words.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "api/default_address.h"
+#include "api/json.h"
+#include "tiletune/words.h"
 
 namespace tiletune::cli {
 namespace {

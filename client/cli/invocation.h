@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/workload/workload.h"
-#include "proto/credentials.h"
+#include "tiletune/credentials.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune::cli {

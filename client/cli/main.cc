@@ -6,7 +6,7 @@
 #include "base/system.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "client/private_daemon.h"
+#include "tiletune/private_daemon.h"
 
 namespace tiletune::cli {
 namespace {

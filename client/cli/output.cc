@@ -6,9 +6,9 @@
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "base/status_macros.h"
-#include "client/bank.h"
+#include "tiletune/bank.h"
 #include "client/cli/progress_display.h"
-#include "proto/describe.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::cli {
 namespace {

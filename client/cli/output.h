@@ -7,7 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "client/cli/commands.h"
 #include "client/cli/views.h"
-#include "proto/json.h"
+#include "api/json.h"
 
 namespace tiletune::cli {
 

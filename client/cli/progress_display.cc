@@ -11,8 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "base/clock.h"
-#include "proto/describe.h"
-#include "proto/words.h"
+#include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace tiletune::cli {
 namespace {

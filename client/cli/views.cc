@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
-#include "proto/describe.h"
-#include "proto/query.h"
-#include "proto/words.h"
+#include "tiletune/describe.h"
+#include "ops/key.h"
+#include "tiletune/words.h"
 
 namespace tiletune::cli {
 namespace {

@@ -6,12 +6,12 @@
 #include "absl/strings/str_format.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "client/bundle.h"
+#include "tiletune/bundle.h"
 #include "client/cli/output.h"
 #include "client/report/report.h"
 #include "client/workload/native_csv.h"
-#include "proto/describe.h"
-#include "proto/query.h"
+#include "tiletune/describe.h"
+#include "ops/key.h"
 
 namespace tiletune::cli {
 namespace {

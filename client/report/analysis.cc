@@ -4,7 +4,8 @@
 #include <cmath>
 #include <map>
 
-#include "proto/describe.h"
+#include "tiletune/describe.h"
+#include "api/field_text.h"
 
 namespace tiletune::report {
 namespace {

@@ -5,8 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/block_schedule.h"
-#include "proto/describe.h"
+#include "ops/matmul/block_schedule.h"
+#include "tiletune/describe.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
+#include "base/arithmetic.h"
 
 // Sizes become coordinates throughout.
 // NOLINTBEGIN(bugprone-narrowing-conversions)

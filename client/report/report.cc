@@ -7,9 +7,9 @@
 #include "absl/strings/str_replace.h"
 #include "client/report/charts.h"
 #include "client/workload/native_csv.h"
-#include "proto/describe.h"
-#include "proto/query.h"
-#include "proto/words.h"
+#include "tiletune/describe.h"
+#include "ops/key.h"
+#include "tiletune/words.h"
 
 namespace tiletune::report {
 namespace {

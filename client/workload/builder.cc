@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "proto/problem.h"
-#include "proto/query.h"
+#include "ops/problem.h"
+#include "ops/key.h"
 
 namespace tiletune::workload {
 namespace {

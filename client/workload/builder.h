@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "client/workload/workload.h"
-#include "proto/limits.h"
+#include "api/limits.h"
 
 namespace tiletune::workload {
 

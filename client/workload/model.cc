@@ -9,7 +9,7 @@
 #include "base/status_macros.h"
 #include "client/workload/model_config.h"
 #include "client/workload/readers.h"
-#include "proto/words.h"
+#include "tiletune/words.h"
 
 namespace tiletune::workload {
 namespace {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "rapidjson/document.h"
 #include "rapidjson/error/en.h"
+#include "ops/features.h"
 
 namespace tiletune::workload {
 namespace {

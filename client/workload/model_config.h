@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "ops/features.h"
 
 namespace tiletune::workload {
 

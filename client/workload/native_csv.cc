@@ -10,10 +10,10 @@
 #include "absl/strings/str_format.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "client/query_text.h"
+#include "api/field_text.h"
 #include "client/workload/numbers.h"
 #include "client/workload/readers.h"
-#include "proto/describe.h"
+#include "tiletune/describe.h"
 
 namespace tiletune {
 namespace workload {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "proto/limits.h"
+#include "api/limits.h"
 
 namespace tiletune::workload {
 namespace {

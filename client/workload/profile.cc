@@ -10,8 +10,8 @@
 #include "base/status_macros.h"
 #include "client/workload/numbers.h"
 #include "client/workload/readers.h"
-#include "proto/problem.h"
-#include "proto/words.h"
+#include "ops/problem.h"
+#include "tiletune/words.h"
 
 namespace tiletune::workload {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/workload/readers.h"
-#include "proto/words.h"
+#include "tiletune/words.h"
 
 namespace tiletune::workload {
 namespace {

@@ -13,9 +13,9 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/workload/readers.h"
-#include "proto/bank_entry.h"
-#include "proto/json.h"
-#include "proto/query.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "api/json.h"
+#include "ops/key.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {

@@ -8,13 +8,13 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
-#include "kernels/ascend/acl.h"
-#include "kernels/ascend/runner.h"
-#include "kernels/ascend/spaces.h"
-#include "kernels/ascend/survey.h"
-#include "kernels/constraints.h"
-#include "proto/bank_entry.h"
-#include "proto/describe.h"
+#include "kernels/ascend/runtime/acl.h"
+#include "kernels/ascend/runtime/runner.h"
+#include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/runtime/survey.h"
+#include "ops/constraints.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::ascend {
 namespace {

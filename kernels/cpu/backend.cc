@@ -7,11 +7,11 @@
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
 #include "hwy/highway.h"
-#include "kernels/constraints.h"
+#include "ops/constraints.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/runner.h"
 #include "kernels/cpu/spaces.h"
-#include "proto/describe.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "kernels/backend.h"
-#include "kernels/cpu/kernel.h"
+#include "tiletune/cpu_kernel.h"
 
 namespace tiletune::cpu {
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "kernels/cpu/target.h"
-#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
 
 namespace tiletune::cpu {
 

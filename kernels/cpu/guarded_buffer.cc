@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/arithmetic.h"
 #include "base/system.h"
-#include "kernels/check/elements.h"
-#include "proto/describe.h"
+#include "ops/reference/elements.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::cpu {
 namespace {

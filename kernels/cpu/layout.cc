@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
-#include "kernels/tiling_rules.h"
-#include "proto/block_schedule.h"
+#include "ops/matmul/block_schedule.h"
+#include "ops/operands.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
+#include "ops/softmax/tiling_rules.h"
+#include "base/arithmetic.h"
 
 namespace tiletune::cpu {
 namespace {

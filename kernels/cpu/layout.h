@@ -4,11 +4,11 @@
 
 #include <cstdint>
 
-#include "kernels/constraints.h"
-#include "kernels/cpu/orientation.h"
+#include "ops/constraints.h"
+#include "kernels/cpu/matmul/orientation.h"
 #include "kernels/cpu/simd/ops.h"
-#include "proto/problem.h"
 #include "tiletune/v1/tiling.pb.h"
+#include "ops/softmax/shape.h"
 
 namespace tiletune::cpu {
 

@@ -1,7 +1,10 @@
 #include "kernels/cpu/rules.h"
 
 #include "kernels/cpu/simd/ops.h"
-#include "kernels/tiling_rules.h"
+#include "ops/matmul/tiling_rules.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
+#include "ops/softmax/tiling_rules.h"
 
 namespace tiletune::cpu {
 namespace {

@@ -3,9 +3,10 @@
 
 #include "absl/status/status.h"
 #include "kernels/cpu/target.h"
-#include "kernels/violations.h"
-#include "proto/problem.h"
+#include "ops/violations.h"
 #include "tiletune/v1/tiling.pb.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
 
 namespace tiletune::cpu {
 

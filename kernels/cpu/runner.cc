@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/status_macros.h"
-#include "kernels/check/elements.h"
+#include "ops/reference/elements.h"
 #include "kernels/cpu/trial_data.h"
 
 namespace tiletune::cpu {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/thread_pool.h"
+#include "tiletune/cpu_thread_pool.h"
 
 #include <algorithm>
 

@@ -4,8 +4,11 @@
 #include <cstring>
 
 #include "base/status_macros.h"
-#include "kernels/check/elements.h"
+#include "ops/reference/elements.h"
 #include "kernels/cpu/layout.h"
+#include "ops/matmul/reference.h"
+#include "ops/operator.h"
+#include "base/arithmetic.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -25,7 +28,7 @@ int64_t CopyStride(int64_t bytes) { return RoundUp(bytes, kLineBytes) + kLineByt
 absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& target,
                                             uint32_t seed) {
   TrialData data;
-  data.test_case_ = check::MakeTestCase(key.problem(), seed);
+  data.test_case_ = MakeTestCase(key.problem(), seed);
   TT_ASSIGN_OR_RETURN(data.input_, data.MakeInput(0, 1));
   if (key.problem().has_matmul()) {
     data.weight_stride_ = CopyStride(data.test_case_->InputBytes()[1]);

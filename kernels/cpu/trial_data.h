@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "kernels/check/test_case.h"
+#include "ops/reference/test_case.h"
 #include "kernels/cpu/guarded_buffer.h"
-#include "kernels/cpu/kernel.h"
+#include "tiletune/cpu_kernel.h"
 #include "kernels/cpu/target.h"
 #include "tiletune/v1/record.pb.h"
 

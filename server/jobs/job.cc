@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/clock.h"
-#include "proto/error.h"
-#include "proto/timestamp.h"
+#include "api/error.h"
+#include "api/timestamp.h"
 
 namespace tiletune {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proto/query.h"
+#include "ops/key.h"
 
 namespace tiletune {
 namespace {

@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "proto/bank_entry.h"
-#include "proto/describe.h"
-#include "proto/problem.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "tiletune/describe.h"
+#include "ops/problem.h"
 #include "server/jobs/job_runner.h"
 #include "server/log.h"
 

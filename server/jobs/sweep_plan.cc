@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proto/bank_entry.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 
 namespace tiletune {
 

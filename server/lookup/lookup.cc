@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "proto/query.h"
+#include "ops/key.h"
 
 namespace tiletune {
 namespace {

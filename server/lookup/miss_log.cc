@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/query.h"
+#include "ops/key.h"
 
 namespace tiletune {
 

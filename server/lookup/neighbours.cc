@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/fingerprint.h"
-#include "proto/problem.h"
-#include "proto/query.h"
+#include "ops/key.h"
+#include "ops/softmax/shape.h"
 
 namespace tiletune {
 namespace {

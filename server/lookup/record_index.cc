@@ -6,7 +6,7 @@
 
 #include "base/fingerprint.h"
 #include "google/protobuf/util/time_util.h"
-#include "proto/query.h"
+#include "ops/key.h"
 
 namespace tiletune {
 namespace {

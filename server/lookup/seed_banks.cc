@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/line_reader.h"
 #include "base/status_macros.h"
-#include "proto/problem.h"
+#include "ops/problem.h"
 
 namespace tiletune {
 namespace {

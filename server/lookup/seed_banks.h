@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/space.h"
-#include "proto/bank_entry.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 
 namespace tiletune {
 

@@ -14,7 +14,7 @@
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
-#include "proto/limits.h"
+#include "api/limits.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
 namespace tiletune {

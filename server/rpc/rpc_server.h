@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "proto/credentials.h"
+#include "tiletune/credentials.h"
 #include "server/monitor.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/listen_address.h"

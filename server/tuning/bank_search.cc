@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "proto/bank_entry.h"
-#include "proto/query.h"
-#include "proto/words.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "ops/key.h"
+#include "tiletune/words.h"
 #include "server/measure/statistics.h"
 #include "server/tuning/finals.h"
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "proto/problem.h"
+#include "ops/problem.h"
 #include "server/measure/statistics.h"
 
 namespace tiletune {

@@ -11,10 +11,10 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "client/cache.h"
-#include "client/private_daemon.h"
+#include "tiletune/cache.h"
+#include "tiletune/private_daemon.h"
 #include "grpcpp/grpcpp.h"
-#include "proto/json.h"
+#include "api/json.h"
 #include "server/measure/statistics.h"
 #include "tiletune/v1/service.grpc.pb.h"
 

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "client/workload/native_csv.h"
-#include "proto/describe.h"
+#include "tiletune/describe.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
 

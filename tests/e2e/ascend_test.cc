@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/system.h"
-#include "proto/json.h"
+#include "api/json.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {

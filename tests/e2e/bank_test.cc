@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_split.h"
 #include "base/system.h"
-#include "proto/bank_entry.h"
-#include "proto/json.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "api/json.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {

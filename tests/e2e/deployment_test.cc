@@ -4,9 +4,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/system.h"
-#include "client/bundle.h"
-#include "client/cache.h"
-#include "proto/json.h"
+#include "tiletune/bundle.h"
+#include "tiletune/cache.h"
+#include "api/json.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {

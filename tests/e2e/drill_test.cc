@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "absl/strings/match.h"
-#include "proto/json.h"
+#include "api/json.h"
 #include "tests/support/probes.h"
 #include "tests/support/processes.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/system.h"
-#include "proto/json.h"
+#include "api/json.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {

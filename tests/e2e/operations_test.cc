@@ -5,8 +5,8 @@
 #include "absl/strings/str_split.h"
 #include "base/system.h"
 #include "google/protobuf/struct.pb.h"
-#include "proto/json.h"
-#include "proto/query.h"
+#include "api/json.h"
+#include "ops/key.h"
 #include "tests/support/probes.h"
 #include "tests/support/processes.h"
 

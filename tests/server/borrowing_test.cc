@@ -1,7 +1,7 @@
 #include <random>
 
-#include "proto/describe.h"
-#include "proto/query.h"
+#include "tiletune/describe.h"
+#include "ops/key.h"
 #include "server/lookup/lookup.h"
 #include "server/lookup/miss_log.h"
 #include "tests/support/expect.h"

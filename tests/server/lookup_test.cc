@@ -1,6 +1,6 @@
 #include "server/lookup/lookup.h"
 
-#include "proto/query.h"
+#include "ops/key.h"
 #include "tests/support/expect.h"
 
 namespace tiletune::test {

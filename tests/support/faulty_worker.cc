@@ -13,7 +13,7 @@
 
 #include "base/status_macros.h"
 #include "kernels/cpu/backend.h"
-#include "proto/json.h"
+#include "api/json.h"
 #include "server/worker/serve.h"
 
 namespace tiletune::test {

@@ -5,9 +5,12 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
-#include "kernels/check/elements.h"
-#include "kernels/check/test_case.h"
-#include "proto/problem.h"
+#include "ops/reference/elements.h"
+#include "ops/reference/test_case.h"
+#include "ops/operands.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
+#include "ops/matmul/reference.h"
 
 namespace tiletune::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/kernel.h"
+#include "tiletune/cpu_kernel.h"
 
 namespace tiletune::test {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/child_process.h"
-#include "client/client.h"
+#include "tiletune/client.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
 

@@ -3,8 +3,13 @@
 #include <algorithm>
 
 #include "kernels/cpu/rules.h"
-#include "kernels/tiling_rules.h"
-#include "proto/problem.h"
+#include "ops/matmul/tiling_rules.h"
+#include "ops/problem.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
+#include "ops/softmax/tiling_rules.h"
+#include "ops/features.h"
+#include "base/arithmetic.h"
 
 namespace tiletune::test {
 

@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/target.h"
 #include "tiletune/v1/record.pb.h"
+#include "ops/features.h"
 
 namespace tiletune::test {
 

@@ -10,15 +10,15 @@
 #include "base/system.h"
 #include "client/workload/workload.h"
 #include "kernels/catalog.h"
-#include "proto/describe.h"
-#include "proto/problem.h"
-#include "proto/query.h"
+#include "tiletune/describe.h"
+#include "ops/key.h"
 #include "server/measure/statistics.h"
 #include "server/tuning/tuner.h"
 #include "server/worker/worker_device.h"
 #include "tests/bench/kernels/peaks.h"
 #include "tests/bench/kernels/results.h"
 #include "tests/bench/kernels/rivals.h"
+#include "ops/operands.h"
 
 namespace tiletune::bench {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "kernels/cpu/target.h"
 #include "tests/bench/kernels/multiply_adds.h"
+#include "base/arithmetic.h"
 
 namespace tiletune::bench {
 namespace {

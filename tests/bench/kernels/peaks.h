@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/thread_pool.h"
+#include "tiletune/cpu_thread_pool.h"
 
 namespace tiletune::bench {
 

@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/describe.h"
-#include "proto/json.h"
-#include "proto/problem.h"
+#include "tiletune/describe.h"
+#include "api/json.h"
+#include "ops/problem.h"
 
 namespace tiletune::bench {
 namespace {

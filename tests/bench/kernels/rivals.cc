@@ -6,7 +6,9 @@
 #include "base/parse.h"
 #include "base/shared_library.h"
 #include "base/status_macros.h"
-#include "proto/problem.h"
+#include "ops/operands.h"
+#include "ops/matmul/shape.h"
+#include "ops/softmax/shape.h"
 
 namespace tiletune::bench {
 namespace {

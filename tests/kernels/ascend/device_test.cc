@@ -7,13 +7,16 @@
 #include "kernels/ascend/device/matmul.h"
 #include "kernels/ascend/device/read_through.h"
 #include "kernels/ascend/device/softmax.h"
-#include "kernels/ascend/plans.h"
-#include "kernels/ascend/softmax_layout.h"
-#include "kernels/check/elements.h"
-#include "kernels/check/test_case.h"
-#include "proto/describe.h"
+#include "kernels/ascend/runtime/plans.h"
+#include "kernels/ascend/model/softmax_layout.h"
+#include "ops/reference/elements.h"
+#include "ops/reference/test_case.h"
+#include "tiletune/describe.h"
 #include "tests/support/ascend_spaces.h"
 #include "tests/support/random_cases.h"
+#include "ops/softmax/shape.h"
+#include "ops/matmul/reference.h"
+#include "ops/operator.h"
 
 extern "C" void tiletune_test_core_exception(const char* cause) { ADD_FAILURE() << cause; }
 
@@ -25,7 +28,7 @@ uint8_t* Address(std::vector<std::byte>& bytes) { return reinterpret_cast<uint8_
 // Exactly as large as the problem needs, so that ASan sees any overrun.
 struct Operands {
   explicit Operands(const v1::Problem& problem)
-      : test_case(check::MakeTestCase(problem, 5)), output(test_case->OutputBytes()) {
+      : test_case(MakeTestCase(problem, 5)), output(test_case->OutputBytes()) {
     for (int i = 0; const int64_t bytes : test_case->InputBytes()) {
       inputs[i].resize(bytes);
       test_case->FillInput(i, inputs[i]);

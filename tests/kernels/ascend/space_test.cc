@@ -1,14 +1,15 @@
 #include <cstring>
 
-#include "client/ascend/tiletune_apply.h"
-#include "kernels/ascend/soc.h"
-#include "kernels/ascend/toolkit.h"
-#include "proto/block_schedule.h"
-#include "proto/describe.h"
+#include "tiletune/ascend_apply.h"
+#include "kernels/ascend/model/soc.h"
+#include "kernels/ascend/runtime/toolkit.h"
+#include "ops/matmul/block_schedule.h"
+#include "tiletune/describe.h"
 #include "tests/support/ascend_spaces.h"
 #include "tests/support/ascendc/kernel_tiling/kernel_tiling.h"
 #include "tests/support/random_cases.h"
 #include "tests/support/temp_dir.h"
+#include "ops/matmul/shape.h"
 
 namespace tiletune::test {
 namespace {

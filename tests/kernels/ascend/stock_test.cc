@@ -1,6 +1,6 @@
 #include <random>
 
-#include "proto/bank_entry.h"
+#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 #include "tests/support/ascend_spaces.h"
 
 namespace tiletune::test {

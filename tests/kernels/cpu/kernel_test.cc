@@ -1,18 +1,19 @@
-#include "kernels/cpu/kernel.h"
+#include "tiletune/cpu_kernel.h"
 
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <set>
 
-#include "kernels/check/elements.h"
-#include "kernels/check/test_case.h"
-#include "proto/describe.h"
-#include "proto/problem.h"
+#include "ops/reference/elements.h"
+#include "ops/reference/test_case.h"
+#include "tiletune/describe.h"
+#include "ops/problem.h"
 #include "tests/support/expect.h"
 #include "tests/support/instruction_sets.h"
 #include "tests/support/naive.h"
 #include "tests/support/random_cases.h"
+#include "ops/operator.h"
 
 namespace tiletune::test {
 namespace {
@@ -48,7 +49,7 @@ class KernelTest : public testing::TestWithParam<int64_t> {
     Run(problem, tiling, buffers);
     ASSERT_EQ(CompareWithNaive(problem, buffers), "");
 
-    const auto test_case = check::MakeTestCase(problem, cases_.engine()());
+    const auto test_case = MakeTestCase(problem, cases_.engine()());
     test_case->FillInput(0, buffers.input);
     if (problem.has_matmul()) {
       test_case->FillInput(1, buffers.weights);

@@ -2,8 +2,8 @@
 
 #include "kernels/catalog.h"
 #include "kernels/cpu/target.h"
-#include "proto/describe.h"
-#include "proto/query.h"
+#include "tiletune/describe.h"
+#include "ops/key.h"
 #include "tests/support/expect.h"
 #include "tests/support/random_cases.h"
 

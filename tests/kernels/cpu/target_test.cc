@@ -2,6 +2,7 @@
 
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
+#include "base/arithmetic.h"
 
 namespace tiletune::test {
 namespace {

@@ -1,5 +1,5 @@
 // An operator's own matmul: f32, one block to a core, MDL only. It goes wrong with baseK 16.
-#include "kernels/ascend/device/tiletune_kernel.h"
+#include "tiletune/ascend_kernel.h"
 
 const TiletuneKernelInfo* tiletune_kernel_info() {
   static constexpr TiletuneKernelInfo kInfo = {.abi_version = TILETUNE_ABI_VERSION,

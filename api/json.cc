@@ -1,0 +1,37 @@
+#include "api/json.h"
+
+#include "google/protobuf/util/json_util.h"
+
+namespace tiletune {
+
+namespace {
+
+std::string Print(const google::protobuf::Message& message, bool every_field) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+#if defined(GOOGLE_PROTOBUF_VERSION) && GOOGLE_PROTOBUF_VERSION < 5026000
+  options.always_print_primitive_fields = every_field;
+#else
+  options.always_print_fields_with_no_presence = every_field;
+#endif
+  std::string json;
+  // Printing fails only for Any fields and times out of range, which our messages never hold.
+  if (!google::protobuf::util::MessageToJsonString(message, &json, options).ok()) return "{}";
+  return json;
+}
+
+}  // namespace
+
+std::string ToJson(const google::protobuf::Message& message) { return Print(message, true); }
+
+std::string ToShortJson(const google::protobuf::Message& message) { return Print(message, false); }
+
+absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message) {
+  const auto status = google::protobuf::util::JsonStringToMessage(std::string(json), &message);
+  if (status.ok()) return absl::OkStatus();
+  // Further lines quote the text, with a mark under the fault.
+  const std::string reason(status.message());
+  return absl::InvalidArgumentError("bad JSON: " + reason.substr(0, reason.find('\n')));
+}
+
+}  // namespace tiletune

@@ -1,0 +1,227 @@
+#include "kernels/ascend/model/cube_tiling.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "kernels/ascend/model/matmul_rules.h"
+#include "ops/matmul/block_schedule.h"
+#include "tiletune/words.h"
+#include "ops/operands.h"
+#include "ops/matmul/shape.h"
+
+namespace tiletune::ascend {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Fields = std::array<int32_t, 50>;
+
+std::string Serialise(const v1::CubeTiling& cube) {
+  Fields fields{};
+  for (int i = 0; i < std::ssize(fields); ++i) {
+    fields[i] =
+        v1::CubeTiling::GetReflection()->GetInt32(cube, v1::CubeTiling::descriptor()->field(i));
+  }
+  return {reinterpret_cast<const char*>(fields.data()), sizeof(fields)};
+}
+
+v1::CubeTiling Deserialise(const std::string& bytes) {
+  Fields fields{};
+  std::memcpy(fields.data(), bytes.data(), sizeof(fields));
+  v1::CubeTiling cube;
+  for (int i = 0; i < std::ssize(fields); ++i) {
+    v1::CubeTiling::GetReflection()->SetInt32(&cube, v1::CubeTiling::descriptor()->field(i),
+                                              fields[i]);
+  }
+  return cube;
+}
+
+// The fields that follow from the problem. A size that runs along a stored row is its stride.
+v1::CubeTiling OriginalShape(const MatmulShape& shape) {
+  v1::CubeTiling cube;
+  cube.set_m(static_cast<int32_t>(shape.trans_a ? shape.a.stride : shape.m));
+  cube.set_n(static_cast<int32_t>(shape.trans_b ? shape.n : shape.b.stride));
+  cube.set_ka(static_cast<int32_t>(shape.trans_a ? shape.k : shape.a.stride));
+  cube.set_kb(static_cast<int32_t>(shape.trans_b ? shape.b.stride : shape.k));
+  return cube;
+}
+
+// As the vendor's tiler counts it: without padding, and with the bias only on the 910B.
+int64_t SharedL1Bytes(const MatmulFacts& facts, const Soc& soc, const v1::CubeTiling& cube) {
+  const int64_t rows =
+      int64_t{cube.deptha1()} * cube.basem() + int64_t{cube.depthb1()} * cube.basen();
+  const bool counts_bias = cube.isbias() == 1 && soc.arch == kArch910B;
+  return rows * cube.basek() * facts.element_bytes +
+         (counts_bias ? cube.basen() * ElementBytes(facts.cube_bias) : 0);
+}
+
+void CheckSwitch(const char* name, int value, int off, Violations& violations) {
+  violations.Require(value == off || value == off + 1, "%s must be %d or %d, not %d", name, off,
+                     off + 1, value);
+}
+
+void CheckOriginalShape(const MatmulShape& shape, const v1::CubeTiling& cube,
+                        Violations& violations) {
+  const v1::CubeTiling expected = OriginalShape(shape);
+  const auto check = [&](const char* name, bool given, int value, int wanted) {
+    violations.Require(!given || value == wanted,
+                       "%s is %d, but the problem's sizes and leading dimensions make it %d", name,
+                       value, wanted);
+  };
+  check("M", cube.has_m(), cube.m(), expected.m());
+  check("N", cube.has_n(), cube.n(), expected.n());
+  check("Ka", cube.has_ka(), cube.ka(), expected.ka());
+  check("Kb", cube.has_kb(), cube.kb(), expected.kb());
+}
+
+void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedule schedule,
+               bool plain, Violations& violations) {
+  const bool has_bias = shape.bias.count > 0;
+  const bool cube_adds = cube.has_isbias() ? cube.isbias() == 1 : has_bias && plain;
+  if (schedule == v1::SCHEDULE_SPLIT_K && has_bias) {
+    violations.Require(!cube_adds,
+                       "isBias must be 0 when singleCoreK %d splits K %d, or every slice adds the "
+                       "bias",
+                       cube.singlecorek(), shape.k);
+  } else if (cube.has_isbias()) {
+    violations.Require(cube_adds == has_bias, "isBias is %d, but the problem has %s bias",
+                       cube.isbias(), has_bias ? "a" : "no");
+  }
+}
+
+// These need sizes on which the common rules could be evaluated.
+void CheckBookkeeping(const MatmulFacts& facts, const Soc& soc, const v1::CubeTiling& cube,
+                      const v1::MatmulTiling& tiling, bool plain, Violations& violations) {
+  if (plain && tiling.schedule() == v1::SCHEDULE_SPLIT_K) {
+    const BlockSchedule blocks(facts.shape, tiling);
+    const int64_t count = blocks.tiles_per_product() * blocks.slices();
+    violations.Require(
+        cube.usedcorenum() % count == 0,
+        "one block per core needs a core for each of the %d blocks, but used_cores is %d", count,
+        cube.usedcorenum());
+  }
+  if (cube.sharemode() == 1) {
+    Soc halved = soc;
+    for (int64_t* bytes : {&halved.l0a_bytes, &halved.l0b_bytes, &halved.l0c_bytes}) *bytes /= 2;
+    CheckRules(facts, halved, tiling, violations);
+  }
+  const auto check_shared = [&](const char* name, int64_t given, int64_t used) {
+    violations.Advise(given >= used,
+                      "%s %d is below the %d bytes in use, so a later buffer may overlap them",
+                      name, given, used);
+  };
+  check_shared("shareL1Size", cube.sharel1size(), SharedL1Bytes(facts, soc, cube));
+  check_shared("shareL0CSize", cube.sharel0csize(), kSumBytes * cube.basem() * cube.basen());
+}
+
+v1::MatmulTiling TilingOf(const v1::CubeTiling& cube, v1::Schedule schedule,
+                          const v1::MatmulTiling& rest) {
+  v1::MatmulTiling tiling;
+  tiling.set_schedule(schedule);
+  tiling.set_group_m(rest.group_m());
+  tiling.set_used_cores(cube.usedcorenum());
+  tiling.set_single_core_m(cube.singlecorem());
+  tiling.set_single_core_n(cube.singlecoren());
+  tiling.set_single_core_k(schedule == v1::SCHEDULE_STREAM_K ? rest.single_core_k()
+                                                             : cube.singlecorek());
+  tiling.set_base_m(cube.basem());
+  tiling.set_base_n(cube.basen());
+  tiling.set_base_k(cube.basek());
+  tiling.set_traversal(cube.iterateorder() == 0 ? v1::TRAVERSAL_M_FIRST : v1::TRAVERSAL_N_FIRST);
+  tiling.set_double_buffer(cube.dbl0a() == 2 && cube.dbl0b() == 2);
+  v1::AscendMatmulTiling& ascend = *tiling.mutable_ascend();
+  ascend.set_step_m(cube.stepm());
+  ascend.set_step_n(cube.stepn());
+  ascend.set_step_ka(cube.stepka());
+  ascend.set_step_kb(cube.stepkb());
+  ascend.set_depth_a1(cube.deptha1());
+  ascend.set_depth_b1(cube.depthb1());
+  ascend.set_double_buffer_l0c(cube.dbl0c() == 2);
+  ascend.set_ring_depth(rest.ascend().ring_depth());
+  return tiling;
+}
+
+}  // namespace
+
+v1::AscendLaunch LaunchOf(const MatmulFacts& facts, const Soc& soc,
+                          const v1::MatmulTiling& tiling) {
+  const v1::AscendMatmulTiling& ascend = tiling.ascend();
+  v1::CubeTiling cube = OriginalShape(facts.shape);
+  cube.set_usedcorenum(tiling.used_cores());
+  cube.set_singlecorem(tiling.single_core_m());
+  cube.set_singlecoren(tiling.single_core_n());
+  cube.set_singlecorek(tiling.schedule() == v1::SCHEDULE_STREAM_K
+                           ? static_cast<int32_t>(facts.shape.k)
+                           : tiling.single_core_k());
+  cube.set_basem(tiling.base_m());
+  cube.set_basen(tiling.base_n());
+  cube.set_basek(tiling.base_k());
+  cube.set_deptha1(ascend.depth_a1());
+  cube.set_depthb1(ascend.depth_b1());
+  cube.set_stepm(ascend.step_m());
+  cube.set_stepn(ascend.step_n());
+  cube.set_stepka(ascend.step_ka());
+  cube.set_stepkb(ascend.step_kb());
+  cube.set_isbias(facts.CubeAddsBias(tiling.schedule()) ? 1 : 0);
+  cube.set_iterateorder(tiling.traversal() == v1::TRAVERSAL_M_FIRST ? 0 : 1);
+  cube.set_dbl0a(tiling.double_buffer() ? 2 : 1);
+  cube.set_dbl0b(cube.dbl0a());
+  cube.set_dbl0c(ascend.double_buffer_l0c() ? 2 : 1);
+  cube.set_sharel1size(static_cast<int32_t>(SharedL1Bytes(facts, soc, cube)));
+  cube.set_sharel0csize(static_cast<int32_t>(kSumBytes * cube.basem() * cube.basen()));
+  cube.set_batchm(1);
+  cube.set_batchn(1);
+  cube.set_singlebatchm(1);
+  cube.set_singlebatchn(1);
+
+  v1::AscendLaunch launch;
+  launch.set_template_(ascend.template_() == v1::ASCEND_TEMPLATE_MDL ? "MDL" : "Norm");
+  launch.set_block_dim(tiling.used_cores());
+  launch.set_cube_tiling_bytes(Serialise(cube));
+  *launch.mutable_cube_tiling() = std::move(cube);
+  return launch;
+}
+
+std::optional<v1::MatmulTiling> ReadLaunch(const MatmulFacts& facts, const Soc& soc,
+                                           const v1::AscendLaunch& launch,
+                                           const v1::MatmulTiling& rest, Violations& violations) {
+  const std::string& bytes = launch.cube_tiling_bytes();
+  if (!violations.Require(launch.has_cube_tiling() || bytes.size() == sizeof(Fields),
+                          "ascend needs cube_tiling, or cube_tiling_bytes of %d bytes, not %d",
+                          sizeof(Fields), bytes.size())) {
+    return std::nullopt;
+  }
+  const v1::CubeTiling cube = launch.has_cube_tiling() ? launch.cube_tiling() : Deserialise(bytes);
+  violations.Advise(bytes.empty() || bytes == Serialise(cube),
+                    "cube_tiling_bytes differs from cube_tiling, and was not judged");
+  violations.Advise(launch.block_dim() == 0 || launch.block_dim() == cube.usedcorenum(),
+                    "block_dim %d is not usedCoreNum %d", launch.block_dim(), cube.usedcorenum());
+  CheckSwitch("isBias", cube.isbias(), 0, violations);
+  CheckSwitch("iterateOrder", cube.iterateorder(), 0, violations);
+  CheckSwitch("shareMode", cube.sharemode(), 0, violations);
+  CheckSwitch("dbL0A", cube.dbl0a(), 1, violations);
+  CheckSwitch("dbL0B", cube.dbl0b(), 1, violations);
+  CheckSwitch("dbL0C", cube.dbl0c(), 1, violations);
+  CheckOriginalShape(facts.shape, cube, violations);
+
+  // With one block to a core, the vendor's grid may cut K too.
+  const bool plain = rest.schedule() == v1::SCHEDULE_UNSPECIFIED;
+  const v1::Schedule implied =
+      cube.singlecorek() < facts.shape.k ? v1::SCHEDULE_SPLIT_K : v1::SCHEDULE_ONE_BLOCK_PER_CORE;
+  v1::MatmulTiling tiling = TilingOf(cube, plain ? implied : rest.schedule(), rest);
+  tiling.mutable_ascend()->set_template_(
+      ParseWord<v1::AscendTemplate>(launch.template_()).value_or(v1::ASCEND_TEMPLATE_UNSPECIFIED));
+  CheckBias(facts.shape, cube, tiling.schedule(), plain, violations);
+  violations.Require(
+      tiling.schedule() != v1::SCHEDULE_STREAM_K || cube.singlecorek() == facts.shape.k,
+      "singleCoreK must be K (%d) under stream-K, whose whole blocks are that deep, not %d",
+      facts.shape.k, cube.singlecorek());
+  if (Violations ignored(Violations::Mode::kCount); CheckRules(facts, soc, tiling, ignored)) {
+    CheckBookkeeping(facts, soc, cube, tiling, plain, violations);
+  }
+  return tiling;
+}
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,139 @@
+#include "kernels/ascend/runtime/acl.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/shared_library.h"
+#include "base/status_macros.h"
+#include "kernels/runner.h"
+
+namespace tiletune::ascend {
+namespace {
+
+// The values of aclplatformDevInfo, which index the figures. 0 stands for a figure not given.
+enum Figure {
+  kUbSize = 1,
+  kCubeCores = 2,
+  kVectorCores = 3,
+  kL2Size = 4,
+  kCubeMhz = 6,
+  kBiasTableSize = 8,
+  kL0aSize = 9,
+  kL0bSize = 10,
+  kL0cSize = 11,
+  kL1Size = 12,
+  kFigureCount = 13,
+};
+
+constexpr int kRepeatInitialize = 100002;
+
+bool IsAnyOf(int error, std::initializer_list<int> codes) {
+  return std::ranges::find(codes, error) != codes.end();
+}
+
+}  // namespace
+
+absl::StatusOr<Acl> Acl::Load(const Toolkit& toolkit) {
+  // By their full paths, since the toolkit's devlib folder has stubs of the same names.
+  std::filesystem::path path = toolkit.libraries() / "libacl_rt.so";
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+    path.replace_filename("libascendcl.so");
+  }
+  TT_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open(path));
+  Acl acl{};
+  absl::Status status;
+#define TILETUNE_FIND(name) status.Update(library.Find(#name, acl.name))
+  TILETUNE_FIND(aclInit);
+  TILETUNE_FIND(aclGetRecentErrMsg);
+  TILETUNE_FIND(aclrtGetSocName);
+  TILETUNE_FIND(aclrtGetDeviceCount);
+  TILETUNE_FIND(aclrtSetDevice);
+  TILETUNE_FIND(aclGetDeviceCapability);
+  TILETUNE_FIND(aclrtSetOpExecuteTimeOut);
+  TILETUNE_FIND(aclrtGetLastError);
+  TILETUNE_FIND(aclrtMalloc);
+  TILETUNE_FIND(aclrtFree);
+  TILETUNE_FIND(aclrtMemcpy);
+  TILETUNE_FIND(aclrtMemset);
+  TILETUNE_FIND(aclrtCreateStream);
+  TILETUNE_FIND(aclrtSynchronizeStreamWithTimeout);
+  TILETUNE_FIND(aclrtCreateEventExWithFlag);
+  TILETUNE_FIND(aclrtRecordEvent);
+  TILETUNE_FIND(aclrtEventElapsedTime);
+#undef TILETUNE_FIND
+  TT_RETURN_IF_ERROR(status);
+  if (const auto platform = SharedLibrary::Open(toolkit.libraries() / "libplatform.so");
+      platform.ok()) {
+    platform->Find("aclplatformGetDeviceInfo", acl.aclplatformGetDeviceInfo).IgnoreError();
+  }
+  if (const int error = acl.aclInit(nullptr); error != kRepeatInitialize) {
+    TT_RETURN_IF_ERROR(acl.Check(error, "aclInit"));
+  }
+  return acl;
+}
+
+absl::Status Acl::Check(int error, const char* call) const {
+  if (error == 0) return absl::OkStatus();
+  const char* explanation = aclGetRecentErrMsg();
+  const auto message = [&](const char* meaning) {
+    std::string text = absl::StrCat(call, " gave ACL error ", error, meaning);
+    if (explanation != nullptr && *explanation != '\0') absl::StrAppend(&text, ": ", explanation);
+    // It ends up in a proto's string, which must be UTF-8.
+    std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, ' ');
+    return text;
+  };
+  if (IsAnyOf(error, {200000, 207001, 207018})) {
+    return absl::ResourceExhaustedError(message(" (out of device memory)"));
+  }
+  // Of a task, a cube core, a vector core, a wait on the stream or an event, and a mixed kernel.
+  if (IsAnyOf(error, {107019, 107020, 507014, 507034, 507046, 507047, 507048})) {
+    return absl::DeadlineExceededError(message(" (timeout)"));
+  }
+  // Of the device's heartbeat, its set-up, its memory, its link and its driver.
+  if (IsAnyOf(error, {507010, 507033, 507053, 507054, 507055, 507056, 507899})) {
+    return DeviceFault(message(""));
+  }
+  const bool exception = IsAnyOf(error, {507015, 507016, 507035, 507036, 507049, 507050});
+  return absl::AbortedError(message(exception ? " (core exception)" : ""));
+}
+
+std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
+  std::vector<int64_t> figures(kFigureCount);
+  for (int what = 0; what < kFigureCount && aclplatformGetDeviceInfo != nullptr; ++what) {
+    std::array<char, 64> text{};
+    if (aclplatformGetDeviceInfo(what, text.data(), text.size() - 1) != 0 ||
+        !absl::SimpleAtoi(text.data(), &figures[what])) {
+      figures[what] = 0;
+    }
+  }
+  // These describe the device itself, which may be a slice of a chip. The order is aclDeviceInfo's.
+  int what = 0;
+  for (const Figure figure : {kCubeCores, kVectorCores, kL2Size}) {
+    if (int64_t value = 0; aclGetDeviceCapability(device, what++, &value) == 0 && value > 0) {
+      figures[figure] = value;
+    }
+  }
+  return figures;
+}
+
+void ApplyRuntimeFigures(const std::vector<int64_t>& figures, Soc& soc) {
+  const auto apply = [&]<typename T>(Figure figure, T& field) {
+    if (figure < std::ssize(figures) && figures[figure] > 0)
+      field = static_cast<T>(figures[figure]);
+  };
+  apply(kUbSize, soc.ub_bytes);
+  apply(kCubeCores, soc.cube_cores);
+  apply(kVectorCores, soc.vector_cores);
+  apply(kL2Size, soc.l2_bytes);
+  apply(kCubeMhz, soc.mhz);
+  apply(kBiasTableSize, soc.bias_table_bytes);
+  apply(kL0aSize, soc.l0a_bytes);
+  apply(kL0bSize, soc.l0b_bytes);
+  apply(kL0cSize, soc.l0c_bytes);
+  apply(kL1Size, soc.l1_bytes);
+}
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "kernels/ascend/runtime/acl.h"
+
+namespace tiletune::ascend {
+
+// Device memory between two guard zones. The zones also take the reads that a copy of whole
+// fractals makes past the end of an operand.
+class DeviceBuffer {
+ public:
+  static absl::StatusOr<DeviceBuffer> Allocate(const Acl& acl, int64_t bytes);
+
+  // With these contents.
+  static absl::StatusOr<DeviceBuffer> Upload(const Acl& acl, std::span<const std::byte> contents);
+
+  DeviceBuffer() = default;
+
+  uint8_t* data() const;
+  int64_t size() const { return size_; }
+
+  // Fills the first `bytes` with poison, and the zones around them with a mark.
+  absl::Status Poison(int64_t bytes) const;
+
+  // DATA_LOSS, naming `what`, if a mark was overwritten.
+  absl::Status RequireGuardsIntact(int64_t bytes, const char* what) const;
+
+  absl::Status Download(std::span<std::byte> to) const;
+
+ private:
+  struct Free {
+    void operator()(void* data) const { acl->aclrtFree(data); }
+    const Acl* acl;
+  };
+
+  const Acl& acl() const { return *memory_.get_deleter().acl; }
+  absl::Status Fill(int64_t offset, int64_t bytes, std::byte value) const;
+  absl::Status CopyOut(int64_t offset, std::span<std::byte> to) const;
+
+  std::unique_ptr<void, Free> memory_;
+  int64_t size_ = 0;
+};
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,15 @@
+# cmake -DOUT=file.cc -DFILES=a;b -P embed_sources.cmake writes the definition of DeviceSources().
+set(entries "")
+foreach(path IN LISTS FILES)
+  file(READ "${path}" text)
+  cmake_path(GET path FILENAME name)
+  string(APPEND entries "{\"${name}\", R\"source(${text})source\"},\n")
+endforeach()
+file(WRITE "${OUT}" "#include \"kernels/ascend/runtime/device_sources.h\"
+namespace tiletune::ascend {
+std::span<const SourceFile> DeviceSources() {
+  static constexpr SourceFile kFiles[] = {${entries}};
+  return kFiles;
+}
+}
+")

@@ -1,0 +1,139 @@
+#include "kernels/ascend/stock/matmul_v3/rules.h"
+
+#include <algorithm>
+
+#include "kernels/ascend/model/matmul_rules.h"
+#include "ops/matmul/block_schedule.h"
+#include "ops/matmul/shape.h"
+#include "base/arithmetic.h"
+
+namespace tiletune::ascend {
+namespace {
+
+constexpr int64_t kDeepestSplitK = 65535;
+constexpr int kLastGroupOrder = 2;
+
+v1::Matmul Largest(const BankKey& key, const v1::Matmul& matmul) {
+  v1::Matmul largest = key.Problem();
+  largest.set_k(matmul.k());
+  return largest;
+}
+
+void CheckSplitK(const MatmulShape& shape, const v1::MatmulTiling& tiling, Violations& violations) {
+  violations.Require(shape.a.dtype == v1::DTYPE_F32 && shape.c.dtype == v1::DTYPE_F32 &&
+                         !shape.trans_a && shape.trans_b && shape.bias.count == 0,
+                     "MatMulV3 splits K only in f32, with A plain, B transposed and no bias");
+  violations.Require(shape.k <= kDeepestSplitK, "MatMulV3 splits K only up to %d, not %d",
+                     kDeepestSplitK, shape.k);
+  // A spare core would add what lies beyond K.
+  const int64_t blocks = BlockSchedule(shape, tiling).items();
+  violations.Require(
+      blocks == tiling.used_cores(),
+      "MatMulV3's split-K needs exactly one core for each of the %d blocks, but has %d", blocks,
+      tiling.used_cores());
+}
+
+void CheckGroups(const v1::MatmulTiling& tiling, Violations& violations) {
+  const v1::AscendMatmulTiling& ascend = tiling.ascend();
+  violations.Require(ascend.group_n() >= 0, "group_n must be at least 0, not %d", ascend.group_n());
+  violations.Require(ascend.group_order() >= 0 && ascend.group_order() <= kLastGroupOrder,
+                     "group_order must be 0, 1 or 2, not %d", ascend.group_order());
+  violations.Require(tiling.schedule() == v1::SCHEDULE_ROUND_ROBIN ||
+                         (ascend.group_n() == 0 && ascend.group_order() == 0),
+                     "group_n and group_order must be 0 under %s",
+                     v1::Schedule_Name(tiling.schedule()));
+}
+
+// Otherwise problems that share the key differ in their number of blocks, and an entry that was
+// checked on one of them can be wrong for another.
+void CheckSharedBlocks(char axis, bool aligned, int block, Violations& violations) {
+  violations.Require(aligned || block % kFractalRows == 0,
+                     "singleCore%c %d must be a multiple of 16, since other %c share the key", axis,
+                     block, axis);
+}
+
+// The last group takes the blocks that are left, and there must be some.
+void CheckGroupCount(char axis, int64_t extent, int64_t block, int64_t groups, int64_t group,
+                     Violations& violations) {
+  const int64_t blocks = CeilDiv(extent, std::max<int64_t>(block, 1));
+  if (!violations.Require(groups >= 1, "l2%cTileCnt must be at least 1", axis)) return;
+  if (group == 0) group = CeilDiv(blocks, groups);
+  violations.Require((groups - 1) * group < blocks,
+                     "l2%cTileCnt %d groups of %d leave none of the %d blocks for the last", axis,
+                     groups, group, blocks);
+}
+
+}  // namespace
+
+StockProblem::StockProblem(const v1::Matmul& matmul, const Soc& soc)
+    : key(BankKey::Of(matmul)), facts(Largest(key, matmul), soc) {}
+
+v1::MatmulTiling WithoutIdleCores(const MatmulShape& shape, v1::MatmulTiling tiling) {
+  if (std::min({tiling.used_cores(), tiling.single_core_m(), tiling.single_core_n(),
+                tiling.single_core_k()}) > 0) {
+    tiling.set_used_cores(static_cast<int32_t>(
+        std::min<int64_t>(tiling.used_cores(), BlockSchedule(shape, tiling).items())));
+  }
+  return tiling;
+}
+
+bool CheckStockRules(const StockProblem& problem, const Soc& soc, const v1::MatmulTiling& tiling,
+                     Violations& violations) {
+  const MatmulShape& shape = problem.facts.shape;
+  violations.Require(tiling.used_cores() <= soc.cube_cores,
+                     "used_cores %d is above the target's cores, %d", tiling.used_cores(),
+                     soc.cube_cores);
+  if (!CheckRules(problem.facts, soc, WithoutIdleCores(shape, tiling), violations)) return false;
+  violations.Require(tiling.ascend().template_() == v1::ASCEND_TEMPLATE_MDL,
+                     "MatMulV3 has only the MDL template");
+  violations.Require(tiling.schedule() != v1::SCHEDULE_STREAM_K, "MatMulV3 has no stream-K");
+  violations.Require(
+      tiling.single_core_m() <= tiling.base_m() && tiling.single_core_n() <= tiling.base_n(),
+      "MatMulV3 computes one base tile for each block, but %d x %d is above the base, %d x %d",
+      tiling.single_core_m(), tiling.single_core_n(), tiling.base_m(), tiling.base_n());
+  CheckGroups(tiling, violations);
+  CheckSharedBlocks('M', problem.key.m_aligned, tiling.single_core_m(), violations);
+  CheckSharedBlocks('N', problem.key.n_aligned, tiling.single_core_n(), violations);
+  if (tiling.schedule() == v1::SCHEDULE_SPLIT_K) {
+    CheckSplitK(shape, tiling, violations);
+  } else {
+    violations.Require(tiling.single_core_k() == shape.k,
+                       "MatMulV3 sums over singleCoreK, so that must be K (%d), not %d", shape.k,
+                       tiling.single_core_k());
+    violations.Advise(problem.key.k_aligned,
+                      "the entry is wrong for any other K that rounds up to %d, and shares its key",
+                      problem.key.k);
+  }
+  return true;
+}
+
+std::optional<v1::MatmulTiling> ReadBankEntry(const StockProblem& problem, const std::string& line,
+                                              Violations& violations) {
+  const absl::StatusOr<BankLine> parsed = BankLine::Parse(line);
+  const absl::StatusOr<BankEntry> entry = parsed.ok() ? parsed->entry : parsed.status();
+  if (!violations.Require(entry.ok(), "bank_entry: %s", entry.status().message())) {
+    return std::nullopt;
+  }
+  const BankKey& key = problem.key;
+  violations.Require(entry->key == key, "bank_entry has the key of another problem");
+  violations.Advise(parsed->id == static_cast<double>(key.Id()),
+                    "bank_entry's id is not %d, so the operator may not find it", key.Id());
+  const BankKnowledge& knowledge = entry->knowledge;
+  for (const int buffers : {knowledge.db_l0a, knowledge.db_l0b, knowledge.db_l0c}) {
+    violations.Require(buffers == 1 || buffers == 2, "dbL0A, dbL0B and dbL0C must be 1 or 2");
+  }
+  if (knowledge.tiling_enable == BankKnowledge::kBase) {
+    // The operator ignores both sizes unless both are given.
+    const bool sized = knowledge.group_m > 0 && knowledge.group_n > 0;
+    CheckGroupCount('M', key.m, knowledge.single_core_m, knowledge.groups_m,
+                    sized ? knowledge.group_m : 0, violations);
+    CheckGroupCount('N', key.n, knowledge.single_core_n, knowledge.groups_n,
+                    sized ? knowledge.group_n : 0, violations);
+  }
+  std::optional<v1::MatmulTiling> tiling = knowledge.Tiling();
+  violations.Require(tiling.has_value(), "only tilingEnable 0 and 4 can be judged, not %d",
+                     knowledge.tiling_enable);
+  return tiling;
+}
+
+}  // namespace tiletune::ascend

@@ -1,0 +1,276 @@
+#include "kernels/cpu/matmul/block_product.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+#include "ops/operands.h"
+#include "base/arithmetic.h"
+
+namespace tiletune::cpu {
+namespace {
+
+using Form = PanelLoader::Form;
+
+PanelLoader::Options OptionsForA(const MatmulPlan& plan, float* scratch) {
+  const MatmulLayout& layout = plan.layout;
+  const Form packed = plan.shape.trans_a ? Form::kTransposedRows : Form::kRows;
+  return {.form = plan.tiling.cpu().pack_a() ? packed : Form::kInPlace,
+          .element = ElementOf(plan.shape.a.dtype),
+          .element_bytes = ElementBytes(plan.shape.a.dtype),
+          .stride = layout.a_stride,
+          .buffers = {scratch, scratch + (layout.copies - 1) * layout.a_panel}};
+}
+
+PanelLoader::Options OptionsForB(const MatmulPlan& plan, float* scratch) {
+  const MatmulLayout& layout = plan.layout;
+  float* first = scratch + layout.copies * layout.a_panel;
+  const Form packed = plan.shape.trans_b ? Form::kTransposedStrips : Form::kStrips;
+  return {.form = plan.tiling.cpu().pack_b() ? packed : Form::kInPlace,
+          .element = ElementOf(plan.shape.b.dtype),
+          .element_bytes = ElementBytes(plan.shape.b.dtype),
+          .stride = layout.strip_stride,
+          .strip_width = plan.tiling.cpu().register_n(),
+          .buffers = {first, first + (layout.copies - 1) * layout.b_panel}};
+}
+
+Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batch_item, int64_t row,
+                    int64_t column, int64_t rows, int64_t columns) {
+  return {
+      .data = static_cast<const std::byte*>(data) + ByteOffset(operand, batch_item, row, column),
+      .stride = operand.stride,
+      .rows = rows,
+      .columns = columns};
+}
+
+// Where the weights' rows are read in place, a register tile takes rows that lie this far apart and
+// the next tile their successors, so that each of its streams runs on and on. An odd distance keeps
+// the streams out of each other's cache sets. The tiles beyond that many take adjacent rows.
+int64_t Spread(int64_t tiles) { return tiles < 3 ? 0 : tiles - 1 + tiles % 2; }
+
+}  // namespace
+
+BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, float* scratch)
+    : plan_(plan),
+      operands_(operands),
+      m_first_(plan.tiling.traversal() == v1::TRAVERSAL_M_FIRST),
+      double_buffer_(plan.tiling.double_buffer()),
+      dot_(plan.tiling.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
+      pack_a_(plan.tiling.cpu().pack_a()),
+      pack_b_(plan.tiling.cpu().pack_b()),
+      register_m_(plan.tiling.cpu().register_m()),
+      register_n_(plan.tiling.cpu().register_n()),
+      columns_per_width_(dot_ ? 1 : plan.lanes),
+      kernels_(dot_ ? plan.tile_ops.dot_product : plan.tile_ops.outer_product),
+      a_(plan.copy_ops, OptionsForA(plan, scratch)),
+      b_(plan.copy_ops, OptionsForB(plan, scratch)),
+      b_edge_(scratch + plan.layout.copies * (plan.layout.a_panel + plan.layout.b_panel)),
+      sums_(b_edge_ + plan.layout.b_edge) {}
+
+void BlockProduct::Compute(const Block& block, float* partial) {
+  Block tile = BaseTileAt(block, block.m0, block.n0, block.k0);
+  a_.Begin(RegionOfA(tile));
+  b_.Begin(RegionOfB(tile));
+  while (true) {
+    if (b_.loading()) PackEdgeOfB(tile);
+    a_.Finish();
+    b_.Finish();
+    const std::optional<Block> next = NextBaseTile(block, tile);
+    if (next) {
+      const bool new_k = next->k0 != tile.k0;
+      if (new_k || next->m0 != tile.m0) a_.Begin(RegionOfA(*next));
+      if (new_k || next->n0 != tile.n0) b_.Begin(RegionOfB(*next));
+    }
+    const Sums sums = SumsOf(block, tile, partial);
+    Multiply(tile, sums, /*accumulate=*/tile.k0 > block.k0);
+    if (partial == nullptr && tile.k0 + tile.k == block.k) {
+      plan_.WriteOutput(operands_, tile, sums.data, sums.stride, 1);
+    }
+    if (!next) return;
+    tile = *next;
+  }
+}
+
+Block BlockProduct::BaseTileAt(const Block& block, int64_t m0, int64_t n0, int64_t k0) const {
+  return {.batch_item = block.batch_item,
+          .m0 = m0,
+          .n0 = n0,
+          .k0 = k0,
+          .m = std::min(plan_.layout.base_m, block.m0 + block.m - m0),
+          .n = std::min(plan_.layout.base_n, block.n0 + block.n - n0),
+          .k = std::min(plan_.layout.base_k, block.k0 + block.k - k0)};
+}
+
+// The first axis varies fastest, then K, then the other.
+std::optional<Block> BlockProduct::NextBaseTile(const Block& block, const Block& tile) const {
+  const bool more_m = tile.m0 + tile.m < block.m0 + block.m;
+  const bool more_n = tile.n0 + tile.n < block.n0 + block.n;
+  if (m_first_ && more_m) return BaseTileAt(block, tile.m0 + tile.m, tile.n0, tile.k0);
+  if (!m_first_ && more_n) return BaseTileAt(block, tile.m0, tile.n0 + tile.n, tile.k0);
+  if (tile.k0 + tile.k < block.k0 + block.k) {
+    return BaseTileAt(block, m_first_ ? block.m0 : tile.m0, m_first_ ? tile.n0 : block.n0,
+                      tile.k0 + tile.k);
+  }
+  if (more_n) return BaseTileAt(block, block.m0, tile.n0 + tile.n, block.k0);
+  if (more_m) return BaseTileAt(block, tile.m0 + tile.m, block.n0, block.k0);
+  return std::nullopt;
+}
+
+Region BlockProduct::RegionOfA(const Block& tile) const {
+  const OperandLayout& a = plan_.shape.a;
+  return plan_.shape.trans_a
+             ? StoredRegion(operands_.input, a, tile.batch_item, tile.k0, tile.m0, tile.k, tile.m)
+             : StoredRegion(operands_.input, a, tile.batch_item, tile.m0, tile.k0, tile.m, tile.k);
+}
+
+Region BlockProduct::RegionOfB(const Block& tile) const {
+  const OperandLayout& b = plan_.shape.b;
+  return plan_.shape.trans_b
+             ? StoredRegion(operands_.weights, b, tile.batch_item, tile.n0, tile.k0, tile.n, tile.k)
+             : StoredRegion(operands_.weights, b, tile.batch_item, tile.k0, tile.n0, tile.k,
+                            tile.n);
+}
+
+BlockProduct::Sums BlockProduct::SumsOf(const Block& block, const Block& tile,
+                                        float* partial) const {
+  const int64_t row = tile.m0 - block.m0;
+  const int64_t column = tile.n0 - block.n0;
+  if (partial != nullptr) {
+    const int64_t stride = plan_.tiling.single_core_n();
+    return {.data = partial + row * stride + column, .stride = stride};
+  }
+  if (plan_.layout.sums > 0) {
+    const int64_t stride = plan_.layout.sums_stride;
+    return {.data = sums_ + (m_first_ ? row * stride : column), .stride = stride};
+  }
+  return {.data = reinterpret_cast<float*>(OutputAt(plan_.shape, operands_, tile)),
+          .stride = plan_.shape.c.stride};
+}
+
+// A vector at a ragged edge of B would read past its end, so the last strip is packed after all.
+void BlockProduct::PackEdgeOfB(const Block& tile) {
+  if (pack_b_ || tile.n % columns_per_width_ == 0) return;
+  Block edge = tile;
+  edge.n = tile.n % register_n_;
+  edge.n0 += tile.n - edge.n;
+  plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](RegionOfB(edge), register_n_, b_edge_, 0);
+}
+
+// Spreads the lines of the next panels over this tile's steps, and leaves time for the last to
+// come.
+void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
+  const int64_t lines = a_.lines() + b_.lines();
+  if (!double_buffer_ || lines == 0) return;
+  constexpr int64_t kUsualBurst = 3;
+  const int64_t unit = dot_ ? plan_.lanes : 4;  // Of K, in one pass of the innermost loop.
+  const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
+  args.k_between_fetches =
+      std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit), RoundUp(tile.k, unit));
+  args.lines_in_a_fetch =
+      CeilDiv(lines + lines / 16, calls * CeilDiv(tile.k, args.k_between_fetches));
+}
+
+TileArgs BlockProduct::ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const {
+  const OperandLayout& b = plan_.shape.b;
+  TileArgs args = {
+      .a_stride = pack_a_ ? plan_.layout.a_stride : plan_.shape.a.stride,
+      .b_stride = pack_b_ ? register_n_ : b.stride,
+      .b_tile_stride = pack_b_ ? plan_.layout.strip_stride : register_n_ * (dot_ ? b.stride : 1),
+      .c_stride = sums.stride,
+      .k = tile.k,
+      .accumulate = accumulate,
+      .integer = b.dtype == v1::DTYPE_I8};
+  PaceLookahead(tile, args);
+  return args;
+}
+
+Lookahead* BlockProduct::AdvanceLookahead() {
+  Lookahead* const ahead_in_a = a_.Advance();
+  Lookahead* const ahead_in_b = b_.Advance();
+  return ahead_in_b != nullptr ? ahead_in_b : ahead_in_a;
+}
+
+void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {
+  const OperandLayout& b = plan_.shape.b;
+  TileArgs args = ArgsOf(tile, sums, accumulate);
+  const int64_t strip_bytes = args.b_tile_stride * (pack_b_ ? kFloatBytes : ElementBytes(b.dtype));
+  const auto& kernels =
+      kernels_[pack_b_ ? kF32 : ElementOf(b.dtype)][register_n_ / columns_per_width_ - 1];
+  const int64_t whole_strips = tile.n / register_n_;
+
+  const bool streams = !double_buffer_ && (dot_ || (plan_.mirrored && !pack_a_));
+  const int64_t column_spread = streams && dot_ ? Spread(whole_strips) : 0;
+  const int64_t row_spread = streams && !dot_ ? Spread(tile.m / register_m_) : 0;
+
+  const auto call = [&, common = args](int64_t row, int64_t strip, int64_t count) {
+    const int64_t rows = std::min(register_m_, tile.m - row);
+    args = common;
+    args.tiles = count;
+    args.b_is_far = streams && (row == 0 || !m_first_);
+    if (row < row_spread * register_m_) {
+      row /= register_m_;
+      args.a_stride *= row_spread;
+      args.c_stride *= row_spread;
+    }
+    args.a = reinterpret_cast<const float*>(a_.current()) + row * common.a_stride;
+    args.b = b_.current() + strip * strip_bytes;
+    args.c = sums.data + row * sums.stride + strip * register_n_;
+    if (strip < column_spread) {
+      args.b = b_.current() + strip * b.stride * ElementBytes(b.dtype);
+      args.c = sums.data + row * sums.stride + strip;
+      args.b_tile_stride = b.stride;
+      args.b_stride *= column_spread;
+      args.c_column_stride = column_spread;
+    }
+    if (double_buffer_) args.lookahead = AdvanceLookahead();
+    if (strip < whole_strips) {
+      kernels[rows - 1](args);
+    } else {
+      MultiplyEdge(args, rows, tile.n - strip * register_n_);
+    }
+  };
+
+  WalkRegisterTiles(tile, column_spread, call);
+}
+
+template <typename Call>
+void BlockProduct::WalkRegisterTiles(const Block& tile, int64_t column_spread, Call call) const {
+  const int64_t whole_strips = tile.n / register_n_;
+  const int64_t strips = CeilDiv(tile.n, register_n_);
+  if (m_first_ && tile.m > register_m_) {
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      for (int64_t row = 0; row < tile.m; row += register_m_) call(row, strip, 1);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < tile.m; row += register_m_) {
+    if (column_spread > 0) call(row, 0, column_spread);
+    if (whole_strips > column_spread) call(row, column_spread, whole_strips - column_spread);
+    if (whole_strips < strips) call(row, whole_strips, 1);
+  }
+}
+
+// A narrower register tile. If its last vector is ragged, it works on a copy of C.
+void BlockProduct::MultiplyEdge(TileArgs args, int64_t rows, int64_t columns) const {
+  const int64_t width = CeilDiv(columns, columns_per_width_);
+  if (columns % columns_per_width_ == 0) {
+    return kernels_[pack_b_ ? kF32 : ElementOf(plan_.shape.b.dtype)][width - 1][rows - 1](args);
+  }
+  if (!pack_b_) {
+    args.b = reinterpret_cast<const std::byte*>(b_edge_);
+    args.b_stride = register_n_;
+  }
+  alignas(kLineBytes) std::array<float, size_t{kMaxTileRows} * kMaxTileWidth * kMaxLanes> copy;
+  float* const c = std::exchange(args.c, copy.data());
+  const int64_t c_stride = std::exchange(args.c_stride, register_n_);
+  std::fill_n(copy.data(), rows * register_n_, 0.0F);
+  for (int64_t row = 0; args.accumulate && row < rows; ++row) {
+    std::memcpy(&copy[row * register_n_], c + row * c_stride, columns * kFloatBytes);
+  }
+  kernels_[kF32][width - 1][rows - 1](args);
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(c + row * c_stride, &copy[row * register_n_], columns * kFloatBytes);
+  }
+}
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "kernels/cpu/matmul/plan.h"
+#include "kernels/cpu/matmul/panel_loader.h"
+
+namespace tiletune::cpu {
+
+// One core's loop nest: a block, its base tiles, and their register tiles.
+//
+// With M first, a panel of B is kept while panels of A go by, and within a base tile a strip of B
+// stays in L1 while A streams from L2. N first is the mirror image.
+class BlockProduct {
+ public:
+  BlockProduct(const MatmulPlan& plan, const Operands& operands, float* scratch);
+
+  // Computes a block that covers all of K, into C.
+  void ComputeWhole(const Block& block) { Compute(block, nullptr); }
+
+  // Computes a slice of K, into rows that are single_core_n apart.
+  void ComputeSlice(const Block& block, float* partial) { Compute(block, partial); }
+
+ private:
+  struct Sums {
+    float* data;
+    int64_t stride;
+  };
+
+  void Compute(const Block& block, float* partial);
+  Block BaseTileAt(const Block& block, int64_t m0, int64_t n0, int64_t k0) const;
+  std::optional<Block> NextBaseTile(const Block& block, const Block& tile) const;
+  Region RegionOfA(const Block& tile) const;
+  Region RegionOfB(const Block& tile) const;
+  Sums SumsOf(const Block& block, const Block& tile, float* partial) const;
+  void PaceLookahead(const Block& tile, TileArgs& args) const;
+  void PackEdgeOfB(const Block& tile);
+  TileArgs ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const;
+  Lookahead* AdvanceLookahead();
+  // Calls `call(row, first strip, strips)`, in the tiling's order.
+  template <typename Call>
+  void WalkRegisterTiles(const Block& tile, int64_t column_spread, Call call) const;
+  void Multiply(const Block& tile, const Sums& sums, bool accumulate);
+  void MultiplyEdge(TileArgs args, int64_t rows, int64_t columns) const;
+
+  const MatmulPlan& plan_;
+  const Operands& operands_;
+  const bool m_first_, double_buffer_, dot_, pack_a_, pack_b_;
+  const int64_t register_m_, register_n_;
+  const int64_t columns_per_width_;  // What one unit of a register tile's width covers.
+  const TileOps::Table& kernels_;
+  PanelLoader a_, b_;
+  float* b_edge_;
+  float* sums_;
+};
+
+}  // namespace tiletune::cpu

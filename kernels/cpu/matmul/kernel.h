@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "tiletune/cpu_kernel.h"
+
+namespace tiletune::cpu {
+
+// For a canonical problem and a legal tiling.
+std::unique_ptr<Kernel> MakeMatmulKernel(const v1::Problem& problem,
+                                         const v1::MatmulTiling& tiling);
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,115 @@
+#include "kernels/cpu/matmul/micro_kernels.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/rules.h"
+#include "kernels/cpu/simd/ops.h"
+#include "ops/sizes.h"
+#include "ops/matmul/shape.h"
+#include "base/arithmetic.h"
+
+namespace tiletune::cpu {
+namespace {
+
+constexpr v1::CpuMicroKernel kOuter = v1::CPU_MICRO_KERNEL_OUTER_PRODUCT;
+constexpr v1::CpuMicroKernel kColumn = v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT;
+constexpr v1::CpuMicroKernel kDot = v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
+
+// Beyond this many vectors of rows, transposing B costs too little to be worth avoiding.
+constexpr int64_t kFewVectors = 32;
+
+int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
+  return static_cast<int32_t>(
+      std::clamp<int64_t>(size / unit, 1, std::min(CeilDiv(extent, unit), most)) * unit);
+}
+
+}  // namespace
+
+void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
+                     v1::CpuMatmulTiling& cpu) {
+  const RegisterLimits limits = LimitsOf(cpu.micro_kernel(), isa);
+  const bool column = cpu.micro_kernel() == kColumn;
+  if (column) {
+    cpu.set_register_m(WholeUnits(cpu.register_m(), shape.m, limits.unit_m, limits.most_m));
+  } else {
+    cpu.set_register_n(WholeUnits(cpu.register_n(), shape.n, limits.unit_n, limits.most_n));
+  }
+  const auto set =
+      column ? &v1::CpuMatmulTiling::set_register_n : &v1::CpuMatmulTiling::set_register_m;
+  for (int most = column ? limits.most_n : limits.most_m; most > 0; --most) {
+    (cpu.*set)(static_cast<int32_t>(Balanced(column ? shape.n : shape.m, most, 1)));
+    if (FitsRegisters(cpu, isa)) return;
+  }
+}
+
+namespace {
+
+class Menu {
+ public:
+  Menu(const MatmulShape& shape, const InstructionSet& isa, bool all)
+      : shape_(shape), isa_(isa), all_(all) {}
+
+  std::vector<v1::CpuMatmulTiling> List() && {
+    // With 16 registers, four vectors leave room for only two rows.
+    const bool roomy = isa_.registers > 16;
+    const int widest = roomy || std::min(shape_.m, shape_.n) <= 2 ? kMaxTileWidth : 3;
+    for (int vectors = 2; vectors <= widest; ++vectors) AddProducts(vectors * isa_.lanes);
+    if (shape_.trans_b && (IsShort(shape_.m) || IsShort(shape_.n))) {
+      for (const int columns : {roomy ? 4 : 3, roomy ? 6 : 4, kMaxDotColumns}) {
+        AddEachA(kDot, columns, false);
+      }
+    }
+    return std::move(choices_);
+  }
+
+ private:
+  bool IsShort(int64_t extent) const { return extent <= kFewVectors * isa_.lanes; }
+  bool IsF32() const { return shape_.a.dtype == v1::DTYPE_F32; }
+
+  void AddProducts(int side) {
+    AddEachA(kOuter, side, true);
+    if (!shape_.trans_b) AddEachA(kOuter, side, false);
+    if ((shape_.trans_b && IsShort(shape_.m) && 2 * shape_.m >= isa_.lanes) ||
+        (shape_.trans_a && all_)) {
+      const bool pack_b = !IsF32() || !shape_.trans_b;
+      Add(kColumn, side, true, pack_b);
+      if (shape_.trans_a) Add(kColumn, side, false, pack_b);
+    }
+  }
+
+  void AddEachA(v1::CpuMicroKernel kind, int side, bool pack_b) {
+    const bool a_in_place = IsF32() && !shape_.trans_a;
+    if (a_in_place) Add(kind, side, false, pack_b);
+    if (all_ || !a_in_place) Add(kind, side, true, pack_b);
+  }
+
+  void Add(v1::CpuMicroKernel kind, int side, bool pack_a, bool pack_b) {
+    v1::CpuMatmulTiling choice;
+    choice.set_micro_kernel(kind);
+    choice.set_register_m(side);
+    choice.set_register_n(side);
+    choice.set_pack_a(pack_a);
+    choice.set_pack_b(pack_b);
+    FitRegisterTile(shape_, isa_, choice);
+    const auto same = [&](const v1::CpuMatmulTiling& other) {
+      return other.micro_kernel() == kind && other.register_m() == choice.register_m() &&
+             other.register_n() == choice.register_n() && other.pack_a() == pack_a &&
+             other.pack_b() == pack_b;
+    };
+    if (std::ranges::none_of(choices_, same)) choices_.push_back(choice);
+  }
+
+  const MatmulShape& shape_;
+  const InstructionSet& isa_;
+  bool all_;
+  std::vector<v1::CpuMatmulTiling> choices_;
+};
+
+}  // namespace
+
+std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
+                                                     const InstructionSet& isa, bool all) {
+  return Menu(shape, isa, all).List();
+}
+
+}  // namespace tiletune::cpu

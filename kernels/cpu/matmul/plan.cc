@@ -1,0 +1,88 @@
+#include "kernels/cpu/matmul/plan.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/cpu/target.h"
+#include "ops/matmul/shape.h"
+
+namespace tiletune::cpu {
+namespace {
+
+Region Floats(const float* data, int64_t stride, int64_t rows, int64_t columns) {
+  return {.data = reinterpret_cast<const std::byte*>(data),
+          .stride = stride,
+          .rows = rows,
+          .columns = columns};
+}
+
+// `args` has the sums, and `box` is of C as it is stored.
+void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& box,
+                 EpilogueArgs args) {
+  const MatmulShape& shape = plan.shape;
+  if (shape.bias.count > 0) {
+    args.bias = static_cast<const std::byte*>(operands.bias) + ByteOffset(shape.bias, 0, 0, box.n0);
+    args.bias_element = ElementOf(shape.bias.dtype);
+  }
+  args.activate = shape.activation != v1::ACTIVATION_NONE;
+  args.negative_slope = shape.activation == v1::ACTIVATION_RELU ? 0 : operands.leaky_relu_slope;
+  args.out = OutputAt(shape, operands, box);
+  args.out_stride = shape.c.stride;
+  if (args.sums.data == args.out && args.bias == nullptr && !args.activate) return;
+  plan.copy_ops.epilogue[ElementOf(shape.c.dtype)](args);
+}
+
+constexpr int64_t kPieceSide = 48;
+
+// Adds up the slices of a piece that fits L1, transposes it, and writes it.
+void WriteMirrored(const MatmulPlan& plan, const Operands& operands, const Block& piece,
+                   EpilogueArgs args) {
+  alignas(kLineBytes) std::array<float, kPieceSide * kPieceSide> added;
+  alignas(kLineBytes) std::array<float, kPieceSide * kPieceSide> turned;
+  if (args.slices > 1) {
+    args.out = reinterpret_cast<std::byte*>(added.data());
+    args.out_stride = kPieceSide;
+    plan.copy_ops.epilogue[plan.shape.c.dtype == v1::DTYPE_I32 ? kI32 : kF32](args);
+    args.sums = Floats(added.data(), kPieceSide, piece.m, piece.n);
+  }
+  plan.copy_ops.transpose[kF32](args.sums, turned.data(), kPieceSide);
+  RunEpilogue(plan, operands, {.batch_item = piece.batch_item, .m0 = piece.n0, .n0 = piece.m0},
+              {.sums = Floats(turned.data(), kPieceSide, piece.n, piece.m)});
+}
+
+}  // namespace
+
+MatmulPlan::MatmulPlan(const v1::Matmul& matmul, const v1::MatmulTiling& chosen)
+    : OrientedMatmul(MatmulShape(matmul), chosen),
+      layout(*this),
+      schedule(shape, tiling),
+      lanes(HostInstructionSet().lanes),
+      copy_ops(CopyOpsForHost()),
+      tile_ops(TileOpsForHost()) {}
+
+Operands MatmulPlan::Oriented(Operands operands) const {
+  if (mirrored) std::swap(operands.input, operands.weights);
+  return operands;
+}
+
+void MatmulPlan::WriteOutput(const Operands& operands, const Block& box, const float* sums,
+                             int64_t stride, int64_t slices) const {
+  EpilogueArgs args = {.sums = Floats(sums, stride, box.m, box.n),
+                       .slices = slices,
+                       .slice_stride = schedule.split_tiles() * layout.slot};
+  if (!mirrored) return RunEpilogue(*this, operands, box, args);
+  for (int64_t row = 0; row < box.m; row += kPieceSide) {
+    for (int64_t column = 0; column < box.n; column += kPieceSide) {
+      const Block piece = {.batch_item = box.batch_item,
+                           .m0 = box.m0 + row,
+                           .n0 = box.n0 + column,
+                           .m = std::min(kPieceSide, box.m - row),
+                           .n = std::min(kPieceSide, box.n - column)};
+      args.sums = Floats(sums + row * stride + column, stride, piece.m, piece.n);
+      WriteMirrored(*this, operands, piece, args);
+    }
+  }
+}
+
+}  // namespace tiletune::cpu

@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "ops/constraints.h"
+#include "ops/matmul/core_grids.h"
+#include "kernels/cpu/cost_model.h"
+#include "kernels/cpu/layout.h"
+#include "kernels/cpu/matmul/micro_kernels.h"
+#include "kernels/cpu/rules.h"
+#include "kernels/cpu/spaces.h"
+#include "ops/matmul/features.h"
+#include "ops/sizes.h"
+#include "ops/matmul/shape.h"
+#include "ops/matmul/constraints.h"
+#include "ops/features.h"
+#include "base/arithmetic.h"
+#include "ops/matmul/adaptation.h"
+
+namespace tiletune::cpu {
+namespace {
+
+// A core's panel in L3 gains little beyond this, and costs TLB entries.
+constexpr int64_t kLargestPanelBytes = 4 * kMiB;
+
+class MatmulSpace final : public Space {
+ public:
+  MatmulSpace(const v1::Query& key, Target target)
+      : target_(std::move(target)),
+        shape_(key.problem().matmul()),
+        constraints_(key.constraints()),
+        cold_(key.cache_mode() == v1::CACHE_MODE_COLD) {}
+
+  double PriorCost(const v1::Tiling& tiling) const override {
+    return MatmulCost(target_, shape_, cold_, tiling.matmul());
+  }
+
+  std::vector<double> Features(const v1::Tiling& tiling) const override {
+    const v1::CpuMatmulTiling& cpu = tiling.matmul().cpu();
+    std::vector<double> features = CommonFeatures(tiling.matmul());
+    features.insert(features.end(),
+                    {Size(cpu.register_m()), Size(cpu.register_n()),
+                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
+                     Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT),
+                     Flag(cpu.pack_a()), Flag(cpu.pack_b())});
+    return features;
+  }
+
+  int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {
+    return WorkspaceBytesFor(MatmulLayout({shape_, tiling.matmul()}).total());
+  }
+
+ private:
+  void Check(const v1::Tiling& tiling, Violations& violations) const override {
+    if (!CheckRules(shape_, tiling, target_.isa, target_.cores, violations)) return;
+    CheckConstraints(constraints_, shape_, tiling.matmul(), violations);
+    if (constraints_.has_max_l1_bytes() || constraints_.has_max_l0c_bytes() ||
+        constraints_.has_max_workspace_bytes()) {
+      CheckBudgets(constraints_, MatmulLayout({shape_, tiling.matmul()}).Use(), violations);
+    }
+  }
+
+  void Propose(Breadth breadth, Visitor visit) const override {
+    const bool all = breadth == Breadth::kAll;
+    const std::vector<CoreGrid> grids = Grids(all);
+    v1::Tiling tiling;
+    v1::MatmulTiling& t = *tiling.mutable_matmul();
+    for (const v1::CpuMatmulTiling& micro_kernel : ProposeMicroKernels(shape_, target_.isa, all)) {
+      *t.mutable_cpu() = micro_kernel;
+      const BlockUnits units = {
+          .m = micro_kernel.register_m(), .n = micro_kernel.register_n(), .k = kLineFloats};
+      for (const CoreGrid& grid : grids) {
+        ApplyGrid(shape_, constraints_, grid, units, t);
+        for (const v1::Traversal traversal : {v1::TRAVERSAL_N_FIRST, v1::TRAVERSAL_M_FIRST}) {
+          t.set_traversal(traversal);
+          for (const bool double_buffer : {false, true}) {
+            t.set_double_buffer(double_buffer);
+            ProposeBaseTiles(all, tiling, visit);
+          }
+        }
+      }
+    }
+  }
+
+  void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
+                      Visitor visit) const override {
+    v1::MatmulTiling t = tiling.matmul();
+    v1::CpuMatmulTiling& cpu = *t.mutable_cpu();
+    FitRegisterTile(shape_, target_.isa, cpu);
+    AdaptTiling(MatmulShape(from.matmul()), t,
+                {.shape = shape_,
+                 .constraints = constraints_,
+                 .cores = target_.cores,
+                 .units = {.m = cpu.register_m(), .n = cpu.register_n(), .k = kLineFloats}},
+                visit);
+  }
+
+  std::vector<CoreGrid> Grids(bool all) const {
+    const int most = AllowedCores(constraints_, target_.cores);
+    std::vector<CoreGrid> grids;
+    for (const int64_t cores : CoreCounts(most)) {
+      const int keep = cores != most ? 1 : all ? 3 : 2;
+      for (const CoreGrid& grid : SingleWaveGrids(shape_, cores, keep)) grids.push_back(grid);
+    }
+    if (!all) return grids;
+    if (most > 1) {
+      for (const CoreGrid& grid : MultiWaveGrids(shape_, grids.front())) grids.push_back(grid);
+    }
+    if (constraints_.ByteSizeLong() > 0) {
+      // Cuts that only the constraints ask for.
+      grids.push_back({.cores = most});
+      grids.push_back({.cores = most, .k = 2});
+      grids.push_back({.cores = most, .stream_k = true});
+    }
+    return grids;
+  }
+
+  Sizes Depths(bool all, const v1::MatmulTiling& t) const {
+    // At this depth a strip of 16 floats takes half of L1.
+    const int64_t usual = target_.l1_bytes / 128;
+    Sizes wanted;
+    if (t.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) {
+      wanted =
+          all ? Sizes{2 * usual, 4 * usual, 8 * usual, 32 * usual} : Sizes{4 * usual, 32 * usual};
+    } else if (t.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
+      wanted = all ? Sizes{usual, 2 * usual, 4 * usual, 16 * usual} : Sizes{2 * usual, 8 * usual};
+    } else if (t.cpu().pack_b()) {
+      wanted = all ? Sizes{usual / 2, usual, 2 * usual, 4 * usual} : Sizes{usual, 2 * usual};
+    } else {
+      // Each step of K is a stream for the prefetcher when B is read in place. It follows 32, but
+      // so many leave none for the sums, or for the core's other thread.
+      wanted = all ? Sizes{8, 16, 24, usual / 4, usual} : Sizes{8, 16, usual};
+    }
+    const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape_.k;
+    Sizes depths;
+    for (int64_t depth : wanted) {
+      if (shape_.a.dtype == v1::DTYPE_I8) depth = std::min(depth, kMaxIntegerBaseK);
+      AddOnce(depths, Clamp(Balanced(k, depth, depth < 2 * kLineFloats ? 4 : kLineFloats),
+                            constraints_.base_k()));
+    }
+    return depths;
+  }
+
+  // The panel on the fast axis is reread for every register tile of the other, so it lives in L2.
+  // The other is reread once for each such panel, and may live in L3.
+  void ProposeBaseTiles(bool all, v1::Tiling& tiling, Visitor visit) const {
+    v1::MatmulTiling& t = *tiling.mutable_matmul();
+    const int64_t l2 = target_.l2_bytes;
+    const int64_t l3 = std::clamp(target_.l3_bytes / 2 / t.used_cores(),
+                                  std::min(l2, kLargestPanelBytes), kLargestPanelBytes);
+    Sizes fast = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 4};
+    // The next panel is there too, as stored and as packed; and nothing hides the first one's load.
+    if (t.double_buffer()) fast = all ? Sizes{l2 / 32, l2 / 12, l2 / 5} : Sizes{l2 / 12};
+    const Sizes slow = {l2 / 4, l3};
+    const bool m_first = t.traversal() == v1::TRAVERSAL_M_FIRST;
+    for (const int64_t k : Depths(all, t)) {
+      Sizes heights;
+      Sizes widths;
+      for (const int64_t bytes : m_first ? fast : slow) {
+        AddOnce(heights,
+                Balanced(t.single_core_m(), bytes / (k * kFloatBytes), t.cpu().register_m()));
+      }
+      for (const int64_t bytes : m_first ? slow : fast) {
+        AddOnce(widths,
+                Balanced(t.single_core_n(), bytes / (k * kFloatBytes), t.cpu().register_n()));
+      }
+      for (const int64_t m : heights) {
+        for (const int64_t n : widths) {
+          t.set_base_m(static_cast<int32_t>(Clamp(m, constraints_.base_m())));
+          t.set_base_n(static_cast<int32_t>(Clamp(n, constraints_.base_n())));
+          t.set_base_k(static_cast<int32_t>(k));
+          ShrinkToBudgets(t);
+          visit(tiling);
+        }
+      }
+    }
+  }
+
+  // Halves the longest side that helps, until the buffers fit or nothing can shrink.
+  void ShrinkToBudgets(v1::MatmulTiling& t) const {
+    const auto half = [](int64_t size, int64_t unit, const v1::SizeRange& range) {
+      const int64_t halved = size / 2 >= unit ? RoundDown(size / 2, unit) : size / 2;
+      return static_cast<int32_t>(Clamp(halved, range));
+    };
+    while (constraints_.has_max_l1_bytes() || constraints_.has_max_l0c_bytes()) {
+      const BufferUse use = MatmulLayout({shape_, t}).Use();
+      const bool panels = constraints_.has_max_l1_bytes() && use.l1 > constraints_.max_l1_bytes();
+      const bool sums = constraints_.has_max_l0c_bytes() && use.l0c > constraints_.max_l0c_bytes();
+      const int32_t m = half(t.base_m(), t.cpu().register_m(), constraints_.base_m());
+      const int32_t n = half(t.base_n(), t.cpu().register_n(), constraints_.base_n());
+      const int32_t k = half(t.base_k(), kLineFloats, constraints_.base_k());
+      const int32_t m_cut = sums || (panels && t.cpu().pack_a()) ? t.base_m() - m : 0;
+      const int32_t n_cut = sums || (panels && t.cpu().pack_b()) ? t.base_n() - n : 0;
+      const int32_t k_cut = panels ? t.base_k() - k : 0;
+      const int32_t longest = std::max({m_cut, n_cut, k_cut});
+      if (longest == 0) return;
+      if (longest == m_cut) {
+        t.set_base_m(m);
+      } else if (longest == n_cut) {
+        t.set_base_n(n);
+      } else {
+        t.set_base_k(k);
+      }
+    }
+  }
+
+  Target target_;
+  MatmulShape shape_;
+  v1::Constraints constraints_;
+  bool cold_;
+};
+
+}  // namespace
+
+std::unique_ptr<Space> MakeMatmulSpace(const v1::Query& key, const Target& target) {
+  return std::make_unique<MatmulSpace>(key, target);
+}
+
+}  // namespace tiletune::cpu

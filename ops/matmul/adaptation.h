@@ -1,0 +1,23 @@
+// Carries the tiling of one matmul over to a near one. The results may be illegal.
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "ops/matmul/core_grids.h"
+#include "ops/matmul/shape.h"
+
+namespace tiletune {
+
+// The matmul and the target that a tiling is adapted to.
+struct MatmulRecipient {
+  const MatmulShape& shape;
+  const v1::Constraints& constraints;
+  int cores;
+  BlockUnits units;  // What the target's blocks and base tiles are multiples of.
+};
+
+// Visits the tiling with as many blocks as before, and with blocks as large as before. Base tiles
+// keep their size, unless they spanned the block.
+void AdaptTiling(const MatmulShape& from, const v1::MatmulTiling& tiling, const MatmulRecipient& to,
+                 absl::FunctionRef<void(const v1::Tiling&)> visit);
+
+}  // namespace tiletune

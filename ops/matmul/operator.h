@@ -1,0 +1,9 @@
+#pragma once
+
+#include "ops/operator.h"
+
+namespace tiletune {
+
+const Operator& MatmulOperator();
+
+}  // namespace tiletune

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include "ops/reference/test_case.h"
+#include "tiletune/v1/problem.pb.h"
+
+namespace tiletune::check {
+
+// The leaky ReLU slope that a checked kernel must be given. It is far from both 0 and 1, so that
+// neither a plain ReLU nor a missing activation passes.
+constexpr float kLeakyReluSlope = 0.25F;
+
+// The test case's inputs are A, B and the bias.
+std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed);
+
+}  // namespace tiletune::check

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include "absl/status/status.h"
+#include "ops/operands.h"
+
+namespace tiletune {
+
+// The fields that decide how large a matmul's operands are, for error messages.
+inline constexpr const char* kMatmulSizeFields = "matmul.m, n, k and batch";
+
+// Fills in a matmul's defaults and clears what has no effect. An error names the field.
+absl::Status CanonicaliseMatmul(v1::Matmul& matmul);
+
+// The sizes and operand layouts of a canonical matmul.
+struct MatmulShape {
+  explicit MatmulShape(const v1::Matmul& matmul);
+
+  int64_t batch, m, n, k;
+  bool trans_a, trans_b;
+  v1::Activation activation;
+  OperandLayout a, b, c;
+  OperandLayout bias;  // Its count is 0 without a bias.
+};
+
+}  // namespace tiletune

@@ -1,0 +1,229 @@
+#include "server/tuning/tuner.h"
+
+#include <set>
+
+#include "ops/problem.h"
+#include "ops/key.h"
+#include "tests/support/expect.h"
+#include "tests/support/fake_device.h"
+#include "tests/support/noisy_runs.h"
+
+namespace tiletune::test {
+namespace {
+
+class TunerTest : public testing::Test {
+ protected:
+  TunerTest() {
+    *assignment_.key.mutable_problem() =
+        Must(CanonicalProblem(Parse<v1::Problem>("softmax {shape: 8}")));
+  }
+
+  FakeSpace MakeSpace() const {
+    return {static_cast<int>(device_.times_us.size()), device_.times_us.front()};
+  }
+
+  JobResult RunTune() {
+    device_.now = 0;
+    return Tune(assignment_, options_, MakeSpace(), device_);
+  }
+
+  int Winner() { return NumberOf(Must(RunTune().answer).tiling()); }
+
+  void SetIncumbent(int number) {
+    options_.incumbent = MakeAnswer(assignment_.key, v1::SOURCE_MEASURED, NumberedTiling(number));
+  }
+
+  Assignment assignment_;
+  TuneOptions options_;
+  FakeDevice device_;
+};
+
+TEST_F(TunerTest, FindsTheFastestAndReportsThePlayoff) {
+  device_.times_us = {100, 120, 90, 50, 95};
+  const JobResult result = RunTune();
+  const v1::Answer answer = Must(result.answer);
+  EXPECT_TRUE(result.is_new_winner);
+  EXPECT_EQ(NumberOf(answer.tiling()), 3);
+  EXPECT_EQ(answer.time_us(), 50);
+  EXPECT_EQ(answer.default_time_us(), 100);
+  EXPECT_NEAR(answer.gain().ratio(), 2, 1e-9);
+  EXPECT_EQ(answer.search().candidates_tried(), 5);
+  EXPECT_TRUE(answer.search().converged());
+  EXPECT_EQ(result.trials.back().stage(), v1::STAGE_PLAYOFF);
+}
+
+TEST(NoisyTunerTest, SeldomClaimsAGainAmongEquals) {
+  const NoisyRuns runs(300, 1);
+  EXPECT_LE(runs.gains_claimed, 15);
+  EXPECT_LE(runs.most_launches, 400);
+}
+
+TEST(NoisyTunerTest, FindsATrueGainOfATenth) {
+  const NoisyRuns runs(300, 0.9);
+  EXPECT_GE(runs.best_found, 270);
+  EXPECT_LE(runs.most_launches, 400);
+}
+
+TEST_F(TunerTest, RetuningUnderNoiseKeepsTheStoredWinnerUnlessItIsBeaten) {
+  device_.times_us.assign(20, 100);
+  device_.noise = device_.drift = 0.1;
+  SetIncumbent(7);
+  int changes = 0;
+  for (int run = 0; run < 100; ++run) changes += Winner() != 7 ? 1 : 0;
+  EXPECT_LE(changes, 5);
+  device_.times_us[12] = 80;
+  EXPECT_EQ(Winner(), 12);
+}
+
+TEST_F(TunerTest, ClearLosersGetOneSample) {
+  device_.times_us = {100, 90, 900, 90.5};
+  for (const v1::Trial& trial : RunTune().trials) {
+    if (NumberOf(trial.tiling()) != 2) continue;
+    EXPECT_EQ(trial.stage(), v1::STAGE_SEARCH);
+    EXPECT_EQ(trial.samples(), 1);
+  }
+}
+
+TEST_F(TunerTest, StopsWhenGainsDryUpUnlessExhaustive) {
+  device_.times_us.assign(600, 100);
+  assignment_.budget_seconds = 100;
+  const v1::SearchSummary early = Must(RunTune().answer).search();
+  EXPECT_TRUE(early.converged());
+  EXPECT_EQ(early.candidates_tried(), 200);
+  options_.exhaustive = true;
+  EXPECT_EQ(Must(RunTune().answer).search().candidates_tried(), 600);
+}
+
+TEST_F(TunerTest, ASeedIsTriedEarlyAndRefiningTriesOnlyWhatIsNew) {
+  device_.times_us.assign(3000, 20000);
+  device_.times_us[2345] = 10000;
+  options_.seeds = {NumberedTiling(2345)};
+  const JobResult first = RunTune();
+  EXPECT_EQ(NumberOf(first.trials[1].tiling()), 2345);
+  EXPECT_FALSE(Must(first.answer).search().converged());
+
+  options_ = {.incumbent = *first.answer, .history = first.trials};
+  std::set<int> tried;
+  for (const v1::Trial& trial : first.trials) tried.insert(NumberOf(trial.tiling()));
+  const JobResult second = RunTune();
+  EXPECT_EQ(NumberOf(Must(second.answer).tiling()), 2345);
+  for (const v1::Trial& trial : second.trials) {
+    const int number = NumberOf(trial.tiling());
+    EXPECT_EQ(tried.contains(number), number == 0 || number == 2345);
+  }
+}
+
+TEST_F(TunerTest, ABusyOrErraticDeviceIsFlagged) {
+  device_.times_us = {100, 50};
+  EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
+  device_.busy = true;
+  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
+  device_.busy = false;
+  device_.noise = 0.4;
+  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
+}
+
+TEST_F(TunerTest, FailuresAreDataAndNeverWin) {
+  device_.times_us = {100, 10, 10, 10, 10, 80};
+  device_.faults = {{1, {.outcome = v1::OUTCOME_CRASHED}},
+                    {2, {.outcome = v1::OUTCOME_TIMED_OUT}},
+                    {3, {.outcome = v1::OUTCOME_WRONG_RESULT}},
+                    {4, {.outcome = v1::OUTCOME_LAUNCH_FAILED}}};
+  const JobResult result = RunTune();
+  EXPECT_EQ(NumberOf(Must(result.answer).tiling()), 5);
+  EXPECT_EQ(result.answer->search().candidates_failed(), 4);
+  for (const v1::Trial& trial : result.trials)
+    EXPECT_EQ(trial.has_time_us(), trial.outcome() == v1::OUTCOME_OK);
+}
+
+TEST_F(TunerTest, AChampionThatFailsItsSecondCheckDoesNotWin) {
+  device_.times_us = {100, 10};
+  device_.faults = {{1, {.outcome = v1::OUTCOME_WRONG_RESULT, .after_checks = 1}}};
+  EXPECT_EQ(Winner(), 0);
+}
+
+TEST_F(TunerTest, ARivalWinsWhenTheDefaultFails) {
+  device_.times_us = {100, 300, 200};
+  device_.faults = {{0, {.outcome = v1::OUTCOME_CRASHED}}};
+  const v1::Answer answer = Must(RunTune().answer);
+  EXPECT_EQ(NumberOf(answer.tiling()), 2);
+  EXPECT_FALSE(answer.has_default_time_us());
+}
+
+TEST_F(TunerTest, AGivenBudgetIsKeptWhateverTheLaunchTime) {
+  assignment_.budget_seconds = 2;
+  for (const double time_us : {1.0, 1e3, 3e4, 2e5, 1.5e6}) {
+    device_.times_us.assign(5000, time_us);
+    device_.times_us[2] = 1e9;
+    EXPECT_OK(RunTune().answer);
+    EXPECT_LE(device_.now, 2) << time_us;
+  }
+}
+
+TEST_F(TunerTest, ABudgetTooShortForOneLaunchIsARefusal) {
+  assignment_.budget_seconds = 2;
+  device_.times_us = {1e7, 1e7};
+  EXPECT_THAT(RunTune().answer, FailsWith(absl::StatusCode::kDeadlineExceeded,
+                                          "budget of 2 s ended before one launch"));
+  EXPECT_LE(device_.now, 2.25);
+  device_.setup_seconds = 100;
+  EXPECT_THAT(RunTune().answer,
+              FailsWith(absl::StatusCode::kDeadlineExceeded, "before the inputs were made"));
+  EXPECT_LE(device_.now, 2.25);
+}
+
+TEST_F(TunerTest, AnOpenBudgetStretchesToSomeThirtyLaunches) {
+  device_.times_us.assign(100, 1e6);
+  device_.times_us[1] = 0.8e6;
+  EXPECT_EQ(Winner(), 1);
+  EXPECT_NEAR(device_.launches, 30, 4);
+}
+
+TEST_F(TunerTest, TheIncumbentStaysUnlessBeaten) {
+  device_.times_us = {100, 80, 80.5, 90};
+  SetIncumbent(2);
+  EXPECT_EQ(Winner(), 2);
+  SetIncumbent(3);
+  EXPECT_EQ(Winner(), 1);
+}
+
+TEST_F(TunerTest, AHurriedRetuneLeavesTheStoredWinnerAlone) {
+  device_.times_us = {1e5, 1e5, 5e4};
+  assignment_.budget_seconds = 0.15;
+  SetIncumbent(2);
+  const JobResult result = RunTune();
+  EXPECT_FALSE(result.is_new_winner);
+  EXPECT_EQ(NumberOf(Must(result.answer).tiling()), 2);
+}
+
+TEST_F(TunerTest, CandidatesOverTheMemoryCapAreLeftOut) {
+  device_.times_us = {100, 80, 10};
+  options_.max_workspace_bytes = 1;
+  EXPECT_EQ(Winner(), 1);
+}
+
+TEST_F(TunerTest, CancellingKeepsTheTrialsButNoWinner) {
+  device_.times_us.assign(5000, 1000);
+  device_.cancel_at = 0.5;
+  const JobResult result = RunTune();
+  EXPECT_TRUE(absl::IsCancelled(result.answer.status()));
+  EXPECT_FALSE(result.is_new_winner);
+  EXPECT_GT(result.trials.size(), 10);
+}
+
+TEST_F(TunerTest, MeasureTimesAnyTilingAgainstTheDefault) {
+  device_.times_us = {100, 400, 10};
+  device_.faults = {{2, {.outcome = v1::OUTCOME_WRONG_RESULT}}};
+  const JobResult slow = Measure(assignment_, NumberedTiling(1), MakeSpace(), device_);
+  EXPECT_FALSE(slow.is_new_winner);
+  EXPECT_EQ(Must(slow.answer).time_us(), 400);
+  EXPECT_NEAR(slow.answer->gain().ratio(), 0.25, 1e-9);
+  EXPECT_EQ(
+      Must(Measure(assignment_, NumberedTiling(0), MakeSpace(), device_).answer).default_time_us(),
+      100);
+  EXPECT_THAT(Measure(assignment_, NumberedTiling(2), MakeSpace(), device_).answer,
+              FailsWith(absl::StatusCode::kAborted, "wrong_result"));
+}
+
+}  // namespace
+}  // namespace tiletune::test
