@@ -1,4 +1,4 @@
-"""Adds the API's descriptors to the package. Unlike generated code, they suit every protobuf."""
+"""Adds the API's descriptors to the package. Unlike generated code, they suit any Protobuf."""
 
 import subprocess
 import sys

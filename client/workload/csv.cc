@@ -30,6 +30,7 @@ void CsvSplitter::EndCell() {
 
 absl::Status CsvSplitter::Feed(absl::string_view line) {
   row_bytes_ += line.size() + 1;
+  // A quote that is never closed must not pull the rest of the file into one cell.
   if (row_bytes_ > 2 * kMaxLineBytes) return Finish();
   for (const char c : line) {
     if (state_ == State::kQuoted) {
@@ -41,7 +42,7 @@ absl::Status CsvSplitter::Feed(absl::string_view line) {
       EndCell();
       continue;
     } else if (c == '"' && state_ != State::kPlain) {
-      // It opens the cell, or is the second of a pair.
+      // The quote either opens the cell, or is the second of a pair that stands for one quote.
       if (std::exchange(state_, State::kQuoted) == State::kStart) continue;
     } else if (state_ != State::kStart || !absl::ascii_isblank(c)) {
       state_ = State::kPlain;

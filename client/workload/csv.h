@@ -12,8 +12,8 @@ namespace tiletune::workload {
 
 using Cells = std::vector<std::string>;
 
-// Splits lines into rows of cells. A quoted cell may span lines. It is our own because no
-// CSV library is packaged by both Debian and conda-forge.
+// Splits lines into rows of cells. A quoted cell may span lines. The splitter is written here
+// because no CSV library is packaged by both Debian and conda-forge.
 class CsvSplitter {
  public:
   using Visit = std::function<absl::Status(const Cells&)>;
@@ -39,13 +39,14 @@ class CsvSplitter {
   size_t row_bytes_ = 0;
 };
 
-// "Trans-B" and "trans_b" name one column.
+// A column's name without case or separators, so that "Trans-B" and "trans_b" compare equal.
 std::string ColumnKey(absl::string_view name);
 
-// One line. A cell that a spreadsheet would run as a formula gets an apostrophe in front.
+// Joins cells into one line of CSV. A cell that a spreadsheet would run as a formula gets an
+// apostrophe in front.
 std::string JoinCsv(const Cells& cells);
 
-// Takes that apostrophe away.
+// Removes the apostrophe that JoinCsv puts in front of a cell that looks like a formula.
 absl::string_view WithoutGuard(absl::string_view cell);
 
 }  // namespace tiletune::workload

@@ -14,7 +14,10 @@
 namespace tiletune::workload {
 namespace {
 
+// The length of attention's softmax without --context. A model's own limit is a poor default,
+// because most requests are far shorter.
 constexpr int64_t kUsualContext = 2048;
+// Far above any real model. The limit bounds the loop over layers for a mistaken configuration.
 constexpr int64_t kMostLayers = 4096;
 
 class Model {
@@ -50,7 +53,7 @@ class Model {
     }
     FeedForwards(feed_forwards);
     Logits();
-    NameTheRest();
+    NoteUnmodelled();
     TT_RETURN_IF_ERROR(config_.status());
     TT_RETURN_IF_ERROR(status_);
     for (const Operation& operation : operations_) {
@@ -62,13 +65,14 @@ class Model {
   }
 
  private:
-  // A projection from `k` to `n`, or with no `k` a softmax of `rows` rows of `n` for each token.
+  // A projection from `k` features to `n`. If `k` is 0, a softmax over `rows` rows of length `n`
+  // for each token.
   struct Operation {
     std::string name;
     int64_t calls, k, n;
     bool bias = false;
     int64_t rows = 1;
-    int64_t experts = 1, chosen = 1;  // A token goes to `chosen` of these.
+    int64_t experts = 1, chosen = 1;  // Each token goes to `chosen` of the experts.
   };
 
   absl::Status ChooseType() {
@@ -96,7 +100,7 @@ class Model {
     return kinds;
   }
 
-  // One rank's part.
+  // One tensor-parallel rank's part of `size`. Records an error if the ranks do not divide `size`.
   int64_t Shard(const char* what, int64_t size) {
     if (size % options_.tensor_parallel != 0) {
       status_.Update(absl::InvalidArgumentError(
@@ -119,7 +123,7 @@ class Model {
     if (config_.Flag({"multi_query_attention"})) groups = config_.Size({"multi_query_group_num"});
     if (global) groups = config_.Size({"num_global_key_value_heads"}, groups);
     const int64_t heads = Shard("num_attention_heads", heads_);
-    // With more ranks than key heads, each rank keeps a copy of one.
+    // With more ranks than key heads, each rank keeps a copy of one key head.
     const bool copied = groups > 0 && options_.tensor_parallel % groups == 0;
     const int64_t key = (copied ? 1 : Shard("num_key_value_heads", groups)) * head;
     const int64_t query = heads * head * (config_.Flag({"attn_output_gate"}) ? 2 : 1);
@@ -131,22 +135,22 @@ class Model {
     const bool input_bias = bias || config_.Flag({"add_qkv_bias", "qkv_bias"}) ||
                             (absl::StartsWith(type_, "qwen2") && !config_.Has({"attention_bias"}));
     if (options_.unfused) {
-      Put({.name = "q", .calls = calls, .k = width_, .n = query, .bias = input_bias});
-      Put({.name = "kv", .calls = keys * calls, .k = width_, .n = key, .bias = input_bias});
+      Declare({.name = "q", .calls = calls, .k = width_, .n = query, .bias = input_bias});
+      Declare({.name = "kv", .calls = keys * calls, .k = width_, .n = key, .bias = input_bias});
     } else {
-      Put({.name = "qkv",
-           .calls = calls,
-           .k = width_,
-           .n = query + keys * key,
-           .bias = input_bias});
+      Declare({.name = "qkv",
+               .calls = calls,
+               .k = width_,
+               .n = query + keys * key,
+               .bias = input_bias});
     }
-    Put({.name = "out", .calls = calls, .k = heads * head, .n = width_, .bias = bias});
+    Declare({.name = "out", .calls = calls, .k = heads * head, .n = width_, .bias = bias});
     const int64_t window = sliding ? config_.Size({"sliding_window"}, Context()) : Context();
-    Put({.name = "attention",
-         .calls = calls,
-         .k = 0,
-         .n = std::min(Context(), window),
-         .rows = heads});
+    Declare({.name = "attention",
+             .calls = calls,
+             .k = 0,
+             .n = std::min(Context(), window),
+             .rows = heads});
   }
 
   void LatentAttention(int64_t calls) {
@@ -156,15 +160,15 @@ class Model {
     const int64_t value = config_.Size({"v_head_dim"});
     const int64_t rank = config_.Size({"kv_lora_rank"});
     const int64_t query_rank = config_.Size({"q_lora_rank"}, 0);
-    if (query_rank > 0) Put({.name = "q_a", .calls = calls, .k = width_, .n = query_rank});
-    Put({.name = "q",
-         .calls = calls,
-         .k = query_rank > 0 ? query_rank : width_,
-         .n = heads * (plain + rope)});
-    Put({.name = "kv_a", .calls = calls, .k = width_, .n = rank + rope});
-    Put({.name = "kv_b", .calls = calls, .k = rank, .n = heads * (plain + value)});
-    Put({.name = "out", .calls = calls, .k = heads * value, .n = width_});
-    Put({.name = "attention", .calls = calls, .k = 0, .n = Context(), .rows = heads});
+    if (query_rank > 0) Declare({.name = "q_a", .calls = calls, .k = width_, .n = query_rank});
+    Declare({.name = "q",
+             .calls = calls,
+             .k = query_rank > 0 ? query_rank : width_,
+             .n = heads * (plain + rope)});
+    Declare({.name = "kv_a", .calls = calls, .k = width_, .n = rank + rope});
+    Declare({.name = "kv_b", .calls = calls, .k = rank, .n = heads * (plain + value)});
+    Declare({.name = "out", .calls = calls, .k = heads * value, .n = width_});
+    Declare({.name = "attention", .calls = calls, .k = 0, .n = Context(), .rows = heads});
   }
 
   int64_t Context() const {
@@ -187,7 +191,7 @@ class Model {
     const int64_t experts =
         config_.Size({"num_experts", "num_local_experts", "n_routed_experts"}, 0);
     const int64_t sparse = experts > 1 ? SparseLayers(layers) : 0;
-    // Gemma's experts stand beside a dense MLP, and not in its place.
+    // Gemma's experts stand beside a dense MLP, and do not replace the MLP.
     const int64_t dense = config_.Flag({"enable_moe_block"}) ? layers : layers - sparse;
     if (dense > 0) {
       const ModelConfig::Names names = {"intermediate_size", "ffn_hidden_size", "n_inner"};
@@ -199,9 +203,11 @@ class Model {
     const int64_t chosen =
         config_.Size({"num_experts_per_tok", "top_k_experts", "experts_per_token"});
     const int64_t inner = config_.Size({"moe_intermediate_size", "intermediate_size"});
-    Put({.name = "router", .calls = sparse, .k = width_, .n = experts, .bias = type_ == "gpt_oss"});
+    Declare(
+        {.name = "router", .calls = sparse, .k = width_, .n = experts, .bias = type_ == "gpt_oss"});
     if (config_.Text({"scoring_func"}) != "sigmoid") {
-      Put({.name = "router", .calls = sparse, .k = 0, .n = type_ == "gpt_oss" ? chosen : experts});
+      Declare(
+          {.name = "router", .calls = sparse, .k = 0, .n = type_ == "gpt_oss" ? chosen : experts});
     }
     Mlp({.name = "expert_", .calls = sparse, .n = inner, .experts = experts, .chosen = chosen});
     const int64_t shared = config_.Size({"shared_expert_intermediate_size"},
@@ -222,7 +228,7 @@ class Model {
     return gated;
   }
 
-  // `mlp` gives the prefix of the names, and the inner width as `n`.
+  // Declares an MLP's projections. `mlp.name` prefixes their names, and `mlp.n` is the inner width.
   void Mlp(Operation mlp) {
     mlp.bias =
         classic_ || type_ == "gpt_oss" || config_.Flag({"mlp_bias", "add_bias_linear", "use_bias"});
@@ -233,22 +239,22 @@ class Model {
     down.name += "down";
     mlp.name += Gated() && !options_.unfused ? "gate_up" : "up";
     if (Gated()) (options_.unfused ? mlp.calls : mlp.n) *= 2;
-    Put(mlp);
-    Put(down);
+    Declare(mlp);
+    Declare(down);
   }
 
   void Logits() {
     const int64_t vocabulary = config_.Size({"padded_vocab_size", "vocab_size"});
     if (vocabulary % options_.tensor_parallel == 0) {
-      Put({.name = "logits", .calls = 1, .k = width_, .n = Shard("vocab_size", vocabulary)});
+      Declare({.name = "logits", .calls = 1, .k = width_, .n = Shard("vocab_size", vocabulary)});
     } else {
       builder_.Note(absl::StrCat("not modelled: the logits projection, since --tp does not divide ",
                                  "vocab_size, ", vocabulary, ", and engines pad it differently"));
     }
-    Put({.name = "logits", .calls = 1, .k = 0, .n = vocabulary});
+    Declare({.name = "logits", .calls = 1, .k = 0, .n = vocabulary});
   }
 
-  void NameTheRest() {
+  void NoteUnmodelled() {
     for (const std::string& section : config_.sections()) {
       if (section == "quantization_config") {
         builder_.Note(
@@ -268,7 +274,7 @@ class Model {
     if (config_.Flag({"is_encoder_decoder"})) builder_.Note("not modelled: cross-attention");
   }
 
-  void Put(Operation operation) { operations_.push_back(std::move(operation)); }
+  void Declare(Operation operation) { operations_.push_back(std::move(operation)); }
 
   absl::Status Add(const Operation& operation, int64_t tokens) {
     const int64_t rows = CeilDiv(tokens * operation.chosen, operation.experts);
@@ -303,7 +309,7 @@ class Model {
   std::string type_;
   int64_t width_, heads_, layers_;
   bool gpt2_;
-  bool classic_;  // Biases everywhere, and no gate.
+  bool classic_;  // Like GPT-2 and BERT: every projection has a bias, and the MLP has no gate.
   v1::Dtype dtype_ = v1::DTYPE_F32;
   std::vector<Operation> operations_;
   absl::Status status_;

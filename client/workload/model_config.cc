@@ -8,16 +8,17 @@
 #include "absl/strings/str_join.h"
 #include "rapidjson/document.h"
 #include "rapidjson/error/en.h"
-#include "ops/features.h"
 
 namespace tiletune::workload {
 namespace {
 
+// The JSON parser recurses, so unlimited nesting would overflow the stack.
 constexpr int kDeepestNesting = 64;
+// Far above any model's sizes, yet small enough that a product of two fits easily in 64 bits.
 constexpr double kLargestSize = 1 << 24;
 
 // Follows the nesting, and stops a parse that goes too deep.
-// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the base calls them statically.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON dispatches statically.
 struct DepthGuard : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, DepthGuard> {
   bool StartObject() { return ++depth <= kDeepestNesting; }
   bool StartArray() { return StartObject(); }
@@ -36,7 +37,7 @@ std::string TextOf(const rapidjson::Value& value) {
 }  // namespace
 
 absl::StatusOr<ModelConfig> ModelConfig::Parse(const std::string& json) {
-  // Python writes Infinity and NaN, and people leave comments and commas.
+  // Python writes Infinity and NaN into JSON, and people leave comments and trailing commas.
   constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag | rapidjson::kParseCommentsFlag |
                               rapidjson::kParseTrailingCommasFlag;
   DepthGuard guard;

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "ops/features.h"
 
 namespace tiletune::workload {
 
@@ -19,7 +18,7 @@ class ModelConfig {
  public:
   using Names = std::initializer_list<const char*>;
 
-  // A nested text_config takes the place of the top level, and inherits its type.
+  // A nested text_config takes the place of the top level, and inherits only the dtype.
   static absl::StatusOr<ModelConfig> Parse(const std::string& json);
 
   bool Has(Names names) const { return Find(names) != nullptr; }
@@ -27,12 +26,12 @@ class ModelConfig {
   std::string Text(Names names) const;
   std::vector<std::string> List(Names names) const;
 
-  // A whole number from 0 to 2^24. Without a fallback it is required, and at least 1. After a fault
-  // it returns 1, and status() names the first.
+  // Reads a whole number from 0 to 2^24. A setting without a fallback is required, and must be at
+  // least 1. A bad or missing setting reads as 1, and status() keeps the first such error.
   int64_t Size(Names names, std::optional<int64_t> fallback = std::nullopt) const;
   const absl::Status& status() const { return status_; }
 
-  // Such as "vision_config".
+  // The names of the nested objects that were not read, such as "vision_config".
   const std::vector<std::string>& sections() const { return sections_; }
 
  private:

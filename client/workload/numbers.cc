@@ -7,14 +7,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "api/limits.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "api/limits.h"
 
 namespace tiletune::workload {
 namespace {
 
-// Such as "14,336".
+// Whether `mark` could be a thousands separator in `text`, as the comma is in "14,336".
 bool LooksGrouped(absl::string_view text, char mark) {
   const std::vector<absl::string_view> groups = absl::StrSplit(text, mark);
   const auto digits = [](absl::string_view group) {
@@ -26,7 +26,7 @@ bool LooksGrouped(absl::string_view text, char mark) {
                      [](auto group) { return group.size() == 3; });
 }
 
-// A column with an empty cell comes out of a data frame as "4096.0".
+// Accepts "4096.0", which is how a data frame saves integers in a column that has an empty cell.
 absl::StatusOr<int32_t> ParseWhole(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
   const size_t point = text.find('.');
@@ -84,7 +84,7 @@ absl::StatusOr<double> ParseAmount(absl::string_view text) {
     return absl::InvalidArgumentError(absl::StrCat(
         "in \"", text, "\" the comma could mark thousands or decimals; use only a decimal point"));
   }
-  constexpr double kLargest = 1e100;  // Keeps sums finite.
+  constexpr double kLargest = 1e100;  // Keeps the sum of a workload's weights finite.
   double value = 0;
   if (absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &value) && value >= 0 &&
       value <= kLargest) {

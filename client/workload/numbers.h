@@ -1,4 +1,4 @@
-// Numbers as spreadsheets save them. What could be read in two ways is refused.
+// Parses numbers as spreadsheets save them. Text that could be read in two ways is refused.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +9,14 @@
 
 namespace tiletune::workload {
 
-// "128", or a list of sizes and ranges: "1|8|128", "1..8", "16..256+16", "1..4096*2".
+// Parses a size such as "128", or a list of sizes and ranges: "1|8|128", "1..8", "16..256+16",
+// "1..4096*2".
 absl::StatusOr<std::vector<int32_t>> ParseSizes(absl::string_view text);
 
-// The same for a cell of a table, in which "14,336" might as well be one number.
+// ParseSizes for a cell of a table. Refuses "14,336", which could be one number or a list of two.
 absl::StatusOr<std::vector<int32_t>> ParseSizesCell(absl::string_view text);
 
-// Finite and not negative, with a decimal point or comma.
+// Parses a finite number of 0 or more, written with a decimal point or a decimal comma.
 absl::StatusOr<double> ParseAmount(absl::string_view text);
 
 }  // namespace tiletune::workload

@@ -1,4 +1,4 @@
-// The Ascend profiler's kernel_details.csv and op_summary_*.csv.
+// Reads the Ascend profiler's kernel_details.csv and op_summary_*.csv.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -18,7 +18,7 @@ namespace {
 
 using Shape = std::vector<int32_t>;
 
-// The cells that matter of one row.
+// The cells of one profile row that describe a kernel's problem and duration.
 struct Kernel {
   std::string type;
   double duration = 0;
@@ -50,7 +50,7 @@ absl::StatusOr<v1::Dtype> TypeAt(const Cells& types, size_t index) {
                     : absl::InvalidArgumentError("its type \"" + name + "\" is not supported");
 }
 
-// The product of all but the last `skipped` sizes; in double, which cannot overflow.
+// The product of all but the last `skipped` sizes, as a double because an integer could overflow.
 double BatchOf(const Shape& shape, size_t skipped) {
   double batch = 1;
   for (size_t i = 0; i + skipped < shape.size(); ++i) batch *= shape[i];
@@ -59,7 +59,7 @@ double BatchOf(const Shape& shape, size_t skipped) {
 
 // The profile shows operands as they are stored, and not whether they are transposed.
 std::vector<v1::Matmul> FittingLayouts(v1::Matmul matmul, const Shape& a, const Shape& b) {
-  constexpr int64_t kFractal = 16;
+  constexpr int64_t kFractal = 16;  // Rows in one tile of the NZ format.
   const bool nz = matmul.b_format() == v1::WEIGHT_FORMAT_NZ;
   std::vector<v1::Matmul> layouts;
   for (const auto& [trans_a, trans_b] :
@@ -72,7 +72,7 @@ std::vector<v1::Matmul> FittingLayouts(v1::Matmul matmul, const Shape& a, const 
     const bool b_fits = nz ? b.end()[-3] == CeilDiv(rows, kFractal) &&
                                  b.end()[-4] == CeilDiv(columns, std::max(b.back(), 1))
                            : b.end()[-2] == rows && b.back() == columns;
-    // Frameworks hardly ever transpose both.
+    // Frameworks hardly ever transpose both A and B, so that layout is a last resort.
     if (a.end()[trans_a ? -1 : -2] == matmul.m() && b_fits &&
         (!(trans_a && trans_b) || layouts.empty())) {
       layouts.push_back(matmul);
@@ -161,7 +161,8 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
   }
   const auto cell = [&](Column column) -> const std::string& { return cells[columns[column]]; };
   Kernel kernel = {.type = cell(kType)};
-  // By type, never by name: a MemSet is named after the matmul that it serves.
+  // Kernels are recognised by type and never by name, because a MemSet is named after the matmul
+  // that it serves.
   const std::string type = absl::AsciiStrToLower(kernel.type);
   const auto is = [&](std::initializer_list<absl::string_view> families) {
     return std::ranges::any_of(families, [&](absl::string_view family) {
@@ -182,7 +183,7 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
     builder.NoteRow("skipped: " + kernel.type + " with no shapes recorded");
     return absl::OkStatus();
   }
-  // The profiler writes three decimals, so here a comma cannot mark thousands.
+  // The profiler writes three decimals, so a comma in a duration cannot mark thousands.
   std::string duration = cell(kDuration);
   std::ranges::replace(duration, ',', '.');
   TT_ASSIGN_OR_RETURN(kernel.duration, WithContext("the duration", ParseAmount(duration)));

@@ -1,4 +1,5 @@
-// PyTorch's TunableOp files. Only the shapes are taken: their times belong to another device.
+// Reads PyTorch's TunableOp files. Only the shapes are taken, because the times in such a file were
+// measured on another device.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -13,8 +14,8 @@
 namespace tiletune::workload {
 namespace {
 
-// <xy>_<m>_<n>_<k>[_B_<batch>][_ld_<lda>_<ldb>_<ldc>], column-major: its A is our B, and its m our
-// N.
+// Parses <xy>_<m>_<n>_<k>[_B_<batch>][_ld_<lda>_<ldb>_<ldc>]. TunableOp is column-major, so
+// TunableOp's A is our B, and TunableOp's m is our N.
 absl::StatusOr<v1::Matmul> ParseParameters(const std::string& text) {
   const Cells words = absl::StrSplit(absl::AsciiStrToLower(text), '_');
   const auto number = [&](size_t index) {
@@ -35,7 +36,7 @@ absl::StatusOr<v1::Matmul> ParseParameters(const std::string& text) {
   matmul.set_m(number(2));
   matmul.set_k(number(3));
   if (after("b") <= words.size()) matmul.set_batch(number(after("b")));
-  // With one row, a leading dimension is arbitrary.
+  // The leading dimension of a matrix with one row is arbitrary, and does not count as a stride.
   const auto strided = [](int32_t stride, int32_t rows, int32_t columns, bool transposed) {
     return (transposed ? columns : rows) > 1 && stride > (transposed ? rows : columns);
   };

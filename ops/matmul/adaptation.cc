@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "ops/constraints.h"
-#include "ops/sizes.h"
 #include "ops/matmul/block_schedule.h"
 #include "ops/matmul/shape.h"
-#include "base/arithmetic.h"
+#include "ops/sizes.h"
 
 namespace tiletune {
 namespace {
@@ -35,7 +35,7 @@ void AdaptTiling(const MatmulShape& from, const v1::MatmulTiling& tiling, const 
   CoreGrid same_size = same_count;
   same_size.m = CeilDiv(to.shape.m, std::max<int64_t>(tiling.single_core_m(), tiling.base_m()));
   same_size.n = CeilDiv(to.shape.n, std::max<int64_t>(tiling.single_core_n(), tiling.base_n()));
-  // Cores that had no block before may have one now.
+  // A tiling with one block for each core may have left cores idle, which a larger problem can use.
   if (blocks.items() == tiling.used_cores() && tiling.used_cores() > 1) {
     same_size.cores = AllowedCores(to.constraints, to.cores);
   }
@@ -59,6 +59,5 @@ void AdaptTiling(const MatmulShape& from, const v1::MatmulTiling& tiling, const 
     }
   }
 }
-
 
 }  // namespace tiletune

@@ -1,4 +1,4 @@
-// Carries the tiling of one matmul over to a near one. The results may be illegal.
+// Carries the tiling of one matmul over to a similar matmul. An adapted tiling may be illegal.
 #pragma once
 
 #include "absl/functional/function_ref.h"
@@ -15,8 +15,8 @@ struct MatmulRecipient {
   BlockUnits units;  // What the target's blocks and base tiles are multiples of.
 };
 
-// Visits the tiling with as many blocks as before, and with blocks as large as before. Base tiles
-// keep their size, unless they spanned the block.
+// Visits adaptations of `tiling` that keep the number of blocks, and adaptations that keep the size
+// of the blocks. A base tile keeps its size, but may grow with a block that the tile spanned.
 void AdaptTiling(const MatmulShape& from, const v1::MatmulTiling& tiling, const MatmulRecipient& to,
                  absl::FunctionRef<void(const v1::Tiling&)> visit);
 

@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/constraints.h"
-#include "ops/sizes.h"
-#include "ops/matmul/tiling_rules.h"
-#include "ops/matmul/shape.h"
-#include "ops/matmul/constraints.h"
 #include "base/arithmetic.h"
+#include "ops/constraints.h"
+#include "ops/matmul/constraints.h"
+#include "ops/matmul/shape.h"
+#include "ops/matmul/tiling_rules.h"
+#include "ops/sizes.h"
 
 namespace tiletune {
 namespace {
 
-// One core's multiply-adds and the elements it moves, an element counting as 32 of those.
+// A rough cost that only ranks grids: one core's multiply-adds, plus 32 for each element that the
+// core moves. A larger weight would favour square blocks over an even load. Cutting K moves C three
+// times, because partial sums are written, read back and written again.
 double WorkPerCore(const MatmulShape& shape, const CoreGrid& grid, int64_t batch_parts) {
   const auto m = static_cast<double>(CeilDiv(shape.m, grid.m));
   const auto n = static_cast<double>(RoundUp(CeilDiv(shape.n, grid.n), 4));
@@ -22,7 +24,8 @@ double WorkPerCore(const MatmulShape& shape, const CoreGrid& grid, int64_t batch
   return static_cast<double>(CeilDiv(shape.batch, batch_parts)) * (m * n * k + 32 * moved);
 }
 
-// Rounds to units only where that does not merge the pieces again.
+// The size of one of `parts` pieces of an axis. The size is rounded up to `unit`, unless rounding
+// would leave the axis in one piece.
 int64_t PieceOf(int64_t extent, int64_t parts, int64_t unit) {
   const int64_t rounded = ShareOf(extent, parts, unit);
   return parts > 1 && rounded == extent ? CeilDiv(extent, parts) : rounded;
@@ -59,7 +62,8 @@ std::vector<CoreGrid> SingleWaveGrids(const MatmulShape& shape, int64_t cores, i
 std::vector<CoreGrid> MultiWaveGrids(const MatmulShape& shape, const CoreGrid& grid) {
   const int64_t cores = grid.cores;
   const bool tall = shape.m / grid.m > shape.n / grid.n;
-  // One more block than fills the waves, on an axis long enough for that.
+  // Stream-K needs a partial last wave, so the longer axis gets one more block than there are
+  // cores.
   const CoreGrid streamed = shape.m > shape.n
                                 ? CoreGrid{.cores = cores, .m = cores + 1, .stream_k = true}
                                 : CoreGrid{.cores = cores, .n = cores + 1, .stream_k = true};
@@ -77,7 +81,7 @@ void ApplyGrid(const MatmulShape& shape, const v1::Constraints& constraints, con
   const int64_t per_product = CeilDiv(shape.m, m) * CeilDiv(shape.n, n);
   const int64_t tiles = shape.batch * per_product;
   int64_t cores = grid.cores;
-  // Stream-K needs a partial last wave, and may have to give up a core for it.
+  // Stream-K needs a partial last wave, so cores are given up until the tiles leave a remainder.
   while (grid.stream_k && cores > 2 && tiles % cores == 0) --cores;
   const int64_t last_wave = tiles % cores;
   const bool streams = grid.stream_k && last_wave > 0;

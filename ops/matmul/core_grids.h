@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "tiletune/v1/tiling.pb.h"
 #include "ops/matmul/shape.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {
 
@@ -13,12 +13,13 @@ namespace tiletune {
 struct CoreGrid {
   int64_t cores = 1;
   int64_t m = 1, n = 1, k = 1;
-  bool stream_k = false;  // Only the last wave is cut along K, as finely as fills it.
+  bool stream_k =
+      false;  // Only the last wave is cut along K, into enough slices to fill the cores.
   int group_m = 0;
 };
 
-// The grids with at most one block for each of `cores` that move the least data: `keep` that leave
-// K whole, best first, and half as many that cut it.
+// Of the grids that give each core at most one block, returns those that move the least data:
+// `keep` grids that leave K whole, best first, and then half as many grids that cut K.
 std::vector<CoreGrid> SingleWaveGrids(const MatmulShape& shape, int64_t cores, int keep);
 
 // Finer versions of a grid, whose blocks the cores take in turn.
@@ -29,8 +30,8 @@ struct BlockUnits {
   int64_t m = 1, n = 1, k = 1;
 };
 
-// Sets the cores, block sizes and schedule of `tiling` as near to the grid as the constraints let
-// it.
+// Sets the cores, block sizes and schedule of `tiling` as near to the grid as the constraints
+// allow.
 void ApplyGrid(const MatmulShape& shape, const v1::Constraints& constraints, const CoreGrid& grid,
                const BlockUnits& units, v1::MatmulTiling& tiling);
 

@@ -1,32 +1,36 @@
-// Each row of A is one of P random patterns times a factor, and each column of B one of Q. All of
-// C then follows from P * Q dot products in double precision. Small problems have a pattern for
-// every row and column, which is the plain product.
+// Each row of A is one of P random patterns times a factor, and each column of B is one of Q
+// patterns times a factor. All of C then follows from P * Q dot products in double precision. Small
+// problems have a pattern for every row and column, which is the plain product.
+#include "ops/matmul/reference.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 
 #include "absl/strings/str_format.h"
+#include "ops/matmul/shape.h"
+#include "ops/operands.h"
 #include "ops/reference/elements.h"
 #include "ops/reference/patterns.h"
 #include "ops/reference/test_case.h"
-#include "ops/operands.h"
-#include "ops/matmul/shape.h"
-#include "ops/matmul/reference.h"
 
 namespace tiletune::check {
 namespace {
 
-// Multiply-adds that the reference may cost, about 20 ms.
+// The number of multiply-adds that the reference may cost, which take about 20 ms.
 constexpr int64_t kReferenceWork = int64_t{1} << 24;
+// Bounds on the patterns of A and of B. More patterns expose more mix-ups of rows or columns, but
+// take longer to prepare.
 constexpr int64_t kMinPatterns = 4;
 constexpr int64_t kMaxPatterns = 256;
 
-// Exact in every float type. Integers take only the first two.
+// Factors that scale a pattern exactly in every float type. Integer inputs use only 1 and -1.
 constexpr std::array kFactors = {1.0F, -1.0F, 0.5F, -0.5F, 0.25F, -0.25F, 2.0F, -2.0F};
 
 // Summing K terms of random sign in f32, in any order, errs by about 2^-24 * sqrt(K) / 4 times
-// their Euclidean norm. This margin is out of reach of chance, and covers the worst case to K = 8.
+// their Euclidean norm. A margin of 32 times that error is not exceeded by chance, and covers the
+// worst case up to K = 8.
 constexpr double kErrorMargin = 8 * 0x1p-24;
 
 float RandomValue(v1::Dtype dtype, uint64_t bits) {
@@ -134,7 +138,8 @@ class Vectors {
   std::vector<uint16_t> dealt_;
 };
 
-// One side's share of the reference's work. It gets what the other side cannot use.
+// The number of patterns for A or for B. The two operands share the reference's work equally,
+// unless one has too few vectors to use its share.
 int64_t PatternCount(int64_t vectors, int64_t other_vectors, int64_t k) {
   const int64_t pairs = kReferenceWork / k;
   const int64_t share = std::max(static_cast<int64_t>(std::sqrt(pairs)), pairs / other_vectors);
@@ -237,7 +242,7 @@ class MatmulCase final : public TestCase {
     const double slope = shape_.activation == v1::ACTIVATION_RELU         ? 0
                          : shape_.activation == v1::ACTIVATION_LEAKY_RELU ? kLeakyReluSlope
                                                                           : 1;
-    // A kernel may start its sum from the bias, and then rounds it at every step.
+    // A kernel may start its sum from the bias, which exposes the bias to rounding at every step.
     const double bias_margin = integer() ? 0 : kErrorMargin * std::sqrt(shape_.k) / 2;
     for (int64_t n = 0; n < shape_.n; ++n) {
       const Expectation& product = products[column_variants[n]];

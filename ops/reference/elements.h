@@ -1,5 +1,5 @@
-// Scalar access to typed memory. It shares no code with any kernel, so that a fault in a kernel's
-// conversions cannot hide in the reference.
+// Scalar access to typed memory. This file shares no code with any kernel, so that a fault in a
+// kernel's conversions cannot hide in the reference.
 #pragma once
 
 #include <bit>
@@ -13,7 +13,8 @@
 
 namespace tiletune::check {
 
-// Fills outputs before a launch, and the gaps in inputs. It is a NaN in every float type.
+// The byte that fills outputs before a launch, and the gaps between the rows of inputs. Repeated,
+// the byte is a NaN in every float type.
 constexpr std::byte kPoison{0xFF};
 
 template <typename T>
@@ -28,6 +29,8 @@ void WriteRaw(std::byte* data, int64_t index, T value) {
   std::memcpy(data + index * sizeof(T), &value, sizeof(T));
 }
 
+// An f16 has 5 bits of exponent and 10 of fraction. An f32 has 13 more bits of fraction, and an
+// exponent bias that is larger by 112.
 inline float DecodeF16(uint16_t bits) {
   const uint32_t exponent = (bits >> 10) & 31;
   const uint32_t fraction = bits & 1023;
@@ -38,7 +41,7 @@ inline float DecodeF16(uint16_t bits) {
   return std::bit_cast<float>(std::bit_cast<uint32_t>(magnitude) | (bits & 0x8000U) << 16);
 }
 
-// Rounds towards zero, and to infinity from 65536.
+// Converts to f16, rounding towards zero. A magnitude of 65536 or more becomes infinity.
 inline uint16_t EncodeF16(float value) {
   const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16) & 0x8000;
   const float magnitude = std::abs(value);
@@ -85,7 +88,7 @@ struct Rounding {
     if (dtype == v1::DTYPE_BF16) relative = 0x1p-7;
     if (dtype == v1::DTYPE_F16) {
       relative = 0x1p-10;
-      absolute = 0x1p-24;  // Its subnormals are within reach of real results.
+      absolute = 0x1p-24;  // Real results can be as small as f16's subnormals.
     }
   }
 

@@ -15,7 +15,7 @@ inline uint64_t RandomBits(uint64_t seed, uint64_t pattern, uint64_t position) {
   return bits ^ (bits >> 31);
 }
 
-// Uniform in (-1, 1), and a multiple of 2^-fraction_bits.
+// Turns random bits into a number that is uniform in (-1, 1), and a multiple of 2^-fraction_bits.
 inline float RandomFraction(uint64_t bits, int fraction_bits) {
   const int64_t one = int64_t{1} << fraction_bits;
   const auto steps =
@@ -23,8 +23,8 @@ inline float RandomFraction(uint64_t bits, int fraction_bits) {
   return static_cast<float>(steps - (one - 1)) / static_cast<float>(one);
 }
 
-// Gives each of `count` vectors one of `variants` variants, in random order. With enough variants
-// all differ, and with more than two, neighbours always do.
+// Gives each of `count` vectors one of `variants` variants, in random order. With enough variants,
+// all vectors differ. With more than two variants, neighbouring vectors always differ.
 std::vector<uint16_t> DealVariants(int64_t count, int64_t variants, uint64_t seed);
 
 }  // namespace tiletune::check

@@ -1,28 +1,34 @@
 // Each line along the axis is one of a limited number of random patterns, whose softmax is
 // computed once, in double precision.
+#include "ops/softmax/reference.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "ops/operands.h"
 #include "ops/reference/elements.h"
 #include "ops/reference/patterns.h"
 #include "ops/reference/test_case.h"
-#include "ops/operands.h"
 #include "ops/softmax/shape.h"
-#include "ops/softmax/reference.h"
 
 namespace tiletune::check {
 namespace {
 
-// Exponentials that the reference may cost, about 20 ms.
+// The number of exponentials that the reference may cost, which take about 20 ms.
 constexpr int64_t kReferenceWork = int64_t{1} << 20;
+// Three patterns use every offset, and let neighbouring lines always differ.
 constexpr int64_t kMinPatterns = 3;
+// More patterns expose more mix-ups of lines, but take longer to prepare.
 constexpr int64_t kMaxPatterns = 1024;
 
-// exp overflows or vanishes at 100, unless the maximum is subtracted first.
+// Offsets of the inputs. In f32, exp overflows at 100 and vanishes at -120, which exposes a kernel
+// that does not subtract the maximum first.
 constexpr std::array kOffsets = {100.0F, 0.0F, -120.0F};
+// The inputs' greatest distance from their offset. A wider spread varies the outputs more, but
+// lets more of them round to zero in f16.
 constexpr float kSpread = 6;
 
 class SoftmaxCase final : public TestCase {
@@ -68,7 +74,8 @@ class SoftmaxCase final : public TestCase {
   }
 
  private:
-  // Before rounding to the input type. Every fourth pattern is masked, but never whole.
+  // One input element, before rounding to the input type. Every fourth pattern has some elements
+  // masked with -inf, but never all of them.
   float Input(int64_t pattern, int64_t r) const {
     const uint64_t bits = RandomBits(seed_, pattern, r);
     if (pattern % 4 == 1 && bits % 4 == 0 && r != pattern % shape_.r) {
@@ -79,7 +86,8 @@ class SoftmaxCase final : public TestCase {
 
   void Solve(int64_t pattern) {
     const std::span<float> line(&expected_[pattern * shape_.r], shape_.r);
-    // In two passes: GCC 12 drops the rounding from a round trip through a local variable.
+    // The inputs are rounded in two passes, because GCC 12 drops the rounding from a round trip
+    // through a local variable.
     std::vector<std::byte> stored(shape_.r * ElementBytes(shape_.dtype));
     for (int64_t r = 0; r < shape_.r; ++r) {
       WriteElement(shape_.dtype, stored.data(), r, Input(pattern, r));

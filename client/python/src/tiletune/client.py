@@ -7,7 +7,9 @@ from pathlib import Path
 from tiletune.model import Answer, Json, Problem, problem_json
 from tiletune.transport import Access, Transport
 
+# The version of the bundle format that `tiletune import` reads.
 _BUNDLE_VERSION = 1
+# Keeps the answers of one BatchLookup under gRPC's default limit on a message's size.
 _QUERIES_PER_CALL = 2000
 
 OnProgress = Callable[[Json], None]
@@ -21,7 +23,7 @@ class Warmup:
     gaps: list[Problem]
 
     def write_bundle(self, path: str | os.PathLike[str]) -> None:
-        """Writes what `tiletune import` reads, all at once or not at all."""
+        """Writes the answers as a bundle for `tiletune import`, replacing the file atomically."""
         records = ({**answer.raw, "bundle_version": _BUNDLE_VERSION} for answer in self.answers)
         lines = {json.dumps(record, separators=(",", ":")) + "\n" for record in records}
         draft = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
@@ -33,7 +35,7 @@ class Warmup:
 
 
 class Client:
-    """Thread-safe. Failures raise TiletuneError.
+    """A thread-safe connection to tiletuned. Failures raise TiletuneError.
 
     `target`, `kernel`, `constraints` (in their JSON form) and `warm` apply to every problem.
     `timeout` is for lookups; a job is bounded by its budget.
@@ -71,7 +73,7 @@ class Client:
         self._transport.close()
 
     def lookup(self, problem: Problem) -> Answer:
-        """The best known tiling. It never waits for tuning."""
+        """Returns the best known tiling. A lookup never waits for tuning."""
         request = {"query": self._query(problem)}
         (response,) = self._transport.call("Lookup", request, self._timeout)
         return Answer(response["answer"])
@@ -84,7 +86,7 @@ class Client:
         force: bool = False,
         on_progress: OnProgress | None = None,
     ) -> Answer:
-        """Finds and stores the fastest tiling, unless it is stored. `budget` is in seconds."""
+        """Finds and stores the fastest tiling, unless a winner is stored. `budget` is seconds."""
         request = {"query": self._query(problem), "budget_seconds": budget, "force": force}
         return Answer(self._follow("Tune", request, on_progress)["answer"])
 

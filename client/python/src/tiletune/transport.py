@@ -28,7 +28,7 @@ _PRINT_ALL = next(
 
 @dataclass(frozen=True)
 class Access:
-    """Files, as for the command line's flags. Each defaults to its TILETUNE_ variable."""
+    """The files for TLS and the token. Each defaults to a variable, such as TILETUNE_TLS_CA."""
 
     tls_ca: str | os.PathLike[str] | None = None
     tls_cert: str | os.PathLike[str] | None = None
@@ -43,6 +43,7 @@ def _read(given: str | os.PathLike[str] | None, variable: str) -> bytes | None:
 
 class Transport:
     def __init__(self, address: str, access: Access) -> None:
+        # The short backoff lets a client find a restarted daemon quickly.
         options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 500)]
         ca = _read(access.tls_ca, "TILETUNE_TLS_CA")
         certificate = _read(access.tls_cert, "TILETUNE_TLS_CERT")
