@@ -10,11 +10,11 @@
 
 namespace tiletune {
 
-// A program started by exec, in a process group of its own so that Ctrl-C reaches only its
-// parent. It is killed and reaped when this object goes.
+// A child program, in a process group of its own so that Ctrl-C reaches only the parent. The
+// destructor kills and reaps the child.
 class ChildProcess {
  public:
-  // Gives the child our descriptor `ours` under the number `theirs`.
+  // Gives the child the parent's descriptor `ours` under the number `theirs`.
   struct Redirect {
     int ours;
     int theirs;
@@ -29,10 +29,11 @@ class ChildProcess {
 
   pid_t pid() const { return pid_; }
 
-  // Does nothing once the child has been reaped.
+  // Sends no signal once the child has been reaped, because its pid may have been reused.
   void Signal(int signal) const;
 
-  // The status as waitpid gives it, or nothing if the child still runs after `seconds`.
+  // Returns the child's status as waitpid gives it, or nothing if the child still runs after
+  // `seconds`.
   std::optional<int> Wait(double seconds);
 
  private:
@@ -47,12 +48,13 @@ struct Captured {
   std::string output;
 };
 
-// Runs a program to its end, and gathers what it writes to the descriptors `fds`. Anything else on
-// its standard output goes to our standard error.
+// Runs a program to its end, and gathers what the program writes to the descriptors `fds`. Standard
+// output that is not gathered goes to the caller's standard error.
 absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
                                        const std::vector<int>& fds, double seconds);
 
-// "was killed by signal 11 (Segmentation fault)" or "exited with status 1".
+// Puts a waitpid status into words, such as "was killed by signal 11 (Segmentation fault)" or
+// "exited with status 1".
 std::string DescribeExit(int wait_status);
 
 }  // namespace tiletune

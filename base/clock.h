@@ -4,7 +4,7 @@
 
 namespace tiletune {
 
-// Seconds on a clock that never jumps. Only differences have a meaning.
+// Seconds on a clock that never jumps. Only the difference between two readings has a meaning.
 inline double MonotonicSeconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }

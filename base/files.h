@@ -11,11 +11,15 @@ namespace tiletune {
 
 absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path);
 
-// Readers see the old contents or the new, whenever the writer dies.
+// Replaces a file atomically: readers see either the old contents or the new, even if the writer
+// dies halfway.
 absl::Status ReplaceFile(const std::filesystem::path& path, absl::string_view contents);
 
-// The same, for contents that `produce` hands over in pieces. If it fails, the old file stays.
+// Takes the next piece of a file's contents.
 using WritePiece = absl::FunctionRef<absl::Status(absl::string_view)>;
+
+// Replaces a file atomically with the contents that `produce` hands over in pieces. If `produce`
+// fails, the old file stays.
 absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
                                  absl::FunctionRef<absl::Status(WritePiece)> produce);
 

@@ -9,11 +9,13 @@
 
 namespace tiletune {
 
-// Far above any real line of a bundle or a table.
+// The longest line that is read. The limit bounds memory, and is far above any real line of a
+// bundle or a table.
 constexpr size_t kMaxLineBytes = size_t{1} << 20;
 
-// Visits the lines of a text file that are not blank, with their numbers, in constant memory. The
-// path "-" is standard input. An error of `visit` ends the walk, and gains the file and the line.
+// Calls `visit` with each line of a text file that is not blank, and with the line's number, in
+// constant memory. The path "-" means standard input. An error from `visit` ends the reading, and
+// is returned with the file name and line number in front.
 absl::Status ForEachLine(const std::string& path,
                          absl::FunctionRef<absl::Status(absl::string_view, int64_t)> visit);
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -50,14 +51,17 @@ absl::StatusOr<double> ParseSeconds(absl::string_view text) {
 absl::StatusOr<bool> ParseSwitch(absl::string_view text) {
   const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
   if (word == "on" || word == "off") return word == "on";
-  // A data frame writes a column with gaps as 1.0 and 0.0.
+  // Data frame libraries write a boolean column that has gaps as 1.0 and 0.0.
   if (word == "1.0" || word == "0.0") return word == "1.0";
   if (bool value = false; absl::SimpleAtob(word, &value)) return value;
   return NotA(text, "on or off");
 }
 
 absl::Status WithContext(absl::string_view context, const absl::Status& status) {
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
+  absl::Status result(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](absl::string_view type, const absl::Cord& payload) { result.SetPayload(type, payload); });
+  return result;
 }
 
 }  // namespace tiletune

@@ -1,4 +1,4 @@
-// Values as people type them. Errors quote the text; callers add the field's name.
+// Parsers for values as people type them. Errors quote the text, and callers add the field's name.
 #pragma once
 
 #include <cstdint>
@@ -8,19 +8,20 @@
 
 namespace tiletune {
 
-// Decimal only, so that 010 is ten.
+// Parses a decimal integer. A leading zero does not mean octal, so 010 is ten.
 absl::StatusOr<int32_t> ParseInt32(absl::string_view text);
 
-// "4096", "64KiB", "1.5G" or "8 GB". Units are powers of 1024.
+// Parses a size such as "4096", "64KiB", "1.5G" or "8 GB". Units are powers of 1024.
 absl::StatusOr<int64_t> ParseBytes(absl::string_view text);
 
-// "2s", "500ms", "1m30s", or a bare number of seconds.
+// Parses a duration such as "2s", "500ms" or "1m30s", or a bare number of seconds.
 absl::StatusOr<double> ParseSeconds(absl::string_view text);
 
-// on, true, yes or 1; off, false, no or 0.
+// Parses on, true, yes or 1 as true, and off, false, no or 0 as false.
 absl::StatusOr<bool> ParseSwitch(absl::string_view text);
 
-// "<context>: <message>" with the same code; OK stays OK.
+// Changes an error's message to "<context>: <message>", and keeps its code and payloads. An OK
+// status stays OK.
 absl::Status WithContext(absl::string_view context, const absl::Status& status);
 
 template <typename T>

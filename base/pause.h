@@ -7,7 +7,7 @@
 
 namespace tiletune {
 
-// Sleeps, but returns false as soon as a stop is requested.
+// Sleeps for `seconds` and returns true, or returns false as soon as a stop is requested.
 inline bool Pause(const std::stop_token& stop, double seconds) {
   std::mutex mutex;
   std::unique_lock lock(mutex);

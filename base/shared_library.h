@@ -9,7 +9,8 @@
 
 namespace tiletune {
 
-// A library that stays loaded until the process ends: a device's runtime keeps pointers into it.
+// A shared library that stays loaded until the process ends, because a device's runtime keeps
+// pointers into the library.
 class SharedLibrary {
  public:
   static absl::StatusOr<SharedLibrary> Open(const std::string& path, int scope = RTLD_LOCAL) {

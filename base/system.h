@@ -8,17 +8,17 @@
 
 namespace tiletune {
 
-// "<what>: <the text of errno>", with the given code.
+// Makes an error with the given code and the message "<what>: <the text of errno>".
 absl::Status ErrnoError(absl::StatusCode code, absl::string_view what);
 
 std::string HostName();
 
-// The path of a program in the same folder as the running one.
+// The path of the program `name` in the folder that holds the running program.
 std::filesystem::path SiblingProgram(absl::string_view name);
 
 absl::string_view TunerVersion();
 
-// 0 for OK, 2 for bad usage or input, otherwise 1.
+// The exit code for a status: 0 for OK, 2 for bad usage or input, and 1 for any other error.
 int ExitCodeFor(const absl::Status& status);
 
 }  // namespace tiletune

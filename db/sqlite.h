@@ -21,10 +21,11 @@ struct Blob {
   std::string bytes;
 };
 
-// A parameter of a statement. An empty optional is NULL.
+// A parameter of an SQL statement. An empty optional stands for NULL.
 using Value = std::variant<int64_t, std::optional<double>, std::string, Blob>;
 
-// The current row of a result. Views last until the next row.
+// The current row of a query's result. A view from Bytes is valid until the query moves to the next
+// row.
 class Row {
  public:
   explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
@@ -37,29 +38,31 @@ class Row {
   sqlite3_stmt* statement_;
 };
 
-// Not thread-safe. Errors name the file.
+// A connection to one SQLite file. A connection is not thread-safe, and its errors name the file.
 class Connection {
  public:
-  // kFrozen promises that nobody writes the file, and so needs no lock and no file beside it.
+  // With kFrozen the caller promises that nobody writes the file, so SQLite takes no lock and
+  // creates no other file in the folder.
   enum class Mode { kFrozen, kReadOnly, kReadWrite };
 
-  // The file must exist.
+  // Opens a database file that already exists.
   static absl::StatusOr<Connection> Open(const std::string& path, Mode mode);
 
-  // Runs any number of statements that have no parameters.
+  // Runs any number of SQL statements that have no parameters.
   absl::Status Script(const std::string& sql);
 
   absl::Status Execute(const char* sql, const std::vector<Value>& parameters);
   absl::Status Query(const char* sql, const std::vector<Value>& parameters,
                      absl::FunctionRef<absl::Status(const Row&)> visit);
 
-  // The first column of the last row, or 0 if there is none.
+  // Returns the first column of the query's last row, or 0 if the query gives no row.
   absl::StatusOr<int64_t> QueryInteger(const char* sql, const std::vector<Value>& parameters = {});
 
-  // Commits if `body` succeeds, and otherwise leaves no trace.
+  // Runs `body` in a transaction, which is committed if `body` succeeds and rolled back otherwise.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
 
-  // Whether closing folds a write-ahead log into the file, as it does by default.
+  // Sets whether closing the connection folds the write-ahead log into the database file, as SQLite
+  // does by default.
   void SetCheckpointOnClose(bool enabled);
 
   const std::string& path() const { return path_; }

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "api/json.h"
 #include "base/status_macros.h"
 #include "db/database_file.h"
 #include "db/schema.h"
 #include "google/protobuf/util/time_util.h"
-#include "tiletune/describe.h"
-#include "api/json.h"
 #include "ops/key.h"
+#include "tiletune/describe.h"
 #include "tiletune/words.h"
 
 namespace tiletune::db {
@@ -22,9 +22,8 @@ std::optional<double> OrNull(bool present, double value) {
   return present ? std::optional(value) : std::nullopt;
 }
 
-absl::Status Damaged(const Connection& connection, absl::string_view what) {
-  return absl::DataLossError(
-      absl::StrCat("database ", connection.path(), ": ", what, " is damaged"));
+absl::Status Damaged(const std::string& path, absl::string_view what) {
+  return absl::DataLossError(absl::StrCat("database ", path, ": ", what, " is damaged"));
 }
 
 absl::Status RequireIntact(Connection& connection) {
@@ -63,7 +62,7 @@ absl::Status InsertTrial(Connection& connection, int64_t run_id, int64_t positio
        std::optional(trial.elapsed_seconds())});
 }
 
-// A `run_id` of 0 means that it was measured elsewhere.
+// Stores a winner. A `run_id` of 0 means that the winner was measured elsewhere and imported.
 absl::Status PutWinner(Connection& connection, int64_t run_id, const v1::Answer& winner) {
   return connection.Execute(
       "INSERT INTO winners (key, run_id, answer, time_us, default_time_us)"
@@ -78,17 +77,17 @@ absl::Status PutWinner(Connection& connection, int64_t run_id, const v1::Answer&
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, StoreOptions options) {
   TT_ASSIGN_OR_RETURN(UniqueFd lock, OpenAndLock(path, options.read_only));
-  // What a killed owner left beside the file is part of the database.
+  // A write-ahead log or journal that a killed owner left next to the file is part of the database.
   std::error_code ignored;
   const std::string real = std::filesystem::weakly_canonical(path, ignored);
-  const bool whole = !std::filesystem::exists(real + "-wal", ignored) &&
-                     !std::filesystem::exists(real + "-journal", ignored);
+  const bool self_contained = !std::filesystem::exists(real + "-wal", ignored) &&
+                              !std::filesystem::exists(real + "-journal", ignored);
   using Mode = Connection::Mode;
   TT_ASSIGN_OR_RETURN(Connection connection,
                       Connection::Open(path, !options.read_only ? Mode::kReadWrite
-                                             : whole            ? Mode::kFrozen
+                                             : self_contained   ? Mode::kFrozen
                                                                 : Mode::kReadOnly));
-  connection.SetCheckpointOnClose(whole);
+  connection.SetCheckpointOnClose(self_contained);
   TT_RETURN_IF_ERROR(RequireIntact(connection));
   TT_RETURN_IF_ERROR(Migrate(connection, CurrentMigrations()));
   TT_RETURN_IF_ERROR(connection.Script("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
@@ -97,12 +96,14 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Stor
 
 Store::Store(UniqueFd lock, Connection connection, StoreOptions options)
     : lock_(std::move(lock)),
+      path_(connection.path()),
       options_(options),
       network_file_system_(NetworkFileSystemOf(lock_.get())),
       connection_(std::move(connection)) {}
 
 Store::~Store() {
-  // Leaves one plain file. If another program has it open, the log stays, and is just as safe.
+  // Leaving write-ahead mode makes the database one plain file. If another program has the database
+  // open, the write-ahead log stays, and no data is at risk.
   if (owned_) {
     connection_.Script("PRAGMA busy_timeout = 0; DELETE FROM owner; PRAGMA journal_mode = DELETE")
         .IgnoreError();
@@ -112,76 +113,80 @@ Store::~Store() {
 absl::Status Store::Claim(const std::string& description) {
   if (options_.read_only) return absl::OkStatus();
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     owned_ = true;
     connection_.SetCheckpointOnClose(true);
     TT_ASSIGN_OR_RETURN(most_trials_held_, CountTrials(connection_));
   }
-  return Write([&] {
-    TT_RETURN_IF_ERROR(connection_.Script("DELETE FROM owner"));
-    return connection_.Execute("INSERT INTO owner VALUES (?)", {description});
+  return Write([&](Connection& connection) {
+    TT_RETURN_IF_ERROR(connection.Script("DELETE FROM owner"));
+    return connection.Execute("INSERT INTO owner VALUES (?)", {description});
   });
 }
 
 absl::Status Store::RequireWritable() const {
   if (!options_.read_only) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the database ", connection_.path(),
-                   " is served read-only, so nothing can be tuned or changed"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the database ", path_, " is served read-only, so nothing can be tuned or changed"));
 }
 
-absl::Status Store::Write(absl::FunctionRef<absl::Status()> body) {
+absl::Status Store::Write(absl::FunctionRef<absl::Status(Connection&)> body) {
   TT_RETURN_IF_ERROR(RequireWritable());
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (owned_ && !journal_chosen_) {
     // With a write-ahead log, a program that reads the file cannot hold up a commit. But the log's
-    // index is shared memory, which hosts cannot share.
+    // index is shared memory, which hosts cannot share, so a network file system gets a rollback
+    // journal.
     journal_chosen_ = connection_
                           .Script(network_file_system_.empty() ? "PRAGMA journal_mode = WAL"
                                                                : "PRAGMA journal_mode = DELETE")
                           .ok();
   }
-  absl::Status status = connection_.Transaction(body);
+  Connection& connection = connection_;
+  absl::Status status = connection.Transaction([&] { return body(connection); });
   if (!status.ok()) healthy_ = false;
   return status;
 }
 
 void Store::TryWriting() {
-  // As large as a job's trials, since a few bytes may still fit a full disk.
-  const absl::Status grown = Write([&] {
-    return connection_.Script(
+  // The test write is 256 KiB, as large as a job's trials, because a few bytes may still fit on a
+  // full disk. Row 1000 keeps the test write apart from the owner's description.
+  const absl::Status grown = Write([&](Connection& connection) {
+    return connection.Script(
         "INSERT INTO owner (rowid, description) VALUES (1000, zeroblob(262144)) ON CONFLICT DO "
         "UPDATE SET description = randomblob(262144)");
   });
-  if (grown.ok() &&
-      Write([&] { return connection_.Script("DELETE FROM owner WHERE rowid = 1000"); }).ok()) {
+  if (grown.ok() && Write([&](Connection& connection) {
+                      return connection.Script("DELETE FROM owner WHERE rowid = 1000");
+                    }).ok()) {
     healthy_ = true;
   }
 }
 
 absl::Status Store::Commit(const Run& run) {
-  return Write([&]() -> absl::Status {
-    TT_ASSIGN_OR_RETURN(const int64_t run_id, InsertRun(connection_, run));
+  return Write([&](Connection& connection) -> absl::Status {
+    mutex_.AssertHeld();
+    TT_ASSIGN_OR_RETURN(const int64_t run_id, InsertRun(connection, run));
     int64_t position = 0;
     for (const v1::Trial& trial : run.trials) {
-      TT_RETURN_IF_ERROR(InsertTrial(connection_, run_id, position++, trial));
+      TT_RETURN_IF_ERROR(InsertTrial(connection, run_id, position++, trial));
     }
-    if (run.winner) TT_RETURN_IF_ERROR(PutWinner(connection_, run_id, *run.winner));
+    if (run.winner) TT_RETURN_IF_ERROR(PutWinner(connection, run_id, *run.winner));
     most_trials_held_ += position;
     if (most_trials_held_ <= options_.max_trials) return absl::OkStatus();
-    // A tenth more than is needed, so that this is seldom done.
+    // Pruning goes a tenth below the limit, so that few commits have to prune.
     TT_RETURN_IF_ERROR(
-        connection_.Execute("DELETE FROM runs WHERE id < ?1 AND id <= (SELECT run_id FROM trials "
-                            "ORDER BY run_id DESC LIMIT 1 OFFSET ?2)",
-                            {run_id, options_.max_trials - options_.max_trials / 10}));
-    TT_ASSIGN_OR_RETURN(most_trials_held_, CountTrials(connection_));
+        connection.Execute("DELETE FROM runs WHERE id < ?1 AND id <= (SELECT run_id FROM trials "
+                           "ORDER BY run_id DESC LIMIT 1 OFFSET ?2)",
+                           {run_id, options_.max_trials - options_.max_trials / 10}));
+    TT_ASSIGN_OR_RETURN(most_trials_held_, CountTrials(connection));
     return absl::OkStatus();
   });
 }
 
 absl::Status Store::CopyTo(const std::string& path) {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TT_RETURN_IF_ERROR(connection_.Execute("VACUUM INTO ?", {path}));
   }
   TT_ASSIGN_OR_RETURN(Connection copy, Connection::Open(path, Connection::Mode::kReadWrite));
@@ -189,17 +194,17 @@ absl::Status Store::CopyTo(const std::string& path) {
 }
 
 absl::Status Store::PutWinners(const std::vector<v1::Answer>& winners) {
-  return Write([&] {
-    for (const v1::Answer& winner : winners) TT_RETURN_IF_ERROR(PutWinner(connection_, 0, winner));
+  return Write([&](Connection& connection) {
+    for (const v1::Answer& winner : winners) TT_RETURN_IF_ERROR(PutWinner(connection, 0, winner));
     return absl::OkStatus();
   });
 }
 
 absl::Status Store::Forget(const std::vector<std::string>& keys) {
-  return Write([&] {
+  return Write([&](Connection& connection) {
     for (const std::string& key : keys) {
-      TT_RETURN_IF_ERROR(connection_.Execute("DELETE FROM winners WHERE key = ?", {Blob{key}}));
-      TT_RETURN_IF_ERROR(connection_.Execute("DELETE FROM runs WHERE key = ?", {Blob{key}}));
+      TT_RETURN_IF_ERROR(connection.Execute("DELETE FROM winners WHERE key = ?", {Blob{key}}));
+      TT_RETURN_IF_ERROR(connection.Execute("DELETE FROM runs WHERE key = ?", {Blob{key}}));
     }
     return absl::OkStatus();
   });
@@ -207,30 +212,32 @@ absl::Status Store::Forget(const std::vector<std::string>& keys) {
 
 absl::StatusOr<int64_t> Store::AddSweep(const Sweep& sweep) {
   int64_t id = 0;
-  const auto insert = [&]() -> absl::Status {
+  const auto insert = [&](Connection& connection) -> absl::Status {
     TT_ASSIGN_OR_RETURN(
-        id, connection_.QueryInteger("INSERT INTO sweeps VALUES (NULL, ?, 0) RETURNING id",
-                                     {sweep.created_unix_us}));
-    return connection_.Execute("INSERT INTO sweep_requests VALUES (?, ?)",
-                               {id, Blob{sweep.request.SerializeAsString()}});
+        id, connection.QueryInteger("INSERT INTO sweeps VALUES (NULL, ?, 0) RETURNING id",
+                                    {sweep.created_unix_us}));
+    return connection.Execute("INSERT INTO sweep_requests VALUES (?, ?)",
+                              {id, Blob{sweep.request.SerializeAsString()}});
   };
   TT_RETURN_IF_ERROR(Write(insert));
   return id;
 }
 
 absl::Status Store::SetSweepTime(int64_t id, double spent_seconds) {
-  return Write([&] {
-    return connection_.Execute("UPDATE sweeps SET spent_seconds = ? WHERE id = ?",
-                               {std::optional(spent_seconds), id});
+  return Write([&](Connection& connection) {
+    return connection.Execute("UPDATE sweeps SET spent_seconds = ? WHERE id = ?",
+                              {std::optional(spent_seconds), id});
   });
 }
 
 absl::Status Store::RemoveSweep(int64_t id) {
-  return Write([&] { return connection_.Execute("DELETE FROM sweeps WHERE id = ?", {id}); });
+  return Write([&](Connection& connection) {
+    return connection.Execute("DELETE FROM sweeps WHERE id = ?", {id});
+  });
 }
 
 absl::StatusOr<std::vector<Sweep>> Store::ListSweeps() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Sweep> sweeps;
   const auto read = [&](const Row& row) {
     sweeps.push_back({.id = row.Integer(0),
@@ -238,7 +245,7 @@ absl::StatusOr<std::vector<Sweep>> Store::ListSweeps() {
                       .spent_seconds = row.Real(2).value_or(0)});
     return sweeps.back().request.ParseFromString(std::string(row.Bytes(3)))
                ? absl::OkStatus()
-               : Damaged(connection_, "a sweep");
+               : Damaged(path_, "a sweep");
   };
   TT_RETURN_IF_ERROR(
       connection_.Query("SELECT id, created_unix_us, spent_seconds, request FROM sweeps JOIN "
@@ -249,13 +256,13 @@ absl::StatusOr<std::vector<Sweep>> Store::ListSweeps() {
 }
 
 absl::Status Store::ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   v1::Answer answer;
   return connection_.Query("SELECT id, answer FROM winners ORDER BY id", {}, [&](const Row& row) {
     const absl::string_view bytes = row.Bytes(1);
     if (!answer.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
         !answer.has_tiling()) {
-      return Damaged(connection_, absl::StrCat("winner ", row.Integer(0)));
+      return Damaged(path_, absl::StrCat("winner ", row.Integer(0)));
     }
     visit(answer);
     return absl::OkStatus();
@@ -267,7 +274,7 @@ absl::Status Store::ForEachRun(
     absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit) {
   std::vector<std::pair<int64_t, v1::Provenance>> runs;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TT_RETURN_IF_ERROR(connection_.Query(
         "SELECT id, host, device, tuner_version, seed, ended_unix_us FROM runs WHERE key = ?"
         " ORDER BY id",
@@ -289,31 +296,31 @@ absl::Status Store::ForEachRun(
 }
 
 absl::Status Store::SaveMisses(const std::vector<v1::Miss>& misses) {
-  return Write([&] {
-    TT_RETURN_IF_ERROR(connection_.Script("DELETE FROM misses"));
+  return Write([&](Connection& connection) {
+    TT_RETURN_IF_ERROR(connection.Script("DELETE FROM misses"));
     for (const v1::Miss& miss : misses) {
       TT_RETURN_IF_ERROR(
-          connection_.Execute("INSERT INTO misses VALUES (?, ?)",
-                              {Blob{IdentityOf(miss.query())}, int64_t{miss.count()}}));
+          connection.Execute("INSERT INTO misses VALUES (?, ?)",
+                             {Blob{IdentityOf(miss.query())}, int64_t{miss.count()}}));
     }
     return absl::OkStatus();
   });
 }
 
 absl::Status Store::ForEachMiss(absl::FunctionRef<void(const v1::Query&, int64_t count)> visit) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return connection_.Query("SELECT key, count FROM misses ORDER BY rowid DESC", {},
                            [&](const Row& row) {
                              v1::Query key;
                              if (!key.ParseFromString(std::string(row.Bytes(0))))
-                               return Damaged(connection_, "a miss");
+                               return Damaged(path_, "a miss");
                              visit(key, row.Integer(1));
                              return absl::OkStatus();
                            });
 }
 
 absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<v1::Trial> trials;
   TT_RETURN_IF_ERROR(connection_.Query(
       "SELECT stage, tiling, outcome, detail, time_us, samples, elapsed_seconds FROM trials"
@@ -324,7 +331,7 @@ absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {
         const auto outcome = ParseWord<v1::Outcome>(row.Bytes(2));
         if (!stage.ok() || !outcome.ok() ||
             !ParseJson(row.Bytes(1), *trial.mutable_tiling()).ok()) {
-          return Damaged(connection_, absl::StrCat("a trial of run ", run_id));
+          return Damaged(path_, absl::StrCat("a trial of run ", run_id));
         }
         trial.set_stage(*stage);
         trial.set_outcome(*outcome);

@@ -2,13 +2,13 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/mutex.h"
 #include "base/unique_fd.h"
 #include "db/sqlite.h"
 #include "tiletune/v1/service.pb.h"
@@ -22,12 +22,12 @@ struct Run {
   v1::Provenance provenance;
   std::string error;  // Empty if the job succeeded.
   std::vector<v1::Trial> trials;
-  std::optional<v1::Answer> winner;  // Replaces the key's stored one.
+  std::optional<v1::Answer> winner;  // Replaces the key's stored winner.
 };
 
 // A sweep that has not ended.
 struct Sweep {
-  int64_t id = 0;  // 0 until it is stored.
+  int64_t id = 0;  // The id is 0 until the sweep is stored.
   v1::SweepRequest request;
   int64_t created_unix_us = 0;
   double spent_seconds = 0;
@@ -35,49 +35,60 @@ struct Sweep {
 
 struct StoreOptions {
   bool read_only = false;
-  // Past this, the oldest runs and their trials go. The newest run and all winners stay.
+  // When the store holds more than `max_trials` trials, the oldest runs and their trials are
+  // deleted. The newest run and all winners stay. The default trades the length of the history
+  // against the size of the file.
   int64_t max_trials = 500000;
 };
 
 // The winners and trials in one SQLite file, which one Store owns at a time. Thread-safe.
 class Store {
  public:
-  // Creates the file if there is none. INVALID_ARGUMENT for a file that is not ours or is newer,
-  // and DATA_LOSS for a damaged one; these are left as they were. FAILED_PRECONDITION, naming the
-  // owner, if another Store has it.
+  // Opens the database, and creates a missing file. Returns INVALID_ARGUMENT for a file that is not
+  // a tiletune database or has a newer schema, and DATA_LOSS for a damaged file; a refused file is
+  // left unchanged. Returns FAILED_PRECONDITION, naming the owner, if another Store has the file
+  // open.
   static absl::StatusOr<std::unique_ptr<Store>> Open(const std::string& path,
                                                      StoreOptions options = {});
 
   ~Store();
 
-  // Begins writing, and says how later callers of Open hear of this owner. Until then an existing
-  // file of the current schema is unchanged, so one that proves damaged is left alone.
+  // Begins writing, and stores the description of this owner that later callers of Open see in
+  // their error. Before Claim, an existing file of the current schema is not changed, so a file
+  // that proves damaged while loading is left alone.
   absl::Status Claim(const std::string& description);
 
-  // FAILED_PRECONDITION if it is read-only.
+  // Returns FAILED_PRECONDITION if the store is read-only.
   absl::Status RequireWritable() const;
 
-  // False from a failed write until TryWriting succeeds.
+  // The store is unhealthy from a failed write until TryWriting succeeds.
   bool healthy() const { return healthy_; }
   void TryWriting();
 
-  // Its name, or empty for a local one.
+  // The name of the network file system that holds the database, or empty on a local file system.
   const std::string& network_file_system() const { return network_file_system_; }
 
-  // Writes a consistent copy, as one file, to an absolute path that is empty or does not exist.
+  // Writes a consistent copy of the database, as one file, to an absolute path that names an empty
+  // file or no file.
   absl::Status CopyTo(const std::string& path);
 
-  // All of the run is on disk when this succeeds, and none of it otherwise.
+  // Stores a run in one transaction: the whole run is on disk after a success, and no part of the
+  // run after a failure.
   absl::Status Commit(const Run& run);
 
-  // Each is one transaction too. Forget takes the identities of keys, and removes their trials.
+  // Stores all the winners in one transaction.
   absl::Status PutWinners(const std::vector<v1::Answer>& winners);
+
+  // Removes the winners and trials of keys in one transaction. Each of `keys` comes from
+  // IdentityOf.
   absl::Status Forget(const std::vector<std::string>& keys);
 
-  // In the order in which their keys were first stored. `visit` must not use the store.
+  // Visits the winners in the order in which their keys were first stored. `visit` runs under the
+  // store's lock, and so must not use the store.
   absl::Status ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit);
 
-  // Oldest first. `visit` runs without the store's lock, and ends the walk by returning an error.
+  // Visits the runs of a key, oldest first. `visit` runs without the store's lock, and ends the
+  // visits by returning an error.
   absl::Status ForEachRun(
       const v1::Query& key,
       absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit);
@@ -94,21 +105,25 @@ class Store {
  private:
   Store(UniqueFd lock, Connection connection, StoreOptions options);
 
-  // One transaction, under the lock.
-  absl::Status Write(absl::FunctionRef<absl::Status()> body);
+  // Runs `body` as one transaction, with `mutex_` held.
+  absl::Status Write(absl::FunctionRef<absl::Status(Connection&)> body) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  absl::StatusOr<std::vector<v1::Trial>> ReadTrials(int64_t run_id);
+  absl::StatusOr<std::vector<v1::Trial>> ReadTrials(int64_t run_id) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Outlives the connection: closing any descriptor of a file drops SQLite's own locks on it.
+  // The file lock is declared first so as to outlive the connection, because closing any descriptor
+  // of a file drops SQLite's own locks on the file.
   UniqueFd lock_;
-  StoreOptions options_;
-  std::string network_file_system_;
+  const std::string path_;
+  const StoreOptions options_;
+  const std::string network_file_system_;
   std::atomic<bool> healthy_ = true;
-  std::mutex mutex_;
-  Connection connection_;
-  bool owned_ = false;
-  bool journal_chosen_ = false;
-  int64_t most_trials_held_ = 0;  // Forgetting leaves it too high, until the next count.
+  Mutex mutex_;
+  Connection connection_ ABSL_GUARDED_BY(mutex_);
+  bool owned_ ABSL_GUARDED_BY(mutex_) = false;
+  bool journal_chosen_ ABSL_GUARDED_BY(mutex_) = false;
+  // An upper bound on the number of stored trials. Forget leaves the bound too high until the
+  // trials are next counted.
+  int64_t most_trials_held_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tiletune::db

@@ -5,8 +5,8 @@
 
 namespace tiletune {
 
-// Copies the database to a temporary file, and hands that over in pieces. However slowly they are
-// taken, no write waits for them.
+// Copies the database to a temporary file, and passes the copy to `send` in pieces. No database
+// write waits for `send`, however slow the receiver is.
 absl::Status SendBackup(db::Store& store, WritePiece send);
 
 }  // namespace tiletune

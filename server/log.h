@@ -8,10 +8,10 @@
 
 namespace tiletune {
 
-// `level` is one of spdlog's names, such as "info", "warning" or "off".
+// Sets up the log. `level` is one of spdlog's level names, such as "info", "warning" or "off".
 void StartLogging(const std::string& level, bool json);
 
-// They repeat what the message says, as members of its JSON line.
+// Named values that repeat what a log message says, and become members of the message's JSON line.
 using LogFields = std::vector<std::pair<const char*, std::variant<std::string, double>>>;
 
 void LogInfo(const std::string& message, const LogFields& fields = {});

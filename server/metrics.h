@@ -1,4 +1,4 @@
-// The daemon's Prometheus metrics. Only metrics.cc includes that library.
+// The daemon's Prometheus metrics. Only metrics.cc includes the Prometheus library.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +10,10 @@
 
 namespace tiletune {
 
-// Thread-safe.
+// The daemon's counters, gauges and histograms. Thread-safe.
 class Metrics {
  public:
-  // What is sampled rather than counted.
+  // The gauges, whose values are sampled rather than counted.
   struct Levels {
     int64_t records = 0;
     int64_t waiting_jobs = 0, running_jobs = 0;
@@ -27,7 +27,8 @@ class Metrics {
   // Serves /metrics at HOST:PORT, and returns the port.
   absl::StatusOr<int> Expose(const std::string& address);
 
-  // SOURCE_UNSPECIFIED stands for an error.
+  // Counts lookups by the source of their answer. SOURCE_UNSPECIFIED stands for a lookup that
+  // failed.
   void CountLookups(v1::Source source, int count);
   void ObserveLookup(double seconds);
   void ObserveBatch(double seconds);

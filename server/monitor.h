@@ -11,15 +11,17 @@ namespace tiletune {
 struct Health {
   bool operator==(const Health&) const = default;
 
-  bool database = true;  // The last write succeeded.
-  bool devices = true;   // None that is present is unusable, and each target has one to tune on.
+  bool database = true;  // Whether the database can be written.
+  // Whether every device that is present is usable, and each target has a device to tune on.
+  bool devices = true;
 };
 
-// Samples the daemon twice a second for the metrics, and reports each change of its health. While
-// writes fail it keeps trying one, so that health returns by itself.
+// Samples the daemon twice a second for the metrics, and reports each change in the daemon's
+// health. While database writes fail, the monitor keeps trying a write, so that health returns
+// without a restart.
 class Monitor {
  public:
-  // The first sample is taken before this returns.
+  // The constructor takes and reports the first sample before returning.
   Monitor(const Catalog& catalog, Records& records, Scheduler& scheduler, Metrics& metrics,
           std::function<void(const Health&)> report);
 

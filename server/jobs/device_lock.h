@@ -10,7 +10,7 @@
 namespace tiletune {
 
 // Waits until no other daemon on this host is timing on the device, or until `cancelled` returns
-// true. The device is ours while the descriptor is open.
+// true. The caller holds the device as long as the returned descriptor is open.
 absl::StatusOr<UniqueFd> LockDevice(const std::filesystem::path& lock_dir,
                                     const std::string& device_id,
                                     absl::FunctionRef<bool()> cancelled);

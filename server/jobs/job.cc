@@ -1,11 +1,10 @@
 #include "server/jobs/job.h"
 
-#include <chrono>
 #include <utility>
 
-#include "base/clock.h"
 #include "api/error.h"
 #include "api/timestamp.h"
+#include "base/clock.h"
 
 namespace tiletune {
 
@@ -21,38 +20,38 @@ Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
 }
 
 void Job::AddRequest() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   state_.job.set_requests(state_.job.requests() + 1);
   state_.job.set_background(false);
   background_ = false;
 }
 
 void Job::Start(const std::string& device_id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   state_.job.set_state(v1::JOB_STATE_RUNNING);
   state_.job.set_device(device_id);
   started_at_ = MonotonicSeconds();
 }
 
 void Job::Requeue() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   state_.job.set_state(v1::JOB_STATE_QUEUED);
   state_.job.clear_device();
   state_.job.clear_progress();
 }
 
 void Job::SetProgress(const v1::Progress& progress) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   *state_.job.mutable_progress() = progress;
 }
 
 void Job::SetProgress(const v1::SweepProgress& progress) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   *state_.job.mutable_sweep() = progress;
 }
 
 void Job::Finish(absl::StatusOr<v1::Answer> result) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   v1::Job& job = state_.job;
   if (job.state() == v1::JOB_STATE_RUNNING) {
     job.mutable_progress()->mutable_search()->set_elapsed_seconds(MonotonicSeconds() - started_at_);
@@ -64,21 +63,23 @@ void Job::Finish(absl::StatusOr<v1::Answer> result) {
                             : v1::JOB_STATE_FAILED);
   if (!result.ok()) *job.mutable_error() = ToError(result.status());
   state_.result = std::move(result);
-  ended_.notify_all();
+  ended_.NotifyAll();
 }
 
 void Job::RequestStop(const absl::Status& reason) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   stop_reason_.Update(reason);
   stop_requested_ = true;
 }
 
 Job::Snapshot Job::Await(double seconds) const {
-  std::unique_lock lock(mutex_);
-  ended_.wait_for(lock, std::chrono::duration<double>(seconds),
-                  [&] { return state_.result.has_value(); });
+  const MutexLock lock(mutex_);
+  ended_.WaitFor(mutex_, seconds, [&] {
+    mutex_.AssertHeld();
+    return state_.result.has_value();
+  });
   Snapshot snapshot = state_;
-  // The clock moves on during a long launch, so that a watcher sees signs of life.
+  // The elapsed time advances even during a long launch, so that a watcher sees signs of life.
   if (snapshot.job.state() == v1::JOB_STATE_RUNNING) {
     snapshot.job.mutable_progress()->mutable_search()->set_elapsed_seconds(MonotonicSeconds() -
                                                                            started_at_);

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/mutex.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -17,14 +16,15 @@ struct JobSpec {
   v1::JobKind kind = v1::JOB_KIND_TUNE;
   v1::Query key;
   std::optional<double> budget_seconds;
-  // On the monotonic clock. Only jobs that share a device need it beside their budgets.
+  // The deadline is in MonotonicSeconds. Only jobs that share a device need a deadline as well as a
+  // budget.
   std::optional<double> deadline;
   bool force = false;
   bool refine = false;
   bool exhaustive = false;
   std::optional<uint32_t> seed;
   bool background = false;
-  v1::Tiling tiling;  // To measure.
+  v1::Tiling tiling;  // The tiling that a JOB_KIND_MEASURE job measures.
 };
 
 // Whether a stored record makes the job needless.
@@ -33,13 +33,13 @@ inline bool Satisfies(const v1::Answer& record, const JobSpec& spec) {
          (!spec.refine || record.search().converged());
 }
 
-// A job's state, shared by the device that runs it and any number of watchers. Watchers read the
-// latest state rather than a queue of events, so a slow one holds up nobody. Thread-safe.
+// A job's state, shared by the device that runs the job and any number of watchers. Watchers read
+// the latest state rather than a queue of events, so a slow watcher holds up nobody. Thread-safe.
 class Job {
  public:
   struct Snapshot {
     v1::Job job;
-    std::optional<absl::StatusOr<v1::Answer>> result;  // Once it has ended.
+    std::optional<absl::StatusOr<v1::Answer>> result;  // The result is set once the job has ended.
   };
 
   Job(int32_t id, JobSpec spec);
@@ -47,7 +47,7 @@ class Job {
   int32_t id() const { return id_; }
   const JobSpec& spec() const { return spec_; }
 
-  // A background job that someone asks for is one no longer.
+  // Counts one more client that asked for the job. A requested job stops being a background job.
   void AddRequest();
   bool background() const { return background_; }
   void Start(const std::string& device_id);
@@ -56,11 +56,12 @@ class Job {
   void SetProgress(const v1::SweepProgress& progress);
   void Finish(absl::StatusOr<v1::Answer> result);
 
-  // Asks the device to stop. The first reason stands.
+  // Asks the device to stop the job. If a stop is requested more than once, the first reason is
+  // kept.
   void RequestStop(const absl::Status& reason);
   bool stop_requested() const { return stop_requested_; }
 
-  // The state when the job has ended or after `seconds`, whichever is first.
+  // Waits until the job has ended or `seconds` have passed, and returns the job's state.
   Snapshot Await(double seconds) const;
 
  private:
@@ -68,11 +69,11 @@ class Job {
   const JobSpec spec_;
   std::atomic<bool> stop_requested_ = false;
   std::atomic<bool> background_ = spec_.background;
-  mutable std::mutex mutex_;
-  mutable std::condition_variable ended_;
-  Snapshot state_;
-  double started_at_ = 0;
-  absl::Status stop_reason_;
+  mutable Mutex mutex_;
+  mutable ConditionVariable ended_;
+  Snapshot state_ ABSL_GUARDED_BY(mutex_);
+  double started_at_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Status stop_reason_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tiletune

@@ -1,23 +1,35 @@
 #include "server/jobs/job_queue.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "ops/key.h"
 
 namespace tiletune {
 namespace {
 
+constexpr absl::string_view kGaveWayPayload = "tiletune/gave-way";
+
 absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
 
 }  // namespace
 
+absl::Status JobQueue::GaveWay() {
+  absl::Status status = absl::CancelledError("it gave way to another job");
+  status.SetPayload(kGaveWayPayload, absl::Cord());
+  return status;
+}
+
+bool JobQueue::IsGaveWay(const absl::Status& status) {
+  return status.GetPayload(kGaveWayPayload).has_value();
+}
+
 absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
   const bool shareable = spec.kind == v1::JOB_KIND_TUNE;
   const std::string identity = IdentityOf(spec.key);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_) return Stopping();
   if (const auto same = tuning_.find(identity);
       shareable && same != tuning_.end() && !same->second->stop_requested()) {
@@ -38,22 +50,22 @@ absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
   jobs_[job->id()] = job;
   if (job->spec().kind != v1::JOB_KIND_SWEEP) waiting_.push_back(job);
   if (shareable) tuning_[identity] = job;
-  changed_.notify_all();
+  changed_.NotifyAll();
   return job;
 }
 
 bool JobQueue::closed() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return closed_;
 }
 
 bool JobQueue::idle() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return jobs_.size() == finished_.size();
 }
 
 std::shared_ptr<Job> JobQueue::Take(const std::string& target) {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!closed_) {
     const auto next = std::ranges::find_if(
         waiting_, [&](const auto& job) { return job->spec().key.target() == target; });
@@ -62,13 +74,13 @@ std::shared_ptr<Job> JobQueue::Take(const std::string& target) {
       waiting_.erase(next);
       return job;
     }
-    changed_.wait(lock);
+    changed_.Wait(mutex_);
   }
   return nullptr;
 }
 
 std::shared_ptr<Job> JobQueue::TakeAmong(const std::string& target, Test among, Test wanted) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto next = std::ranges::find_if(waiting_, [&](const auto& job) {
     return job->spec().key.target() == target && (!among(job->spec()) || wanted(job->spec()));
   });
@@ -79,21 +91,22 @@ std::shared_ptr<Job> JobQueue::TakeAmong(const std::string& target, Test among, 
 }
 
 void JobQueue::Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Retire(job, std::move(result));
 }
 
 void JobQueue::Requeue(const std::shared_ptr<Job>& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (job->stop_requested()) return Retire(job, absl::CancelledError());
   job->Requeue();
   waiting_.push_front(job);
-  changed_.notify_all();
+  changed_.NotifyAll();
 }
 
 void JobQueue::FailWaiting(const std::string& target, const absl::Status& reason) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(waiting_, [&](const std::shared_ptr<Job>& job) {
+    mutex_.AssertHeld();
     if (job->spec().key.target() != target) return false;
     Retire(job, reason);
     return true;
@@ -101,24 +114,27 @@ void JobQueue::FailWaiting(const std::string& target, const absl::Status& reason
 }
 
 void JobQueue::Pause(double seconds) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return closed_; });
+  const MutexLock lock(mutex_);
+  changed_.WaitFor(mutex_, seconds, [&] {
+    mutex_.AssertHeld();
+    return closed_;
+  });
 }
 
 void JobQueue::Cancel(const std::shared_ptr<Job>& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Stop(job, absl::CancelledError(absl::StrCat("job ", job->id(), " was cancelled")));
 }
 
 absl::StatusOr<std::shared_ptr<Job>> JobQueue::Find(int32_t id) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = jobs_.find(id);
   if (found == jobs_.end()) return absl::NotFoundError(absl::StrCat("there is no job ", id));
   return found->second;
 }
 
 std::vector<v1::Job> JobQueue::List() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<v1::Job> jobs;
   jobs.reserve(jobs_.size());
   for (const auto& [id, job] : jobs_) jobs.push_back(job->Await(0).job);
@@ -126,11 +142,12 @@ std::vector<v1::Job> JobQueue::List() const {
 }
 
 void JobQueue::Close() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
-  const auto jobs = jobs_;  // Stopping a job can evict an old one.
+  // The loop runs over a copy, because stopping a job can evict an old job from `jobs_`.
+  const auto jobs = jobs_;
   for (const auto& [id, job] : jobs) Stop(job, Stopping());
-  changed_.notify_all();
+  changed_.NotifyAll();
 }
 
 void JobQueue::Stop(const std::shared_ptr<Job>& job, const absl::Status& reason) {

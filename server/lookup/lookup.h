@@ -1,4 +1,4 @@
-// Answers from memory. Nothing here touches a device or the disk.
+// Answers lookups from memory, without touching a device or the disk.
 #pragma once
 
 #include <vector>
@@ -9,13 +9,13 @@
 
 namespace tiletune {
 
-// The stored winner for a query; else that of a near problem on the same target, adapted; else the
-// default.
+// Answers a query with its stored winner. Without a stored winner, the answer is the adapted winner
+// of a near problem on the query's target, or else the default.
 absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& index,
                                   const v1::Query& query);
 
-// Where a search should start: the adapted winners of near problems, of other kernel versions and
-// of other targets. They are legal for the key, and may repeat.
+// The tilings that a search should try first: the adapted winners of near problems, of other kernel
+// versions and of other targets. Every seed is legal for the key, and seeds may repeat.
 std::vector<v1::Tiling> SeedsFor(const RecordIndex& index, const v1::Query& key,
                                  const Space& space);
 

@@ -9,7 +9,7 @@ namespace tiletune {
 
 void MissLog::Add(const v1::Query& key, int64_t count) {
   const std::string identity = IdentityOf(key);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   changed_ = true;
   if (const auto known = by_key_.find(identity); known != by_key_.end()) {
     entries_.splice(entries_.begin(), entries_, known->second);
@@ -28,7 +28,7 @@ void MissLog::Add(const v1::Query& key, int64_t count) {
 void MissLog::Remove(v1::Query key) {
   const std::string named = IdentityOf(key);
   key.clear_kernel_version();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::string& identity : {named, IdentityOf(key)}) {
     if (const auto entry = by_key_.extract(identity)) {
       entries_.erase(entry.mapped());
@@ -40,7 +40,7 @@ void MissLog::Remove(v1::Query key) {
 std::vector<v1::Miss> MissLog::List() const {
   std::vector<v1::Miss> misses;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Entry& entry : entries_) misses.push_back(entry.miss);
   }
   std::ranges::stable_sort(misses, std::greater(), &v1::Miss::count);
@@ -49,14 +49,14 @@ std::vector<v1::Miss> MissLog::List() const {
 
 std::optional<std::vector<v1::Miss>> MissLog::TakeChanges() {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!std::exchange(changed_, false)) return std::nullopt;
   }
   return List();
 }
 
 std::optional<v1::Query> MissLog::TakeForTuning() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto next = std::ranges::max_element(
       entries_, {}, [](const Entry& entry) { return entry.handed_out ? 0 : entry.miss.count(); });
   if (next == entries_.end() || std::exchange(next->handed_out, true)) return std::nullopt;
@@ -64,7 +64,7 @@ std::optional<v1::Query> MissLog::TakeForTuning() {
 }
 
 void MissLog::GiveBack(const v1::Query& key) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto known = by_key_.find(IdentityOf(key)); known != by_key_.end()) {
     known->second->handed_out = false;
   }

@@ -2,35 +2,40 @@
 
 #include <cstddef>
 #include <list>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
 
-// Counts the lookups that found no measured record. When it is full, the key that was asked for
-// longest ago goes. Thread-safe.
+// Counts the lookups that found no measured record. A full log drops the key that was asked for
+// longest ago. Thread-safe.
 class MissLog {
  public:
+  // The most keys in the log. The limit bounds the memory that lookups can claim, and the time to
+  // save the log.
   static constexpr size_t kCapacity = 10000;
 
-  // `key` is canonical, but has a kernel version only if the caller named one.
+  // Counts misses of `key`, which is canonical but has a kernel version only if the lookup named a
+  // version.
   void Add(const v1::Query& key, int64_t count = 1);
 
-  // Forgets a key that has been tuned, whether or not its version was named.
+  // Forgets a key that has been tuned, whether or not the lookups named the key's kernel version.
   void Remove(v1::Query key);
 
-  // The most frequent first.
+  // Lists the misses, most frequent first.
   std::vector<v1::Miss> List() const;
 
-  // The same, if the log has changed since the last call.
+  // Lists the misses as List does, but only if the log has changed since the last call of
+  // TakeChanges.
   std::optional<std::vector<v1::Miss>> TakeChanges();
 
-  // The most frequent key that has not been handed out yet, or was given back.
+  // Hands out the most frequently missed key that has not been handed out yet, or was returned with
+  // GiveBack.
   std::optional<v1::Query> TakeForTuning();
   void GiveBack(const v1::Query& key);
 
@@ -40,10 +45,10 @@ class MissLog {
     bool handed_out = false;
   };
 
-  mutable std::mutex mutex_;
-  std::list<Entry> entries_;  // The latest first.
-  absl::flat_hash_map<std::string, std::list<Entry>::iterator> by_key_;
-  bool changed_ = false;
+  mutable Mutex mutex_;
+  std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);  // The key that was missed last comes first.
+  absl::flat_hash_map<std::string, std::list<Entry>::iterator> by_key_ ABSL_GUARDED_BY(mutex_);
+  bool changed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace tiletune

@@ -1,7 +1,7 @@
 #include "server/lookup/record_index.h"
 
 #include <algorithm>
-#include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "base/fingerprint.h"
@@ -13,7 +13,7 @@ namespace {
 
 v1::Answer Parsed(const std::string& bytes) {
   v1::Answer record;
-  // Put serialised these bytes itself.
+  // Parsing cannot fail, because RecordIndex::Put serialised the bytes.
   std::ignore = record.ParseFromString(bytes);
   return record;
 }
@@ -29,7 +29,7 @@ void RecordIndex::Put(const v1::Answer& record) {
                      record.provenance().time()),
                  .record = record.SerializeAsString()};
 
-  const std::unique_lock lock(mutex_);
+  const WriterLock lock(mutex_);
   auto& versions = versions_by_key_[identity];
   const auto* same = std::ranges::find(versions, entry.kernel_version, &Entry::kernel_version);
   entry.position = same != versions.end() ? (*same)->position : entries_.size();
@@ -44,7 +44,7 @@ void RecordIndex::Put(const v1::Answer& record) {
 std::vector<v1::Answer> RecordIndex::Near(const v1::Query& key, double reach, bool any_target,
                                           size_t count) const {
   std::vector<v1::Answer> records;
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   for (const Neighbours::Match& match : neighbours_.Find(key, reach, any_target)) {
     if (records.size() == count) break;
     records.push_back(Parsed(entries_[match.record].record));
@@ -52,14 +52,18 @@ std::vector<v1::Answer> RecordIndex::Near(const v1::Query& key, double reach, bo
   return records;
 }
 
-// Rebuilds the index aside, so that lookups wait only for the swap.
+// Remove builds a second index from the remaining records, so that lookups wait only for the swap.
 void RecordIndex::Remove(const absl::flat_hash_set<std::string>& keys) {
   RecordIndex rest;
-  for (const Entry& entry : entries_) {
-    const v1::Answer record = Parsed(entry.record);
-    if (!keys.contains(IdentityOf(KeyOf(record)))) rest.Put(record);
+  {
+    const ReaderLock lock(mutex_);
+    for (const Entry& entry : entries_) {
+      const v1::Answer record = Parsed(entry.record);
+      if (!keys.contains(IdentityOf(KeyOf(record)))) rest.Put(record);
+    }
   }
-  const std::unique_lock lock(mutex_);
+  const WriterLock lock(mutex_);
+  const WriterLock rest_lock(rest.mutex_);
   entries_.swap(rest.entries_);
   versions_by_key_.swap(rest.versions_by_key_);
   std::swap(neighbours_, rest.neighbours_);
@@ -74,7 +78,7 @@ std::string RecordIndex::FindBytes(v1::Query& key) const {
   std::string version = std::exchange(*key.mutable_kernel_version(), {});
   const std::string identity = IdentityOf(key);
   key.set_kernel_version(std::move(version));
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   const auto found = versions_by_key_.find(identity);
   if (found == versions_by_key_.end()) return {};
   const auto& versions = found->second;
@@ -88,7 +92,7 @@ std::string RecordIndex::FindBytes(v1::Query& key) const {
 std::vector<v1::Answer> RecordIndex::Page(size_t first, size_t count) const {
   std::vector<std::string> copies;
   {
-    const std::shared_lock lock(mutex_);
+    const ReaderLock lock(mutex_);
     for (size_t i = first; i < std::min(first + count, entries_.size()); ++i) {
       copies.push_back(entries_[i].record);
     }
@@ -99,7 +103,7 @@ std::vector<v1::Answer> RecordIndex::Page(size_t first, size_t count) const {
 }
 
 size_t RecordIndex::size() const {
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   return entries_.size();
 }
 

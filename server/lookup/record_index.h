@@ -4,38 +4,43 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
+#include "base/mutex.h"
 #include "server/lookup/neighbours.h"
 #include "tiletune/v1/record.pb.h"
 
 namespace tiletune {
 
-// The stored winners, in memory. Thread-safe; its lock is held only to copy a record in or out.
+// The stored winners, in memory. The index is thread-safe, and locks out lookups only to move a
+// record in or to swap in a rebuilt index.
 class RecordIndex {
  public:
-  // Replaces the record of the same key, if there is one.
+  // Adds a record, in place of any record with an equal key.
   void Put(const v1::Answer& record);
 
-  // Takes the identities of keys. It must not run beside Put.
+  // Removes records. Each of `keys` comes from IdentityOf. Remove must not run concurrently with
+  // Put, whose record could be lost.
   void Remove(const absl::flat_hash_set<std::string>& keys);
 
-  // A key without a kernel version finds the version that was measured last.
+  // Finds the record of a key. A key without a kernel version finds the version that was measured
+  // last.
   std::optional<v1::Answer> Find(v1::Query key) const;
 
-  // The same, serialised; empty if there is none. The key is left as it was.
+  // Finds a record as Find does, and returns the record serialised, or an empty string if the key
+  // has no record. `key` is changed during the call, to save a copy, and then restored.
   std::string FindBytes(v1::Query& key) const;
 
-  // The nearest `count` records within `reach`, as Neighbours measures it.
+  // The `count` records nearest to `key` and within `reach`, by the distance that Neighbours
+  // defines.
   std::vector<v1::Answer> Near(const v1::Query& key, double reach, bool any_target,
                                size_t count) const;
 
-  // Up to `count` records from position `first`, in the order in which their keys came.
+  // Up to `count` records from position `first`, in the order in which their keys were first added.
   std::vector<v1::Answer> Page(size_t first, size_t count) const;
 
   size_t size() const;
@@ -45,13 +50,15 @@ class RecordIndex {
     std::string kernel_version;
     int64_t measured_at_us = 0;
     size_t position = 0;
-    std::string record;  // Serialised, which takes a fifth of the memory.
+    // The record is kept serialised, which takes a fifth of the memory of a parsed message.
+    std::string record;
   };
 
-  mutable std::shared_mutex mutex_;
-  std::deque<Entry> entries_;
-  absl::flat_hash_map<std::string, absl::InlinedVector<Entry*, 1>> versions_by_key_;
-  Neighbours neighbours_;
+  mutable SharedMutex mutex_;
+  std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, absl::InlinedVector<Entry*, 1>> versions_by_key_
+      ABSL_GUARDED_BY(mutex_);
+  Neighbours neighbours_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tiletune

@@ -69,16 +69,15 @@ bool Beats(std::span<const double> rival, std::span<const double> holder) {
          Median(rival) < Median(holder);
 }
 
-std::optional<Entrant> ChooseWinner(const Playoff& playoff) {
-  const auto& [heuristic, incumbent, challenger] = playoff;
-  const bool incumbent_holds =
-      !incumbent.empty() && (heuristic.empty() || !Beats(heuristic, incumbent));
-  if (!challenger.empty() && (heuristic.empty() || Beats(challenger, heuristic)) &&
-      (!incumbent_holds || Beats(challenger, incumbent))) {
-    return Entrant::kChallenger;
+std::optional<Side> ChooseWinner(const PlayoffSamples& playoff) {
+  const auto& [baseline, stored, challenger] = playoff;
+  const bool stored_holds = !stored.empty() && (baseline.empty() || !Beats(baseline, stored));
+  if (!challenger.empty() && (baseline.empty() || Beats(challenger, baseline)) &&
+      (!stored_holds || Beats(challenger, stored))) {
+    return Side::kChallenger;
   }
-  if (incumbent_holds) return Entrant::kIncumbent;
-  if (!heuristic.empty()) return Entrant::kHeuristic;
+  if (stored_holds) return Side::kStored;
+  if (!baseline.empty()) return Side::kBaseline;
   return std::nullopt;
 }
 

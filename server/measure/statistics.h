@@ -1,4 +1,5 @@
-// Judgements about timing samples. Nothing here reads a clock.
+// Statistics of timing samples, and the decisions that follow from them. No function in this header
+// reads a clock.
 #pragma once
 
 #include <optional>
@@ -7,16 +8,16 @@
 
 namespace tiletune {
 
-// Fewer rounds give no usable interval.
+// A speedup needs at least three rounds, because fewer give no usable confidence interval.
 constexpr int kFewestRounds = 3;
 
-// For normal noise, the standard deviation is this many median distances from the middle.
+// The ratio of the standard deviation to the median absolute deviation, for normal noise.
 constexpr double kDeviationsInMedianDistance = 1.4826;
 
-// Of at least one sample.
+// The median of the samples, of which there must be at least one.
 double Median(std::span<const double> samples);
 
-// Their relative standard deviation, which outliers do not move.
+// A robust estimate of the samples' relative standard deviation, which outliers do not move.
 double Scatter(std::span<const double> samples);
 
 // How many times faster one tiling is than another, with a 95% confidence interval.
@@ -27,25 +28,27 @@ struct Speedup {
   int rounds = 0;
 };
 
-// Sample i of both comes from round i, so drift cancels in their ratio. The highest and lowest
-// fifth of the ratios are trimmed, so an interruption does not count. Nothing below kFewestRounds.
+// Estimates how many times faster `rival` is than `baseline`. Sample i of both tilings comes from
+// round i, so drift cancels in each round's ratio. The highest and lowest fifth of the ratios are
+// trimmed, so an interruption does not count. Returns nothing for fewer than kFewestRounds rounds.
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                                        std::span<const double> rival);
 
-// Whether the rival is faster by more than the noise, and by enough to matter.
+// Whether `rival` is faster than `holder` by more than the noise, and by enough to matter.
 bool Beats(std::span<const double> rival, std::span<const double> holder);
 
-// The samples of a playoff. Those of a tiling that is absent or failed are empty.
-struct Playoff {
-  std::vector<double> heuristic;   // The default.
-  std::vector<double> incumbent;   // The winner stored before.
-  std::vector<double> challenger;  // The best that the search found.
+// The samples of each side of a playoff. A side that is absent or failed has no samples.
+struct PlayoffSamples {
+  std::vector<double> baseline;    // The samples of the tiling that tuning must beat.
+  std::vector<double> stored;      // The samples of the stored winner.
+  std::vector<double> challenger;  // The samples of the best candidate that the search found.
 };
 
-enum class Entrant { kHeuristic, kIncumbent, kChallenger };
+enum class Side { kBaseline, kStored, kChallenger };
 
-// The incumbent holds unless the default beats it, and the default holds otherwise. The challenger
-// must beat both. Nothing if all three are empty.
-std::optional<Entrant> ChooseWinner(const Playoff& playoff);
+// Decides a playoff. The stored winner stays unless the baseline beats the stored winner. The
+// challenger wins only by beating the baseline, and also the stored winner if that would stay.
+// Returns nothing if no side has samples.
+std::optional<Side> ChooseWinner(const PlayoffSamples& playoff);
 
 }  // namespace tiletune

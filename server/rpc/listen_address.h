@@ -9,17 +9,18 @@ namespace tiletune {
 // Where the daemon listens.
 class ListenAddress {
  public:
-  // Takes "unix:PATH" or "HOST:PORT". Port 0 asks for any free one.
+  // Parses "unix:PATH" or "HOST:PORT". Port 0 asks for any free port.
   static absl::StatusOr<ListenAddress> Parse(const std::string& text);
 
-  // Only this host can reach it.
+  // Whether only this host can reach the address.
   bool local() const;
   bool is_socket() const { return !socket_path_.empty(); }
 
-  // gRPC would take over a socket file that another daemon is still serving.
+  // Fails if another program listens on the socket file, because gRPC would silently take the file
+  // over.
   absl::Status RequireFree() const;
 
-  // As gRPC and clients take it.
+  // The address in the form that gRPC and clients take.
   std::string ToString() const;
 
   void set_port(int port) { port_ = port; }

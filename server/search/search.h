@@ -10,32 +10,35 @@ namespace tiletune {
 
 // One candidate, as the search sees it.
 struct SearchPoint {
-  std::vector<double> features;  // Sizes, counts and flags, as they are.
-  double prior = 0;              // Roughly proportional to the time; 0 if nothing is known.
+  std::vector<double> features;  // The tiling's sizes, counts and flags, not scaled.
+  // A cost roughly proportional to the candidate's time, or 0 if nothing is known.
+  double prior = 0;
 };
 
-// Chooses what to try next: a few points far apart, and then those from which a model of all the
-// trials so far expects the most. It knows no operator and no device. The same seed and times give
-// the same choices.
+// Chooses the candidate to try next: first a few candidates that lie far apart, and then those from
+// which a model of all trials so far expects the most gain. The search knows no operator and no
+// device. Equal seeds and reported times give equal choices.
 class Search {
  public:
-  // There is at least one point, and all have as many features.
+  // `points` must not be empty, and all points must have the same number of features.
   Search(const std::vector<SearchPoint>& points, uint32_t seed);
   ~Search();
 
-  // An untried point, if any is left.
+  // Returns the index of an untried point, or nothing once all points have been tried.
   std::optional<size_t> Next();
 
-  // The time of an untried point, which need not have come from Next; or nothing if it failed.
+  // Records the time of an untried point, or no time if the trial failed. The point need not have
+  // come from Next.
   void Report(size_t point, std::optional<double> time);
 
-  // All was tried, or the later half of a fair number of trials brought no gain.
+  // The search has converged when every point was tried, or when the search is long enough to judge
+  // and the later half of its trials brought no gain.
   bool converged() const;
 
  private:
   class State;
 
-  std::unique_ptr<State> state_;  // Keeps Eigen out of this header.
+  std::unique_ptr<State> state_;  // State is opaque so that users need not compile Eigen.
 };
 
 }  // namespace tiletune

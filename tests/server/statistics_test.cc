@@ -59,14 +59,13 @@ TEST(ChooseWinnerTest, AHolderStaysUnlessBeaten) {
   const Samples usual = {100, 104, 96, 103, 97};
   const Samples lucky = {99, 97, 101, 96, 102};
   const Samples fast(5, 80);
-  EXPECT_EQ(ChooseWinner({.heuristic = usual, .challenger = lucky}), Entrant::kHeuristic);
-  EXPECT_EQ(ChooseWinner({.heuristic = usual, .challenger = fast}), Entrant::kChallenger);
-  EXPECT_EQ(ChooseWinner({.heuristic = slow, .incumbent = usual, .challenger = lucky}),
-            Entrant::kIncumbent);
-  EXPECT_EQ(ChooseWinner({.heuristic = slow, .incumbent = usual, .challenger = fast}),
-            Entrant::kChallenger);
-  EXPECT_EQ(ChooseWinner({.heuristic = usual, .incumbent = slow}), Entrant::kHeuristic);
-  EXPECT_EQ(ChooseWinner({.challenger = slow}), Entrant::kChallenger);
+  EXPECT_EQ(ChooseWinner({.baseline = usual, .challenger = lucky}), Side::kBaseline);
+  EXPECT_EQ(ChooseWinner({.baseline = usual, .challenger = fast}), Side::kChallenger);
+  EXPECT_EQ(ChooseWinner({.baseline = slow, .stored = usual, .challenger = lucky}), Side::kStored);
+  EXPECT_EQ(ChooseWinner({.baseline = slow, .stored = usual, .challenger = fast}),
+            Side::kChallenger);
+  EXPECT_EQ(ChooseWinner({.baseline = usual, .stored = slow}), Side::kBaseline);
+  EXPECT_EQ(ChooseWinner({.challenger = slow}), Side::kChallenger);
   EXPECT_EQ(ChooseWinner({}), std::nullopt);
 }
 
