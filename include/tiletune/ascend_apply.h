@@ -1,6 +1,18 @@
-// Applies an answer of tiletune inside an Ascend operator's host tiling function. It needs only
-// C++11, and may be copied into your project. docs/ascend-kernels.md has an example.
-#pragma once
+// Applies an answer of tiletune inside an Ascend operator's host tiling function. The header needs
+// only C++11, links nothing, and may be copied into your project. docs/ascend-kernels.md has an
+// example.
+//
+// Ownership: Answer and Kernel are values that copy what they are given. Apply keeps no reference
+// to its arguments.
+// Threads: there is no global state. Threads may share a const Answer or Kernel, but each needs its
+// own tiling to write to.
+// Errors: a refusal is a string literal, never to be freed, and null means success. Apply checks
+// the template, schedule, shape and bias, but not the data types or the SoC: ask for the right
+// ones.
+// Stability: the names, the signatures and the values of Schedule are stable. The wording of a
+// refusal is not.
+#ifndef TILETUNE_ASCEND_APPLY_H_
+#define TILETUNE_ASCEND_APPLY_H_
 
 #include <array>
 #include <cstdint>
@@ -11,20 +23,22 @@
 namespace tiletune {
 namespace apply {
 
-// The values are those of tiletune.v1.Schedule, whose comments define each mapping.
+// How a kernel maps blocks to cores. The values equal those of tiletune.v1.Schedule, whose comments
+// define each mapping.
 enum Schedule { kOneBlockPerCore = 1, kRoundRobin = 2, kSplitK = 3, kStreamK = 4 };
 
 // The parts of an answer that a matmul kernel needs.
 struct Answer {
-  std::string cube_tiling_bytes;
-  std::string matmul_template;  // "Norm" or "MDL".
-  int schedule = 0;
-  int block_dim = 0;  // Cube cores.
-  int group_m = 0;    // For round-robin and stream-K.
-  int slice_k = 0;    // For split-K and stream-K.
+  std::string cube_tiling_bytes;  // The 200 bytes of a TCubeTiling.
+  std::string matmul_template;    // The Matmul API's template: "Norm" or "MDL".
+  int schedule = 0;               // A value of Schedule.
+  int block_dim = 0;              // The number of cube cores to launch.
+  int group_m = 0;                // Block rows in a band, under round-robin and stream-K.
+  int slice_k = 0;                // The depth of a slice of K, under split-K and stream-K.
 };
 
-// From a tiletune.v1.Answer.
+// Copies what a matmul kernel needs out of a tiletune.v1.Answer. FromMessage is a template so that
+// the header needs no Protobuf.
 template <typename Message>
 Answer FromMessage(const Message& message) {
   Answer answer;
@@ -37,8 +51,8 @@ Answer FromMessage(const Message& message) {
   return answer;
 }
 
-// What your kernel implements. Under any other schedule it would give wrong output, and another
-// template has other rules.
+// Declares the template and the schedules that your kernel implements. A tiling for another
+// schedule would give wrong output, and a tiling for another template obeys other rules.
 class Kernel {
  public:
   explicit Kernel(const char* matmul_template) : matmul_template_(matmul_template) {}
@@ -48,7 +62,7 @@ class Kernel {
     return *this;
   }
 
-  // Null if the kernel can run the answer, and else the reason.
+  // Returns null if the kernel can run the answer, and otherwise the reason why not.
   const char* Refusal(const Answer& answer) const {
     if (answer.matmul_template != matmul_template_) return "the answer is for another template";
     if (answer.schedule < kOneBlockPerCore || answer.schedule > kStreamK ||
@@ -63,10 +77,13 @@ class Kernel {
   unsigned schedules_ = 0;
 };
 
-// Overwrites the optiling::TCubeTiling that GetTiling has filled for the same problem. Returns
-// null, or the reason for a refusal, which leaves the vendor's tiling as it was.
+// Writes an answer into the optiling::TCubeTiling that the vendor's GetTiling has filled for the
+// same problem. Returns null on success. A refusal returns its reason, and leaves the vendor's
+// tiling as it was.
 template <typename CubeTiling>
 const char* Apply(const Answer& answer, const Kernel& kernel, CubeTiling& tiling) {
+  // A TCubeTiling is 50 int32 fields. Each index below is a field's position in the vendor's
+  // struct.
   std::array<std::int32_t, 50> field{};
   if (answer.cube_tiling_bytes.size() != sizeof(field)) return "the answer has no TCubeTiling";
   if (const char* refusal = kernel.Refusal(answer)) return refusal;
@@ -75,7 +92,7 @@ const char* Apply(const Answer& answer, const Kernel& kernel, CubeTiling& tiling
       field[4] != tiling.get_Kb()) {
     return "the answer is for another shape";
   }
-  // Under split-K the reduction adds the bias, and not the cube.
+  // Under split-K the reduction adds the bias, so the answer's isBias is 0 even with a bias.
   if (answer.schedule != kSplitK && field[15] != tiling.get_isBias()) {
     return "the answer and the tiling differ in their bias";
   }
@@ -106,3 +123,5 @@ const char* Apply(const Answer& answer, const Kernel& kernel, CubeTiling& tiling
 }  // namespace apply
 }  // namespace tiletune
 // NOLINTEND(modernize-*, readability-container-contains)
+
+#endif  // TILETUNE_ASCEND_APPLY_H_

@@ -1,7 +1,8 @@
-// One box of a matmul on a cube core, by the vendor's high-level API.
+// Multiplies one box of a matmul (a block of C over a range of K) on a cube core, with the vendor's
+// high-level Matmul API.
 #pragma once
 
-// Keeps the API on the cube core, where it needs no system workspace.
+// ASCENDC_CUBE_ONLY keeps the Matmul API on the cube core, where the API needs no system workspace.
 #define ASCENDC_CUBE_ONLY
 
 // clang-format off
@@ -13,8 +14,9 @@
 
 namespace tiletune::npu {
 
-// What a matmul library is compiled for. The cube adds a bias of type `kCubeBias`; where that
-// differs from `kBias`, it is f32 and the bias is widened first.
+// The types and layouts that a matmul library is compiled for. The cube adds a bias of type
+// `kCubeBias`. Where `kCubeBias` differs from `kBias`, `kCubeBias` is f32 and the bias is widened
+// first.
 template <int32_t kInputDtype, int32_t kOutputDtype, int32_t kBiasDtype, int32_t kCubeBiasDtype,
           bool kTransposeA, bool kTransposeB, bool kNzWeights>
 struct MatmulVariant {
@@ -28,7 +30,8 @@ struct MatmulVariant {
   static constexpr bool kNz = kNzWeights;
 };
 
-// The templates' defaults, plus the check that rows of 65535 elements and more need.
+// The vendor's default configurations of Norm and MDL, with intrinsicsCheck on. Without that check,
+// a contiguous dimension above 65535 silently gives wrong output on the 910B.
 constexpr MatmulConfig kNormConfig = GetNormalConfig(/*intrinsicsLimit=*/true);
 constexpr MatmulConfig kMdlConfig = GetMDLConfig(/*intrinsicsLimit=*/true);
 
@@ -37,7 +40,7 @@ class BlockProduct {
  public:
   using Result = TypeOf<kResult>;
 
-  // The plan must outlive this object.
+  // A BlockProduct keeps a reference to `plan`, so the plan must outlive the BlockProduct.
   __aicore__ inline BlockProduct(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR a, GM_ADDR b,
                                  GM_ADDR bias, int32_t result_stride)
       : plan_(plan), a_(a), b_(b), bias_(bias) {
@@ -46,7 +49,8 @@ class BlockProduct {
     for (const int32_t value : plan.cube_tiling) *fields++ = value;
     matmul_.SetSubBlockIdx(0);
     matmul_.Init(&tiling_, &pipe);
-    // The API reads each stride from the size that runs along a stored row, or down an NZ column.
+    // The Matmul API reads each operand's stride from the size that runs along a stored row, or
+    // down a column for NZ.
     constexpr bool kStrideIsN = Variant::kTransB == Variant::kNz;
     matmul_.SetOrgShape(Variant::kTransA ? plan.lda : plan.m, kStrideIsN ? plan.ldb : plan.n,
                         Variant::kTransA ? plan.k : plan.lda, kStrideIsN ? plan.k : plan.ldb,
@@ -79,7 +83,8 @@ class BlockProduct {
     return box.batch_item * plan_.a_batch_step + row * plan_.lda + column;
   }
 
-  // NZ stores strips of 32 bytes a row, one after another, and a box starts on a strip.
+  // The offset of a box's first element in B. NZ stores B as strips 32 bytes wide, one after
+  // another, and a box always starts on a strip.
   __aicore__ inline int64_t OffsetInB(const Box& box) const {
     constexpr int64_t kStrip = 32 / sizeof(Input);
     const int64_t row = Variant::kTransB ? box.n0 : box.k0;
@@ -92,7 +97,7 @@ class BlockProduct {
   GM_ADDR a_;
   GM_ADDR b_;
   GM_ADDR bias_;
-  TCubeTiling tiling_;  // The API keeps a pointer to it.
+  TCubeTiling tiling_;  // A member, because matmul_ keeps a pointer to the tiling.
   AscendC::MatmulImpl<
       Operand<Input, Variant::kTransA>,
       Operand<Input, Variant::kTransB, (Variant::kNz ? CubeFormat::NZ : CubeFormat::ND)>,
@@ -100,7 +105,8 @@ class BlockProduct {
       matmul_;
 };
 
-// One type, since the launch macro cannot take a kernel's name with a comma in it.
+// Joins a variant and the choice of Norm or MDL in one type, since TILETUNE_LAUNCH cannot take a
+// kernel's name that has a comma between template arguments.
 template <typename Variant, bool kIsMdl>
 struct CubeVariant : Variant {
   static constexpr bool kMdl = kIsMdl;

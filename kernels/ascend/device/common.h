@@ -4,8 +4,9 @@
 #include "kernel_operator.h"
 #include "tiletune_kernel.h"
 
-// `cores` is Cube, Vector or Mix. A host that runs the kernels without the compiler defines this.
-// The 0 is a size of UB in CANN 9.1, and was a null pointer in earlier toolkits.
+// Launches a kernel on `cores`, which is Cube, Vector or Mix. A host that runs the kernels without
+// the vendor's compiler defines its own TILETUNE_LAUNCH. The launch's second argument is a size of
+// UB in CANN 9.1 and a pointer in earlier toolkits; a literal 0 suits both.
 #ifndef TILETUNE_LAUNCH
 #define TILETUNE_LAUNCH(cores, kernel, blocks, stream, ...) \
   kernel<<<static_cast<uint32_t>(blocks), 0, stream>>>(__VA_ARGS__)
@@ -43,7 +44,8 @@ struct Element<TILETUNE_I32> {
 template <int32_t kDtype>
 using TypeOf = typename Element<kDtype>::Type;
 
-// Whole 32-byte blocks in every type that the vector cores handle.
+// Rows in UB are padded to a multiple of 16 elements, so that a row is whole 32-byte blocks in
+// every type that the vector cores handle.
 constexpr int32_t kRowUnit = 16;
 
 template <typename T>
@@ -51,7 +53,7 @@ __aicore__ inline T Least(T a, T b) {
   return a < b ? a : b;
 }
 
-// For a positive count. It cannot overflow.
+// The number of pieces of `size` that cover a positive `count`. The division cannot overflow.
 template <typename T>
 __aicore__ inline T Pieces(T count, T size) {
   return (count - 1) / size + 1;
@@ -68,7 +70,8 @@ __aicore__ inline GlobalTensor<T> At(GM_ADDR start, int64_t offset) {
   return tensor;
 }
 
-// Vector instructions may overlap, so one that reads another's result must wait for it.
+// Waits for all earlier vector instructions. Vector instructions may overlap, so an instruction
+// that reads another's result needs a barrier first.
 __aicore__ inline void AwaitVector() { AscendC::PipeBarrier<PIPE_V>(); }
 
 }  // namespace tiletune::npu

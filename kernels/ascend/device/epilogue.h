@@ -6,11 +6,13 @@
 
 namespace tiletune::npu {
 
-// A piece is what UB holds at once. The buffers below take 164 KiB.
+// A piece is the part of a box that UB holds at once. Epilogue's five buffers of a piece and one
+// row of bias take 164 KiB, of the 184 KiB that the 910B leaves to a kernel.
 constexpr int32_t kPieceElements = 8192;
 constexpr int32_t kPieceColumns = 1024;
 
-// Where the sums of a box of C are.
+// Where the sums for a box of C lie in global memory. `offset`, `stride` (between rows) and
+// `slice_step` (between slices) count elements.
 struct Sums {
   GM_ADDR start;
   int64_t offset;
@@ -22,7 +24,7 @@ struct Sums {
 template <typename Variant, int32_t kSource>
 class Epilogue {
  public:
-  // A null bias has been added already, or there is none.
+  // `bias` is null if the problem has no bias, or if the cube has added the bias already.
   __aicore__ inline Epilogue(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR bias, GM_ADDR c)
       : plan_(plan), bias_(bias), c_(c) {
     loader_.Init(pipe, 2, kPieceElements * sizeof(Sum));
@@ -31,7 +33,7 @@ class Epilogue {
     bias_row_ = bias_buffer_.Init(pipe, kPieceColumns);
   }
 
-  // Takes the `share`th of `shares` equal parts of the box, which may be nothing.
+  // Writes part number `share` of `shares` about equal parts of a box to C. A part may be empty.
   __aicore__ inline void Finish(const Box& box, const Sums& sums, int32_t share, int32_t shares) {
     const int32_t row_shares = Least(shares, box.m);
     const int32_t column_shares = shares / row_shares;
@@ -106,6 +108,7 @@ class Epilogue {
   LocalTensor<Sum> bias_row_;
 };
 
+// Converts a bias to f32, for a bias of a type that the cube does not take.
 template <int32_t kBias>
 __global__ __vector__ void WidenBias(GM_ADDR bias, GM_ADDR widened, int32_t n) {
   TPipe pipe;
@@ -124,7 +127,8 @@ __global__ __vector__ void WidenBias(GM_ADDR bias, GM_ADDR widened, int32_t n) {
   }
 }
 
-// Host code. The bias in the type that the cube takes, which may need a launch.
+// Returns the address of the bias in the type that the cube takes, or null without a bias. Runs on
+// the host, and launches WidenBias into the workspace if the bias has another type.
 template <typename Variant>
 uint8_t* BiasForCube(const TiletuneMatmul& plan, const TiletuneBuffers& buffers,
                      [[maybe_unused]] void* stream) {

@@ -7,10 +7,12 @@
 
 namespace tiletune::npu {
 
-// Mode 2 joins a cube core with both its vector cores. The vendor's library uses ids 0-7 and 11-14.
+// Cross-core synchronisation mode 2 joins a cube core with both of its vector cores.
 constexpr uint8_t kCubeAndVectors = 2;
+// The ring's flags have ids 8 and 9, because the vendor's library uses ids 0-7 and 11-14.
 constexpr uint16_t kSlotFilled = 8;
 constexpr uint16_t kSlotFreed = 9;
+// Every supported SoC has two vector cores for each cube core, as __mix__(1, 2) declares.
 constexpr int32_t kVectorsPerCube = 2;
 
 __aicore__ inline int64_t RingOffset(const TiletuneMatmul& plan, int64_t core, int64_t turn) {
@@ -29,7 +31,8 @@ __aicore__ inline void FillRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR
                     At<TypeOf<Variant::kSum>>(slots, RingOffset(plan, core, turn)));
     AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_FIX>(kSlotFilled);
   }
-  // A flag left set would release a wait in the next launch.
+  // The cube core waits until every slot is freed, since a flag left set would release a wait in
+  // the next launch.
   for (auto left = Least<int64_t>(turn, plan.ring_depth); left > 0; --left) {
     AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_FIX>(kSlotFreed);
   }

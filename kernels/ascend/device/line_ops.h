@@ -7,8 +7,11 @@ namespace tiletune::npu {
 
 using Floats = LocalTensor<float>;
 
-constexpr int32_t kLanes = 64;       // Floats in one repeat of an instruction.
-constexpr int32_t kBlockFloats = 8;  // Strides count blocks.
+// One repeat of a vector instruction takes 256 bytes, or 64 floats.
+constexpr int32_t kLanes = 64;
+// A vector instruction's strides count blocks of 32 bytes, or 8 floats.
+constexpr int32_t kBlockFloats = 8;
+// A vector instruction's repeat count and strides are 8-bit fields.
 constexpr int32_t kMostRepeats = 255;
 constexpr int32_t kMostStride = 255;
 
@@ -29,8 +32,8 @@ __aicore__ inline void Combine(const Floats& to, const Floats& a, const Floats& 
   AwaitVector();
 }
 
-// Halves the rows until one is left, which keeps the error of a sum small, and merges that into
-// `total`.
+// Reduces `count` rows in place to one, and merges that row into `total`. Halving the rows at each
+// step keeps the rounding error of a sum small.
 template <Reduction kReduction>
 __aicore__ inline void FoldRows(const Floats& total, const Floats& rows, int32_t count,
                                 int32_t width) {
@@ -56,7 +59,8 @@ __aicore__ inline void Scale(const Floats& values, const Floats& by, int32_t lan
   }
 }
 
-// Repeats can run down a tile or along a row. Down takes fewer instructions for a tall tile.
+// Whether an instruction's repeats should run down a tile and not along a row. Running down takes
+// fewer instructions for a tall tile, but the row's width must fit the stride field.
 __aicore__ inline bool RepeatsRunDown(const Tile& tile) {
   return tile.rows >= Pieces(tile.columns, kLanes) && tile.width <= kMostStride * kBlockFloats;
 }
@@ -83,7 +87,8 @@ __aicore__ inline void CoverTile(const Tile& tile, const Visit& visit) {
   AwaitVector();
 }
 
-// `by` holds a value for each column, or a block of eight equal values for each row.
+// A visitor for CoverTile that subtracts `by` from a tile, or multiplies the tile by `by`. `by`
+// holds a value for each column, or a block of eight equal values for each row.
 template <Scaling kScaling, bool kByColumn>
 struct ScaleVisit {
   __aicore__ inline void operator()(int32_t row, int32_t column, int32_t lanes, int32_t repeats,
@@ -103,7 +108,7 @@ struct ScaleVisit {
   int32_t width;
 };
 
-// Reduces each run of 64 columns of each row, into partials[run][row].
+// A visitor for CoverTile that reduces each run of 64 columns of each row into partials[run][row].
 template <Reduction kReduction>
 struct ReduceVisit {
   __aicore__ inline void operator()(int32_t row, int32_t column, int32_t lanes, int32_t repeats,
@@ -143,7 +148,7 @@ __aicore__ inline void ReduceLines(const Floats& total, const Floats& values, co
   }
 }
 
-// Applies each line's element of `by` to the whole line.
+// Subtracts each line's element of `by` from the whole line, or multiplies the line by the element.
 template <Scaling kScaling, bool kColumns>
 __aicore__ inline void ScaleLines(const Floats& values, const Floats& by, const Tile& tile,
                                   const Floats& scratch) {

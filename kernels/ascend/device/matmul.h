@@ -1,5 +1,6 @@
-// The matmul as cube-only and vector-only launches, which the stream keeps in order. Whole tiles
-// go straight to C. Slices go to the workspace, which therefore needs no zeroing and no atomics.
+// The unfused matmul, as cube-only and vector-only launches that the stream keeps in order. Whole
+// tiles go straight to C. Each slice of a split tile goes to its own slot in the workspace, so
+// nothing needs zeroing or atomic adds.
 #pragma once
 
 #include "block_product.h"
@@ -7,8 +8,8 @@
 
 namespace tiletune::npu {
 
-// The compiler also reads a kernel for the host and for the vector cores. ASCEND_IS_AIC keeps the
-// cube's API out of those passes.
+// The vendor's compiler also reads each kernel in passes for the host and for the vector cores.
+// ASCEND_IS_AIC keeps the cube's API out of those two passes.
 template <typename Variant>
 __global__ __cube__ void MultiplyWholeTiles(GM_ADDR a, GM_ADDR b, GM_ADDR bias, GM_ADDR c,
                                             TiletuneMatmul plan) {
@@ -36,7 +37,9 @@ __global__ __cube__ void MultiplySlices(GM_ADDR a, GM_ADDR b, GM_ADDR slots, Til
   }
 }
 
-// Parts to cut each tile into, so that every core gets about as many.
+// The number of parts to cut each tile into, so that the vector cores get about equal work. With
+// more tiles than cores, each core gets at least four parts, which trades the imbalance of the last
+// round against the set-up of each part.
 __aicore__ inline int32_t SharesOfATile(const TiletuneMatmul& plan, int64_t tiles) {
   if (tiles <= plan.vector_cores) return static_cast<int32_t>(plan.vector_cores / tiles);
   return static_cast<int32_t>(Pieces<int64_t>(int64_t{4} * plan.vector_cores, tiles));

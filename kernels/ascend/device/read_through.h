@@ -1,4 +1,4 @@
-// Reads memory and discards it, which brings it into L2 and pushes other data out.
+// Reads global memory and discards the data, to bring that memory into L2 and push other data out.
 #pragma once
 
 #include "transfer.h"
@@ -7,6 +7,7 @@ namespace tiletune::npu {
 
 template <typename Word>
 __global__ __vector__ void ReadThrough(GM_ADDR data, int64_t words) {
+  // A chunk of floats is 32 KiB: long enough for an efficient copy, and two chunks fit any UB.
   constexpr int32_t kChunkWords = 8192;
   TPipe pipe;
   Loader loader;

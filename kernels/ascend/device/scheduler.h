@@ -5,13 +5,15 @@
 
 namespace tiletune::npu {
 
+// A part of one product of a batch: `m` by `n` elements of C from (m0, n0), summed over `k`
+// elements of K from k0.
 struct Box {
   int64_t batch_item;
   int32_t m0, n0, k0;
   int32_t m, n, k;
 };
 
-// A block of C over all of K.
+// The box of block number `tile` of C, over all of K.
 __aicore__ inline Box TileBox(const TiletuneMatmul& plan, int64_t tile) {
   const int64_t grid_m = Pieces(plan.m, plan.block_m);
   const int64_t grid_n = Pieces(plan.n, plan.block_n);
@@ -29,7 +31,8 @@ __aicore__ inline Box TileBox(const TiletuneMatmul& plan, int64_t tile) {
   return box;
 }
 
-// Slices are numbered with the split tile varying fastest. Each has the slot of its number.
+// The box of slice number `slice`. Slices are numbered with the split tile varying fastest, and a
+// slice's number is also the number of its slot in the workspace.
 __aicore__ inline Box SliceBox(const TiletuneMatmul& plan, int64_t slice) {
   Box box = TileBox(plan, plan.whole_tiles + slice % plan.split_tiles);
   box.k0 = static_cast<int32_t>(slice / plan.split_tiles * plan.slice_k);

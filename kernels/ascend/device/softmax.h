@@ -1,4 +1,4 @@
-// The six softmax templates, on the vector cores. All compute in f32.
+// The six softmax templates, which run on the vector cores and compute in f32.
 #pragma once
 
 #include "line_ops.h"
@@ -11,7 +11,8 @@ struct SoftmaxVariant {
   static constexpr int32_t kOutput = kOutputDtype;
 };
 
-// The maximum and the sum of each line of a tile, as its chunks go by.
+// Keeps the maximum and the sum of each line of a tile while the tile's chunks go by. A line is a
+// column if `kColumns`, and otherwise a row.
 template <bool kColumns>
 class LineStatistics {
  public:
@@ -22,7 +23,8 @@ class LineStatistics {
     scratch_ = spare_[lines_];
   }
 
-  // The maximum starts finite, so that a masked element gives exp(-inf) and never exp(inf - inf).
+  // Each maximum starts at the lowest finite float, so that a masked element gives exp(-inf) and
+  // never exp(inf - inf).
   __aicore__ inline void Reset() {
     constexpr float kLowest = -3.40282347e+38F;
     AscendC::Duplicate(max_, kLowest, lines_);
@@ -34,7 +36,7 @@ class LineStatistics {
     ReduceLines<Reduction::kMax, kColumns>(max_, values, tile, lines_, scratch_);
   }
 
-  // Also corrects the sum so far for the new maximum.
+  // Updates each line's maximum, and rescales the line's sum so far to the new maximum.
   __aicore__ inline void AddToMaxOnline(const Floats& values, const Tile& tile) {
     Convert(spare_, max_, lines_);
     AddToMax(values, tile);
@@ -56,7 +58,8 @@ class LineStatistics {
     ReduceLines<Reduction::kSum, kColumns>(sum_, exps, tile, lines_, scratch_);
   }
 
-  // Only a line that is all -inf sums to less than 1, and it becomes zeros.
+  // Replaces each sum by its reciprocal. Only a line that is all -inf sums to less than 1, so
+  // raising the sums to 1 makes such a line zeros and changes no other line.
   __aicore__ inline void InvertSum() {
     AscendC::Maxs(sum_, sum_, 1.0F, lines_);
     AscendC::Duplicate(spare_, 1.0F, lines_);
@@ -84,7 +87,7 @@ class LineStatistics {
   Floats max_, sum_, spare_, scratch_;
 };
 
-// The buffers that every template has, and this core's run of tiles.
+// One vector core's range of tiles, and the buffers that every softmax template needs.
 template <typename Variant>
 struct SoftmaxCore {
   using Input = TypeOf<Variant::kInput>;
@@ -105,7 +108,8 @@ struct SoftmaxCore {
   Floats values;
 };
 
-// Every template but small-R: tiles of rows (AR) or columns (ARA), read in chunks of the axis.
+// Implements every softmax template but small-R: tiles of rows (AR) or columns (ARA), read in
+// chunks along the axis.
 template <typename Variant, bool kColumns>
 class ChunkedSoftmax {
  public:
@@ -190,8 +194,9 @@ class ChunkedSoftmax {
   int32_t lines_ = 0;
 };
 
-// The byte offsets with which a gather transposes a matrix into `rows` by `columns`. Element j of
-// the result is element j * rows - (j / columns) * (rows * columns - 1) of the source.
+// Fills `offsets` with the byte offsets by which a gather transposes a matrix into `rows` by
+// `columns`. Element j of the result is element j * rows - (j / columns) * (rows * columns - 1) of
+// the source. `spare` and `other` are overwritten.
 __aicore__ inline void MakeTransposition(const LocalTensor<int32_t>& offsets, int32_t rows,
                                          int32_t columns, const Floats& spare,
                                          const Floats& other) {
@@ -199,7 +204,9 @@ __aicore__ inline void MakeTransposition(const LocalTensor<int32_t>& offsets, in
   const int32_t count = rows * columns;
   const LocalTensor<int32_t> row = other.ReinterpretCast<int32_t>();
   AscendC::CreateVecIndex(offsets, 0, count);
-  AscendC::CreateVecIndex(spare, 0.5F, count);  // The half keeps rounding away from the floor.
+  // j / columns is computed in floats from j + 0.5, so that a rounding error cannot change the
+  // floor.
+  AscendC::CreateVecIndex(spare, 0.5F, count);
   AwaitVector();
   AscendC::Muls(offsets, offsets, rows * kBytes, count);
   AscendC::Muls(spare, spare, 1.0F / static_cast<float>(columns), count);
@@ -212,7 +219,8 @@ __aicore__ inline void MakeTransposition(const LocalTensor<int32_t>& offsets, in
   AwaitVector();
 }
 
-// Short rows would leave most lanes idle, so a tile is transposed and treated as columns.
+// The small-R template. Short rows would leave most vector lanes idle, so each tile is transposed
+// and its rows are treated as columns.
 template <typename Variant>
 __global__ __vector__ void SoftmaxOfShortRows(GM_ADDR x, GM_ADDR y, TiletuneSoftmax plan) {
   using Core = SoftmaxCore<Variant>;

@@ -5,13 +5,15 @@
 
 namespace tiletune::npu {
 
-// Rows lie `width` elements apart in UB. The elements between `columns` and `width` are arbitrary.
+// The shape of a tile in UB. Rows lie `width` elements apart, and the elements between `columns`
+// and `width` are arbitrary.
 struct Tile {
   int32_t rows;
   int32_t columns;
   int32_t width;
 };
 
+// Copies elements within UB, with a cast if the types differ. Narrowing rounds to the nearest even.
 template <typename To, typename From>
 __aicore__ inline void Convert(const LocalTensor<To>& to, const LocalTensor<From>& from,
                                int32_t count) {
@@ -25,7 +27,7 @@ __aicore__ inline void Convert(const LocalTensor<To>& to, const LocalTensor<From
   AwaitVector();
 }
 
-// Cuts a tile's copy into instructions whose fields can hold it.
+// Cuts the copy of a tile into DataCopyPad instructions whose row counts and gaps fit their fields.
 template <typename T>
 class CopyPlan {
  public:
@@ -45,23 +47,27 @@ class CopyPlan {
 
  private:
   static constexpr int32_t kBytes = sizeof(T);
+  // DataCopyPad counts a gap in UB in blocks of 32 bytes.
   static constexpr int32_t kBlockBytes = 32;
+  // The most rows that one DataCopyPad takes.
   static constexpr int32_t kMostRows = 4095;
+  // DataCopyPad's gap in global memory is a 32-bit field. Rows further apart are copied singly.
   static constexpr int64_t kMostGap = 0x7FFFFFFF;
 
   int32_t row_bytes_;
-  int64_t global_gap_;  // In bytes.
-  int32_t local_gap_;   // In whole blocks.
+  int64_t global_gap_;  // Bytes between two rows in global memory.
+  int32_t local_gap_;   // Whole 32-byte blocks between two rows in UB.
 };
 
-// With two buffers, the copy of one tile overlaps the arithmetic on another.
+// Copies tiles from global memory into UB. With two buffers, the copy of one tile overlaps the
+// arithmetic on another.
 class Loader {
  public:
   __aicore__ inline void Init(TPipe& pipe, int32_t buffers, int32_t bytes) {
     pipe.InitBuffer(queue_, static_cast<uint8_t>(buffers), bytes);
   }
 
-  // The tile stays in its buffer until Release.
+  // Copies a tile into one of the loader's buffers, which stays in use until Release.
   template <typename T>
   __aicore__ inline LocalTensor<T> Fetch(const GlobalTensor<T>& from, int64_t stride,
                                          const Tile& tile) {
@@ -94,13 +100,14 @@ class Loader {
   AscendC::TQue<TPosition::VECIN, 1> queue_;
 };
 
+// Converts tiles in UB to the output's type, and copies them to global memory.
 class Storer {
  public:
   __aicore__ inline void Init(TPipe& pipe, int32_t buffers, int32_t bytes) {
     pipe.InitBuffer(queue_, static_cast<uint8_t>(buffers), bytes);
   }
 
-  // Writes exactly the tile's columns.
+  // Writes only a tile's `columns`, so that the padding of a row in UB never reaches global memory.
   template <typename T, typename From>
   __aicore__ inline void Store(const GlobalTensor<T>& to, int64_t stride,
                                const LocalTensor<From>& from, const Tile& tile) {
@@ -120,7 +127,7 @@ class Storer {
   AscendC::TQue<TPosition::VECOUT, 1> queue_;
 };
 
-// Four-byte elements of UB, for as long as the pipe lives.
+// An array of four-byte elements in UB, which stays allocated for as long as the pipe lives.
 template <typename T>
 class Scratch {
  public:

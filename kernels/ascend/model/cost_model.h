@@ -1,5 +1,6 @@
-// Priors from first principles, on the scale of microseconds. They rank legal tilings. No NPU has
-// calibrated them, and they are never shown as times.
+// The priors of the Ascend spaces: costs worked out from first principles, on the scale of
+// microseconds. A prior only ranks legal tilings. No NPU has calibrated the priors, and they are
+// never shown as times.
 #pragma once
 
 #include "kernels/ascend/model/matmul_layout.h"
@@ -7,6 +8,7 @@
 
 namespace tiletune::ascend {
 
+// The prior of a legal matmul tiling. `cold` means that B is not in L2 when the launch starts.
 double MatmulCost(const Soc& soc, const MatmulFacts& facts, bool cold,
                   const v1::MatmulTiling& tiling);
 

@@ -7,15 +7,17 @@
 
 #include "kernels/ascend/model/matmul_rules.h"
 #include "ops/matmul/block_schedule.h"
-#include "tiletune/words.h"
-#include "ops/operands.h"
 #include "ops/matmul/shape.h"
+#include "ops/operands.h"
+#include "tiletune/words.h"
 
 namespace tiletune::ascend {
 namespace {
 
+// A TCubeTiling's bytes are copied as they lie in the host's memory, and the NPU is little-endian.
 static_assert(std::endian::native == std::endian::little);
 
+// A TCubeTiling is 50 int32 fields without padding. v1::CubeTiling declares them in the same order.
 using Fields = std::array<int32_t, 50>;
 
 std::string Serialise(const v1::CubeTiling& cube) {
@@ -38,7 +40,8 @@ v1::CubeTiling Deserialise(const std::string& bytes) {
   return cube;
 }
 
-// The fields that follow from the problem. A size that runs along a stored row is its stride.
+// The TCubeTiling fields that follow from the problem: M, N, Ka and Kb. The vendor's API reads an
+// operand's leading dimension from the size that runs along a stored row.
 v1::CubeTiling OriginalShape(const MatmulShape& shape) {
   v1::CubeTiling cube;
   cube.set_m(static_cast<int32_t>(shape.trans_a ? shape.a.stride : shape.m));
@@ -48,7 +51,8 @@ v1::CubeTiling OriginalShape(const MatmulShape& shape) {
   return cube;
 }
 
-// As the vendor's tiler counts it: without padding, and with the bias only on the 910B.
+// The value of shareL1Size as the vendor's tiler computes it: base tiles without padding, and the
+// bias only on the 910B.
 int64_t SharedL1Bytes(const MatmulFacts& facts, const Soc& soc, const v1::CubeTiling& cube) {
   const int64_t rows =
       int64_t{cube.deptha1()} * cube.basem() + int64_t{cube.depthb1()} * cube.basen();
@@ -57,6 +61,7 @@ int64_t SharedL1Bytes(const MatmulFacts& facts, const Soc& soc, const v1::CubeTi
          (counts_bias ? cube.basen() * ElementBytes(facts.cube_bias) : 0);
 }
 
+// Checks a two-valued field of TCubeTiling, which is either `off` or `off` + 1.
 void CheckSwitch(const char* name, int value, int off, Violations& violations) {
   violations.Require(value == off || value == off + 1, "%s must be %d or %d, not %d", name, off,
                      off + 1, value);
@@ -77,9 +82,9 @@ void CheckOriginalShape(const MatmulShape& shape, const v1::CubeTiling& cube,
 }
 
 void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedule schedule,
-               bool plain, Violations& violations) {
+               bool schedule_implied, Violations& violations) {
   const bool has_bias = shape.bias.count > 0;
-  const bool cube_adds = cube.has_isbias() ? cube.isbias() == 1 : has_bias && plain;
+  const bool cube_adds = cube.has_isbias() ? cube.isbias() == 1 : has_bias && schedule_implied;
   if (schedule == v1::SCHEDULE_SPLIT_K && has_bias) {
     violations.Require(!cube_adds,
                        "isBias must be 0 when singleCoreK %d splits K %d, or every slice adds the "
@@ -91,10 +96,12 @@ void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedul
   }
 }
 
-// These need sizes on which the common rules could be evaluated.
+// Checks a TCubeTiling's core count, shareMode and shared sizes. CheckRules must have returned true
+// for the tiling, or the arithmetic on its sizes is unsafe.
 void CheckBookkeeping(const MatmulFacts& facts, const Soc& soc, const v1::CubeTiling& cube,
-                      const v1::MatmulTiling& tiling, bool plain, Violations& violations) {
-  if (plain && tiling.schedule() == v1::SCHEDULE_SPLIT_K) {
+                      const v1::MatmulTiling& tiling, bool schedule_implied,
+                      Violations& violations) {
+  if (schedule_implied && tiling.schedule() == v1::SCHEDULE_SPLIT_K) {
     const BlockSchedule blocks(facts.shape, tiling);
     const int64_t count = blocks.tiles_per_product() * blocks.slices();
     violations.Require(
@@ -102,6 +109,7 @@ void CheckBookkeeping(const MatmulFacts& facts, const Soc& soc, const v1::CubeTi
         "one block per core needs a core for each of the %d blocks, but used_cores is %d", count,
         cube.usedcorenum());
   }
+  // shareMode 1 leaves a kernel half of L0A, L0B and L0C.
   if (cube.sharemode() == 1) {
     Soc halved = soc;
     for (int64_t* bytes : {&halved.l0a_bytes, &halved.l0b_bytes, &halved.l0c_bytes}) *bytes /= 2;
@@ -206,20 +214,21 @@ std::optional<v1::MatmulTiling> ReadLaunch(const MatmulFacts& facts, const Soc& 
   CheckSwitch("dbL0C", cube.dbl0c(), 1, violations);
   CheckOriginalShape(facts.shape, cube, violations);
 
-  // With one block to a core, the vendor's grid may cut K too.
-  const bool plain = rest.schedule() == v1::SCHEDULE_UNSPECIFIED;
+  // A TCubeTiling without a schedule means one block to a core, as in the vendor's samples. The
+  // vendor's grid may cut K too, which counts as split-K.
+  const bool schedule_implied = rest.schedule() == v1::SCHEDULE_UNSPECIFIED;
   const v1::Schedule implied =
       cube.singlecorek() < facts.shape.k ? v1::SCHEDULE_SPLIT_K : v1::SCHEDULE_ONE_BLOCK_PER_CORE;
-  v1::MatmulTiling tiling = TilingOf(cube, plain ? implied : rest.schedule(), rest);
+  v1::MatmulTiling tiling = TilingOf(cube, schedule_implied ? implied : rest.schedule(), rest);
   tiling.mutable_ascend()->set_template_(
       ParseWord<v1::AscendTemplate>(launch.template_()).value_or(v1::ASCEND_TEMPLATE_UNSPECIFIED));
-  CheckBias(facts.shape, cube, tiling.schedule(), plain, violations);
+  CheckBias(facts.shape, cube, tiling.schedule(), schedule_implied, violations);
   violations.Require(
       tiling.schedule() != v1::SCHEDULE_STREAM_K || cube.singlecorek() == facts.shape.k,
       "singleCoreK must be K (%d) under stream-K, whose whole blocks are that deep, not %d",
       facts.shape.k, cube.singlecorek());
   if (Violations ignored(Violations::Mode::kCount); CheckRules(facts, soc, tiling, ignored)) {
-    CheckBookkeeping(facts, soc, cube, tiling, plain, violations);
+    CheckBookkeeping(facts, soc, cube, tiling, schedule_implied, violations);
   }
   return tiling;
 }

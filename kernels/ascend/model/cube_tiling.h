@@ -1,4 +1,4 @@
-// A matmul tiling in the vendor's form, TCubeTiling.
+// Converts a matmul tiling to and from the vendor's form, TCubeTiling.
 #pragma once
 
 #include <optional>
@@ -9,11 +9,12 @@
 
 namespace tiletune::ascend {
 
-// For a legal tiling.
+// The template, block count and TCubeTiling with which a legal matmul tiling is launched.
 v1::AscendLaunch LaunchOf(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling& tiling);
 
-// The tiling that a TCubeTiling stands for, with what that cannot hold taken from `rest`. Checks
-// the rules that concern only this form. Nothing if there is no TCubeTiling.
+// Reads the tiling that a launch's TCubeTiling stands for, and checks the rules that concern only
+// TCubeTiling. `rest` gives what a TCubeTiling cannot hold: the schedule, group_m, the ring depth
+// and the depth of stream-K's slices. Returns nullopt if the launch has no TCubeTiling.
 std::optional<v1::MatmulTiling> ReadLaunch(const MatmulFacts& facts, const Soc& soc,
                                            const v1::AscendLaunch& launch,
                                            const v1::MatmulTiling& rest, Violations& violations);

@@ -6,7 +6,8 @@
 
 namespace tiletune::ascend {
 
-// What a kernel implements, as TiletuneKernelInfo declares it. The default is the built-in one.
+// The schedules and templates that a kernel implements, as bit sets in the form of
+// TiletuneKernelInfo. The initial values describe the built-in kernel, which implements them all.
 struct KernelSupport {
   bool Has(v1::Schedule schedule) const { return Holds(schedules, schedule); }
   bool Has(v1::AscendTemplate algorithm) const { return Holds(matmul_templates, algorithm); }

@@ -3,18 +3,20 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "ops/matmul/block_schedule.h"
-#include "ops/operands.h"
-#include "ops/matmul/shape.h"
 #include "base/arithmetic.h"
+#include "ops/matmul/block_schedule.h"
+#include "ops/matmul/shape.h"
+#include "ops/operands.h"
 
 namespace tiletune::ascend {
 namespace {
 
-// Copies run fastest from addresses that are a multiple of this.
+// The workspace's slots start at a multiple of 512 bytes, since copies run fastest from such
+// addresses.
 constexpr int64_t kSlotsAlignment = 512;
 
-// From the table of types in the vendor's manual for the Matmul API.
+// Whether the cube can add the bias in the bias's own type, by the table of types in the vendor's
+// manual for the Matmul API.
 bool CubeTakesBias(const MatmulShape& shape, const Soc& soc) {
   if (shape.bias.dtype == v1::DTYPE_BF16) return soc.arch == kArch950;
   if (shape.bias.dtype != v1::DTYPE_F16) return true;

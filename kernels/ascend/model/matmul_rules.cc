@@ -2,21 +2,23 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
+#include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
 #include "ops/operands.h"
-#include "ops/matmul/shape.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::ascend {
 namespace {
 
-// Far beyond any buffer, and small enough that products of these fields stay within 64 bits.
+// The bound on a tiling's base sizes, steps and depths: far beyond what any buffer holds, and small
+// enough that products of the fields stay within 64 bits.
 constexpr int64_t kLargestField = 65536;
 
-// The longest stride that one copy instruction takes on the 910B.
+// The longest stride, in elements, that one copy instruction takes on the 910B.
 constexpr int64_t kLongestStride = 65535;
 
-// The deepest product that one cube instruction takes. Only int8 can exceed it and fit L0.
+// The largest baseK that one cube instruction takes. Only an int8 base tile can be deeper and still
+// fit L0.
 constexpr int64_t kDeepestBase = 4095;
 
 bool CheckField(const char* name, int64_t value, Violations& violations) {
@@ -29,6 +31,7 @@ bool CheckFields(const v1::MatmulTiling& tiling, Violations& violations) {
   const int before = violations.count();
   violations.Require(ascend.template_() > 0 && v1::AscendTemplate_IsValid(ascend.template_()),
                      "template is missing or unknown; it must be Norm or MDL");
+  // CheckCommonRules reports a base size below 1, so only the upper bound is checked here.
   CheckField("baseM", std::max(tiling.base_m(), 1), violations);
   CheckField("baseN", std::max(tiling.base_n(), 1), violations);
   CheckField("baseK", std::max(tiling.base_k(), 1), violations);
@@ -58,6 +61,8 @@ void CheckAlignment(const MatmulFacts& facts, const v1::MatmulTiling& tiling,
     CheckMultiple("baseK", tiling.base_k(), kFractalRows,
                   ", as f32 needs unless A is plain and B transposed", violations);
   }
+  // The vendor's manual does not state that f32 with baseK 8 needs stepKb 1, but its tiler enforces
+  // the rule.
   violations.Require(facts.c0 != tiling.base_k() || shape.a.dtype != v1::DTYPE_F32 ||
                          tiling.ascend().step_kb() == 1,
                      "f32 with baseK 8 needs stepKb 1, not %d", tiling.ascend().step_kb());
@@ -108,7 +113,8 @@ void CheckCapacity(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTil
 
 bool OneDividesTheOther(int64_t a, int64_t b) { return a % b == 0 || b % a == 0; }
 
-// The kernel derives its loops anew for each length of K that it is given.
+// Checks the MDL template's loops over a depth of `k`. The vendor's kernel derives its loops anew
+// for each depth that it is given, so the last slice of a split K must pass too.
 void CheckMdlLoops(const v1::MatmulTiling& tiling, int64_t k, Violations& violations) {
   const v1::AscendMatmulTiling& ascend = tiling.ascend();
   const int64_t tiles = CeilDiv(k, tiling.base_k());
@@ -127,7 +133,7 @@ void CheckMdlLoops(const v1::MatmulTiling& tiling, int64_t k, Violations& violat
 }
 
 // The vendor's copy into L1 and its load from L1 disagree on padding int8 base tiles to 32, so a
-// step of several gives wrong output or overruns its buffer.
+// step of several unaligned base tiles gives wrong output or overruns its buffer.
 void CheckInt8Steps(const MatmulShape& shape, const v1::MatmulTiling& tiling,
                     Violations& violations) {
   if (shape.trans_a && tiling.ascend().step_m() > 1) {

@@ -1,4 +1,5 @@
-// The legality of a matmul tiling. A device checks none of it. docs/ascend.md lists the rules.
+// The rules that make a matmul tiling legal, which docs/ascend.md lists. An NPU checks none of the
+// rules, so an illegal tiling can give wrong output without an error.
 #pragma once
 
 #include "kernels/ascend/model/matmul_layout.h"
@@ -7,14 +8,16 @@
 
 namespace tiletune::ascend {
 
-// The cross-core flags count to 15.
+// The most slots in the fused kernel's ring. Each filled slot adds one to a cross-core flag, and
+// such a flag counts only to 15.
 constexpr int kMaxRingDepth = 8;
 
-// Returns false if the tiling is too malformed for further rules to be evaluated.
+// Adds each rule that a matmul tiling breaks to `violations`. Returns false if the tiling is too
+// malformed for further rules to be evaluated; true does not mean that the tiling is legal.
 bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling& tiling,
                 Violations& violations);
 
-// For a tiling on which CheckRules returned true.
+// The bytes of L1 and L0C that a tiling takes. CheckRules must have returned true for the tiling.
 BufferUse BuffersOf(const MatmulFacts& facts, const v1::MatmulTiling& tiling);
 
 }  // namespace tiletune::ascend

@@ -18,7 +18,7 @@ struct Part {
   int memory_rate;
 };
 
-// The figures of the platform files in the CANN 9.1 runtime.
+// The supported parts, with their figures from the platform files of the CANN 9.1 runtime.
 // NOLINTBEGIN(modernize-use-designated-initializers): this reads best as a table.
 constexpr auto kParts = std::to_array<Part>({
     {"Ascend910B1", 2201, 24, 1850, 192, 32},       {"Ascend910B2", 2201, 24, 1800, 192, 32},
@@ -48,8 +48,9 @@ constexpr auto kParts = std::to_array<Part>({
 });
 // NOLINTEND(modernize-use-designated-initializers)
 
+// Completes a part with the figures that the platform files give for its whole architecture.
 Soc Describe(const Part& part) {
-  const bool a2 = part.arch == kArch910B;
+  const bool is_910b = part.arch == kArch910B;
   return {.name = part.name,
           .arch = part.arch,
           .cube_cores = part.cube_cores,
@@ -57,14 +58,14 @@ Soc Describe(const Part& part) {
           .mhz = part.mhz,
           .l0a_bytes = 64 * kKiB,
           .l0b_bytes = 64 * kKiB,
-          .l0c_bytes = (a2 ? 128 : 256) * kKiB,
+          .l0c_bytes = (is_910b ? 128 : 256) * kKiB,
           .l1_bytes = 512 * kKiB,
-          .ub_bytes = (a2 ? 192 : 248) * kKiB,
-          .bias_table_bytes = (a2 ? 1 : 4) * kKiB,
+          .ub_bytes = (is_910b ? 192 : 248) * kKiB,
+          .bias_table_bytes = (is_910b ? 1 : 4) * kKiB,
           .l2_bytes = part.l2_mib * kMiB,
           .memory_rate = part.memory_rate,
-          .l2_rate = a2 ? 110 : 100,
-          .l0a_rate = a2 ? 512 : 256,
+          .l2_rate = is_910b ? 110 : 100,
+          .l0a_rate = is_910b ? 512 : 256,
           .l0b_rate = 256};
 }
 
@@ -85,7 +86,7 @@ absl::StatusOr<Soc> FindSoc(absl::string_view name) {
 absl::StatusOr<Soc> FindSocOrSibling(absl::string_view name) {
   absl::StatusOr<Soc> soc = FindSoc(name);
   for (const char* family : {"Ascend910B", "Ascend910_93", "Ascend950"}) {
-    // Plain Ascend910B is an older generation.
+    // A family's bare name is no part of the family: plain Ascend910B is an older generation.
     if (!absl::StartsWith(name, family) || name == family) continue;
     for (const Part& part : kParts) {
       if (soc.ok() || !absl::StartsWith(part.name, family)) continue;

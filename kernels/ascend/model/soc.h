@@ -8,13 +8,13 @@
 
 namespace tiletune::ascend {
 
-// The vendor's NpuArch. The 910_93 has the 910B's.
+// The vendor's NpuArch numbers. The 910_93 has the architecture of the 910B.
 constexpr int kArch910B = 2201;
 constexpr int kArch950 = 3510;
 
-// A kind of NPU. Buffers are those of one core.
+// The figures of one kind of NPU. Buffer sizes are for one core, except L2.
 struct Soc {
-  // The 910B's library keeps the top of UB for itself.
+  // The bytes of UB that a kernel may use. On the 910B the vendor's library keeps the top 8 KiB.
   int64_t UsableUbBytes() const;
 
   std::string name;
@@ -26,16 +26,16 @@ struct Soc {
   int64_t l1_bytes = 0;
   int64_t ub_bytes = 0;
   int64_t bias_table_bytes = 0;
-  int64_t l2_bytes = 0;  // Of the whole chip.
-  // Bytes in a cycle for each cube core: from memory, from L2, and from L1 to each L0.
+  int64_t l2_bytes = 0;  // L2 is shared by the whole chip.
+  // Bytes that each cube core moves in a cycle: from memory, from L2, and from L1 to L0A and L0B.
   int memory_rate = 0, l2_rate = 0, l0a_rate = 0, l0b_rate = 0;
 };
 
-// By name, in any letter case.
+// Finds a SoC in the built-in table by its full name, in any letter case.
 absl::StatusOr<Soc> FindSoc(absl::string_view name);
 
-// For a real device, whose runtime then corrects the figures: a part that is newer than the table
-// starts from another of its family.
+// Finds a SoC by name, and gives a part that is newer than the built-in table the figures of
+// another part of its family. Use only for a real device, whose runtime then corrects the figures.
 absl::StatusOr<Soc> FindSocOrSibling(absl::string_view name);
 
 }  // namespace tiletune::ascend

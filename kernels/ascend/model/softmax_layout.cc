@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "ops/operands.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::ascend {
 
 SoftmaxLayout::SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling) {
+  // A vector instruction takes 64 floats in a repeat, and a 32-byte block holds 8 floats. The
+  // layout must agree with device/line_ops.h, which has the same constants.
   constexpr int64_t kLanes = 64;
   constexpr int64_t kBlockFloats = 8;
   constexpr int64_t kFloatBytes = 4;
@@ -18,20 +20,28 @@ SoftmaxLayout::SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling&
   if (small_r || WorksOnColumns(tiling.template_())) {
     width = lines = RoundUp(tiling.tile_a(), kRowUnit);
     tile_elements = tiling.tile_r() * width;
+    // Columns are reduced by adding pairs of rows, so the scratch holds half the rows.
     scratch_elements = CeilDiv(tiling.tile_r(), 2) * width;
   } else {
     width = RoundUp(tiling.tile_r(), kRowUnit);
+    // A row's statistics lie at every second float, as WholeReduceMax requires.
     lines = RoundUp(int64_t{2} * tiling.tile_a(), kRowUnit);
     tile_elements = tiling.tile_a() * width;
+    // The scratch holds either a partial result for each 64 columns of a row, or each statistic
+    // broadcast to a block.
     scratch_elements = std::max(CeilDiv(tiling.tile_r(), kLanes), kBlockFloats) * lines;
   }
-  const int64_t queued = (tiling.double_buffer() ? 2 : 1) *
-                         (ElementBytes(shape.dtype) + ElementBytes(shape.out_dtype));
-  ub_bytes = tile_elements * (queued + (small_r ? 4 : 1) * kFloatBytes) +
+  const int64_t queue_bytes_per_element =
+      (tiling.double_buffer() ? 2 : 1) *
+      (ElementBytes(shape.dtype) + ElementBytes(shape.out_dtype));
+  // UB holds the input and output queues, the tile in f32, three vectors of statistics and the
+  // scratch. Small-R adds a transposed copy of the tile and two tables of offsets.
+  ub_bytes = tile_elements * (queue_bytes_per_element + (small_r ? 4 : 1) * kFloatBytes) +
              (3 * lines + scratch_elements) * kFloatBytes;
 }
 
 v1::AscendLaunch LaunchOf(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling) {
+  // The names of the templates, in the order of v1::SoftmaxTemplate.
   constexpr std::array kNames = {"ArSmallR",    "ArFullLoad",   "ArRecompute",
                                  "AraFullLoad", "AraRecompute", "AraOnline"};
   const SoftmaxLayout layout(shape, tiling);

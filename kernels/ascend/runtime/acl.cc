@@ -13,7 +13,8 @@
 namespace tiletune::ascend {
 namespace {
 
-// The values of aclplatformDevInfo, which index the figures. 0 stands for a figure not given.
+// The values of ACL's aclplatformDevInfo, which also index the vector that ReadFigures returns. An
+// element of 0 in the vector stands for a figure that the runtime did not give.
 enum Figure {
   kUbSize = 1,
   kCubeCores = 2,
@@ -28,6 +29,7 @@ enum Figure {
   kFigureCount = 13,
 };
 
+// aclInit's error for a process that has initialised ACL already, which is harmless.
 constexpr int kRepeatInitialize = 100002;
 
 bool IsAnyOf(int error, std::initializer_list<int> codes) {
@@ -37,7 +39,8 @@ bool IsAnyOf(int error, std::initializer_list<int> codes) {
 }  // namespace
 
 absl::StatusOr<Acl> Acl::Load(const Toolkit& toolkit) {
-  // By their full paths, since the toolkit's devlib folder has stubs of the same names.
+  // ACL's libraries are opened by their full paths, since the toolkit's devlib folder has stubs of
+  // the same names. A toolkit without libacl_rt.so has the functions in libascendcl.so.
   std::filesystem::path path = toolkit.libraries() / "libacl_rt.so";
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     path.replace_filename("libascendcl.so");
@@ -81,21 +84,25 @@ absl::Status Acl::Check(int error, const char* call) const {
   const auto message = [&](const char* meaning) {
     std::string text = absl::StrCat(call, " gave ACL error ", error, meaning);
     if (explanation != nullptr && *explanation != '\0') absl::StrAppend(&text, ": ", explanation);
-    // It ends up in a proto's string, which must be UTF-8.
+    // The message ends up in a proto's string, which must be UTF-8, and ACL's explanation may not
+    // be.
     std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, ' ');
     return text;
   };
+  // ACL's codes for a failed allocation and for exhausted device memory.
   if (IsAnyOf(error, {200000, 207001, 207018})) {
     return absl::ResourceExhaustedError(message(" (out of device memory)"));
   }
-  // Of a task, a cube core, a vector core, a wait on the stream or an event, and a mixed kernel.
+  // ACL's codes for a timeout: of a task, a cube core, a vector core, a wait on a stream or an
+  // event, and a mixed kernel.
   if (IsAnyOf(error, {107019, 107020, 507014, 507034, 507046, 507047, 507048})) {
     return absl::DeadlineExceededError(message(" (timeout)"));
   }
-  // Of the device's heartbeat, its set-up, its memory, its link and its driver.
+  // ACL's codes for a failure of the device: of its heartbeat, set-up, memory, link or driver.
   if (IsAnyOf(error, {507010, 507033, 507053, 507054, 507055, 507056, 507899})) {
     return DeviceFault(message(""));
   }
+  // ACL's codes for an exception or a trap: on a cube core, on a vector core and in a mixed kernel.
   const bool exception = IsAnyOf(error, {507015, 507016, 507035, 507036, 507049, 507050});
   return absl::AbortedError(message(exception ? " (core exception)" : ""));
 }
@@ -109,7 +116,9 @@ std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
       figures[what] = 0;
     }
   }
-  // These describe the device itself, which may be a slice of a chip. The order is aclDeviceInfo's.
+  // aclGetDeviceCapability, which older toolkits have too, overrides the core counts and the size
+  // of L2. It numbers the three figures in the order of aclDeviceInfo. Its source is a static file,
+  // so it describes the whole chip even where the device is a slice of one.
   int what = 0;
   for (const Figure figure : {kCubeCores, kVectorCores, kL2Size}) {
     if (int64_t value = 0; aclGetDeviceCapability(device, what++, &value) == 0 && value > 0) {

@@ -1,5 +1,6 @@
-// The part of the vendor's runtime, ACL, that we call. It is loaded at run time, and only in child
-// processes, so that one binary serves all hosts and no fault of a driver reaches the daemon.
+// The functions that tiletune calls in the vendor's runtime, ACL. ACL is loaded at run time, so
+// that one binary serves all hosts, and only in child processes, so that no fault of a driver
+// reaches the daemon.
 #pragma once
 
 #include <cstddef>
@@ -13,19 +14,22 @@
 namespace tiletune::ascend {
 
 struct Acl {
-  static constexpr int kHugePagesFirst = 0;
-  static constexpr int kHostToDevice = 1;
-  static constexpr int kDeviceToHost = 2;
-  static constexpr int kThreadLevel = 0;
-  static constexpr uint32_t kEventTimeLine = 0x8;
+  // Values from acl_rt.h, repeated here so that the build needs no toolkit.
+  static constexpr int kHugePagesFirst = 0;  // A policy of aclrtMalloc.
+  static constexpr int kHostToDevice = 1;    // A direction of aclrtMemcpy.
+  static constexpr int kDeviceToHost = 2;    // A direction of aclrtMemcpy.
+  static constexpr int kThreadLevel = 0;     // Asks aclrtGetLastError about the calling thread.
+  static constexpr uint32_t kEventTimeLine = 0x8;  // Makes an event record a timestamp.
 
-  // Also initialises it.
+  // Loads a toolkit's ACL library, and initialises ACL.
   static absl::StatusOr<Acl> Load(const Toolkit& toolkit);
 
-  // Turns a call's result into the errors that Runner lays down, with ACL's own explanation.
+  // Turns the result of an ACL call into the status that Runner's contract lays down, with ACL's
+  // own explanation in the message.
   absl::Status Check(int error, const char* call) const;
 
-  // For the device that is set: what ApplyRuntimeFigures takes.
+  // Reads the core counts, clock and buffer sizes of the current device, in the form that
+  // ApplyRuntimeFigures takes. aclrtSetDevice must have been called for `device`.
   std::vector<int64_t> ReadFigures(uint32_t device) const;
 
   int (*aclInit)(const char* config);
@@ -45,10 +49,11 @@ struct Acl {
   int (*aclrtCreateEventExWithFlag)(void** event, uint32_t flag);
   int (*aclrtRecordEvent)(void* event, void* stream);
   int (*aclrtEventElapsedTime)(float* ms, void* start, void* end);
-  int (*aclplatformGetDeviceInfo)(int what, char* text, uint32_t room);  // Null in older toolkits.
+  // aclplatformGetDeviceInfo is null with older toolkits, which lack the function.
+  int (*aclplatformGetDeviceInfo)(int what, char* text, uint32_t room);
 };
 
-// Replaces the table's figures by those that the runtime gave.
+// Replaces a SoC's figures from the built-in table by each figure that Acl::ReadFigures obtained.
 void ApplyRuntimeFigures(const std::vector<int64_t>& figures, Soc& soc);
 
 }  // namespace tiletune::ascend

@@ -19,10 +19,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The time limit for compiling one library. A worker may compile three (read-through, unfused and
+// fused) within the 900 s that the daemon allows for a build.
 constexpr double kCompileSeconds = 280;
 
-// The first error says the most; the log has the rest.
+// The part of the compiler's output that goes into an error message, from the line of the first
+// error, which says the most. The log file has all of the output.
 std::string Excerpt(const std::string& output) {
+  // Enough for a diagnostic and its line of source, while the error message stays readable.
   constexpr size_t kLength = 600;
   const size_t error = output.find("error");
   std::string text =
@@ -58,6 +62,8 @@ absl::Status Compiler::Build(const LibrarySpec& spec) const {
   std::error_code error;
   if (fs::exists(library, error)) return absl::OkStatus();
   TT_ASSIGN_OR_RETURN(const fs::path compiler, FindCompiler(toolkit_));
+  // Each process builds in a folder of its own and renames the result, so that no process sees a
+  // half-written library.
   const fs::path work = cache_ / absl::StrCat("build-", getpid());
   if (!cache_.empty()) fs::create_directories(work, error);
   if (cache_.empty() || error) {

@@ -8,23 +8,23 @@
 
 namespace tiletune::ascend {
 
-// One of the built-in kernel libraries.
+// Names one of the built-in kernel libraries.
 struct LibrarySpec {
-  std::string source;   // A file of DeviceSources().
-  std::string variant;  // Its TILETUNE_VARIANT.
+  std::string source;   // The name of an .asc file in DeviceSources().
+  std::string variant;  // The value of TILETUNE_VARIANT, as VariantOf gives it.
 };
 
-// Builds libraries with the toolkit's compiler, into a cache that is keyed by all that goes into
-// them. Processes may share the cache.
+// Builds kernel libraries with the toolkit's compiler, into a cache that is keyed by the sources,
+// the flags and the toolkit's version. Several processes may share the cache.
 class Compiler {
  public:
   Compiler(Toolkit toolkit, int arch, std::filesystem::path cache)
       : toolkit_(std::move(toolkit)), arch_(arch), cache_(std::move(cache)) {}
 
-  // Where the library is, once it is built.
+  // The path that a library has in the cache once Build has succeeded.
   std::filesystem::path PathOf(const LibrarySpec& spec) const;
 
-  // Does nothing if the cache has it. An error quotes the compiler.
+  // Compiles a library unless the cache has it already. An error quotes the compiler's output.
   absl::Status Build(const LibrarySpec& spec) const;
 
  private:

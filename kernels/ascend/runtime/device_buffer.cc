@@ -10,7 +10,10 @@
 namespace tiletune::ascend {
 namespace {
 
+// The size of a guard zone trades how far off a stray write is caught against the bytes copied back
+// for each check. A multiple of 512 keeps the data aligned for fast copies.
 constexpr int64_t kGuardBytes = 4096;
+// The guard zones' mark is neither zero nor poison, so that a stray write of either value shows.
 constexpr std::byte kGuardMark{0xA5};
 
 }  // namespace

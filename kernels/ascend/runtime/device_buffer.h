@@ -10,13 +10,14 @@
 
 namespace tiletune::ascend {
 
-// Device memory between two guard zones. The zones also take the reads that a copy of whole
-// fractals makes past the end of an operand.
+// Device memory between two guard zones, which reveal a kernel's stray writes. The zones also take
+// the reads that a copy of whole fractals makes past the end of an operand. The Acl must outlive
+// every DeviceBuffer made with it.
 class DeviceBuffer {
  public:
   static absl::StatusOr<DeviceBuffer> Allocate(const Acl& acl, int64_t bytes);
 
-  // With these contents.
+  // Allocates a buffer that holds a copy of `contents`, with poison in both guard zones.
   static absl::StatusOr<DeviceBuffer> Upload(const Acl& acl, std::span<const std::byte> contents);
 
   DeviceBuffer() = default;
@@ -24,10 +25,12 @@ class DeviceBuffer {
   uint8_t* data() const;
   int64_t size() const { return size_; }
 
-  // Fills the first `bytes` with poison, and the zones around them with a mark.
+  // Fills the buffer's first `bytes` with poison, and marks a guard zone on each side of that
+  // range.
   absl::Status Poison(int64_t bytes) const;
 
-  // DATA_LOSS, naming `what`, if a mark was overwritten.
+  // Returns DATA_LOSS, naming the buffer as `what`, if a guard zone that Poison(bytes) marked has
+  // been overwritten.
   absl::Status RequireGuardsIntact(int64_t bytes, const char* what) const;
 
   absl::Status Download(std::span<std::byte> to) const;

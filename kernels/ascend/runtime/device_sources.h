@@ -9,7 +9,7 @@ struct SourceFile {
   const char* text;
 };
 
-// The files of kernels/ascend/device, which the build embeds, so that a program and its kernels
+// The files of kernels/ascend/device. The build embeds the files, so that a program and its kernels
 // are always of one release.
 std::span<const SourceFile> DeviceSources();
 

@@ -1,4 +1,5 @@
-# cmake -DOUT=file.cc -DFILES=a;b -P embed_sources.cmake writes the definition of DeviceSources().
+# Writes a C++ file that defines DeviceSources() with the name and text of each given file.
+# Usage: cmake -DOUT=file.cc -DFILES=a;b -P embed_sources.cmake
 set(entries "")
 foreach(path IN LISTS FILES)
   file(READ "${path}" text)

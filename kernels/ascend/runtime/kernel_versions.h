@@ -1,3 +1,5 @@
+// The kernel versions that Ascend records are keyed by. Each includes the toolkit's version, since
+// another compiler or stock operator can change which tiling is fastest.
 #pragma once
 
 #include <string>
@@ -10,7 +12,7 @@
 
 namespace tiletune::ascend {
 
-// Raise it with any change to the device code that can change which tiling is fastest.
+// Raise kKernelRevision with any change to the device code that can change which tiling is fastest.
 constexpr int kKernelRevision = 1;
 
 inline std::string BuiltInVersion(const Toolkit& toolkit) {
@@ -19,7 +21,8 @@ inline std::string BuiltInVersion(const Toolkit& toolkit) {
 
 inline std::string StockVersion(const Toolkit& toolkit) { return "cann" + toolkit.version; }
 
-// Any change to an operator's library makes a new version.
+// The version of a registered kernel. It holds a hash of the library's file, so any change to the
+// library makes a new version.
 inline absl::StatusOr<std::string> RegisteredVersion(const Toolkit& toolkit,
                                                      const std::string& library) {
   TT_ASSIGN_OR_RETURN(const std::string contents, ReadWholeFile(library));

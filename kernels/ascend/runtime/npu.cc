@@ -9,16 +9,21 @@
 namespace tiletune::ascend {
 namespace {
 
-// The runtime's own limit is 18 minutes. A wait outlasts a hung kernel that a killed worker left.
+// The time after which the runtime ends a kernel. The runtime's own limit is 18 minutes, for which
+// a hung candidate would hold the device.
 constexpr uint32_t kKernelTimeoutSeconds = 10;
+// The limit of a wait on the stream. It is well above the kernel timeout, so that the wait outlasts
+// a hung kernel that a killed worker left behind.
 constexpr int32_t kWaitMilliseconds = 30000;
 
-// The host can queue this many launches while the device works through the flush ahead of them.
+// The most launches in one timing: as many as the host can queue while the device works through the
+// flush ahead of them. With more, the device could idle inside the timed span.
 constexpr int kMostLaunches = 8;
 
-// Shorter than any real launch. It keeps a coarse clock from giving a time of zero.
+// The least time reported, so that a coarse clock cannot give zero. No real launch is as short.
 constexpr double kLeastMicroseconds = 0.01;
 
+// Turns an error from before any candidate has run into a DeviceFault, unless memory ran out.
 absl::Status BlameDevice(const absl::Status& status) {
   if (status.ok() || absl::IsResourceExhausted(status) || IsDeviceFault(status)) return status;
   return DeviceFault(status.message());
@@ -50,7 +55,8 @@ absl::StatusOr<std::unique_ptr<Npu>> Npu::Open(const Toolkit& toolkit, int32_t i
 }
 
 absl::Status Npu::SetUp() {
-  // A virtual device may refuse this. The daemon's watchdog still ends a hung launch.
+  // A virtual device may refuse a kernel timeout, so the result is ignored. The daemon's watchdog
+  // still ends a hung launch.
   acl_.aclrtSetOpExecuteTimeOut(kKernelTimeoutSeconds);
   TT_RETURN_IF_ERROR(acl_.Check(acl_.aclrtCreateStream(&stream_), "aclrtCreateStream"));
   spans_.resize(kMostLaunches);
@@ -60,6 +66,7 @@ absl::Status Npu::SetUp() {
                                     "aclrtCreateEventExWithFlag"));
     }
   }
+  // The flush reads twice the size of L2, as a margin for a cache that does not evict in order.
   TT_ASSIGN_OR_RETURN(larger_than_l2_, DeviceBuffer::Allocate(acl_, 2 * soc_.l2_bytes));
   TT_RETURN_IF_ERROR(larger_than_l2_.Poison(larger_than_l2_.size()));
   TT_RETURN_IF_ERROR(ReadThrough(larger_than_l2_));
@@ -68,13 +75,14 @@ absl::Status Npu::SetUp() {
 }
 
 absl::Status Npu::Launch(absl::FunctionRef<void()> launch) const {
-  acl_.aclrtGetLastError(Acl::kThreadLevel);  // Clears what an earlier call left.
+  // Reading the last error clears it, so that an earlier call's error is not blamed on the launch.
+  acl_.aclrtGetLastError(Acl::kThreadLevel);
   launch();
   return acl_.Check(acl_.aclrtGetLastError(Acl::kThreadLevel), "the launch");
 }
 
-// An idle stream would stamp the first event before the host has submitted the kernel. So the
-// flush always goes first, and nothing waits until all is queued.
+// An idle stream would stamp the start event before the host has submitted the kernel. So a flush
+// of L2 is always queued first, and the host does not wait until all launches are queued.
 absl::StatusOr<double> Npu::TimeCold(Enqueue enqueue, int launches,
                                      const DeviceBuffer& warm) const {
   const std::span spans = std::span(spans_).first(std::min(launches, kMostLaunches));
@@ -97,6 +105,8 @@ absl::StatusOr<double> Npu::TimeCold(Enqueue enqueue, int launches,
 absl::StatusOr<double> Npu::TimeWarm(Enqueue enqueue, int launches, bool warm_up) const {
   launches = std::min(launches, kMostLaunches);
   TT_RETURN_IF_ERROR(ReadThrough(larger_than_l2_));
+  // The flush of L2 keeps the stream busy while the host queues the timed launches, and the warm-up
+  // launch then brings the operands back into L2.
   if (warm_up) TT_RETURN_IF_ERROR(enqueue());
   TT_RETURN_IF_ERROR(Record(spans_.front().start));
   for (int i = 0; i < launches; ++i) TT_RETURN_IF_ERROR(enqueue());

@@ -11,13 +11,14 @@
 
 namespace tiletune::ascend {
 
-// An open device with a stream, on which it times launches. It lasts as long as its process, whose
-// end makes the driver reclaim everything.
+// An open NPU with one stream, on which launches are timed. An Npu lasts as long as its process and
+// does not close the device, since the driver reclaims everything when the process ends.
 class Npu {
  public:
   using Enqueue = absl::FunctionRef<absl::Status()>;
 
-  // Runs a kernel of its own, so that a device which cannot is a DeviceFault and no candidate's.
+  // Opens a device and runs a self-test kernel, so that a broken device gives a DeviceFault and no
+  // candidate takes the blame.
   static absl::StatusOr<std::unique_ptr<Npu>> Open(const Toolkit& toolkit, int32_t index,
                                                    const std::filesystem::path& kernel_cache);
 
@@ -26,10 +27,13 @@ class Npu {
   const Compiler& compiler() const { return compiler_; }
   void* stream() const { return stream_; }
 
-  // Runs a function that launches kernels, and gives the runtime's verdict on those launches.
+  // Calls a function that launches kernels, and returns any error that the runtime recorded for the
+  // launches. Does not wait for the kernels.
   absl::Status Launch(absl::FunctionRef<void()> launch) const;
 
-  // Each gives the time of one launch, in microseconds. For a cold one, L2 holds only `warm`.
+  // TimeCold and TimeWarm return the mean time of up to `launches` launches, in microseconds.
+  // TimeCold flushes L2 before each launch and then reads only `warm` back in. TimeWarm launches
+  // back to back, after one untimed launch if `warm_up`.
   absl::StatusOr<double> TimeCold(Enqueue enqueue, int launches, const DeviceBuffer& warm) const;
   absl::StatusOr<double> TimeWarm(Enqueue enqueue, int launches, bool warm_up) const;
 
@@ -57,7 +61,8 @@ class Npu {
   void (*read_through_)(uint8_t* data, int64_t bytes, int32_t cores, void* stream) = nullptr;
 };
 
-// Sets the device, and gives its SoC with the runtime's figures.
+// Makes device `index` the current one, and returns its SoC with the figures that the runtime
+// gives.
 absl::StatusOr<Soc> SetDevice(const Acl& acl, int32_t index);
 
 }  // namespace tiletune::ascend

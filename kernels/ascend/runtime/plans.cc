@@ -7,8 +7,8 @@
 #include "kernels/ascend/model/cube_tiling.h"
 #include "kernels/ascend/model/softmax_layout.h"
 #include "ops/matmul/block_schedule.h"
-#include "ops/operands.h"
 #include "ops/matmul/shape.h"
+#include "ops/operands.h"
 #include "ops/softmax/shape.h"
 
 namespace tiletune::ascend {
@@ -19,7 +19,8 @@ std::string VariantOf(const v1::Problem& problem, const Soc& soc) {
   }
   const MatmulFacts facts(problem.matmul(), soc);
   const MatmulShape& shape = facts.shape;
-  // Without a bias its type is free, and that of the sums suits every part.
+  // A variant names a bias type even for a problem without a bias. The accumulators' type is used,
+  // because the cube of every SoC takes a bias of that type.
   const v1::Dtype sums = shape.a.dtype == v1::DTYPE_I8 ? v1::DTYPE_I32 : v1::DTYPE_F32;
   const bool bias = shape.bias.count > 0;
   return absl::StrFormat("%d,%d,%d,%d,%d,%d,%d", shape.a.dtype, shape.c.dtype,

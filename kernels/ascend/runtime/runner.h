@@ -7,7 +7,8 @@
 
 namespace tiletune::ascend {
 
-// It opens the device at its first call.
+// Makes the runner for one NPU. The runner does not open the device until its first Build or
+// Prepare.
 std::unique_ptr<Runner> MakeRunner(int32_t device_index, const BackendOptions& options);
 
 }  // namespace tiletune::ascend

@@ -1,3 +1,5 @@
+// tiletune-npu-survey, which looks for NPUs in a process of its own, so that no fault of the
+// vendor's runtime reaches the daemon.
 #include <cstdlib>
 
 #include "kernels/ascend/runtime/survey.h"
@@ -5,7 +7,7 @@
 int main(int argc, char** argv) {
   namespace ascend = tiletune::ascend;
   const auto options = tiletune::BackendOptions::FromArguments({argv + 1, argv + argc});
-  // The vendor's libraries are not asked to shut down: the driver does that when a process ends.
+  // _Exit skips the shutdown of the vendor's libraries: the driver cleans up when a process ends.
   std::_Exit(
       ascend::SurveyInThisProcess(options).SerializeToFileDescriptor(ascend::kInventoryFd) ? 0 : 1);
 }

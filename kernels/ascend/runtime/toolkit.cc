@@ -22,7 +22,7 @@ bool Exists(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-// From a file of key=value lines.
+// Reads one setting from a file of key=value lines, without quotes or white space.
 std::optional<std::string> ReadSetting(const fs::path& path, const std::string& key) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -33,7 +33,7 @@ std::optional<std::string> ReadSetting(const fs::path& path, const std::string& 
   return std::nullopt;
 }
 
-// "aarch64-linux".
+// The name of the toolkit's folder for the host's processor, such as "aarch64-linux".
 std::string MachineFolder() {
   utsname system{};
   uname(&system);
@@ -82,8 +82,9 @@ absl::StatusOr<fs::path> FindCompiler(const Toolkit& toolkit) {
 }
 
 std::optional<std::string> FindDriver(const fs::path& root) {
+  // A generous bound on the numbers of a host's NPUs. Each number costs only a look for a file.
   constexpr int kMostDevices = 64;
-  // A container is given only some of a host's nodes.
+  // Every device number is tried, since a container is given only some of a host's device nodes.
   bool found = false;
   for (int i = 0; i < kMostDevices && !found; ++i) {
     found = Exists(root / absl::StrCat("dev/davinci", i));

@@ -1,4 +1,4 @@
-// Finds the vendor's software on this host, by its files alone.
+// Finds the vendor's toolkit, compiler and driver by reading files, without loading any of them.
 #pragma once
 
 #include <filesystem>
@@ -13,15 +13,17 @@ struct Toolkit {
   std::filesystem::path libraries() const { return root / "lib64"; }
 
   std::filesystem::path root;
-  std::string version;  // Such as "9.1.0".
+  std::string version;  // The CANN release, such as "9.1.0".
 };
 
-// ASCEND_HOME_PATH or ASCEND_TOOLKIT_HOME if one is set, and else the usual places.
+// Finds the CANN toolkit at ASCEND_HOME_PATH or ASCEND_TOOLKIT_HOME if either is set, and otherwise
+// in the usual places under /usr/local and HOME.
 absl::StatusOr<Toolkit> FindToolkit();
 
+// The path of a toolkit's bisheng compiler.
 absl::StatusOr<std::filesystem::path> FindCompiler(const Toolkit& toolkit);
 
-// The driver's version, if the file system at `root` has the device node of an NPU.
+// The Ascend driver's version, or nullopt if the file system at `root` has no NPU's device node.
 std::optional<std::string> FindDriver(const std::filesystem::path& root = "/");
 
 }  // namespace tiletune::ascend

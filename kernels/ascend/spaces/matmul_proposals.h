@@ -6,8 +6,9 @@
 
 namespace tiletune::ascend {
 
-// Visits the tilings worth trying, some of them illegal or repeated. Without `all`, it visits only
-// the few safe ones that a default is chosen from.
+// Visits the matmul tilings worth trying. Some may be illegal or repeated, so the caller must
+// filter them. If `all` is false, only the few safe tilings that a default is chosen from are
+// visited.
 void ProposeMatmulTilings(const MatmulFacts& facts, const Soc& soc,
                           const v1::Constraints& constraints, const KernelSupport& support,
                           bool all, absl::FunctionRef<void(const v1::Tiling&)> visit);

@@ -2,18 +2,23 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "kernels/ascend/model/matmul_rules.h"
 #include "ops/matmul/block_schedule.h"
 #include "ops/matmul/shape.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::ascend {
 namespace {
 
+// The largest K of MatMulV3's multi-core split-K. K is the contiguous dimension of both operands
+// there, and 65535 is the longest stride of one copy instruction.
 constexpr int64_t kDeepestSplitK = 65535;
+// Cores walk a group of blocks along its diagonals (0), rows (1) or columns (2).
 constexpr int kLastGroupOrder = 2;
 
-v1::Matmul Largest(const BankKey& key, const v1::Matmul& matmul) {
+// The problem with a key's rounded-up M and N. K stays the problem's own, because the operator
+// takes K from the entry.
+v1::Matmul LargestProblemOfKey(const BankKey& key, const v1::Matmul& matmul) {
   v1::Matmul largest = key.Problem();
   largest.set_k(matmul.k());
   return largest;
@@ -25,7 +30,7 @@ void CheckSplitK(const MatmulShape& shape, const v1::MatmulTiling& tiling, Viola
                      "MatMulV3 splits K only in f32, with A plain, B transposed and no bias");
   violations.Require(shape.k <= kDeepestSplitK, "MatMulV3 splits K only up to %d, not %d",
                      kDeepestSplitK, shape.k);
-  // A spare core would add what lies beyond K.
+  // Under MatMulV3's split-K, a core without a block would add data from beyond K to the result.
   const int64_t blocks = BlockSchedule(shape, tiling).items();
   violations.Require(
       blocks == tiling.used_cores(),
@@ -44,15 +49,17 @@ void CheckGroups(const v1::MatmulTiling& tiling, Violations& violations) {
                      v1::Schedule_Name(tiling.schedule()));
 }
 
-// Otherwise problems that share the key differ in their number of blocks, and an entry that was
-// checked on one of them can be wrong for another.
+// Where M or N is unaligned, blocks along that axis must be multiples of 16. With any other block
+// size, problems that share the key differ in their number of blocks, and an entry that was checked
+// on one problem can be wrong for another.
 void CheckSharedBlocks(char axis, bool aligned, int block, Violations& violations) {
   violations.Require(aligned || block % kFractalRows == 0,
                      "singleCore%c %d must be a multiple of 16, since other %c share the key", axis,
                      block, axis);
 }
 
-// The last group takes the blocks that are left, and there must be some.
+// MatMulV3's last L2 group along an axis takes the blocks that the other groups leave, and must not
+// be empty.
 void CheckGroupCount(char axis, int64_t extent, int64_t block, int64_t groups, int64_t group,
                      Violations& violations) {
   const int64_t blocks = CeilDiv(extent, std::max<int64_t>(block, 1));
@@ -66,7 +73,7 @@ void CheckGroupCount(char axis, int64_t extent, int64_t block, int64_t groups, i
 }  // namespace
 
 StockProblem::StockProblem(const v1::Matmul& matmul, const Soc& soc)
-    : key(BankKey::Of(matmul)), facts(Largest(key, matmul), soc) {}
+    : key(BankKey::Of(matmul)), facts(LargestProblemOfKey(key, matmul), soc) {}
 
 v1::MatmulTiling WithoutIdleCores(const MatmulShape& shape, v1::MatmulTiling tiling) {
   if (std::min({tiling.used_cores(), tiling.single_core_m(), tiling.single_core_n(),
@@ -123,7 +130,7 @@ std::optional<v1::MatmulTiling> ReadBankEntry(const StockProblem& problem, const
     violations.Require(buffers == 1 || buffers == 2, "dbL0A, dbL0B and dbL0C must be 1 or 2");
   }
   if (knowledge.tiling_enable == BankKnowledge::kBase) {
-    // The operator ignores both sizes unless both are given.
+    // MatMulV3 ignores a group's height and width unless the entry gives both.
     const bool sized = knowledge.group_m > 0 && knowledge.group_n > 0;
     CheckGroupCount('M', key.m, knowledge.single_core_m, knowledge.groups_m,
                     sized ? knowledge.group_m : 0, violations);
