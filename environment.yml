@@ -1,5 +1,5 @@
-# Builds tiletune without Debian's packages, or without root. The scripts in deploy/ use it by
-# themselves where apt cannot install.
+# Builds tiletune without Debian's packages, or without root. The scripts in deploy/ fall back on
+# this environment where apt cannot install.
 name: tiletune
 channels:
   - conda-forge
@@ -12,6 +12,7 @@ dependencies:
   - gmock
   - gtest
   - libabseil
+  - libboost-headers
   - libgrpc
   - libhwy
   - libprotobuf
@@ -23,4 +24,5 @@ dependencies:
   - python
   - rapidjson
   - spdlog
+  - tomlplusplus
   - zlib

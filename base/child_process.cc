@@ -60,7 +60,8 @@ ChildProcess& ChildProcess::operator=(ChildProcess&& other) noexcept {
 }
 
 ChildProcess::~ChildProcess() {
-  // A process stuck in a driver may never die, and must not hold up its parent.
+  // The wait for a killed child is limited, because a process stuck in a driver may never die and
+  // must not hold up its parent.
   constexpr double kReapSeconds = 5;
   Signal(SIGKILL);
   Wait(kReapSeconds);

@@ -32,7 +32,8 @@ absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
   // A device or a pipe, such as /dev/stdout, is written to and never replaced.
   std::error_code ignored;
   const bool in_place = std::filesystem::is_other(path, ignored);
-  const std::string target = std::filesystem::weakly_canonical(path, ignored);  // Keeps a link.
+  // Resolving the path replaces a symbolic link's target, and keeps the link.
+  const std::string target = std::filesystem::weakly_canonical(path, ignored);
   const std::string draft = in_place ? path.string() : absl::StrCat(target, ".", getpid(), ".tmp");
   const UniqueFd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!fd.valid()) return failure();

@@ -23,7 +23,8 @@ std::string HostName() {
 }
 
 std::filesystem::path SiblingProgram(absl::string_view name) {
-  std::error_code ignored;  // Starting the program then fails, with its name.
+  // An error needs no report: starting the sibling program then fails with the program's name.
+  std::error_code ignored;
   return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path() / std::string(name);
 }
 

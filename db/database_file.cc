@@ -16,7 +16,7 @@ namespace tiletune::db {
 namespace {
 
 std::string ReadOwner(const std::string& path) {
-  // The owner may be read-only or still starting, and not have said who it is.
+  // The owner's description may be missing, because a read-only or starting daemon has stored none.
   std::string owner = "another tiletuned";
   if (auto connection = Connection::Open(path, Connection::Mode::kReadOnly); connection.ok()) {
     connection
@@ -32,8 +32,8 @@ std::string ReadOwner(const std::string& path) {
 
 }  // namespace
 
-// Locks a byte far beyond those that SQLite locks. The kernel frees it however the process ends,
-// and it holds under any name for the file.
+// The database's lock covers one byte far beyond the bytes that SQLite locks. Linux releases the
+// lock however the process ends, and the lock holds under any name for the file.
 absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path, bool read_only) {
   UniqueFd fd(
       open(path.c_str(), (read_only ? O_RDONLY : O_RDWR | O_CREAT) | O_NONBLOCK | O_CLOEXEC, 0666));
@@ -58,6 +58,7 @@ std::string NetworkFileSystemOf(int fd) {
   struct statfs info = {};
   if (fstatfs(fd, &info) != 0) return "";
   const auto type = static_cast<uint32_t>(info.f_type);
+  // Each magic number is the f_type that statfs reports for the file system.
   for (const auto& [magic, name] : {std::pair(0x6969U, "NFS"),
                                     {0xFF534D42U, "CIFS"},
                                     {0xFE534D42U, "SMB"},

@@ -12,7 +12,7 @@
 namespace tiletune::db {
 namespace {
 
-constexpr int64_t kApplicationId = 0x54696C65;  // "Tile".
+constexpr int64_t kApplicationId = 0x54696C65;  // The application id is "Tile" in ASCII.
 
 constexpr std::array kMigrations = {
     R"sql(
@@ -94,7 +94,7 @@ absl::Status RequireOurs(const std::string& path, int64_t application_id, int64_
 Migrations CurrentMigrations() { return kMigrations; }
 
 absl::Status InspectHeader(int fd, const std::string& path, Migrations migrations) {
-  // The offsets are those of https://www.sqlite.org/fileformat.html#the_database_header.
+  // The header's layout is from https://www.sqlite.org/fileformat.html#the_database_header.
   constexpr int kUserVersionOffset = 60;
   constexpr int kApplicationIdOffset = 68;
   std::array<char, 100> header{};
@@ -112,7 +112,8 @@ absl::Status InspectHeader(int fd, const std::string& path, Migrations migration
 }
 
 absl::Status Migrate(Connection& connection, Migrations migrations) {
-  // A write-ahead log can hold a newer version than the header showed.
+  // The version is checked again through SQLite, because a write-ahead log can hold a newer schema
+  // version than the file's header shows.
   TT_ASSIGN_OR_RETURN(const int64_t version, connection.QueryInteger("PRAGMA user_version"));
   TT_ASSIGN_OR_RETURN(const int64_t id, connection.QueryInteger("PRAGMA application_id"));
   TT_ASSIGN_OR_RETURN(const int64_t pages, connection.QueryInteger("PRAGMA page_count"));

@@ -11,7 +11,8 @@
 namespace tiletune::db {
 namespace {
 
-// Long enough to outlast another program's read, such as a backup's.
+// A write waits up to five seconds for SQLite's lock, to outlast another program's read, such as a
+// backup's.
 constexpr int kBusyTimeoutMs = 5000;
 
 struct Binder {
@@ -48,7 +49,8 @@ absl::string_view Row::Bytes(int column) const {
 }
 
 absl::StatusOr<Connection> Connection::Open(const std::string& path, Mode mode) {
-  // As a URI in which a name such as ":memory:" or "a?b" means a file like any other.
+  // The path is passed as an escaped URI, so that a name such as ":memory:" or "a?b" means an
+  // ordinary file.
   const std::string uri =
       absl::StrCat(path.starts_with('/') ? "file://" : "file:./",
                    absl::StrReplaceAll(path, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}}),
@@ -105,7 +107,7 @@ absl::Status Connection::Transaction(absl::FunctionRef<absl::Status()> body) {
   TT_RETURN_IF_ERROR(Script("BEGIN IMMEDIATE"));
   absl::Status status = body();
   if (status.ok()) status = Script("COMMIT");
-  // SQLite has already rolled back after some errors, and then refuses to again.
+  // ROLLBACK may fail harmlessly, because after some errors SQLite has already rolled back.
   if (!status.ok()) Script("ROLLBACK").IgnoreError();
   return status;
 }

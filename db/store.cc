@@ -142,8 +142,10 @@ absl::Status Store::Write(absl::FunctionRef<absl::Status(Connection&)> body) {
                                                                : "PRAGMA journal_mode = DELETE")
                           .ok();
   }
-  Connection& connection = connection_;
-  absl::Status status = connection.Transaction([&] { return body(connection); });
+  absl::Status status = connection_.Transaction([&] {
+    mutex_.AssertHeld();
+    return body(connection_);
+  });
   if (!status.ok()) healthy_ = false;
   return status;
 }
@@ -156,11 +158,11 @@ void Store::TryWriting() {
         "INSERT INTO owner (rowid, description) VALUES (1000, zeroblob(262144)) ON CONFLICT DO "
         "UPDATE SET description = randomblob(262144)");
   });
-  if (grown.ok() && Write([&](Connection& connection) {
-                      return connection.Script("DELETE FROM owner WHERE rowid = 1000");
-                    }).ok()) {
-    healthy_ = true;
-  }
+  if (!grown.ok()) return;
+  const absl::Status shrunk = Write([&](Connection& connection) {
+    return connection.Script("DELETE FROM owner WHERE rowid = 1000");
+  });
+  if (shrunk.ok()) healthy_ = true;
 }
 
 absl::Status Store::Commit(const Run& run) {

@@ -18,6 +18,7 @@ absl::Status SendBackup(db::Store& store, WritePiece send) {
   const absl::Status copied = store.CopyTo(path);
   unlink(path.c_str());
   TT_RETURN_IF_ERROR(copied);
+  // Pieces of 1 MiB stay well below gRPC's default limit of 4 MiB for a message.
   std::string piece(size_t{1} << 20, '\0');
   while (true) {
     const auto size = TEMP_FAILURE_RETRY(read(fd.get(), piece.data(), piece.size()));

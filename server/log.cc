@@ -25,7 +25,8 @@ void Log(spdlog::level::level_enum level, const std::string& message, const LogF
                     : writer.RawValue(number.data(), number.size(), rapidjson::kNumberType);
   }
   writer.EndObject();
-  spdlog::log(level, "{}", buffer.GetString() + 1);  // The pattern opens the object.
+  // The opening brace is skipped, because spdlog's pattern has already opened the JSON object.
+  spdlog::log(level, "{}", buffer.GetString() + 1);
 }
 
 }  // namespace

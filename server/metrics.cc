@@ -32,6 +32,8 @@ struct Metrics::State {
 
     auto& latency = Family(prometheus::BuildHistogram(), "lookup_duration_seconds",
                            "The daemon's time for a call that looks up.");
+    // The latency buckets run in steps of about half a decade from 10 microseconds, for one lookup,
+    // to a second, for a large batch.
     const Histogram::BucketBoundaries buckets = {1e-5, 3e-5, 1e-4, 3e-4, 1e-3,
                                                  3e-3, 0.01, 0.03, 0.1,  1};
     lookup_seconds = &latency.Add({{"method", "Lookup"}}, buckets);

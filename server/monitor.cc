@@ -8,6 +8,7 @@
 namespace tiletune {
 namespace {
 
+// The sampling period trades the delay of health and gauges against the cost of listing all jobs.
 constexpr double kSampleSeconds = 0.5;
 
 }  // namespace

@@ -8,25 +8,34 @@
 namespace tiletune {
 namespace {
 
-// One doubling of one size, and room for another epilogue or kernel version.
+// A lookup borrows from problems at most one doubling of one size away, with room for another
+// epilogue or kernel version.
 constexpr double kBorrowingReach = 1.25;
+// A lookup tries the three nearest records. More records would find a usable tiling more often, but
+// would slow down every miss.
 constexpr size_t kLendersAsked = 3;
 
-// A seed is measured before it is believed, so it may come from further away.
+// Seeds may come from further away than borrowed tilings, because a seed is measured before it is
+// served.
 constexpr double kSeedingReach = 3;
+// Each seed costs one trial, so the number of seeds trades a good start against the search's
+// budget.
 constexpr size_t kMostSeeds = 4;
 
-// By the prior, an adapted tiling may be this much slower than the default, since the prior errs.
+// The prior may rate an adapted tiling up to 15% slower than the default before the tiling is
+// refused, because the prior is inexact.
 constexpr double kPriorTolerance = 1.15;
 
-// The lender's measured gain says how wrong the prior is about its tiling. If even with that
-// correction the adapted one looks clearly worse than the default, adapting it has spoiled it.
-bool Spoiled(const Catalog& catalog, const v1::Answer& lender, double prior_against_default) {
+// Whether adapting a lender's tiling has made the tiling clearly slower than the default. The
+// lender's measured gain shows how far the prior misjudges the lender's tiling, and the prior's
+// rating of the adapted tiling is corrected by that error.
+bool WorseThanDefault(const Catalog& catalog, const v1::Answer& lender,
+                      double prior_against_default) {
   if (prior_against_default <= kPriorTolerance) return false;
   const auto space = catalog.MakeSpace(KeyOf(lender));
-  const auto heuristic = space.ok() ? (*space)->Default() : space.status();
-  if (!heuristic.ok()) return true;
-  const double error = (*space)->PriorCost(lender.tiling()) / (*space)->PriorCost(*heuristic) *
+  const auto default_tiling = space.ok() ? (*space)->Default() : space.status();
+  if (!default_tiling.ok()) return true;
+  const double error = (*space)->PriorCost(lender.tiling()) / (*space)->PriorCost(*default_tiling) *
                        (lender.has_gain() ? lender.gain().ratio() : 1);
   return prior_against_default / error > kPriorTolerance;
 }
@@ -38,18 +47,18 @@ absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& ind
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog.MakeKey(query));
   if (std::optional<v1::Answer> record = index.Find(key)) return *std::move(record);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog.MakeSpace(key));
-  TT_ASSIGN_OR_RETURN(const v1::Tiling heuristic, space->Default());
+  TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space->Default());
   for (const v1::Answer& lender : index.Near(key, kBorrowingReach, false, kLendersAsked)) {
     const std::optional<v1::Tiling> tiling = space->Adapt(lender.problem(), lender.tiling());
-    if (!tiling ||
-        Spoiled(catalog, lender, space->PriorCost(*tiling) / space->PriorCost(heuristic))) {
+    if (!tiling || WorseThanDefault(catalog, lender,
+                                    space->PriorCost(*tiling) / space->PriorCost(default_tiling))) {
       continue;
     }
     v1::Answer answer = space->MakeAnswer(key, v1::SOURCE_BORROWED, *tiling);
     *answer.mutable_borrowed_from() = KeyOf(lender);
     return answer;
   }
-  return space->MakeAnswer(key, v1::SOURCE_DEFAULT, heuristic);
+  return space->MakeAnswer(key, v1::SOURCE_DEFAULT, default_tiling);
 }
 
 std::vector<v1::Tiling> SeedsFor(const RecordIndex& index, const v1::Query& key,

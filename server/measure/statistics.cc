@@ -1,22 +1,20 @@
 #include "server/measure/statistics.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
+
+#include "server/measure/student_t.h"
 
 namespace tiletune {
 namespace {
 
-// Memory placement alone moves a kernel by this much from one process to the next.
+// A speedup must reach 1% to count, because memory placement alone moves a kernel's time by 1% from
+// one process to the next.
 constexpr double kSmallestGain = 1.01;
 
-// The 97.5th percentile of Student's t.
-double CriticalValue(int degrees) {
-  constexpr std::array kTable = {12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306};
-  if (degrees <= std::ssize(kTable)) return kTable[degrees - 1];
-  return 1.96 + 2.372 / degrees + 3.2 / (degrees * degrees);
-}
+// A two-sided 95% interval leaves 2.5% of the distribution above its upper end.
+constexpr double kUpperProbability = 0.975;
 
 double Mean(std::span<const double> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -38,7 +36,8 @@ double Scatter(std::span<const double> samples) {
   return kDeviationsInMedianDistance * Median(distances);
 }
 
-// The Tukey-McLaughlin interval for a trimmed mean, on the logarithms of the ratios.
+// The speedup's interval is the Tukey-McLaughlin interval for a trimmed mean, computed on the
+// logarithms of the ratios.
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                                        std::span<const double> rival) {
   const int rounds = static_cast<int>(std::min(baseline.size(), rival.size()));
@@ -56,7 +55,8 @@ std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
   const double mean = Mean(logs);
   double squares = 0;
   for (const double value : logs) squares += (value - mean) * (value - mean);
-  const double margin = CriticalValue(kept - 1) * std::sqrt(squares / (kept * (kept - 1)));
+  const double margin =
+      StudentTQuantile(kept - 1, kUpperProbability) * std::sqrt(squares / (kept * (kept - 1)));
   return Speedup{.ratio = std::exp(centre),
                  .low = std::exp(centre - margin),
                  .high = std::exp(centre + margin),

@@ -46,9 +46,9 @@ struct PlayoffSamples {
 
 enum class Side { kBaseline, kStored, kChallenger };
 
-// Decides a playoff. The stored winner stays unless the baseline beats the stored winner. The
-// challenger wins only by beating the baseline, and also the stored winner if that would stay.
-// Returns nothing if no side has samples.
+// Decides a playoff. The stored winner holds unless beaten by the baseline. The challenger wins
+// only by beating both the baseline and a stored winner that holds. Returns nothing if no side has
+// samples.
 std::optional<Side> ChooseWinner(const PlayoffSamples& playoff);
 
 }  // namespace tiletune

@@ -7,16 +7,23 @@
 namespace tiletune {
 namespace {
 
+// Only the prior's best 1024 candidates are ranked. The search seldom reads further down the
+// ranking, and a partial sort keeps a large space cheap.
 constexpr size_t kRankedByPrior = 1024;
 
-// How often 2 divides a size. Hardware favours aligned sizes, however near the others lie.
+// A feature's alignment becomes a coordinate only if it differs from the feature's scale by more
+// than 5% of the range somewhere. For sizes that are all powers of two, the two columns are equal.
+constexpr float kLeastAlignmentDifference = 0.05F;
+
+// The number of times that 2 divides a size. Alignment is a coordinate of its own, because hardware
+// favours an aligned size over unaligned sizes however close.
 float AlignmentOf(float size) {
   const bool whole =
       size >= 1 && size < 0x1p62F && static_cast<float>(static_cast<int64_t>(size)) == size;
   return whole ? static_cast<float>(std::countr_zero(static_cast<uint64_t>(size))) : 0;
 }
 
-// False for a constant column.
+// Scales a column to run from 0 to 1. A constant column is left unchanged, and gives false.
 bool Normalise(Eigen::ArrayXf& column) {
   const float low = column.minCoeff();
   const float high = column.maxCoeff();
@@ -42,9 +49,10 @@ Embedding::Embedding(const std::vector<SearchPoint>& points) {
     if (values.minCoeff() > 0) scale = values.log();
     if (!Normalise(scale)) continue;
     Eigen::ArrayXf alignment = values.unaryExpr(&AlignmentOf);
-    const bool adds = Normalise(alignment) && (alignment - scale).abs().maxCoeff() > 0.05F;
+    const bool informative =
+        Normalise(alignment) && (alignment - scale).abs().maxCoeff() > kLeastAlignmentDifference;
     columns.push_back(std::move(scale));
-    if (adds) columns.push_back(std::move(alignment));
+    if (informative) columns.push_back(std::move(alignment));
   }
 
   coordinates = Eigen::MatrixXf::Zero(count, std::ssize(columns) + 1);

@@ -11,20 +11,30 @@ namespace {
 using Matrix = GaussianProcess::Matrix;
 using Vector = GaussianProcess::Vector;
 
-// The relevances add up to about this, before the data says otherwise.
+// The sum of the coordinates' relevances before any learning. A larger sum lets the time vary
+// faster across the space, but needs more trials to fit.
 constexpr float kUsualTotalRelevance = 4;
+// The noise variance before any learning: 1% of the targets' variance. A larger value smooths over
+// noisy trials, but also over small real differences.
 constexpr float kUsualNoise = 0.01F;
-constexpr float kJitter = 2e-3F;  // Keeps a Cholesky factor within reach of single precision.
+// Jitter on the covariance's diagonal keeps the Cholesky factorisation stable in single precision.
+constexpr float kJitter = 2e-3F;
+// The weight of the quadratic trend, which trades extrapolation across the space against the local
+// detail of the Matern kernel.
 constexpr float kTrendVariance = 0.5F;
+// The expected slope of the targets along the prior, and the slope's variance. The slope's
+// deviation equals its mean, so trials can readily show a prior to be useless or misleading.
 constexpr float kPriorSlope = 3;
 constexpr float kPriorSlopeVariance = 9;
 
-// exp would give subnormals beyond this, which are slow.
+// Distances are capped, because products of exp(-distance) at larger distances become subnormal
+// numbers, which are slow.
 constexpr float kFarthest = 30;
 
 auto PriorOf(const Matrix& points) { return points.col(points.cols() - 1); }
 
-// All but the prior, about the middle of the space, with a length of at most 1.
+// The points' coordinates without the prior's column, centred on the middle of the space and scaled
+// to a length of at most 1.
 Matrix Centred(const Matrix& points) {
   const Eigen::Index dimensions = points.cols() - 1;
   return (points.leftCols(dimensions).array() - 0.5F) * 2 /
@@ -56,37 +66,41 @@ Matrix GaussianProcess::Covariance(const Matrix& a, const Matrix& b,
   return covariance;
 }
 
-// Adam on the log marginal likelihood, with log-normal priors on the hyperparameters.
+// Learning runs the Adam optimiser on the log marginal likelihood, with log-normal priors on the
+// hyperparameters.
 void GaussianProcess::Learn(const Matrix& points, const Vector& targets, int steps) {
   const Eigen::Index count = points.rows();
   const Eigen::Index dimensions = points.cols();
   const Vector residuals = targets - kPriorSlope * PriorOf(points);
   Eigen::ArrayXf momentum = Eigen::ArrayXf::Zero(dimensions + 2);
-  Eigen::ArrayXf energy = momentum;
+  Eigen::ArrayXf mean_square = momentum;
   for (int step = 1; step <= steps; ++step) {
     const Matrix distances = Distances(points, points);
     Matrix covariance = Covariance(points, points, distances);
     covariance.diagonal().array() += std::exp(log_noise_) + kJitter;
     const Matrix inverse = covariance.llt().solve(Matrix::Identity(count, count));
     const Vector weights = inverse * residuals;
-    const Matrix slack = weights * weights.transpose() - inverse;
-    const Matrix pull = slack.array() * (log_signal_ - distances.array()).exp();
+    const Matrix misfit = weights * weights.transpose() - inverse;
+    const Matrix pull = misfit.array() * (log_signal_ - distances.array()).exp();
 
-    // For each coordinate, the sum over all pairs of their pull times their squared difference.
+    // `spread` holds, for each coordinate, the sum over all pairs of points of the pair's `pull`
+    // times the pair's squared difference in the coordinate.
     const Vector spread = 2 * (points.cwiseAbs2().transpose() * pull.rowwise().sum() -
                                points.cwiseProduct(pull * points).colwise().sum().transpose());
     Eigen::ArrayXf gradient(dimensions + 2);
     gradient << -0.75F * relevance_.array() * spread.array() -
                     (log_relevance_.array() - usual_log_relevance_),
         (pull.array() * (1 + distances.array())).sum() / 2 - log_signal_,
-        (slack.trace() * std::exp(log_noise_) - log_noise_ + std::log(kUsualNoise)) / 2;
+        (misfit.trace() * std::exp(log_noise_) - log_noise_ + std::log(kUsualNoise)) / 2;
     if (!gradient.allFinite()) return;
 
+    // Adam's decay rates (0.6 and 0.9) are lower than usual and its step (0.25) is longer, because
+    // each call of Learn takes only a few steps.
     momentum = 0.6F * momentum + 0.4F * gradient;
-    energy = 0.9F * energy + 0.1F * gradient.square();
+    mean_square = 0.9F * mean_square + 0.1F * gradient.square();
     const auto age = static_cast<float>(step);
     const Eigen::ArrayXf move = 0.25F * momentum / (1 - std::pow(0.6F, age)) /
-                                ((energy / (1 - std::pow(0.9F, age))).sqrt() + 0.1F);
+                                ((mean_square / (1 - std::pow(0.9F, age))).sqrt() + 0.1F);
     log_relevance_ += move.head(dimensions).matrix();
     relevance_ = log_relevance_.array().exp();
     log_signal_ += move[dimensions];
@@ -116,7 +130,8 @@ void GaussianProcess::Condition(const Matrix& points, Matrix pool, Eigen::Index 
   for (const auto& column : whitened.colwise()) variance_ -= column.array().square();
 }
 
-// Adds one row to the Cholesky factor.
+// An observation adds one row to the Cholesky factor, which avoids factorising the covariance
+// again.
 void GaussianProcess::Observe(const Eigen::RowVectorXf& point) {
   const Eigen::Index last = observed_++;
   points_.row(last) = point;

@@ -11,26 +11,41 @@
 namespace tiletune {
 namespace {
 
+// The log time of a failed trial, which sorts after every real time.
 constexpr float kFailed = std::numeric_limits<float>::infinity();
 
-// Before the model takes over, each trial is the farthest from the others of a few drawn.
+// The search opens with eight trials that do not use the model. Each opening trial is the farthest
+// from the earlier trials among nine random draws. A longer opening covers the space better, but
+// leaves less of a short budget to the model.
 constexpr int kOpeningTrials = 8;
 constexpr int kOpeningDraws = 9;
 
-// Through these trials, every third is the prior's next best, unless the model distrusts it.
+// During the first 40 trials, every third trial is the prior's best untried candidate, unless the
+// model distrusts the prior. A longer lead gains more from a good prior, and loses more to a bad
+// one.
 constexpr int kTrialsLedByPrior = 40;
 
-// These bound the cost of a choice, whatever the size of the space and the length of the search.
+// Limits on the candidates scored and on the trials modelled keep the cost of choosing a trial
+// bounded, whatever the size of the space and the length of the search. Higher limits give better
+// choices more slowly.
 constexpr int kPoolSize = 1024;
 constexpr int kMostModelled = 160;
 constexpr int kMostLearnedFrom = 96;
 constexpr int kTrialsBetweenPools = 32;
 
+// A trial counts as a gain only if about 2% faster than the last gain, so that timing noise does
+// not keep a search from converging.
 constexpr float kRealGain = 0.02F;
+// A search that has untried candidates needs 200 trials to count as converged. A lower number saves
+// device time, but gives up on more gains that come late.
 constexpr int kFewestTrialsToConverge = 200;
 
+// Hyperparameters are learned again whenever the number of trials has grown by a fifth. Learning is
+// the costliest step of a choice, and each further trial changes the result less.
+constexpr double kGrowthBetweenLearning = 1.2;
+
 // The logarithm of the expected improvement, by approximations that stay finite far in the tail.
-Eigen::ArrayXf Promise(const GaussianProcess::Prediction& prediction) {
+Eigen::ArrayXf LogExpectedImprovement(const GaussianProcess::Prediction& prediction) {
   constexpr float kRootTwoPi = 2.5066F;
   const Eigen::ArrayXf z =
       ((prediction.best_observed - prediction.mean) / prediction.deviation).min(10);
@@ -43,23 +58,26 @@ Eigen::ArrayXf Promise(const GaussianProcess::Prediction& prediction) {
 class Search::State {
  public:
   State(const std::vector<SearchPoint>& points, uint32_t seed)
-      : space_(points), model_(space_.coordinates.cols()), random_(seed), tried_(points.size()) {}
+      : embedding_(points),
+        model_(embedding_.coordinates.cols()),
+        random_(seed),
+        tried_(points.size()) {}
 
   std::optional<size_t> Next() {
     if (trials_.size() == tried_.size()) return std::nullopt;
-    if (std::ssize(trials_) < kOpeningTrials) return Opening();
+    if (std::ssize(trials_) < kOpeningTrials) return NextOpeningPoint();
     UpdateModel();
     const GaussianProcess::Prediction prediction = model_.Predict(Targets(modelled_));
-    promise_ = Promise(prediction);
+    improvement_ = LogExpectedImprovement(prediction);
     if (std::ssize(trials_) < kTrialsLedByPrior && trials_.size() % 3 == 0 &&
         prediction.prior_slope > 0) {
-      for (const int point : space_.by_prior) {
+      for (const int point : embedding_.by_prior) {
         if (!tried_[point]) return point;
       }
     }
     std::optional<int> best;
     for (int i = 0; i < std::ssize(pool_); ++i) {
-      if (!tried_[pool_[i]] && (!best || promise_[i] > promise_[*best])) best = i;
+      if (!tried_[pool_[i]] && (!best || improvement_[i] > improvement_[*best])) best = i;
     }
     return best ? pool_[*best] : AnyUntried();
   }
@@ -86,29 +104,33 @@ class Search::State {
     float log_time;
   };
 
-  // Not std::uniform_int_distribution, whose results differ between libraries.
-  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
+  // RandomBelow avoids std::uniform_int_distribution, whose results differ between standard
+  // libraries.
+  int RandomBelow(size_t limit) { return static_cast<int>(random_() % limit); }
 
   int AnyUntried() {
-    int point = Below(tried_.size());
+    int point = RandomBelow(tried_.size());
     while (tried_[point]) point = (point + 1) % static_cast<int>(tried_.size());
     return point;
   }
 
-  // With a prior, from a widening circle of its favourites. Every fourth is from anywhere, which
-  // shows the model whether the prior can be trusted.
-  int Opening() {
-    const size_t favourites =
-        trials_.size() % 4 == 3 ? 0 : std::min(space_.by_prior.size(), size_t{1} << trials_.size());
+  // Chooses an opening trial. With a prior, the draws come from the prior's best candidates, twice
+  // as many with each trial. Every fourth trial is drawn from the whole space, which shows the
+  // model whether the prior can be trusted.
+  int NextOpeningPoint() {
+    const size_t top_ranked =
+        trials_.size() % 4 == 3 ? 0
+                                : std::min(embedding_.by_prior.size(), size_t{1} << trials_.size());
     int farthest = AnyUntried();
     float farthest_distance = -1;
     for (int draw = 0; draw < kOpeningDraws; ++draw) {
-      const int point = favourites > 0 ? space_.by_prior[Below(favourites)] : AnyUntried();
+      const int point =
+          top_ranked > 0 ? embedding_.by_prior[RandomBelow(top_ranked)] : AnyUntried();
       float distance = std::numeric_limits<float>::max();
       for (const Trial& trial : trials_) {
         distance = std::min(
-            distance,
-            (space_.coordinates.row(point) - space_.coordinates.row(trial.point)).lpNorm<1>());
+            distance, (embedding_.coordinates.row(point) - embedding_.coordinates.row(trial.point))
+                          .lpNorm<1>());
       }
       if (!tried_[point] && distance > farthest_distance) {
         farthest = point;
@@ -119,27 +141,31 @@ class Search::State {
   }
 
   void UpdateModel() {
-    const bool learns = static_cast<double>(trials_.size()) >= 1.2 * trials_at_last_learning_;
-    const bool leaps = trials_at_last_gain_ > trials_in_model_;
-    if (learns) {
+    const bool relearn =
+        static_cast<double>(trials_.size()) >= kGrowthBetweenLearning * trials_at_last_learning_;
+    const bool has_new_best = trials_at_last_gain_ > trials_in_model_;
+    if (relearn) {
       const std::vector<Trial> sample = BestAndLatest(kMostLearnedFrom);
+      // A small sample gets more learning steps, because steps on few trials are cheap and the
+      // hyperparameters are still far from settled.
       model_.Learn(CoordinatesOf(sample), Targets(sample), std::ssize(sample) < 40 ? 10 : 4);
       trials_at_last_learning_ = static_cast<double>(trials_.size());
     }
-    for (; !learns && !leaps && trials_in_model_ < std::ssize(trials_) && !model_.full();
+    for (; !relearn && !has_new_best && trials_in_model_ < std::ssize(trials_) && !model_.full();
          ++trials_in_model_) {
       modelled_.push_back(trials_[trials_in_model_]);
-      model_.Observe(space_.coordinates.row(modelled_.back().point));
+      model_.Observe(embedding_.coordinates.row(modelled_.back().point));
     }
     if (trials_in_model_ == std::ssize(trials_)) return;
     modelled_ = BestAndLatest(kMostModelled);
     trials_in_model_ = std::ssize(trials_);
     ChoosePool();
-    model_.Condition(CoordinatesOf(modelled_), space_.coordinates(pool_, Eigen::indexing::all),
+    model_.Condition(CoordinatesOf(modelled_), embedding_.coordinates(pool_, Eigen::indexing::all),
                      kTrialsBetweenPools);
   }
 
-  // Best first.
+  // Chooses at most `most` trials, half of them the latest and half the fastest of the rest, and
+  // sorts them fastest first.
   std::vector<Trial> BestAndLatest(int most) const {
     std::vector<Trial> chosen = trials_;
     if (std::ssize(chosen) > most) {
@@ -154,11 +180,13 @@ class Search::State {
   Eigen::MatrixXf CoordinatesOf(const std::vector<Trial>& trials) const {
     std::vector<int> points(trials.size());
     std::ranges::transform(trials, points.begin(), &Trial::point);
-    return space_.coordinates(points, Eigen::indexing::all);
+    return embedding_.coordinates(points, Eigen::indexing::all);
   }
 
-  // How slow the slower half is matters little, and would take up most of the model's attention.
-  // So their excess over the median is squeezed, and a failure lies just beyond.
+  // Turns trials into the values that the model fits, with zero mean and unit variance. Differences
+  // among the slower half of the trials matter little, but would dominate the fit. So a log time's
+  // excess over the median is squeezed to at most kMostExcess, and a failure counts as twice
+  // kMostExcess.
   static Eigen::VectorXf Targets(const std::vector<Trial>& trials) {
     constexpr float kMostExcess = 0.3F;
     std::vector<float> times;
@@ -178,8 +206,9 @@ class Search::State {
            (std::sqrt(targets.squaredNorm() / static_cast<float>(targets.size())) + 1e-6F);
   }
 
-  // The neighbours of the best trial and of another good one, what was promising before, the
-  // prior's favourites, and the rest at random.
+  // Chooses the pool of candidates that the model scores: the neighbours of the best trial and of
+  // one of the next four, the most promising candidates of the previous pool, the prior's best
+  // candidates, and random candidates for the rest.
   void ChoosePool() {
     std::vector<bool> taken = tried_;
     std::vector<int> pool;
@@ -200,14 +229,14 @@ class Search::State {
       }
     };
     take_least(DistancesFrom(modelled_.front().point), std::identity(), kPoolSize / 3);
-    take_least(DistancesFrom(modelled_[1 + Below(4)].point), std::identity(), kPoolSize / 6);
-    take_least(-promise_, [&](int i) { return pool_[i]; }, kPoolSize / 8);
+    take_least(DistancesFrom(modelled_[1 + RandomBelow(4)].point), std::identity(), kPoolSize / 6);
+    take_least(-improvement_, [&](int i) { return pool_[i]; }, kPoolSize / 8);
     take_least(
-        Eigen::ArrayXf::LinSpaced(std::ssize(space_.by_prior), 0, 1),
-        [&](int i) { return space_.by_prior[i]; }, kPoolSize / 8);
+        Eigen::ArrayXf::LinSpaced(std::ssize(embedding_.by_prior), 0, 1),
+        [&](int i) { return embedding_.by_prior[i]; }, kPoolSize / 8);
     const size_t size = std::min<size_t>(kPoolSize, tried_.size() - trials_.size());
     while (pool.size() < size) {
-      int point = Below(taken.size());
+      int point = RandomBelow(taken.size());
       while (taken[point]) point = (point + 1) % static_cast<int>(taken.size());
       taken[point] = true;
       pool.push_back(point);
@@ -216,7 +245,7 @@ class Search::State {
   }
 
   Eigen::ArrayXf DistancesFrom(int point) const {
-    const Eigen::MatrixXf& all = space_.coordinates;
+    const Eigen::MatrixXf& all = embedding_.coordinates;
     Eigen::ArrayXf distances = Eigen::ArrayXf::Zero(all.rows());
     for (int d = 0; d < all.cols(); ++d) {
       distances += std::sqrt(model_.relevance()[d]) * (all.col(d).array() - all(point, d)).abs();
@@ -224,14 +253,14 @@ class Search::State {
     return distances;
   }
 
-  Embedding space_;
+  Embedding embedding_;
   GaussianProcess model_;
   std::mt19937 random_;
   std::vector<bool> tried_;
   std::vector<Trial> trials_;
-  std::vector<Trial> modelled_;  // In the model's order.
+  std::vector<Trial> modelled_;  // The trials that the model has observed, in the model's order.
   std::vector<int> pool_;
-  Eigen::ArrayXf promise_;  // Of the pool.
+  Eigen::ArrayXf improvement_;  // The log expected improvement of each candidate in `pool_`.
   int64_t trials_in_model_ = 0;
   double trials_at_last_learning_ = 0;
   float last_gain_ = kFailed;

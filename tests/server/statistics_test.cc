@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "server/measure/student_t.h"
 #include "tests/support/expect.h"
 
 namespace tiletune::test {
@@ -21,8 +22,15 @@ TEST(StatisticsTest, TheIntervalIsStudentsWhenNothingIsTrimmed) {
       EstimateSpeedup(Samples{std::exp(0.1), std::exp(0.2), std::exp(0.3)}, Samples{1, 1, 1})
           .value_or(Speedup());
   EXPECT_NEAR(std::log(speedup.ratio), 0.2, 1e-9);
-  EXPECT_NEAR(std::log(speedup.high), 0.2 + 4.303 * 0.1 / std::sqrt(3.0), 1e-9);
+  EXPECT_NEAR(std::log(speedup.high), 0.2 + 4.30265273 * 0.1 / std::sqrt(3.0), 1e-9);
   EXPECT_FALSE(EstimateSpeedup(Samples{2, 2}, Samples{1, 1}).has_value());
+}
+
+TEST(StatisticsTest, StudentsQuantileMatchesTheTablesAndDoesNotThrow) {
+  EXPECT_NEAR(StudentTQuantile(1, 0.975), 12.706, 1e-3);
+  EXPECT_NEAR(StudentTQuantile(9, 0.975), 2.262, 1e-3);
+  EXPECT_NEAR(StudentTQuantile(1000000, 0.975), 1.960, 1e-3);
+  EXPECT_TRUE(std::isnan(StudentTQuantile(0, 0.975)));
 }
 
 TEST(StatisticsTest, DriftAndAnInterruptionDoNotHideAGain) {

@@ -12,7 +12,9 @@
 namespace tiletune::bench {
 namespace {
 
+// Each turn begins with untimed launches, which wake the entrant's threads and fill the caches.
 constexpr double kWarmUpSeconds = 0.005;
+// A longer turn gives a steadier median, but lets the host's speed drift more within a round.
 constexpr double kTurnSeconds = 0.02;
 
 int RunningThreads() {

@@ -9,17 +9,19 @@
 
 namespace tiletune::bench {
 
+// One implementation of a problem, to be timed against other implementations.
 struct Entrant {
   std::string name;
   std::function<absl::Status(const cpu::Operands&)> launch;
   cpu::TrialData* data = nullptr;
-  std::vector<double> samples_us;  // The median launch of each round.
+  std::vector<double> samples_us;  // The median launch time in each round.
 };
 
-// Runs it once, and compares all of its output with the reference.
+// Runs an entrant once, and compares the whole output with the reference.
 absl::Status Verify(const Entrant& entrant);
 
-// Interleaved rounds. A turn starts once the threads of the one before have stopped spinning.
+// Times the entrants in interleaved rounds. An entrant's turn starts only once the previous
+// entrant's threads have stopped spinning.
 absl::Status HoldContest(std::span<Entrant> entrants, int rounds);
 
 }  // namespace tiletune::bench

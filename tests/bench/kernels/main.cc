@@ -10,19 +10,20 @@
 #include "base/system.h"
 #include "client/workload/workload.h"
 #include "kernels/catalog.h"
-#include "tiletune/describe.h"
 #include "ops/key.h"
+#include "ops/operands.h"
 #include "server/measure/statistics.h"
 #include "server/tuning/tuner.h"
 #include "server/worker/worker_device.h"
 #include "tests/bench/kernels/peaks.h"
 #include "tests/bench/kernels/results.h"
 #include "tests/bench/kernels/rivals.h"
-#include "ops/operands.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::bench {
 namespace {
 
+// The number of rounds trades the precision of each ratio against the benchmark's running time.
 constexpr int kRounds = 15;
 
 struct Options {
@@ -52,8 +53,8 @@ class Bench {
     TT_ASSIGN_OR_RETURN(result.tuned, EnterTuned(query));
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space,
                         catalog_.MakeSpace(KeyOf(result.tuned)));
-    TT_ASSIGN_OR_RETURN(const v1::Tiling heuristic, space->Default());
-    TT_RETURN_IF_ERROR(Enter(result.tuned.problem(), heuristic));
+    TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space->Default());
+    TT_RETURN_IF_ERROR(Enter(result.tuned.problem(), default_tiling));
     EnterRivals(result.tuned.problem());
     const size_t end_of_rivals = entrants_.size();
     if (ElementBytes(result.tuned.problem().matmul().dtype()) == 2) {
@@ -65,7 +66,8 @@ class Bench {
     }
     TT_RETURN_IF_ERROR(HoldContest(entrants_, kRounds));
 
-    // By the ratio of paired rounds, which drift does not touch.
+    // Every other entrant's time is the tuned kernel's time scaled by the median ratio within a
+    // round, because drift cancels in such a ratio.
     result.tuned_us = Median(entrants_[0].samples_us);
     const auto time_of = [&](size_t i) {
       std::vector<double> ratios(kRounds);
@@ -99,7 +101,7 @@ class Bench {
   absl::Status Enter(const v1::Problem& problem, const v1::Tiling& tiling) {
     TT_ASSIGN_OR_RETURN(const std::shared_ptr<cpu::Kernel> kernel,
                         cpu::Kernel::Create(problem, tiling));
-    // Plain memory, as a user of the library would give it.
+    // The workspace is plain heap memory, as a user of the library would provide.
     const auto workspace = std::make_shared<std::vector<std::byte>>(kernel->workspace_bytes());
     const auto launch = [this, kernel, workspace](const cpu::Operands& operands) {
       return kernel->Run(operands, *workspace, pool_);
@@ -108,7 +110,7 @@ class Bench {
     return WithContext(entrants_.back().name, Verify(entrants_.back()));
   }
 
-  // A rival that is less accurate than we must be still takes part.
+  // A rival that misses tiletune's accuracy tolerance still takes part, with a warning.
   void EnterRivals(const v1::Problem& problem) {
     for (const std::unique_ptr<Rival>& rival : rivals_) {
       for (Entrant& entrant : rival->EntrantsFor(problem)) {

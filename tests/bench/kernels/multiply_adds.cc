@@ -15,7 +15,8 @@ namespace tiletune::cpu::HWY_NAMESPACE {
 namespace {
 
 double MultiplyAdds(int64_t steps) {
-  // Enough independent chains to hide the latency. The volatiles keep them from being folded.
+  // Three quarters of the registers hold independent chains, enough to hide the latency of a
+  // multiply-add. The volatile keeps the compiler from folding the chains away.
   constexpr int kChains = kRegisters * 3 / 4;
   volatile float opaque = 0.5F;
   const Vector half = hn::Set(Floats(), opaque);

@@ -4,7 +4,7 @@
 
 namespace tiletune::cpu {
 
-// Runs vector multiply-adds that touch no memory, and returns how many FLOPs they came to.
+// Runs vector multiply-adds that touch no memory, and returns the number of FLOPs done.
 double RunMultiplyAdds(int64_t steps);
 
 }  // namespace tiletune::cpu

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/clock.h"
 #include "kernels/cpu/target.h"
 #include "tests/bench/kernels/multiply_adds.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::bench {
 namespace {
@@ -22,12 +22,14 @@ double FastestSeconds(cpu::ThreadPool& pool, absl::FunctionRef<void(int)> task) 
 }
 
 double PeakGflops(cpu::ThreadPool& pool) {
+  // Enough multiply-add steps that the time to wake the threads is negligible.
   constexpr int64_t kSteps = 5'000'000;
   const double flops = cpu::RunMultiplyAdds(1) * kSteps * pool.size();
   return 1e-9 * flops / FastestSeconds(pool, [](int /*core*/) { cpu::RunMultiplyAdds(kSteps); });
 }
 
 double CopyRate(cpu::ThreadPool& pool) {
+  // The buffers are meant to exceed the caches, so that the copy measures main memory.
   constexpr int64_t kBytes = 256 * kMiB;
   const std::vector<char> from(kBytes, 1);
   std::vector<char> to(kBytes);

@@ -4,10 +4,11 @@
 
 namespace tiletune::bench {
 
-// What all cores can do at best.
+// The peak rates of all cores together.
 struct Limits {
-  double gflops = 0;         // Multiply-adds in registers.
-  double copy_gb_per_s = 0;  // memcpy, past the caches; bytes read plus bytes written.
+  double gflops = 0;  // The rate of multiply-adds on registers.
+  // The rate of memcpy on buffers larger than the caches, counting bytes read plus bytes written.
+  double copy_gb_per_s = 0;
 };
 
 Limits MeasureLimits(cpu::ThreadPool& pool);

@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "tiletune/describe.h"
 #include "api/json.h"
 #include "ops/problem.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::bench {
 namespace {
 
-// Arithmetic for a matmul, and the bytes of all operands.
+// Two table cells: GFLOP/s, which only a matmul has, and GB/s over the bytes of all operands.
 std::string Rates(const Result& result) {
   const v1::Problem& problem = result.tuned.problem();
   const v1::Matmul& m = problem.matmul();
@@ -53,34 +53,36 @@ std::string TableRow(const Result& result) {
 
 std::string Summary(std::span<const Result> results) {
   double tuned = 0;
-  double heuristic = 0;
+  double untuned = 0;
   double worst = HUGE_VAL;
   int count = 0;
   for (const Result& result : results) {
     if (result.best_peer.empty()) continue;
     ++count;
     tuned += std::log(result.AgainstPeer());
-    heuristic += std::log(result.best_peer_us / result.default_us);
+    untuned += std::log(result.best_peer_us / result.default_us);
     worst = std::min(worst, result.AgainstPeer());
   }
   if (count == 0) return "No rival computes any of these.";
   return absl::StrFormat(
       "Geometric mean against the best peer: tuned %.2fx (worst %.2fx), default %.2fx.",
-      std::exp(tuned / count), worst, std::exp(heuristic / count));
+      std::exp(tuned / count), worst, std::exp(untuned / count));
 }
 
 std::string Plot(std::span<const Result> results) {
-  constexpr int kRow = 18;
+  constexpr int kRowHeight = 18;
   constexpr int kTop = 44;
-  constexpr int kEven = 340;  // Where 1x lies.
-  const auto x = [](double ratio) { return kEven + 110 * std::log2(std::clamp(ratio, 0.5, 16.0)); };
-  const auto bottom = static_cast<int>(kTop + kRow * results.size());
+  constexpr int kParityX = 340;  // The x coordinate of a speed ratio of 1.
+  const auto x = [](double ratio) {
+    return kParityX + 110 * std::log2(std::clamp(ratio, 0.5, 16.0));
+  };
+  const auto bottom = static_cast<int>(kTop + kRowHeight * results.size());
   std::string svg = absl::StrFormat(
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 830 %d" font-family="sans-serif" font-size="11">)"
       R"(<rect width="100%%" height="100%%" fill="white"/>)"
       R"(<text x="%d" y="14">Speed against the best peer. Bar: tuned. Dot: default.</text>)"
       "\n",
-      bottom + 6, kEven);
+      bottom + 6, kParityX);
   for (const double tick : {0.5, 1.0, 2.0, 4.0, 8.0, 16.0}) {
     absl::StrAppendFormat(
         &svg,
@@ -88,7 +90,7 @@ std::string Plot(std::span<const Result> results) {
         "\n",
         x(tick), kTop - 4, bottom, x(tick), kTop - 8, tick);
   }
-  int y = kTop + kRow / 2;
+  int y = kTop + kRowHeight / 2;
   for (const Result& result : results) {
     if (result.best_peer.empty()) continue;
     absl::StrAppendFormat(
@@ -96,10 +98,10 @@ std::string Plot(std::span<const Result> results) {
         R"(<text x="222" y="%d" text-anchor="end">%s</text><path d="M%d %dH%.0f" stroke="%s" stroke-width="12"/>)"
         R"(<circle cx="%.0f" cy="%d" r="2.5"/>)"
         "\n",
-        y + 4, Describe(result.tuned.problem()), kEven, y, x(result.AgainstPeer()),
+        y + 4, Describe(result.tuned.problem()), kParityX, y, x(result.AgainstPeer()),
         result.AgainstPeer() < 1 ? "#d9808f" : "#7facdb",
         x(result.best_peer_us / result.default_us), y);
-    y += kRow;
+    y += kRowHeight;
   }
   return svg + "</svg>\n";
 }

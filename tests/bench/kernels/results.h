@@ -14,14 +14,16 @@ struct Result {
   v1::Answer tuned;
   double tuned_us = 0;
   double default_us = 0;
-  std::string best_peer;  // Empty if no rival can compute the problem.
+  std::string best_peer;  // The fastest rival's name, or empty if no rival computes the problem.
   double best_peer_us = 0;
-  std::optional<double> f32_us;  // For 16-bit inputs: our tuned kernel of the same problem in f32.
+  // For a problem with 16-bit inputs, the time of tiletune's tuned kernel for the problem in f32.
+  std::optional<double> f32_us;
 };
 
 std::string JsonLine(const Result& result);
 
-// A Markdown table, and the ratios' geometric mean.
+// The head and rows of a Markdown table of results, and a sentence with the geometric means of the
+// speed ratios.
 std::string TableHead();
 std::string TableRow(const Result& result);
 std::string Summary(std::span<const Result> results);

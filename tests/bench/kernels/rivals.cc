@@ -6,8 +6,10 @@
 #include "base/parse.h"
 #include "base/shared_library.h"
 #include "base/status_macros.h"
-#include "ops/operands.h"
+#include "cblas.h"
+#include "dnnl.h"
 #include "ops/matmul/shape.h"
+#include "ops/operands.h"
 #include "ops/softmax/shape.h"
 
 namespace tiletune::bench {
@@ -35,11 +37,11 @@ Entrant ByItem(const char* name, const v1::Matmul& matmul, Multiply multiply) {
 class OpenBlas final : public Rival {
  public:
   absl::Status Load(int threads) {
-    // These would hold it to an older processor's kernels.
+    // OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE could hold OpenBLAS to an older processor's kernels.
     unsetenv("OPENBLAS_CORETYPE");
     unsetenv("OPENBLAS_L2_SIZE");
     TT_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open("libopenblas.so.0"));
-    void (*set_threads)(int) = nullptr;
+    decltype(&openblas_set_num_threads) set_threads = nullptr;
     TT_RETURN_IF_ERROR(library.Find("openblas_set_num_threads", set_threads));
     set_threads(threads);
     TT_RETURN_IF_ERROR(library.Find("cblas_sgemm", sgemm_));
@@ -52,12 +54,12 @@ class OpenBlas final : public Rival {
   std::vector<Entrant> EntrantsFor(const v1::Problem& problem) const override {
     if (!SuitsSgemm(problem)) return {};
     const auto gemm = [this](const MatmulShape& s, const float* a, const float* b, float* c) {
-      sgemm_(kRowMajor, Form(s.trans_a), Form(s.trans_b), Int(s.m), Int(s.n), Int(s.k), 1, a,
+      sgemm_(CblasRowMajor, Form(s.trans_a), Form(s.trans_b), Int(s.m), Int(s.n), Int(s.k), 1, a,
              Int(s.a.stride), b, Int(s.b.stride), 0, c, Int(s.c.stride));
     };
     const auto gemv = [this](const MatmulShape& s, const float* a, const float* b, float* c) {
-      sgemv_(kRowMajor, Form(!s.trans_b), Int(s.b.rows), Int(s.b.columns), 1, b, Int(s.b.stride), a,
-             s.trans_a ? Int(s.a.stride) : 1, 0, c, 1);
+      sgemv_(CblasRowMajor, Form(!s.trans_b), Int(s.b.rows), Int(s.b.columns), 1, b,
+             Int(s.b.stride), a, s.trans_a ? Int(s.a.stride) : 1, 0, c, 1);
     };
     std::vector<Entrant> entrants = {ByItem("OpenBLAS sgemm", problem.matmul(), gemm)};
     if (problem.matmul().m() == 1)
@@ -66,25 +68,23 @@ class OpenBlas final : public Rival {
   }
 
  private:
-  static constexpr int kRowMajor = 101;
-  static int Form(bool transposed) { return transposed ? 112 : 111; }
-  static int Int(int64_t size) { return static_cast<int>(size); }
+  static CBLAS_TRANSPOSE Form(bool transposed) { return transposed ? CblasTrans : CblasNoTrans; }
+  static blasint Int(int64_t size) { return static_cast<blasint>(size); }
 
-  void (*sgemm_)(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
-                 float*, int) = nullptr;
-  void (*sgemv_)(int, int, int, int, float, const float*, int, const float*, int, float, float*,
-                 int) = nullptr;
-  const char* (*config_)() = nullptr;
+  decltype(&cblas_sgemm) sgemm_ = nullptr;
+  decltype(&cblas_sgemv) sgemv_ = nullptr;
+  decltype(&openblas_get_config) config_ = nullptr;
 };
 
-// Through the C API of version 3. Its few small handles for each problem are left to the exit.
+// oneDNN, through the C API of version 3. The few small handles made for each problem are not freed
+// before the process exits.
 class OneDnn final : public Rival {
  public:
   absl::Status Load(int threads) {
     setenv("OMP_NUM_THREADS", std::to_string(threads).c_str(), 1);
     TT_ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open("libdnnl.so.3"));
-    int (*create_engine)(Handle*, int, size_t) = nullptr;
-    int (*create_stream)(Handle*, Handle, unsigned) = nullptr;
+    decltype(&dnnl_engine_create) create_engine = nullptr;
+    decltype(&dnnl_stream_create) create_stream = nullptr;
     TT_RETURN_IF_ERROR(library.Find("dnnl_engine_create", create_engine));
     TT_RETURN_IF_ERROR(library.Find("dnnl_stream_create", create_stream));
     TT_RETURN_IF_ERROR(library.Find("dnnl_version", version_));
@@ -96,15 +96,14 @@ class OneDnn final : public Rival {
     TT_RETURN_IF_ERROR(library.Find("dnnl_primitive_create", create_primitive_));
     TT_RETURN_IF_ERROR(library.Find("dnnl_primitive_execute", execute_));
     TT_RETURN_IF_ERROR(library.Find("dnnl_sgemm", sgemm_));
-    constexpr int kCpu = 1;
-    constexpr unsigned kInOrder = 1;
-    const bool ready =
-        create_engine(&engine_, kCpu, 0) == 0 && create_stream(&stream_, engine_, kInOrder) == 0;
+    const bool ready = create_engine(&engine_, dnnl_cpu, 0) == dnnl_success &&
+                       create_stream(&stream_, engine_, dnnl_stream_in_order) == dnnl_success;
     return ready ? absl::OkStatus() : absl::InternalError("oneDNN has no CPU engine");
   }
 
   std::string Version() const override {
-    return absl::StrCat("oneDNN ", version_()[0], ".", version_()[1], ".", version_()[2]);
+    const dnnl_version_t& version = *version_();
+    return absl::StrCat("oneDNN ", version.major, ".", version.minor, ".", version.patch);
   }
 
   std::vector<Entrant> EntrantsFor(const v1::Problem& problem) const override {
@@ -123,18 +122,31 @@ class OneDnn final : public Rival {
   }
 
  private:
-  using Handle = void*;
-  struct Argument {
-    int role;
-    Handle memory;
-  };
+  // The layouts of the input, weights, bias and output. An operand that is absent has a null
+  // layout.
+  using Layouts = std::array<dnnl_memory_desc_t, 4>;
 
-  Handle Describe(v1::Dtype dtype, std::vector<int64_t> sizes, std::vector<int64_t> strides) const {
-    constexpr std::array kTypes = {v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_F32, v1::DTYPE_I32,
-                                   v1::DTYPE_I8};
-    const auto type = static_cast<int>(std::ranges::find(kTypes, dtype) - kTypes.begin()) + 1;
-    Handle layout = nullptr;
-    describe_(&layout, static_cast<int>(sizes.size()), sizes.data(), type,
+  static dnnl_data_type_t TypeOf(v1::Dtype dtype) {
+    switch (dtype) {
+      case v1::DTYPE_F16:
+        return dnnl_f16;
+      case v1::DTYPE_BF16:
+        return dnnl_bf16;
+      case v1::DTYPE_F32:
+        return dnnl_f32;
+      case v1::DTYPE_I32:
+        return dnnl_s32;
+      case v1::DTYPE_I8:
+        return dnnl_s8;
+      default:
+        return dnnl_data_type_undef;
+    }
+  }
+
+  dnnl_memory_desc_t Describe(v1::Dtype dtype, std::vector<int64_t> sizes,
+                              std::vector<int64_t> strides) const {
+    dnnl_memory_desc_t layout = nullptr;
+    describe_(&layout, static_cast<int>(sizes.size()), sizes.data(), TypeOf(dtype),
               strides.empty() ? nullptr : strides.data());
     return layout;
   }
@@ -150,59 +162,61 @@ class OneDnn final : public Rival {
       if (s.batch == 1) return Describe(x.dtype, {sizes[1], sizes[2]}, {strides[1], strides[2]});
       return Describe(x.dtype, sizes, strides);
     };
-    const std::array<Handle, 4> layouts = {layout(s.a, s.trans_a), layout(s.b, s.trans_b),
-                                           s.bias.count > 0 ? layout(s.bias, false) : nullptr,
-                                           layout(s.c, false)};
-    Handle plan = nullptr;
+    const Layouts layouts = {layout(s.a, s.trans_a), layout(s.b, s.trans_b),
+                             s.bias.count > 0 ? layout(s.bias, false) : nullptr,
+                             layout(s.c, false)};
+    dnnl_primitive_desc_t plan = nullptr;
     plan_matmul_(&plan, engine_, layouts[0], layouts[1], layouts[2], layouts[3], nullptr);
     Add("oneDNN matmul", plan, layouts, entrants);
   }
 
   void AddSoftmax(const SoftmaxShape& s, std::vector<Entrant>& entrants) const {
-    constexpr int kInference = 96;
-    constexpr int kAccurate = 0x30000;
     std::vector<int64_t> sizes = {s.a1, s.r};
     if (s.a0 > 1) sizes.push_back(s.a0);
-    const std::array<Handle, 4> layouts = {Describe(s.dtype, sizes, {}), nullptr, nullptr,
-                                           Describe(s.out_dtype, sizes, {})};
-    Handle plan = nullptr;
-    plan_softmax_(&plan, engine_, kInference, kAccurate, layouts[0], layouts[3], 1, nullptr);
+    const Layouts layouts = {Describe(s.dtype, sizes, {}), nullptr, nullptr,
+                             Describe(s.out_dtype, sizes, {})};
+    dnnl_primitive_desc_t plan = nullptr;
+    plan_softmax_(&plan, engine_, dnnl_forward_inference, dnnl_softmax_accurate, layouts[0],
+                  layouts[3], 1, nullptr);
     Add("oneDNN softmax", plan, layouts, entrants);
   }
 
-  // The layouts are of input, weights, bias and output. It adds nothing if oneDNN has no such
-  // kernel.
-  void Add(const char* name, Handle plan, const std::array<Handle, 4>& layouts,
+  // Adds an entrant that runs `plan`, unless oneDNN has no kernel for the problem.
+  void Add(const char* name, dnnl_primitive_desc_t plan, const Layouts& layouts,
            std::vector<Entrant>& entrants) const {
-    Handle primitive = nullptr;
-    if (plan == nullptr || create_primitive_(&primitive, plan) != 0) return;
-    std::array<Argument, 4> arguments = {{{.role = 1}, {.role = 33}, {.role = 41}, {.role = 17}}};
+    dnnl_primitive_t primitive = nullptr;
+    if (plan == nullptr || create_primitive_(&primitive, plan) != dnnl_success) return;
+    std::array<dnnl_exec_arg_t, 4> arguments = {{{.arg = DNNL_ARG_SRC},
+                                                 {.arg = DNNL_ARG_WEIGHTS},
+                                                 {.arg = DNNL_ARG_BIAS},
+                                                 {.arg = DNNL_ARG_DST}}};
     for (size_t i = 0; i < layouts.size(); ++i) {
       if (layouts[i] != nullptr) create_memory_(&arguments[i].memory, layouts[i], engine_, nullptr);
     }
     const auto launch = [this, primitive, arguments](const cpu::Operands& in) {
       const std::array<const void*, 4> data = {in.input, in.weights, in.bias, in.output};
       for (size_t i = 0; i < data.size(); ++i) {
-        if (arguments[i].memory != nullptr) set_data_(arguments[i].memory, data[i]);
+        if (arguments[i].memory == nullptr) continue;
+        // oneDNN takes every buffer as writable, but writes only to the output.
+        set_data_(arguments[i].memory, const_cast<void*>(data[i]));
       }
-      const int failure = execute_(primitive, stream_, arguments.size(), arguments.data());
-      return failure == 0 ? absl::OkStatus() : absl::InternalError("oneDNN failed");
+      const dnnl_status_t status = execute_(primitive, stream_, arguments.size(), arguments.data());
+      return status == dnnl_success ? absl::OkStatus() : absl::InternalError("oneDNN failed");
     };
     entrants.push_back({.name = name, .launch = launch});
   }
 
-  Handle engine_ = nullptr;
-  Handle stream_ = nullptr;
-  const int* (*version_)() = nullptr;
-  int (*describe_)(Handle*, int, const int64_t*, int, const int64_t*) = nullptr;
-  int (*create_memory_)(Handle*, Handle, Handle, void*) = nullptr;
-  int (*set_data_)(Handle, const void*) = nullptr;
-  int (*plan_matmul_)(Handle*, Handle, Handle, Handle, Handle, Handle, Handle) = nullptr;
-  int (*plan_softmax_)(Handle*, Handle, int, int, Handle, Handle, int, Handle) = nullptr;
-  int (*create_primitive_)(Handle*, Handle) = nullptr;
-  int (*execute_)(Handle, Handle, int, const Argument*) = nullptr;
-  int (*sgemm_)(char, char, int64_t, int64_t, int64_t, float, const float*, int64_t, const float*,
-                int64_t, float, float*, int64_t) = nullptr;
+  dnnl_engine_t engine_ = nullptr;
+  dnnl_stream_t stream_ = nullptr;
+  decltype(&dnnl_version) version_ = nullptr;
+  decltype(&dnnl_memory_desc_create_with_strides) describe_ = nullptr;
+  decltype(&dnnl_memory_create) create_memory_ = nullptr;
+  decltype(&dnnl_memory_set_data_handle) set_data_ = nullptr;
+  decltype(&dnnl_matmul_primitive_desc_create) plan_matmul_ = nullptr;
+  decltype(&dnnl_softmax_forward_primitive_desc_create) plan_softmax_ = nullptr;
+  decltype(&dnnl_primitive_create) create_primitive_ = nullptr;
+  decltype(&dnnl_primitive_execute) execute_ = nullptr;
+  decltype(&dnnl_sgemm) sgemm_ = nullptr;
 };
 
 template <typename Library>

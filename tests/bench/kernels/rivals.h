@@ -8,14 +8,16 @@
 
 namespace tiletune::bench {
 
-// Another library. It is loaded at run time, so that the project builds without it.
+// A library to compare with. Rivals are loaded at run time, because they read their settings from
+// the environment as they load.
 class Rival {
  public:
   virtual ~Rival() = default;
 
   virtual std::string Version() const = 0;
 
-  // Each way in which it computes this canonical problem, on the same layouts; maybe none.
+  // An entrant for each way in which the library computes a canonical problem on tiletune's
+  // layouts. The list is empty if the library cannot compute the problem.
   virtual std::vector<Entrant> EntrantsFor(const v1::Problem& problem) const = 0;
 };
 
