@@ -16,7 +16,7 @@ class AccessTest : public DaemonTest {
     WriteFile(folder_ / "wrong", "right-tokem\n");
   }
 
-  // Signs NAME.crt with SIGNER's key, or with its own.
+  // Makes the certificate `name`.crt, signed by `signer`, or self-signed if `signer` is empty.
   void Certify(const std::string& name, const std::string& signer = "") const {
     std::string command = absl::StrCat(
         "/usr/bin/env openssl req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:P-256",
@@ -87,7 +87,7 @@ TEST_F(AccessTest, UnprotectedAddressesAndBadFilesAreRefusedBeforeAnythingIsOpen
            {"--listen 0.0.0.0:0" + As("daemon"), "or else --insecure"},
            {"--metrics-listen 0.0.0.0:0", "--public-metrics"},
            {"--token-file " + folder_ / "empty", "must hold a token"},
-           {"--token-file " + folder_ / "missing", "missing"},
+           {"--token-file " + folder_ / "missing", "missing: No such file"},
            {"--tls-cert " + folder_ / "daemon.crt", "need each other"},
            {"--tls-client-ca " + folder_ / "daemon.crt", "needs --tls-cert"},
            {"--tls-cert " + folder_ / "daemon.key --tls-key " + folder_ / "daemon.key",

@@ -1,10 +1,15 @@
 // The real daemon, worker, runner and kernel source, over the doubles in support/fake_cann.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <csignal>
-#include <set>
+#include <future>
+#include <map>
 
 #include "absl/strings/str_split.h"
-#include "base/system.h"
 #include "api/json.h"
+#include "base/system.h"
+#include "base/unique_fd.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {
@@ -20,9 +25,6 @@ using testing::Property;
 
 constexpr const char* kSync = "aclrtSynchronizeStreamWithTimeout";
 
-// A budget that a search of these small spaces does not need.
-constexpr double kAmple = 50;
-
 class AscendTest : public DaemonTest {
  protected:
   AscendTest() {
@@ -32,7 +34,7 @@ class AscendTest : public DaemonTest {
   }
   ~AscendTest() override { unsetenv("ASCEND_HOME_PATH"); }
 
-  // See acl.cc.
+  // Sets what the next calls of an ACL function return on one device: see fake_cann/acl.cc.
   void Script(int device, const std::string& function, const std::string& results) const {
     WriteFile(folder_ / absl::StrCat(device, ".", function), results);
   }
@@ -41,7 +43,7 @@ class AscendTest : public DaemonTest {
     for (const int device : {0, 1}) Script(device, function, results);
   }
 
-  absl::StatusOr<v1::Answer> Tune(const v1::Query& query, double budget = kAmple) const {
+  absl::StatusOr<v1::Answer> Tune(const v1::Query& query, double budget = kAmpleSeconds) const {
     return Connect().Tune(TuneRequestFor(query, budget));
   }
 
@@ -64,7 +66,7 @@ TEST_F(AscendTest, TunesOnTheNpuAndServesTheRecordWithoutOne) {
   const std::string problem =
       " matmul --m 20 --n 70 --k 130 --dtype bf16 --trans-b --bias --activation leaky_relu "
       "--b-format nz --base-m 32 --base-n 16..32 --base-k 64 --json";
-  const Finished tune = Cli("tune --budget 50s" + problem);
+  const Finished tune = Cli("tune --budget 4m" + problem);
   v1::Answer answer;
   ASSERT_OK(ParseJson(tune.out, answer)) << tune.err;
   EXPECT_EQ(answer.target(), "Ascend910B1");
@@ -78,7 +80,7 @@ TEST_F(AscendTest, TunesOnTheNpuAndServesTheRecordWithoutOne) {
   EXPECT_EQ(compiled, "read_through.asc\nmatmul.asc\nfused_matmul.asc\n");
   Stop(SIGTERM);
   Start();
-  const std::string again = Cli("tune --budget 50s --force" + problem).out;
+  const std::string again = OutputOf("tune --budget 4m --force" + problem);
   EXPECT_EQ(ReadFile(folder_ / "compiled"), compiled);
 
   Stop(SIGTERM);
@@ -110,7 +112,7 @@ TEST_F(AscendTest, ExceptionsAndTimeoutsCostOnlyTheirCandidates) {
               AllOf(Contains(WithOutcome(v1::OUTCOME_CRASHED, "507035 (core exception)")),
                     Contains(WithOutcome(v1::OUTCOME_TIMED_OUT, "507034 (timeout)")),
                     Contains(WithOutcome(v1::OUTCOME_TIMED_OUT, "watchdog"))));
-  EXPECT_THAT(Cli("devices").out, Not(HasSubstr("set aside")));
+  EXPECT_THAT(OutputOf("devices"), Not(HasSubstr("set aside")));
 }
 
 TEST_F(AscendTest, LackOfMemoryFailsAJobOrOneCandidate) {
@@ -125,13 +127,25 @@ TEST_F(AscendTest, LackOfMemoryFailsAJobOrOneCandidate) {
 }
 
 TEST_F(AscendTest, ASickDeviceIsSetAsideAndNoCandidateIsBlamed) {
-  // One fails a candidate and then its own self-test. Later, the other's memory fails.
+  // npu0 fails a candidate and then its own self-test. Later, npu1's memory fails.
   Script(0, kSync, "0 0 0 *507015");
   Start();
-  for (int rows = 40; !Must(Connect().ListDevices())[0].has_fault(); ++rows) {
-    ASSERT_LT(rows, 140);
-    EXPECT_EQ(Must(Tune(SmallSoftmax(rows))).provenance().device(), "npu1");
-    EXPECT_THAT(TrialsOf(SmallSoftmax(rows)), Each(WithOutcome(v1::OUTCOME_OK, "")));
+  std::map<int, std::future<absl::StatusOr<v1::Answer>>> tunes;
+  {
+    // While the test holds npu1's lock, npu1 cannot finish a job, so one of two must go to npu0.
+    const UniqueFd lock(
+        open((folder_ / "tiletune-npu1.lock").c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+    ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+    for (const int rows : {40, 41}) {
+      tunes[rows] =
+          std::async(std::launch::async, [this, rows] { return Tune(SmallSoftmax(rows)); });
+    }
+    WaitUntil([&] { return Must(Connect().ListDevices())[0].has_fault(); });
+  }
+  for (auto& [rows, tune] : tunes) {
+    EXPECT_EQ(Must(tune.get()).provenance().device(), "npu1");
+    EXPECT_THAT(TrialsOf(SmallSoftmax(rows)),
+                AllOf(Not(testing::IsEmpty()), Each(WithOutcome(v1::OUTCOME_OK, ""))));
   }
   EXPECT_THAT(Cli("devices").out, ContainsRegex("npu0 .* set aside .*507015"));
   Script(1, kSync, "0 0 507054");

@@ -1,8 +1,8 @@
 #include <csignal>
 
 #include "absl/strings/str_split.h"
-#include "base/system.h"
 #include "api/json.h"
+#include "base/system.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {
@@ -35,7 +35,9 @@ TEST_F(CliTest, WorksOnADatabaseWithNoDaemon) {
   EXPECT_EQ(hit.out, tune.out);
   EXPECT_EQ(hit.err, "");
   EXPECT_EQ(run("list --json").out, tune.out);
-  EXPECT_EQ(run("list --json --op matmul").out, "");
+  const Finished matmuls = run("list --json --op matmul");
+  EXPECT_EQ(matmuls.exit_code, 0) << matmuls.err;
+  EXPECT_EQ(matmuls.out, "");
   EXPECT_THAT(run("list --target cpu").out,
               ContainsRegex("PROBLEM +TARGET.*\nsoftmax 4x50 f32 +cpu/"));
   EXPECT_THAT(run("trials softmax --shape 4,50").out, ContainsRegex("playoff +ok"));
@@ -69,8 +71,7 @@ TEST_F(CliTest, MeasuresACandidateWithoutStoringIt) {
   for (const std::string& tiling : {ToJson(candidate.tiling()), candidates[2]}) {
     v1::Answer measured;
     ASSERT_OK(ParseJson(
-        Cli(std::string("measure").append(problem).append(" --tiling ").append(tiling)).out,
-        measured));
+        OutputOf(absl::StrCat("measure --budget 4m", problem, " --tiling ", tiling)), measured));
     EXPECT_THAT(measured.tiling(), SameAs(candidate.tiling()));
     EXPECT_GT(measured.time_us(), 0);
     EXPECT_GT(measured.default_time_us(), 0);
@@ -138,18 +139,28 @@ TEST_F(CliTest, CancelsAJobThatAnotherCommandWatches) {
   EXPECT_THAT(Cli("jobs").out, ContainsRegex("1 +tune +running"));
   EXPECT_THAT(Cli("cancel 1 --json").out, HasSubstr("JOB_STATE_CANCELLED"));
   EXPECT_THAT(tune->Wait().err, HasSubstr("job 1 was cancelled"));
-  EXPECT_EQ(watch.Wait().exit_code, 1);
+  const Finished watched = watch.Wait();
+  EXPECT_EQ(watched.exit_code, 1);
+  EXPECT_THAT(watched.err, HasSubstr("job 1 was cancelled"));
 }
 
 TEST_F(CliTest, DrawsAProgressBarOnlyOnATerminal) {
-  Start();
-  const std::string tune = "tune matmul --m 64 --n 64 --k 64 --force";
-  EXPECT_THAT(Cli(tune).err, Not(HasSubstr("\r")));
+  StartFaulty();
+  // Two commands share one job, which cannot end before the terminal has shown its progress.
+  SetFaults("stall_setup *");
+  const std::string tune = "tune softmax --shape 4,50";
+  Process piped(Command(tune));
+  WaitUntil([&] { return !ReadFile(folder_ / "faults.hung").empty(); });
   const std::string command =
       SiblingProgram("tiletune").string() + " --server " + address_ + " " + tune;
-  const Finished terminal = RunProgram({"/usr/bin/env", "script", "-qec", command, "/dev/null"});
-  EXPECT_THAT(terminal.out, ContainsRegex("\r\033\\[K\\[#* *\\] [0-9.]+/[0-9.]+ s"));
-  EXPECT_THAT(terminal.out, ContainsRegex("source +measured"));
+  Process terminal({"/usr/bin/env", "script", "-qec", command, "/dev/null"});
+  const auto has_bar = ContainsRegex("\r\033\\[K\\[#* *\\] [0-9.]+/[0-9.]+ s");
+  WaitUntil([&] { return testing::Value(terminal.out(), has_bar) || terminal.Exited(); });
+  SetFaults("");
+  EXPECT_THAT(terminal.Wait().out, AllOf(has_bar, ContainsRegex("source +measured")));
+  const Finished plain = piped.Wait();
+  EXPECT_THAT(plain.out, ContainsRegex("source +measured"));
+  EXPECT_THAT(plain.err, Not(HasSubstr("\r")));
 }
 
 }  // namespace

@@ -3,11 +3,11 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "api/json.h"
 #include "base/system.h"
+#include "tests/support/processes.h"
 #include "tiletune/bundle.h"
 #include "tiletune/cache.h"
-#include "api/json.h"
-#include "tests/support/processes.h"
 
 namespace tiletune::test {
 namespace {
@@ -28,16 +28,16 @@ class DeploymentTest : public DaemonTest {
     return " " + folder_ / name;
   }
 
-  // Twenty small matmuls, the heaviest first. With `stall`, the sixth hangs under the faulty
-  // worker, since only it has that tiling.
+  // A workload of twenty matmuls, the heaviest first, all tiny but the sixth. With `stall`, the
+  // faulty worker hangs on the sixth problem's default, which is a tiling of no other problem.
   std::string TwentyProblems(bool stall) const {
     std::string csv = "m,n,k,weight,cache_mode,max_cores,base_k\n";
     for (int i = 1; i <= 20; ++i) {
-      absl::StrAppend(&csv, i == 6 ? "4096,4096,2048," : absl::StrCat(i, ",2,2,"), 100 - i,
+      absl::StrAppend(&csv, i == 6 ? "8192,8192,8192," : absl::StrCat(i, ",2,2,"), 100 - i,
                       ",warm,1,", i == 6 ? "" : "2", "\n");
     }
     if (stall) {
-      v1::Query slow = QueryFor("matmul {m: 4096 n: 4096 k: 2048}", "max_cores: 1");
+      v1::Query slow = QueryFor("matmul {m: 8192 n: 8192 k: 8192}", "max_cores: 1");
       slow.set_cache_mode(v1::CACHE_MODE_WARM);
       const auto answers = Must(Connect().BatchLookup({slow}, /*counted=*/false));
       SetFaults("hang " + ToJson(Must(answers[0]).tiling()));
@@ -49,9 +49,9 @@ class DeploymentTest : public DaemonTest {
     WaitUntil([&] { return !ReadFile(folder_ / "faults.hung").empty(); });
   }
 
-  size_t Stored() const { return Lines(Cli("list --json").out).size(); }
+  size_t Stored() const { return Lines(OutputOf("list --json")).size(); }
 
-  // As if it had been measured elsewhere.
+  // A record as if measured on another host. `seconds` serves as both its date and its time.
   v1::Answer Record(int m, const std::string& target, int64_t seconds,
                     bool converged = false) const {
     v1::Query query = QueryFor(absl::StrCat("matmul {m: ", m, " n: 256 k: 256}"));
@@ -75,30 +75,32 @@ TEST_F(DeploymentTest, AKilledSweepResumesByItselfAndMeasuresOnlyTheRest) {
   StartFaulty();
   Process sweep(Command("sweep" + TwentyProblems(true)));
   AwaitStall();
-  const std::string five = Cli("list --json").out;
+  const std::string five = OutputOf("list --json");
   ASSERT_THAT(Lines(five), SizeIs(5));
   Stop(SIGKILL);
   EXPECT_EQ(sweep.Wait().exit_code, 1);
-  // A private daemon leaves it alone.
-  EXPECT_EQ(Alone("tilings.db", "jobs --json").out, "");
+  // A private daemon does not resume the unfinished sweep.
+  const Finished jobs = Alone("tilings.db", "jobs --json");
+  EXPECT_EQ(jobs.exit_code, 0) << jobs.err;
+  EXPECT_EQ(jobs.out, "");
 
-  // Now the sixth is over the cap, and its failure does not stop the rest.
+  // The sixth problem is over the new cap on memory, and must fail without stopping the rest.
   Start({"--max-trial-memory", "1MiB"});
   const v1::SweepProgress resumed = Must(Connect().WatchJob(1)).sweep();
   EXPECT_EQ(resumed.stored(), 5);
   EXPECT_EQ(resumed.tuned(), 14);
   ASSERT_EQ(resumed.failed(), 1);
   EXPECT_THAT(resumed.failures(0).error().message(), HasSubstr("above the cap"));
-  EXPECT_THAT(Cli("list --json").out, testing::StartsWith(five));
+  EXPECT_THAT(OutputOf("list --json"), testing::StartsWith(five));
 
   const Finished warmup = Cli("warmup" + TwentyProblems(false) + " --out " + folder_ / "bundle");
   EXPECT_EQ(warmup.exit_code, 3);
   EXPECT_THAT(warmup.err,
-              AllOf(HasSubstr("19 stored already, 0 tuned"), HasSubstr("not tuned: matmul 4096x")));
+              AllOf(HasSubstr("19 stored already, 0 tuned"), HasSubstr("not tuned: matmul 8192x")));
   EXPECT_FALSE(std::filesystem::exists(folder_ / "bundle"));
   Stop(SIGTERM);
   Start();
-  EXPECT_EQ(Cli("jobs --json").out, "");
+  EXPECT_EQ(OutputOf("jobs --json"), "");
 }
 
 TEST_F(DeploymentTest, AStalledSweepShowsProgressLetsLookupsThroughAndCancelsCleanly) {
@@ -111,7 +113,7 @@ TEST_F(DeploymentTest, AStalledSweepShowsProgressLetsLookupsThroughAndCancelsCle
   };
   EXPECT_TRUE(absl::IsCancelled(Connect().WatchJob(1, watch).status()));
   for (int i = 0; i < 3; ++i) EXPECT_EQ(Cli("lookup softmax --shape 7,33").exit_code, 0);
-  const std::string misses = Cli("misses").out;
+  const std::string misses = OutputOf("misses");
   EXPECT_THAT(Lines(misses), testing::ElementsAre(testing::_, HasSubstr(",7x33,1,3,")));
 
   sweep.Signal(SIGINT);
@@ -121,10 +123,10 @@ TEST_F(DeploymentTest, AStalledSweepShowsProgressLetsLookupsThroughAndCancelsCle
 
   Stop(SIGTERM);
   Start();
-  EXPECT_EQ(Cli("jobs --json").out, "");
-  EXPECT_EQ(Cli("misses").out, misses);
+  EXPECT_EQ(OutputOf("jobs --json"), "");
+  EXPECT_EQ(OutputOf("misses"), misses);
   EXPECT_EQ(Cli("sweep" + File("misses.csv", misses)).exit_code, 0);
-  EXPECT_EQ(Cli("misses --json").out, "");
+  EXPECT_EQ(OutputOf("misses --json"), "");
 }
 
 TEST_F(DeploymentTest, WhatIsWarmedUpIsAnExactHitElsewhereInEveryFormat) {
@@ -146,10 +148,11 @@ TEST_F(DeploymentTest, WhatIsWarmedUpIsAnExactHitElsewhereInEveryFormat) {
     EXPECT_EQ(Alone("empty.db", "lookup --require-measured -f" + flags).exit_code, 0);
     EXPECT_EQ(Alone("empty.db", "lookup --require-measured -f " + folder_ / "bundle").exit_code, 0);
   }
-  EXPECT_EQ(Alone("empty.db", "export").out, Cli("export").out);
+  EXPECT_EQ(Alone("empty.db", "export").out, OutputOf("export"));
   EXPECT_THAT(Cli("report").out,
-              AllOf(HasSubstr("weighted gain"), HasSubstr("dashed: the default")));
-  EXPECT_THAT(Lines(Cli("report --format csv").out), SizeIs(Stored() + 1));
+              AllOf(HasSubstr(absl::StrCat(">", Stored(), " of ", Stored(), "<")),
+                    HasSubstr("dashed: the default")));
+  EXPECT_THAT(Lines(OutputOf("report --format csv")), SizeIs(Stored() + 1));
 }
 
 TEST_F(DeploymentTest, BundlesMergeAlikeInEitherOrderAndKeepTargetsApart) {
@@ -163,8 +166,8 @@ TEST_F(DeploymentTest, BundlesMergeAlikeInEitherOrderAndKeepTargetsApart) {
 {"added":1,"replaced":1,"kept":1,"rejected":0}
 )");
   EXPECT_EQ(Alone("other.db", "import" + b + a).exit_code, 0);
-  EXPECT_EQ(Alone("other.db", "export").out, Cli("export").out);
-  EXPECT_EQ(Cli("export").out,
+  EXPECT_EQ(Alone("other.db", "export").out, OutputOf("export"));
+  EXPECT_EQ(OutputOf("export"),
             FormatBundle({Record(8, "Ascend910B1", 9), Record(64, "Ascend910B1", 1, true),
                           Record(512, "Ascend910B4", 3)}));
   const std::string lookup = "lookup matmul --m 512 --n 256 --k 256 --require-measured --target ";
@@ -206,7 +209,7 @@ TEST_F(DeploymentTest, BadRowsAreCountedAndATruncatedBundleIsLeftAlone) {
   EXPECT_THAT(mixed.err, AllOf(HasSubstr("bundle:1: illegal tiling: baseM 40"),
                                HasSubstr("bundle:2: bad JSON"), HasSubstr("bundle:3: illegal"),
                                HasSubstr("bundle:4: source")));
-  EXPECT_EQ(Cli("export").out, good);
+  EXPECT_EQ(OutputOf("export"), good);
 }
 
 TEST_F(DeploymentTest, AnExportThatDiesWhileWritingLeavesTheOldFile) {
@@ -214,11 +217,14 @@ TEST_F(DeploymentTest, AnExportThatDiesWhileWritingLeavesTheOldFile) {
   Cli("import" +
       File("bundle", FormatBundle({Record(8, "Ascend910B1", 5), Record(9, "Ascend910B1", 5)})));
   WriteFile(folder_ / "old", "precious");
-  // The limit on a file's size kills it with SIGXFSZ.
+  // The limit on a file's size kills the export with SIGXFSZ, unless that signal is ignored.
   const Finished killed = RunProgram({"/bin/sh", "-c", R"(ulimit -c 0; ulimit -f 1; exec "$@")",
                                       "sh", SiblingProgram("tiletune"), "--server", address_,
                                       "export", "--out", folder_ / "old"});
-  EXPECT_NE(killed.exit_code, 0);
+  if (killed.exit_code != 128 + SIGXFSZ) {
+    EXPECT_EQ(killed.exit_code, 1);
+    EXPECT_THAT(killed.err, HasSubstr("File too large"));
+  }
   EXPECT_EQ(ReadFile(folder_ / "old"), "precious");
 }
 

@@ -1,4 +1,4 @@
-// The fault drill. TILETUNE_FULL_DRILL gives it its full length: see deploy/drill.sh.
+// The fault drill, which is brief unless TILETUNE_FULL_DRILL is set: see deploy/drill.sh.
 #include <atomic>
 #include <csignal>
 #include <fstream>
@@ -35,10 +35,13 @@ std::vector<pid_t> ChildrenOf(pid_t parent) {
 
 class DrillTest : public DaemonTest {
  protected:
-  // Far more problems than a drill has time for.
+  // Starts a sweep of far more problems than a drill has time for, and waits for the first record.
+  // Small spaces keep each search short: a short budget might not suffice on a slow machine.
   std::unique_ptr<Process> StartSweep() {
-    WriteFile(folder_ / "many.csv", "m,n,k,cache_mode\n1..5000,8,8,warm\n");
-    auto sweep = std::make_unique<Process>(Command("sweep --budget 100ms " + folder_ / "many.csv"));
+    WriteFile(folder_ / "many.csv",
+              "m,n,k,cache_mode,base_n,base_k,double_buffer,split_k\n"
+              "1..5000,8,8,warm,8,8,off,off\n");
+    auto sweep = std::make_unique<Process>(Command("sweep " + folder_ / "many.csv"));
     WaitUntil([&] { return !Records().empty(); });
     return sweep;
   }
@@ -48,6 +51,13 @@ class DrillTest : public DaemonTest {
     EXPECT_OK(Connect().ListRecords(
         {}, [&](const v1::Answer& record) { records.insert(ToJson(record)); }));
     return records;
+  }
+
+  // ASan and TSan reserve terabytes of address space, far beyond anything that the daemon maps.
+  bool DaemonHasSanitizer() const {
+    double pages = 0;
+    std::ifstream(absl::StrCat("/proc/", daemon_->pid(), "/statm")) >> pages;
+    return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) > 0x1p40;
   }
 
   double ResidentMebibytes() const {
@@ -65,6 +75,7 @@ TEST_F(DrillTest, KillsDuringASweepLoseNothingAndLeaveNoOrphan) {
   for (int kill_number = 0; kill_number < Length(10, 100); ++kill_number) {
     std::vector<pid_t> workers;
     WaitUntil([&] { return !(workers = ChildrenOf(daemon_->pid())).empty(); });
+    // The pause only varies where the kill lands. Every landing must pass.
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 300000));
     const std::set<std::string> acknowledged = Records();
     if (random() % 2 == 0) {
@@ -144,7 +155,9 @@ TEST_F(DrillTest, ManyClientsLookUpDuringASweepWithNoErrorAndNoGrowth) {
   const std::unique_ptr<Process> sweep = StartSweep();
   std::vector<v1::Query> queries;
   for (int m = 1; m <= 200; ++m) {
-    queries.push_back(QueryFor(absl::StrCat("matmul {m: ", m, " n: 8 k: 8}")));
+    queries.push_back(QueryFor(absl::StrCat("matmul {m: ", m, " n: 8 k: 8}"),
+                               "base_n {min: 8 max: 8} base_k {min: 8 max: 8} double_buffer: false "
+                               "split_k: false"));
     queries.back().set_cache_mode(m % 8 == 0 ? v1::CACHE_MODE_COLD : v1::CACHE_MODE_WARM);
   }
   std::atomic<int> errors = 0;
@@ -168,10 +181,13 @@ TEST_F(DrillTest, ManyClientsLookUpDuringASweepWithNoErrorAndNoGrowth) {
             << '\n';
   EXPECT_EQ(errors, 0);
   EXPECT_FALSE(sweep->Exited());
-  // At full length, a leak of 16 bytes a lookup would be more. A sanitizer's own memory grows.
-#ifndef _GLIBCXX_TSAN
-  EXPECT_LT(resident.back() - resident.front(), 10);
-#endif
+  EXPECT_EQ(Must(Connect().Lookup(queries[0])).source(), v1::SOURCE_MEASURED)
+      << "the lookups must include hits";
+  // In the full drill, a leak of 16 bytes a lookup would exceed 10 MiB. The limit cannot apply
+  // under a sanitizer, which holds on to freed memory.
+  if (!DaemonHasSanitizer()) {
+    EXPECT_LT(resident.back() - resident.front(), 10);
+  }
 }
 
 }  // namespace

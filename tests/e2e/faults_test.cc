@@ -3,9 +3,9 @@
 #include <future>
 #include <map>
 
+#include "api/json.h"
 #include "base/clock.h"
 #include "base/system.h"
-#include "api/json.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {
@@ -24,7 +24,7 @@ class FaultTest : public DaemonTest {
   FaultTest() {
     query_.set_cache_mode(v1::CACHE_MODE_WARM);
     StartFaulty();
-    EXPECT_OK(Connect().Tune(TuneRequestFor(stored_, 30)));
+    EXPECT_OK(Connect().Tune(TuneRequestFor(stored_, kAmpleSeconds)));
   }
 
   void ExpectLookupsAnswer(const Client& client) const {
@@ -33,7 +33,8 @@ class FaultTest : public DaemonTest {
               v1::SOURCE_DEFAULT);
   }
 
-  // Gives the most promising rivals of the default these faults, and looks up throughout.
+  // Injects `faults` into the candidates that rank next after the default, and tunes while lookups
+  // go on.
   void ExpectRecordedAndBeaten(const std::vector<Fault>& faults) {
     const Client client = Connect();
     const std::vector<v1::Answer> candidates = Must(client.ListCandidates(query_));
@@ -45,10 +46,11 @@ class FaultTest : public DaemonTest {
       lines += fault.name + " " + tiling + "\n";
     }
     SetFaults(lines);
-    auto tune =
-        std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(query_, 60)); });
-    while (tune.wait_for(std::chrono::milliseconds(2)) != std::future_status::ready)
+    auto tune = std::async(std::launch::async,
+                           [&] { return client.Tune(TuneRequestFor(query_, kAmpleSeconds)); });
+    do {
       ExpectLookupsAnswer(client);
+    } while (tune.wait_for(std::chrono::milliseconds(2)) != std::future_status::ready);
 
     const v1::Answer answer = Must(tune.get());
     EXPECT_FALSE(fault_of.contains(ToJson(answer.tiling())));
@@ -65,7 +67,43 @@ class FaultTest : public DaemonTest {
     EXPECT_EQ(recorded, faults.size());
   }
 
-  // Spaces small enough to be searched to the end.
+  // The time for which the worker is stuck is counted in ticks, each of which ends with lookups
+  // that the daemon answered. A slow or stalled machine gives fewer ticks, and never more.
+  void ExpectStoppedByTheBudget(const std::string& fault, double budget,
+                                const std::string& message) {
+    constexpr double kGraceSeconds = 1;  // The most by which a job may outlast its budget.
+    constexpr std::chrono::duration<double> kTick(0.05);
+    // One launch would take 2 TFLOP on one core, so the watchdog cannot be what ends the job.
+    const v1::Query huge =
+        QueryFor("matmul {m: 8192 n: 8192 k: 16384 dtype: DTYPE_BF16}", "max_cores: 1");
+    const Client client = Connect();
+    SetFaults(fault);
+    const double start = MonotonicSeconds();
+    auto tune =
+        std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(huge, budget)); });
+    double stuck_seconds = 0;
+    while (tune.wait_for(kTick) != std::future_status::ready) {
+      ExpectLookupsAnswer(client);
+      if (!WorkerIsStuck()) continue;
+      stuck_seconds += kTick.count();
+      if (stuck_seconds >= budget + kGraceSeconds) {
+        ADD_FAILURE() << "the worker outlived the budget and the grace";
+        EXPECT_OK(client.CancelJob(Must(client.ListJobs()).back().id()));
+      }
+    }
+    EXPECT_GE(MonotonicSeconds() - start, budget);
+    EXPECT_THAT(tune.get(), FailsWith(absl::StatusCode::kDeadlineExceeded, message));
+    EXPECT_FALSE(WorkerIsStuck());
+    EXPECT_EQ(Must(client.Lookup(huge)).source(), v1::SOURCE_DEFAULT);
+    SetFaults("");
+    EXPECT_OK(client.Tune(TuneRequestFor(query_, kAmpleSeconds)));
+  }
+
+  bool WorkerIsStuck() const {
+    return ReadFile(folder_ / "faults.hung").ends_with('\n') && IsRunning(HungWorker());
+  }
+
+  // Both problems have spaces small enough to be searched to the end.
   v1::Query stored_ = QueryFor("softmax {shape: [2, 16]}");
   v1::Query query_ =
       QueryFor("matmul {m: 19 n: 23 k: 29 trans_b: true}", "max_cores: 1 double_buffer: false");
@@ -89,9 +127,22 @@ TEST_F(FaultTest, TheFastestCandidatesNeverWinWithWrongOutput) {
        {.name = "overrun_workspace", .outcome = v1::OUTCOME_WRONG_RESULT, .reason = "workspace"}});
 }
 
+TEST_F(FaultTest, TheFastestSoundCandidateWinsWithItsMeasuredGain) {
+  const v1::Tiling fastest = Must(Connect().ListCandidates(query_)).back().tiling();
+  SetFaults("fast " + ToJson(fastest));
+  const v1::Answer answer = Must(Connect().Tune(TuneRequestFor(query_, kAmpleSeconds)));
+  EXPECT_THAT(answer.tiling(), SameAs(fastest));
+  EXPECT_DOUBLE_EQ(answer.time_us(), 20);
+  EXPECT_DOUBLE_EQ(answer.default_time_us(), 200);
+  EXPECT_NEAR(answer.gain().ratio(), 10, 1e-6);
+  Stop(SIGTERM);
+  Start();
+  EXPECT_THAT(Must(Connect().Lookup(query_)), SameAs(answer));
+}
+
 TEST_F(FaultTest, IfAllFailNoWinnerIsStored) {
   SetFaults("edge *");
-  EXPECT_THAT(Connect().Tune(TuneRequestFor(query_, 60)),
+  EXPECT_THAT(Connect().Tune(TuneRequestFor(query_, kAmpleSeconds)),
               FailsWith(absl::StatusCode::kAborted, "no tiling gave a correct result"));
   Stop(SIGTERM);
   Start();
@@ -105,32 +156,22 @@ TEST_F(FaultTest, HitsAndMissesAreAnsweredWhileAKernelHangs) {
   const v1::Job job = Must(client.ListJobs()).back();
   for (int i = 0; i < 200; ++i) ExpectLookupsAnswer(client);
   EXPECT_EQ(Must(client.Lookup(job.query())).source(), v1::SOURCE_DEFAULT);
-  EXPECT_TRUE(IsRunning(HungWorker())) << "so none of the lookups waited for it";
+  EXPECT_TRUE(IsRunning(HungWorker())) << "no lookup may wait for the hung kernel";
   EXPECT_EQ(Must(client.ListDevices()).front().job_id(), job.id());
 
   EXPECT_EQ(Must(client.CancelJob(job.id())).state(), v1::JOB_STATE_CANCELLED);
   EXPECT_FALSE(IsRunning(HungWorker()));
   EXPECT_EQ(tune->Wait().exit_code, 1);
-  EXPECT_OK(client.Tune(TuneRequestFor(query_, 60)));
+  EXPECT_OK(client.Tune(TuneRequestFor(query_, kAmpleSeconds)));
 }
 
-TEST_F(FaultTest, AHugeProblemEndsWithinItsBudgetAndTheStatedGrace) {
-  constexpr double kBudget = 2;
-  constexpr double kGrace = 1;
-  const Client client = Connect();
-  const double start = MonotonicSeconds();
-  // One launch takes 2 TFLOP on one core.
-  const v1::Query huge =
-      QueryFor("matmul {m: 8192 n: 8192 k: 16384 dtype: DTYPE_BF16}", "max_cores: 1");
-  auto tune =
-      std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(huge, kBudget)); });
-  while (tune.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
-    ExpectLookupsAnswer(client);
-  EXPECT_LT(MonotonicSeconds() - start, kBudget + kGrace);
-  EXPECT_THAT(tune.get(),
-              FailsWith(absl::StatusCode::kDeadlineExceeded, "the budget of 2 s ended before"));
-  EXPECT_EQ(Must(client.Lookup(huge)).source(), v1::SOURCE_DEFAULT);
-  EXPECT_OK(client.Tune(TuneRequestFor(query_, 60)));
+TEST_F(FaultTest, ALaunchThatNeverEndsIsStoppedWithinTheBudgetAndTheStatedGrace) {
+  ExpectStoppedByTheBudget("hang *", 2, "the budget of 2 s ended before");
+}
+
+TEST_F(FaultTest, ASetUpThatNeverEndsIsStoppedWithinTheBudgetAndTheStatedGrace) {
+  ExpectStoppedByTheBudget("stall_setup *", 1,
+                           "the budget of 1 s ended before the inputs were made");
 }
 
 TEST_F(FaultTest, AKilledDaemonTakesItsHungWorkerAlongAndLosesNothing) {
@@ -164,10 +205,12 @@ TEST_F(FaultTest, ConcurrentRequestsForOneKeyShareOneSearch) {
   const int32_t blocker_id = Must(client.ListJobs()).back().id();
   std::vector<std::future<absl::StatusOr<v1::Answer>>> tunes(4);
   for (auto& tune : tunes)
-    tune = std::async(std::launch::async, [&] { return client.Tune(TuneRequestFor(query_, 60)); });
-  // One more leaves at once, which must not end the job for the others.
+    tune = std::async(std::launch::async,
+                      [&] { return client.Tune(TuneRequestFor(query_, kAmpleSeconds)); });
+  // A fifth caller leaves at once, which must not end the job for the other four.
   EXPECT_TRUE(absl::IsCancelled(
-      client.Tune(TuneRequestFor(query_, 60), [](const v1::Job& /*job*/) { return false; })
+      client
+          .Tune(TuneRequestFor(query_, kAmpleSeconds), [](const v1::Job& /*job*/) { return false; })
           .status()));
   WaitUntil([&] { return Must(client.ListJobs()).back().requests() == 5; });
   ASSERT_OK(client.CancelJob(blocker_id));
@@ -181,11 +224,10 @@ TEST_F(FaultTest, ConcurrentRequestsForOneKeyShareOneSearch) {
 TEST_F(FaultTest, TwoDaemonsTakeTurnsAtADevice) {
   const auto blocker = StartHungTune();
   const Client first = Connect();
-  const std::unique_ptr<Process> first_daemon = std::move(daemon_);
   db_ = folder_ / "second.db";
   Start({}, "unix:" + folder_ / "second");
   int reports = 0;
-  EXPECT_OK(Connect().Tune(TuneRequestFor(query_, 60), [&](const v1::Job& job) {
+  EXPECT_OK(Connect().Tune(TuneRequestFor(query_, kAmpleSeconds), [&](const v1::Job& job) {
     if (++reports <= 3) {
       EXPECT_EQ(job.state(), v1::JOB_STATE_QUEUED);
     }
@@ -198,12 +240,13 @@ TEST_F(FaultTest, TwoDaemonsTakeTurnsAtADevice) {
 }
 
 TEST_F(FaultTest, MissesAreTunedInTheBackgroundAndGiveWayToRequests) {
+  Stop(SIGTERM);
   Start({"--worker", SiblingProgram("faulty_worker"), "--tune-on-miss"});
   SetFaults("hang *");
-  v1::Query missed = QueryFor("matmul {m: 2048 n: 2048 k: 1024}", "max_cores: 1");
+  v1::Query missed = QueryFor("matmul {m: 8192 n: 8192 k: 8192}", "max_cores: 1");
   missed.set_cache_mode(v1::CACHE_MODE_WARM);
   EXPECT_EQ(Must(Connect().Lookup(missed)).source(), v1::SOURCE_DEFAULT);
-  WaitUntil([&] { return !ReadFile(folder_ / "faults.hung").empty(); });
+  WaitUntil([&] { return WorkerIsStuck(); });
   SetFaults("");
   EXPECT_EQ(Cli("tune matmul --m 4 --n 4 --k 4 --cache-mode warm").exit_code, 0);
   const v1::Job first = Must(Connect().ListJobs()).front();

@@ -3,9 +3,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "api/json.h"
 #include "base/system.h"
 #include "google/protobuf/struct.pb.h"
-#include "api/json.h"
 #include "ops/key.h"
 #include "tests/support/probes.h"
 #include "tests/support/processes.h"
@@ -107,7 +107,8 @@ TEST_F(OperationsTest, ANetworkFileSystemGetsNoWriteAheadLog) {
 TEST_F(OperationsTest, AnOnlineBackupIsOneFileThatIsServedFromAReadOnlyFolder) {
   Start();
   ASSERT_EQ(Cli(kTune).exit_code, 0);
-  const std::string records = Cli("export").out;
+  const std::string records = OutputOf("export");
+  ASSERT_THAT(records, HasSubstr("SOURCE_MEASURED"));
   const std::string shelf = folder_ / "shelf";
   fs::create_directory(shelf);
   EXPECT_EQ(Cli("backup " + db_).exit_code, 2);
@@ -122,7 +123,7 @@ TEST_F(OperationsTest, AnOnlineBackupIsOneFileThatIsServedFromAReadOnlyFolder) {
   // Without its capabilities, root is bound by permissions too.
   if (geteuid() == 0)
     launcher_ = {"/usr/bin/env", "setpriv", "--bounding-set=-all", "--inh-caps=-all"};
-  EXPECT_THROW(Start(), std::runtime_error);
+  EXPECT_THAT([&] { Start(); }, testing::ThrowsMessage<std::runtime_error>(HasSubstr(db_)));
   Start({"--read-only"});
   EXPECT_EQ(Cli("export").out, records);
   EXPECT_THAT(Cli("trials softmax --shape 2,9").out, HasSubstr("search"));
@@ -153,6 +154,20 @@ TEST_F(OperationsTest, OldTrialsGoAndWinnersStay) {
   EXPECT_THAT(TrialsOf(QueryFor("softmax {shape: [2, 9]}")), testing::IsEmpty());
   EXPECT_THAT(TrialsOf(QueryFor("softmax {shape: [2, 8]}")), testing::Not(testing::IsEmpty()));
   EXPECT_EQ(Cli(kGate).exit_code, 0);
+}
+
+TEST_F(OperationsTest, AReportChartsTheTrialsOfTheFirstFormatAndNamesImportedRecords) {
+  const auto count = [](const std::string& text, const char* part) {
+    return std::vector<std::string>(absl::StrSplit(text, part)).size() - 1;
+  };
+  fs::copy_file(TILETUNE_FIXTURES "/schema-1.sqlite", db_);
+  Start();
+  // Of the five records, three were tuned into the database and two were imported.
+  const std::string report = OutputOf("report " TILETUNE_FIXTURES "/bundle-1.jsonl");
+  EXPECT_THAT(report, HasSubstr(">5 of 5<"));
+  EXPECT_EQ(count(report, ">24 trials; dashed: the default"), 1);
+  EXPECT_EQ(count(report, ">16 trials; dashed: the default"), 2);
+  EXPECT_EQ(count(report, "No trials are stored"), 2);
 }
 
 // The fixtures never change: what a release wrote must open in every later one.

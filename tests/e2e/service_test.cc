@@ -29,7 +29,13 @@ TEST_F(ServiceTest, AWinnerIsServedUnchangedAfterARestart) {
     EXPECT_EQ(states.back(), v1::JOB_STATE_SUCCEEDED);
     EXPECT_EQ(winner.source(), v1::SOURCE_MEASURED);
     EXPECT_GT(winner.time_us(), 0);
-    EXPECT_LE(winner.time_us(), winner.default_time_us());
+    // Whether a real kernel beats the default is up to the machine, but a gain must be certain.
+    if (winner.has_gain()) {
+      EXPECT_GT(winner.gain().low(), 1);
+    } else {
+      EXPECT_EQ(winner.time_us(), winner.default_time_us());
+      EXPECT_THAT(winner.tiling(), SameAs(Must(client.ListCandidates(query, 1)).front().tiling()));
+    }
     EXPECT_EQ(winner.provenance().device(), "cpu");
     EXPECT_TRUE(Must(client.CheckTiling(query, winner.tiling())).legal());
     EXPECT_GE(TrialsOf(query).size(), winner.search().candidates_tried());

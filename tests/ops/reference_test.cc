@@ -1,23 +1,22 @@
-#include "ops/reference/test_case.h"
-
 #include <cmath>
 #include <set>
 
+#include "base/arithmetic.h"
 #include "kernels/catalog.h"
+#include "kernels/cpu/trial_data.h"
+#include "ops/operator.h"
+#include "ops/problem.h"
 #include "ops/reference/elements.h"
 #include "ops/reference/patterns.h"
-#include "kernels/cpu/trial_data.h"
-#include "ops/problem.h"
+#include "ops/reference/test_case.h"
 #include "tests/support/expect.h"
-#include "ops/operator.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::test {
 namespace {
 
 auto IsWrong(const std::string& text) { return FailsWith(absl::StatusCode::kDataLoss, text); }
 
-// A right output, for tests to spoil.
+// A problem with its correct output, for tests to spoil.
 class Solved {
  public:
   explicit Solved(const std::string& problem, v1::CacheMode mode = v1::CACHE_MODE_WARM)

@@ -15,7 +15,7 @@ class LookupTest : public testing::Test {
     return query;
   }
 
-  // The time of measuring doubles as the result, to tell records apart.
+  // Stores a record whose time_us equals its date, so that tests can tell records apart.
   void Put(const v1::Query& query, int measured_at) {
     const v1::Query key = Must(catalog_.MakeKey(query));
     v1::Answer record =

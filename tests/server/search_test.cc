@@ -8,7 +8,7 @@
 namespace tiletune::test {
 namespace {
 
-// 8,192 points with one narrow optimum, of time 1. Those with a = 1 fail.
+// 8,192 points with one narrow optimum, of time 1. Points whose first feature is 1 fail.
 struct Landscape {
   // `trust` is the power of the true time that serves as the prior; 0 gives none.
   explicit Landscape(double trust) {

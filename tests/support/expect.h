@@ -23,7 +23,7 @@ absl::Status StatusOf(const absl::StatusOr<T>& result) {
 #define EXPECT_OK(expression) EXPECT_EQ(::tiletune::test::StatusOf(expression), absl::OkStatus())
 #define ASSERT_OK(expression) ASSERT_EQ(::tiletune::test::StatusOf(expression), absl::OkStatus())
 
-// An error with this code, whose message contains this text.
+// Matches an error that has `code`, and whose message contains `text`.
 MATCHER_P2(FailsWith, code, text, "") {
   *result_listener << "whose status is " << StatusOf(arg);
   return StatusOf(arg).code() == code &&
@@ -39,7 +39,7 @@ MATCHER_P(SameAs, expected, "is " + expected.ShortDebugString()) {
   return arg.SerializeAsString() == expected.SerializeAsString();
 }
 
-// The value, or else the test ends with the error.
+// Returns the result's value, or throws the result's error, which ends the test.
 template <typename T>
 T Must(absl::StatusOr<T> result) {
   if (!result.ok()) throw std::runtime_error(result.status().ToString());

@@ -1,5 +1,5 @@
-// Preloaded into the daemon. The disk is full while the file $TILETUNE_TEST_FAULTS.full exists, and
-// is NFS while $TILETUNE_TEST_FAULTS.nfs does.
+// A library to preload into the daemon. The disk is full while the file $TILETUNE_TEST_FAULTS.full
+// exists, and is NFS while $TILETUNE_TEST_FAULTS.nfs does.
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -30,7 +30,7 @@ extern "C" ssize_t pwrite(int fd, const void* data, size_t size, off_t offset) {
 
 extern "C" int fstatfs(int fd, struct statfs* info) noexcept {
   const auto result = static_cast<int>(syscall(SYS_fstatfs, fd, info));
-  if (Has(".nfs")) info->f_type = 0x6969;
+  if (Has(".nfs")) info->f_type = 0x6969;  // NFS_SUPER_MAGIC.
   return result;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

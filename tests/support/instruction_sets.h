@@ -11,7 +11,7 @@ std::vector<int64_t> AvailableInstructionSets();
 
 std::string InstructionSetName(int64_t set);
 
-// Makes one of them the host's; 0 restores the best.
+// Makes the kernels use `set` as the host's instruction set. Passing 0 restores the best available.
 void UseInstructionSet(int64_t set);
 
 }  // namespace tiletune::test

@@ -5,12 +5,12 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "ops/matmul/reference.h"
+#include "ops/matmul/shape.h"
+#include "ops/operands.h"
 #include "ops/reference/elements.h"
 #include "ops/reference/test_case.h"
-#include "ops/operands.h"
-#include "ops/matmul/shape.h"
 #include "ops/softmax/shape.h"
-#include "ops/matmul/reference.h"
 
 namespace tiletune::test {
 namespace {
@@ -49,7 +49,8 @@ std::string CompareElement(const MatmulShape& shape, const Buffers& buffers, int
   }
   if (sum < 0 && shape.activation == v1::ACTIVATION_RELU) sum = 0;
   if (sum < 0 && shape.activation == v1::ACTIVATION_LEAKY_RELU) sum *= check::kLeakyReluSlope;
-  // Half a unit in the last place: the output must be rounded to nearest.
+  // The tolerance allows a few roundings of the f32 sum, and only half a unit in the output's last
+  // place, because the output must be rounded to nearest.
   const double tolerance = shape.c.dtype == v1::DTYPE_I32
                                ? 0
                                : 5e-7 * magnitude + check::Rounding(shape.c.dtype).At(sum) / 2;

@@ -10,7 +10,7 @@
 
 namespace tiletune::test {
 
-// Each buffer has exactly its size, so that AddressSanitizer sees any access beyond it.
+// Each buffer is exactly as large as its operand, so that ASan sees any overrun.
 struct Buffers {
   cpu::Operands Operands();
 
@@ -20,7 +20,7 @@ struct Buffers {
 // Random inputs, with NaN in the gaps between rows, and a poisoned output.
 Buffers RandomBuffers(const v1::Problem& problem, std::mt19937& random);
 
-// The first element that is wrong, in words; empty if there is none.
+// Describes the first wrong element of the output, or returns "" if every element is right.
 std::string CompareWithNaive(const v1::Problem& problem, const Buffers& buffers);
 
 }  // namespace tiletune::test

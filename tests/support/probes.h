@@ -1,11 +1,11 @@
-// What an operator's monitoring sees of a daemon.
+// What a monitoring system sees of a daemon.
 #pragma once
 
 #include <string>
 
 namespace tiletune::test {
 
-// By the standard health service.
+// Asks gRPC's standard health service whether `service` is serving.
 bool IsServing(const std::string& address, const std::string& service);
 
 // The body of /metrics on a loopback port.

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <thread>
 
 #include "absl/strings/ascii.h"
@@ -17,7 +19,14 @@
 namespace tiletune::test {
 namespace {
 
-constexpr double kPatienceSeconds = 60;
+std::filesystem::path TestFolder() { return SiblingProgram("tiletune").parent_path(); }
+
+// UBSan starts a report with "runtime error:", and every other sanitizer with its own name.
+void ExpectNoSanitizerReport(const std::string& log) {
+  EXPECT_FALSE(absl::StrContains(log, "Sanitizer") || absl::StrContains(log, ": runtime error: "))
+      << "a sanitizer reported on the daemon or its worker:\n"
+      << log;
+}
 
 ChildProcess StartCaptured(std::vector<std::string> arguments, const TempDir& folder) {
   if (!absl::StrContains(arguments[0], '/')) arguments[0] = SiblingProgram(arguments[0]);
@@ -45,15 +54,15 @@ bool IsRunning(pid_t pid) {
 Process::Process(std::vector<std::string> arguments)
     : child_(StartCaptured(std::move(arguments), folder_)) {}
 
-Finished Process::Wait() {
-  const std::optional<int> status = child_.Wait(kPatienceSeconds);
+Finished Process::Wait(double seconds) {
+  const std::optional<int> status = child_.Wait(seconds);
   if (!status) throw std::runtime_error("the program did not end: " + ReadFile(folder_ / "err"));
   return {.exit_code = WIFEXITED(*status) ? WEXITSTATUS(*status) : 128 + WTERMSIG(*status),
           .out = out(),
           .err = ReadFile(folder_ / "err")};
 }
 
-DaemonTest::DaemonTest() {
+DaemonTest::DaemonTest() : programs_(TestFolder()) {
   setenv("TILETUNE_LOCK_DIR", folder_.path().c_str(), 1);
   setenv("TILETUNE_TEST_FAULTS", (folder_ / "faults").c_str(), 1);
   for (const char* name :
@@ -62,14 +71,41 @@ DaemonTest::DaemonTest() {
   }
 }
 
+DaemonTest::~DaemonTest() {
+  for (const std::shared_ptr<Process>& daemon : started_) {
+    daemon->Signal(SIGTERM);
+    try {
+      const Finished finished = daemon->Wait();
+      ExpectNoSanitizerReport(finished.err);
+      EXPECT_THAT(finished.exit_code, testing::AnyOf(0, 128 + SIGKILL)) << finished.err;
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << error.what();
+    }
+  }
+}
+
 void DaemonTest::Start(const std::vector<std::string>& flags, const std::string& listen) {
-  std::vector<std::string> arguments = {SiblingProgram("tiletuned"), "--db", db_, "--listen",
+  std::vector<std::string> arguments = {programs_ / "tiletuned", "--db", db_, "--listen",
                                         listen.empty() ? "unix:" + folder_ / "socket" : listen};
   arguments.insert(arguments.end(), flags.begin(), flags.end());
+  if (const char* other = std::getenv("TILETUNE_TEST_DAEMON");
+      other != nullptr && *other != '\0' && programs_ == TestFolder()) {
+    arguments[0] = other;
+    const auto names_worker = [](const std::string& flag) {
+      return absl::StartsWith(flag, "--worker");
+    };
+    if (std::ranges::none_of(flags, names_worker)) {
+      arguments.insert(arguments.end(), {"--worker", programs_ / "tiletune-worker"});
+    }
+  }
   arguments.insert(arguments.begin(), launcher_.begin(), launcher_.end());
-  daemon_ = std::make_unique<Process>(arguments);
+  daemon_ = std::make_shared<Process>(arguments);
   WaitUntil([&] { return absl::EndsWith(daemon_->out(), "\n") || daemon_->Exited(); });
-  if (daemon_->Exited()) throw std::runtime_error(daemon_->Wait().err);
+  if (daemon_->Exited()) {
+    ExpectNoSanitizerReport(daemon_->err());
+    throw std::runtime_error(daemon_->err());
+  }
+  started_.push_back(daemon_);
   address_ =
       std::string(absl::StripPrefix(absl::StripAsciiWhitespace(daemon_->out()), "listening on "));
 }
@@ -82,7 +118,11 @@ Finished DaemonTest::Stop(int signal) {
 void DaemonTest::StartFaulty() { Start({"--worker", SiblingProgram("faulty_worker")}); }
 
 void DaemonTest::StartOnFaultyDisk() {
-  launcher_ = {"/usr/bin/env", "LD_PRELOAD=" + SiblingProgram("libfaulty_disk.so").string()};
+  // Without verify_asan_link_order=0, ASan refuses to start after a preloaded library.
+  const char* asan_options = std::getenv("ASAN_OPTIONS");
+  launcher_ = {"/usr/bin/env", "LD_PRELOAD=" + SiblingProgram("libfaulty_disk.so").string(),
+               absl::StrCat("ASAN_OPTIONS=verify_asan_link_order=0:",
+                            asan_options != nullptr ? asan_options : "")};
   Start();
   launcher_.clear();
 }
@@ -90,7 +130,7 @@ void DaemonTest::StartOnFaultyDisk() {
 std::unique_ptr<Process> DaemonTest::StartHungTune() {
   SetFaults("hang *");
   auto tune = std::make_unique<Process>(Command(
-      "tune matmul --m 4096 --n 4096 --k 2048 --max-cores 1 --cache-mode warm --budget 5m"));
+      "tune matmul --m 8192 --n 8192 --k 8192 --max-cores 1 --cache-mode warm --budget 1h"));
   WaitUntil([&] { return absl::EndsWith(ReadFile(folder_ / "faults.hung"), "\n"); });
   SetFaults("");
   return tune;
@@ -98,8 +138,14 @@ std::unique_ptr<Process> DaemonTest::StartHungTune() {
 
 std::vector<std::string> DaemonTest::Command(const std::string& arguments) const {
   std::vector<std::string> command = absl::StrSplit(arguments, ' ', absl::SkipEmpty());
-  command.insert(command.begin(), {"tiletune", "--server", address_});
+  command.insert(command.begin(), {programs_ / "tiletune", "--server", address_});
   return command;
+}
+
+std::string DaemonTest::OutputOf(const std::string& arguments) const {
+  Finished finished = Cli(arguments);
+  EXPECT_EQ(finished.exit_code, 0) << arguments << ": " << finished.err;
+  return std::move(finished.out);
 }
 
 std::vector<v1::Trial> DaemonTest::TrialsOf(const v1::Query& query) const {

@@ -1,31 +1,40 @@
 // The real programs, run as a user would.
 #pragma once
 
+#include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/child_process.h"
-#include "tiletune/client.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
+#include "tiletune/client.h"
 
 namespace tiletune::test {
 
-// Polls until the condition holds. It throws after a minute, which only a fault should take.
+// How long a test waits for an event that should come promptly. Only a fault takes this long.
+constexpr double kPatienceSeconds = 60;
+
+// A budget for a search that must run to its end, even under a sanitizer on a busy machine. A
+// search that has converged does not use the rest of its budget.
+constexpr double kAmpleSeconds = 240;
+
+// Polls until the condition holds, and throws after kPatienceSeconds.
 void WaitUntil(const std::function<bool()>& condition);
 
-// False for a zombie too.
+// Whether the process exists and is not a zombie.
 bool IsRunning(pid_t pid);
 
 struct Finished {
-  int exit_code = -1;  // 128 + the signal, if it was killed.
+  int exit_code = -1;  // 128 + the signal's number, if a signal killed the program.
   std::string out;
   std::string err;
 };
 
-// A program whose output is captured. A name without a slash is one of ours.
+// A program whose output is captured. A name without a slash is looked for in the test's folder.
 class Process {
  public:
   explicit Process(std::vector<std::string> arguments);
@@ -35,32 +44,42 @@ class Process {
   bool Exited() { return child_.Wait(0).has_value(); }
   std::string out() const { return ReadFile(folder_ / "out"); }
   std::string err() const { return ReadFile(folder_ / "err"); }
-  Finished Wait();
+  // Throws if the program still runs after `seconds`.
+  Finished Wait(double seconds = kPatienceSeconds);
 
  private:
   TempDir folder_;
   ChildProcess child_;
 };
 
+// Runs a program to its end, which may take a whole ample budget.
 inline Finished RunProgram(std::vector<std::string> arguments) {
-  return Process(std::move(arguments)).Wait();
+  return Process(std::move(arguments)).Wait(kAmpleSeconds + kPatienceSeconds);
 }
 
-// Tests with a real tiletuned, whose files and device lock are theirs alone.
+// A test with a real tiletuned, and with a database, a socket and device locks of the test's own.
+// When the test ends, each daemon that still runs gets SIGTERM. The test fails if any daemon
+// printed a sanitizer's report, or ended other than cleanly or by SIGKILL.
 class DaemonTest : public testing::Test {
  protected:
   DaemonTest();
+  ~DaemonTest() override;
 
-  // Returns once it serves. By default it listens on a socket.
+  // Starts a daemon, by default on a Unix socket, and returns once the daemon serves. An earlier
+  // daemon goes on running. The environment variable TILETUNE_TEST_DAEMON may name another build of
+  // tiletuned, such as one with a sanitizer, unless the test has replaced `programs_`.
   void Start(const std::vector<std::string>& flags = {}, const std::string& listen = "");
   Finished Stop(int signal);
 
-  // Starts with a worker whose kernels fail as SetFaults says: see faulty_worker.cc.
+  // Starts with a worker whose times are simulated, and whose kernels fail as SetFaults says: see
+  // faulty_worker.cc.
   void StartFaulty();
-  void StartOnFaultyDisk();  // See faulty_disk.cc.
+  // Starts with a disk that can be made full, or look like NFS: see faulty_disk.cc.
+  void StartOnFaultyDisk();
   void SetFaults(const std::string& lines) const { WriteFile(folder_ / "faults", lines); }
 
-  // Starts a tune whose first launch hangs, and returns when it has. The watchdog is a minute away.
+  // Starts a tune on the faulty worker, and returns once the first launch hangs. The problem is so
+  // large that the watchdog would wait for many minutes.
   std::unique_ptr<Process> StartHungTune();
   pid_t HungWorker() const { return std::stoi(ReadFile(folder_ / "faults.hung")); }
 
@@ -70,13 +89,21 @@ class DaemonTest : public testing::Test {
   std::vector<std::string> Command(const std::string& arguments) const;
   Finished Cli(const std::string& arguments) const { return RunProgram(Command(arguments)); }
 
+  // The standard output of a command that must succeed, so that a failure cannot pass for an empty
+  // answer.
+  std::string OutputOf(const std::string& arguments) const;
+
   std::vector<v1::Trial> TrialsOf(const v1::Query& query) const;
 
   TempDir folder_;
   std::string db_ = folder_ / "tilings.db";
+  std::filesystem::path programs_;  // Holds tiletuned and tiletune. By default, the test's folder.
   std::vector<std::string> launcher_;  // What the daemon's command line starts with.
   std::string address_;
-  std::unique_ptr<Process> daemon_;
+  std::shared_ptr<Process> daemon_;  // The daemon that was started last.
+
+ private:
+  std::vector<std::shared_ptr<Process>> started_;
 };
 
 v1::TuneRequest TuneRequestFor(const v1::Query& query, double budget_seconds);

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "kernels/cpu/rules.h"
+#include "ops/features.h"
+#include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
 #include "ops/problem.h"
-#include "ops/matmul/shape.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "ops/features.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::test {
 
@@ -86,7 +86,7 @@ v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, int lanes, int co
   t.set_single_core_m(piece(matmul.m()));
   t.set_single_core_n(piece(matmul.n()));
   t.set_single_core_k(SplitsK(t.schedule()) ? piece(matmul.k()) : matmul.k());
-  // Often larger than the block, or than K.
+  // Base tiles are often drawn larger than the block or than K, which the kernels must accept.
   t.set_base_m(Size(2 * matmul.m()));
   t.set_base_n(Size(2 * matmul.n()));
   t.set_base_k(Size(2 * matmul.k()));

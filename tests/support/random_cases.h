@@ -6,8 +6,8 @@
 #include <random>
 
 #include "kernels/cpu/target.h"
-#include "tiletune/v1/record.pb.h"
 #include "ops/features.h"
+#include "tiletune/v1/record.pb.h"
 
 namespace tiletune::test {
 
@@ -23,10 +23,10 @@ class RandomCases {
     return choices.begin()[Between(0, static_cast<int>(choices.size()) - 1)];
   }
 
-  // 1, a prime, a power of two, one off a power of two, or anything up to `most`.
+  // A random size: 1, a prime, a power of two, one off a power of two, or anything up to `most`.
   int Size(int most);
 
-  // Canonical, with every option drawn at random.
+  // A canonical problem with every option drawn at random.
   v1::Problem Matmul(int most);
   v1::Problem Softmax(int most);
 

@@ -9,7 +9,8 @@
 
 namespace tiletune::test {
 
-// A folder with a path short enough for sockets, removed with this object.
+// A temporary folder whose path is short enough for Unix sockets. The destructor removes the
+// folder.
 class TempDir {
  public:
   TempDir() {

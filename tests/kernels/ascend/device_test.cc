@@ -7,16 +7,16 @@
 #include "kernels/ascend/device/matmul.h"
 #include "kernels/ascend/device/read_through.h"
 #include "kernels/ascend/device/softmax.h"
-#include "kernels/ascend/runtime/plans.h"
 #include "kernels/ascend/model/softmax_layout.h"
-#include "ops/reference/elements.h"
-#include "ops/reference/test_case.h"
-#include "tiletune/describe.h"
-#include "tests/support/ascend_spaces.h"
-#include "tests/support/random_cases.h"
-#include "ops/softmax/shape.h"
+#include "kernels/ascend/runtime/plans.h"
 #include "ops/matmul/reference.h"
 #include "ops/operator.h"
+#include "ops/reference/elements.h"
+#include "ops/reference/test_case.h"
+#include "ops/softmax/shape.h"
+#include "tests/support/ascend_spaces.h"
+#include "tests/support/random_cases.h"
+#include "tiletune/describe.h"
 
 extern "C" void tiletune_test_core_exception(const char* cause) { ADD_FAILURE() << cause; }
 
@@ -25,7 +25,7 @@ namespace {
 
 uint8_t* Address(std::vector<std::byte>& bytes) { return reinterpret_cast<uint8_t*>(bytes.data()); }
 
-// Exactly as large as the problem needs, so that ASan sees any overrun.
+// Each buffer is exactly as large as the problem needs, so that ASan sees any overrun.
 struct Operands {
   explicit Operands(const v1::Problem& problem)
       : test_case(MakeTestCase(problem, 5)), output(test_case->OutputBytes()) {
@@ -53,7 +53,7 @@ struct Operands {
 
 class AscendDeviceTest : public testing::Test {
  protected:
-  // One tiling of each family, at random.
+  // Picks one tiling at random from each family of the space's candidates.
   std::vector<v1::Tiling> Sample(const SpaceFor& space) {
     std::vector<v1::Tiling> tilings = Must(space->Candidates());
     std::ranges::shuffle(tilings, cases_.engine());

@@ -1,15 +1,15 @@
 #include <cstring>
 
-#include "tiletune/ascend_apply.h"
 #include "kernels/ascend/model/soc.h"
 #include "kernels/ascend/runtime/toolkit.h"
 #include "ops/matmul/block_schedule.h"
-#include "tiletune/describe.h"
+#include "ops/matmul/shape.h"
 #include "tests/support/ascend_spaces.h"
 #include "tests/support/ascendc/kernel_tiling/kernel_tiling.h"
 #include "tests/support/random_cases.h"
 #include "tests/support/temp_dir.h"
-#include "ops/matmul/shape.h"
+#include "tiletune/ascend_apply.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::test {
 namespace {
@@ -20,7 +20,8 @@ v1::MatmulTiling DefaultOf(const std::string& matmul, const std::string& constra
   return Must(SpaceFor(QueryFor("matmul {" + matmul + "}", constraints))->Default()).matmul();
 }
 
-// Boxes that lie on the grid, are distinct and have the whole volume cover it exactly once.
+// The blocks cover the product exactly once if they lie on the grid, do not overlap, and add up to
+// the product's volume.
 testing::AssertionResult CoversExactlyOnce(const MatmulShape& shape,
                                            const v1::MatmulTiling& tiling) {
   const BlockSchedule blocks(shape, tiling);
@@ -132,7 +133,8 @@ TEST(AscendSpaceTest, ConstraintsShapeTheTiling) {
             0);
 }
 
-// The vendor's asc-devkit publishes these times for an f16 8192^3 product with B transposed.
+// The vendor's asc-devkit publishes the times in this test, for an f16 8192^3 product with B
+// transposed.
 TEST(AscendSpaceTest, ThePriorOrdersThePublishedTimings) {
   struct Case {
     double time_us;

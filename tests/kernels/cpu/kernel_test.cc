@@ -1,19 +1,18 @@
-#include "tiletune/cpu_kernel.h"
-
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <set>
 
+#include "ops/operator.h"
+#include "ops/problem.h"
 #include "ops/reference/elements.h"
 #include "ops/reference/test_case.h"
-#include "tiletune/describe.h"
-#include "ops/problem.h"
 #include "tests/support/expect.h"
 #include "tests/support/instruction_sets.h"
 #include "tests/support/naive.h"
 #include "tests/support/random_cases.h"
-#include "ops/operator.h"
+#include "tiletune/cpu_kernel.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::test {
 namespace {
@@ -42,7 +41,8 @@ class KernelTest : public testing::TestWithParam<int64_t> {
     return cases_.LegalTiling(problem, cpu::HostInstructionSet(), kCores);
   }
 
-  // On unstructured inputs against plain loops, and then under the check that tuning uses.
+  // Compares the kernel with plain loops on unstructured inputs, and then runs the check that
+  // tuning uses.
   void ExpectCorrect(const v1::Problem& problem, const v1::Tiling& tiling) {
     SCOPED_TRACE(Describe(problem) + " with " + Describe(tiling));
     Buffers buffers = RandomBuffers(problem, cases_.engine());
@@ -185,14 +185,18 @@ INSTANTIATE_TEST_SUITE_P(OnEach, KernelTest, testing::ValuesIn(AvailableInstruct
 
 TEST(KernelLibraryTest, EachInstructionSetHasItsOwnCode) {
   std::set<std::string> names;
-  const std::vector<int64_t> sets = AvailableInstructionSets();
-  for (const int64_t set : sets) {
+  for (const int64_t set : AvailableInstructionSets()) {
     UseInstructionSet(set);
-    names.emplace(cpu::HostInstructionSet().name);
+    const std::string name(cpu::HostInstructionSet().name);
+    // Newer Highway releases have several flavours of NEON, which share one name.
+    if (InstructionSetName(set).starts_with("NEON")) {
+      EXPECT_EQ(name, "neon");
+    } else {
+      EXPECT_TRUE(name != "neon" && names.insert(name).second)
+          << InstructionSetName(set) << " runs " << name;
+    }
   }
   UseInstructionSet(0);
-  // Newer Highway releases have several flavours of NEON.
-  EXPECT_TRUE(names.size() == sets.size() || names.contains("neon"));
 }
 
 TEST(KernelLibraryTest, RefusesBadArgumentsRatherThanCrashing) {

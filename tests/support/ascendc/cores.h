@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <thread>
 
-// Hears of a broken rule. The test, or the double of ACL, defines it.
+// Called when a kernel breaks a rule of the device. Defined by the test, or by the double of ACL.
 extern "C" void tiletune_test_core_exception(const char* cause);
 
 namespace standin {

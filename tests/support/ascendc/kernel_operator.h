@@ -1,6 +1,6 @@
-// A stand-in for the part of Ascend C that our kernels use, written from the vendor's manual. It
-// runs instructions in order, so it finds wrong arithmetic and overflows but no races between
-// pipes.
+// A stand-in for the part of Ascend C that our kernels use, written from the vendor's manual. The
+// stand-in runs instructions in order, and so finds wrong arithmetic and overflows but no races
+// between pipes.
 #pragma once
 
 #include <functional>

@@ -6,7 +6,7 @@
 
 namespace standin {
 
-// A 16-bit float. It rounds to nearest even.
+// A 16-bit float that rounds to nearest even.
 template <int kFractionBits>
 class Narrow {
  public:

@@ -12,7 +12,7 @@
 
 namespace standin {
 
-// Those of the 910B, which are the smaller.
+// The buffer sizes of the Ascend 910B, the smaller of the supported families.
 constexpr int64_t kUbBytes = int64_t{184} << 10;
 constexpr int64_t kL0abBytes = int64_t{64} << 10;
 constexpr int64_t kL0cBytes = int64_t{128} << 10;
@@ -90,7 +90,7 @@ struct TBuf {
   std::vector<uint8_t>* buffer = nullptr;
 };
 
-// Hands its buffers out in turn, each full of NaN.
+// A queue hands its buffers out in turn, each filled with NaN to expose a read before a write.
 template <TPosition kPosition, int kDepth>
 struct TQue {
   template <typename T>

@@ -1,4 +1,4 @@
-# Laid out as an installed toolkit is.
+# The doubles of CANN are laid out as an installed toolkit is.
 set(root "${PROJECT_BINARY_DIR}/fake_cann")
 add_library(fake_acl SHARED acl.cc)
 set_target_properties(fake_acl PROPERTIES OUTPUT_NAME ascendcl LIBRARY_OUTPUT_DIRECTORY "${root}/lib64")

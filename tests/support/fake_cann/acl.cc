@@ -1,7 +1,8 @@
 // A double of ACL: two small Ascend910B1s in host memory, whose kernels run as they are launched.
 //
 // If the folder TILETUNE_TEST_ACL has a file "<device>.<function>", each call takes the first word
-// from it and returns that. "*N" stays for all later calls, and "hang" never returns.
+// from the file and returns the word as its error code. "*N" returns N from all later calls too,
+// and "hang" never returns.
 #include <unistd.h>
 
 #include <chrono>
@@ -31,9 +32,10 @@ struct State {
   int device = -1;
   std::map<const char*, size_t> allocations;
   std::deque<Clock::time_point> events;
-  std::optional<Clock::time_point> simulated;  // Takes the clock's place once time is spent.
+  // Replaces the real clock from the first call of tiletune_test_spend.
+  std::optional<Clock::time_point> simulated;
   std::mutex mutex;
-  std::string exception;  // A stream that has had one stays broken.
+  std::string exception;  // After an exception, the stream stays broken.
 };
 
 State& TheState() {
@@ -103,7 +105,8 @@ int aclrtSetDevice(int32_t device) {
   return Scripted(__func__);
 }
 
-// Four cube cores, eight vector cores and a small L2, which is not what the table says.
+// Reports four cube cores, eight vector cores and a small L2. The figures differ from the table of
+// SoCs, so that tests can tell which source was used.
 int aclGetDeviceCapability(uint32_t /*device*/, int what, int64_t* value) {
   *value = what == 2 ? 65536 : 4 << what;
   return 0;

@@ -1,5 +1,6 @@
-// A double of aclnnMatmul. It reads the bank once in a process, computes just the blocks that its
-// entry describes, and takes a time that follows from them. Without an entry it uses two cores.
+// A double of aclnnMatmul, which reads the bank once in a process and computes just the blocks that
+// the problem's entry describes. The simulated time follows from the blocks. A problem without an
+// entry runs on two cores.
 //
 // A problem whose K is below 64 goes to another operator, which reads no bank. If the folder
 // TILETUNE_TEST_ACL has a file "bad_base_k", entries with that baseK drop the last element of K.
@@ -123,7 +124,7 @@ int Run(const void* workspace, uint64_t bytes, void* executor) {
       (t.at("tilingEnable") == 4 && blocks != t.at("usedCoreNum"))) {
     return kInvalidParameter;
   }
-  // Only a launch into poisoned output is checked, and the others would only slow the tests.
+  // Only a launch into poisoned output is checked. Computing the rest would slow the tests.
   if (std::isnan(p->c->At(0, 0))) Multiply(*p);
   const int64_t step = 200 + t.at("baseM") * t.at("baseN") * t.at("baseK") / 256 / t.at("dbL0A");
   const int64_t cycles =

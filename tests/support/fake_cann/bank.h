@@ -1,4 +1,4 @@
-// How the double of the stock operator finds its tiling. It shares no code with the product.
+// How the double of the stock operator finds its tiling. No code is shared with tiletune.
 #pragma once
 
 #include <array>
@@ -35,7 +35,7 @@ inline uint32_t Hash(const Key& key) {
   return hash ^ (hash >> 16);
 }
 
-// By id. The number of entries is logged to the file "banks".
+// Returns the bank's entries by id. The number of entries is logged to the file "banks".
 inline std::map<int64_t, Fields> ReadBank() {
   std::map<int64_t, Fields> bank;
   const char* folder = std::getenv("TUNE_BANK_PATH");

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# A double of the toolkit's compiler: the host's, over the stand-in for Ascend C. It logs each
-# source's name, and fails if TILETUNE_TEST_ACL has a file "<name>.fails".
+# A double of the toolkit's compiler: the host's compiler, over the stand-in for Ascend C. The
+# script logs each source's name, and fails if TILETUNE_TEST_ACL has a file "<name>.fails".
 set -euo pipefail
 name=$(basename "$1")
 echo "$name" >>"${TILETUNE_TEST_ACL:?}/compiled"

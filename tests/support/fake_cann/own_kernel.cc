@@ -1,4 +1,5 @@
-// An operator's own matmul: f32, one block to a core, MDL only. It goes wrong with baseK 16.
+// A user's own matmul kernel: f32, one block to a core, MDL only. With baseK 16, the kernel writes
+// past the end of its output.
 #include "tiletune/ascend_kernel.h"
 
 const TiletuneKernelInfo* tiletune_kernel_info() {

@@ -1,4 +1,4 @@
-// The layout of the vendor's struct. Fields that only its batch API reads have no names here.
+// The layout of the vendor's TCubeTiling. Fields that only the batch API reads are left unnamed.
 #pragma once
 
 #include <array>
