@@ -87,7 +87,7 @@ TEST_F(AccessTest, UnprotectedAddressesAndBadFilesAreRefusedBeforeAnythingIsOpen
            {"--listen 0.0.0.0:0" + As("daemon"), "or else --insecure"},
            {"--metrics-listen 0.0.0.0:0", "--public-metrics"},
            {"--token-file " + folder_ / "empty", "must hold a token"},
-           {"--token-file " + folder_ / "missing", "missing: No such file"},
+           {"--token-file " + folder_ / "missing", "does not exist"},
            {"--tls-cert " + folder_ / "daemon.crt", "need each other"},
            {"--tls-client-ca " + folder_ / "daemon.crt", "needs --tls-cert"},
            {"--tls-cert " + folder_ / "daemon.key --tls-key " + folder_ / "daemon.key",

@@ -39,8 +39,8 @@ class DrillTest : public DaemonTest {
   // Small spaces keep each search short: a short budget might not suffice on a slow machine.
   std::unique_ptr<Process> StartSweep() {
     WriteFile(folder_ / "many.csv",
-              "m,n,k,cache_mode,base_n,base_k,double_buffer,split_k\n"
-              "1..5000,8,8,warm,8,8,off,off\n");
+              absl::StrCat("m,n,k,cache_mode,base_n,base_k,double_buffer,split_k\n1..",
+                           Length(5000, 50000), ",8,8,warm,8,8,off,off\n"));
     auto sweep = std::make_unique<Process>(Command("sweep " + folder_ / "many.csv"));
     WaitUntil([&] { return !Records().empty(); });
     return sweep;
