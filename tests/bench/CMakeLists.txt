@@ -1,10 +1,15 @@
-tiletune_program(kernel_bench
-  SOURCES kernels/contest.cc kernels/peaks.cc kernels/main.cc kernels/multiply_adds.cc
-          kernels/results.cc kernels/rivals.cc
-  DEPENDS tiletune::backends tiletune::tuning tiletune::worker tiletune::workload ${CMAKE_DL_LIBS})
-add_dependencies(kernel_bench tiletune-worker)
-# Where deploy/bench.sh puts the rivals, and the newer libstdc++ that they need.
-set_target_properties(kernel_bench PROPERTIES BUILD_RPATH "${PROJECT_SOURCE_DIR}/.tools/bench/lib")
+# deploy/bench.sh installs the rivals, whose headers kernel_bench needs.
+set(rivals "${PROJECT_SOURCE_DIR}/.tools/bench")
+if(EXISTS "${rivals}/include/dnnl.h" AND EXISTS "${rivals}/include/cblas.h")
+  tiletune_program(kernel_bench
+    SOURCES kernels/contest.cc kernels/peaks.cc kernels/main.cc kernels/multiply_adds.cc
+            kernels/results.cc kernels/rivals.cc
+    DEPENDS tiletune::backends tiletune::tuning tiletune::worker tiletune::workload ${CMAKE_DL_LIBS})
+  target_include_directories(kernel_bench SYSTEM PRIVATE "${rivals}/include")
+  add_dependencies(kernel_bench tiletune-worker)
+  # The rivals' libraries are there too, with the newer libstdc++ that they need.
+  set_target_properties(kernel_bench PROPERTIES BUILD_RPATH "${rivals}/lib")
+endif()
 
 tiletune_program(space_bench SOURCES space_bench.cc DEPENDS tiletune::search tiletune::test_kernels)
 
@@ -20,3 +25,7 @@ add_dependencies(search_bench tiletune-worker)
 
 tiletune_program(lookup_bench SOURCES lookup_bench.cc DEPENDS tiletune::client tiletune::search)
 add_dependencies(lookup_bench tiletuned)
+
+tiletune_program(fit_prior
+  SOURCES prior/fit.cc prior/main.cc prior/measure.cc prior/timings.cc
+  DEPENDS tiletune::base tiletune::cpu_backend Eigen3::Eigen)

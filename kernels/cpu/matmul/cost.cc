@@ -1,71 +1,51 @@
-// The figures are cycles, fitted to timings of random shapes and tilings with AVX2 and AVX-512.
+// The CPU matmul prior: a count of the cycles spent on arithmetic, packing and cache misses.
+#include "kernels/cpu/matmul/cost.h"
+
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
 #include "ops/matmul/block_schedule.h"
-#include "ops/operands.h"
 #include "ops/matmul/shape.h"
-#include "base/arithmetic.h"
+#include "ops/operands.h"
 
 // Sizes become doubles throughout; none is near 2^53.
 // NOLINTBEGIN(bugprone-narrowing-conversions)
 namespace tiletune::cpu {
 namespace {
 
-// For a cache line, as one core streams.
-constexpr double kL2Line = 1.3;
-constexpr double kL3Line = 6.4;
-constexpr double kMemoryLine = 8.9;
-// The hardware prefetcher starts afresh on each contiguous run, which costs this many lines.
-constexpr double kRunStart = 2;
-constexpr double kPrefetchedRunStart = 1.1;
-// Data starts to fall out of a cache at the first share of its size, and has at the second.
-constexpr double kL1Fits = 0.31;
-constexpr double kL1Spills = 0.86;
-constexpr double kL2Fits = 0.36;
-constexpr double kL2Spills = 1.2;
+// The constants here are estimates, and are not among those that fit_prior fits.
 
-// The share of the shorter of two overlapped activities that still shows.
-constexpr double kExposedInPlace = 0.84;
-constexpr double kExposedPacking = 0.96;
-constexpr double kExposedPrefetch = 0.64;
-constexpr double kExposedReload = 0.2;
+// Cycles that each core adds to a fork and join, because the thread pool wakes cores one by one.
+constexpr double kForkJoinPerCore = 200;
+// Each cache line of split tiles' partial sums is charged as this many transfers from L3, since one
+// core writes the line and another may read it.
+constexpr double kPartialSumTransfers = 3;
+// Shares of L3 above which data starts to miss and always misses. Other cores use L3 too.
+constexpr double kL3Fits = 0.3;
+constexpr double kL3Spills = 1;
+// The number of streams that a hardware prefetcher is taken to follow.
+constexpr int64_t kPrefetcherStreams = 32;
+// Packing B into strips reads this many rows at a time; see CutStrips in simd/copy_ops.cc.
+constexpr int64_t kPackingStreams = 8;
+// A step of K takes at least the latency of a multiply-add, as it needs the previous step's sums.
+constexpr double kFmaLatency = 4;
+// Cache sets are taken to repeat within this many bytes, so a longer stride crowds them no more.
+constexpr double kLongestSetPeriod = 64 * 1024;
 
-// For a vector.
-constexpr double kCopy = 2.3;
-constexpr double kTranspose = 3.6;
-constexpr double kWiden = 0.67;
-constexpr double kLoad = 0.88;
-constexpr double kPrefetch = 2.3;
-constexpr double kStoreSum = 1.1;
-constexpr double kReduceLanes = 6.2;
-
-constexpr double kStep = 0.34;
-constexpr double kRow = 0.077;
-constexpr double kCall = 37;
-constexpr double kRaggedCall = 120;
-constexpr double kBaseTile = 530;
-constexpr double kForkJoin = 2600;
-constexpr double kSumsTraffic = 0.92;
-constexpr double kPanelTraffic = 1.9;
-constexpr double kStraddling = 3.7;
-constexpr double kManyStreams = 0.13;
-constexpr double kRereading = 0.6;
-constexpr double kFewStreams = 0.25;
-constexpr double kSetCrowding = 1;
-constexpr double kNextLevelPrefetch = 1.2;
-
+// The time of two activities that run together, when a share of the shorter one is not hidden.
 double Overlapped(double a, double b, double exposed) {
   return std::max(a, b) + exposed * std::min(a, b);
 }
 
-// From 0 while data fits a cache, to 1.
-double Missing(double share, double fits, double spills) {
+// The miss rate of data that fills `share` of a cache: 0 up to `fits`, rising to 1 at `spills`.
+double MissRate(double share, double fits, double spills) {
   return std::clamp((share - fits) / (spills - fits), 0.0, 1.0);
 }
 
+// `count` register tiles, each of `size` rows or columns.
 struct Piece {
   int64_t size;
   int64_t count;
@@ -80,21 +60,23 @@ std::array<Piece, 3> Pieces(int64_t extent, int64_t base, int64_t tile) {
            {.size = rest % tile, .count = rest % tile == 0 ? 0 : 1}}};
 }
 
-// A or B, as one block meets it.
+// How one block uses an operand, A or B.
 struct Side {
   const OperandLayout& stored;
-  int64_t block, base, tile;  // Its extents along M or N.
+  int64_t block, base, tile;  // The block, base tile and register tile, along M or N.
   bool packed;
-  bool k_is_minor;  // Its stored rows run along K.
-  bool transposes;  // When it is packed.
-  bool cold;
-  bool fast;  // Its axis varies fastest.
+  bool k_is_minor;  // The operand's stored rows run along K.
+  bool transposes;  // Packing the operand transposes it.
+  bool cold;        // The operand is in no cache when a launch starts.
+  bool fast;        // The traversal varies the operand's axis, M or N, fastest.
 };
 
 class MatmulModel {
  public:
-  MatmulModel(const Target& target, const OrientedMatmul& matmul, bool cold)
-      : target_(target),
+  MatmulModel(const MatmulCostConstants& constants, const Target& target,
+              const OrientedMatmul& matmul, bool cold)
+      : constants_(constants),
+        target_(target),
         matmul_(matmul),
         tiling_(matmul.tiling),
         layout_(matmul),
@@ -122,7 +104,7 @@ class MatmulModel {
   double Cycles() const {
     const BlockSchedule blocks(matmul_.shape, tiling_);
     const int cores = tiling_.used_cores();
-    const double fork_join = cores == 1 ? 0 : kForkJoin + 200.0 * cores;
+    const double fork_join = cores == 1 ? 0 : constants_.fork_join + kForkJoinPerCore * cores;
     double cycles = fork_join;
     if (blocks.whole_tiles() > 0) {
       cycles += CeilDiv(blocks.whole_tiles(), cores) * BlockCycles(matmul_.shape.k);
@@ -130,7 +112,8 @@ class MatmulModel {
     if (blocks.split_tiles() > 0) {
       cycles += CeilDiv(blocks.split_tiles() * blocks.slices(), cores) *
                 BlockCycles(tiling_.single_core_k());
-      cycles += fork_join + 3 * kL3Line * layout_.partials / kLineFloats / cores;
+      cycles += fork_join +
+                kPartialSumTransfers * constants_.l3_line * layout_.partials / kLineFloats / cores;
     }
     return cycles;
   }
@@ -139,76 +122,91 @@ class MatmulModel {
   double BlockCycles(int64_t k) const {
     const double steps_k = CeilDiv(k, layout_.base_k);
     const double steps = CeilDiv(a_.block, a_.base) * steps_k * CeilDiv(b_.block, b_.base);
-    const double compute = MicroKernelCycles(k, steps_k) + kBaseTile * steps;
+    const double compute = MicroKernelCycles(k, steps_k) + constants_.base_tile * steps;
     const double sums = 1.0 * a_.block * b_.block;
-    double cycles = compute + kSumsTraffic * sums / kLineFloats * LineCycles(sums * kFloatBytes);
+    double cycles =
+        compute + constants_.sums_traffic * sums / kLineFloats * LineCycles(sums * kFloatBytes);
     if (layout_.sums > 0)
-      cycles += sums / target_.isa.lanes * (kCopy + (matmul_.mirrored ? kTranspose : 0));
+      cycles += sums / target_.isa.lanes *
+                (constants_.copy + (matmul_.mirrored ? constants_.transpose : 0));
     double prefetched = 0;
     for (const auto& [side, other] : {std::pair(&a_, &b_), std::pair(&b_, &a_)}) {
       const double panels = CeilDiv(side->block, side->base) * steps_k;
-      // The operand on the fast axis goes by once for each panel of the other.
+      // The operand on the fast axis is read once for each panel of the operand on the slow axis.
       const double passes = side->fast && panels > 1 ? CeilDiv(other->block, other->base) : 1;
       const double vectors = passes * side->block * k / target_.isa.lanes;
-      // A large panel is written to a far cache, and read back from it.
-      const double far = kPanelTraffic *
-                         LineCycles(layout_.copies * side->base * layout_.base_k * kFloatBytes) *
-                         target_.isa.lanes / kLineFloats;
-      const double packing =
-          !side->packed ? 0 : vectors * (far + (side->transposes ? kTranspose : kCopy));
+      // A panel too large for L1 is written to an outer cache, and has to be read back.
+      const double round_trip =
+          constants_.panel_traffic *
+          LineCycles(layout_.copies * side->base * layout_.base_k * kFloatBytes) *
+          target_.isa.lanes / kLineFloats;
+      const double packing = !side->packed
+                                 ? 0
+                                 : vectors * (round_trip + (side->transposes ? constants_.transpose
+                                                                             : constants_.copy));
       double load = LoadCycles(*side, k, passes, /*prefetched=*/false);
       if (tiling_.double_buffer()) {
-        // The first panel has nothing to hide behind, and a large one is evicted before its use.
+        // Prefetching cannot hide the load of the first panel, which no arithmetic precedes, nor of
+        // a panel so large that it is evicted from L2 before it is used.
         const double panel_bytes = side->base * layout_.base_k * element_bytes_;
-        const double later = (1 - 1 / (passes * panels)) *
-                             (1 - Missing(2 * panel_bytes / target_.l2_bytes, kL2Fits, kL2Spills));
-        prefetched += later * LoadCycles(*side, k, passes, /*prefetched=*/true);
-        cycles += (1 - 1 / (passes * panels)) * vectors * kPrefetch * element_bytes_ *
+        const double prefetched_share =
+            (1 - 1 / (passes * panels)) * (1 - MissRate(2 * panel_bytes / target_.l2_bytes,
+                                                        constants_.l2_fits, constants_.l2_spills));
+        prefetched += prefetched_share * LoadCycles(*side, k, passes, /*prefetched=*/true);
+        cycles += (1 - 1 / (passes * panels)) * vectors * constants_.prefetch * element_bytes_ *
                   target_.isa.lanes / kLineBytes;
-        load *= 1 - later;
+        load *= 1 - prefetched_share;
       }
-      // The other panel is read again for each of the fast axis's.
+      // The panel on the slow axis is read again for each panel on the fast axis.
       if (!side->fast) {
         const double size = side->packed ? kFloatBytes : element_bytes_;
-        cycles += kRereading * (CeilDiv(other->block, other->base) - 1) * side->block * k * size /
-                  kLineBytes * LineCycles(side->base * layout_.base_k * size);
+        cycles += constants_.rereading * (CeilDiv(other->block, other->base) - 1) * side->block *
+                  k * size / kLineBytes * LineCycles(side->base * layout_.base_k * size);
       }
-      // In place, it is loaded during the first of the register tiles that use it.
+      // The load of an operand read in place overlaps only the first register tiles that use it.
       const double first_use = compute / CeilDiv(other->block, other->tile) * passes;
-      cycles += side->packed ? Overlapped(packing, load, kExposedPacking)
-                             : Overlapped(first_use, load, kExposedInPlace) - first_use;
+      cycles += side->packed ? Overlapped(packing, load, constants_.exposed_packing)
+                             : Overlapped(first_use, load, constants_.exposed_in_place) - first_use;
     }
-    return Overlapped(cycles, prefetched, kExposedPrefetch);
+    return Overlapped(cycles, prefetched, constants_.exposed_prefetch);
   }
 
-  // For a line of data that is read again after this many bytes.
+  // Cycles to fetch a cache line that was last used `bytes` bytes of other data ago.
   double LineCycles(double bytes) const {
-    return kL2Line * Missing(bytes / target_.l1_bytes, kL1Fits, kL1Spills) +
-           (kL3Line - kL2Line) * Missing(bytes / target_.l2_bytes, kL2Fits, kL2Spills) +
-           (kMemoryLine - kL3Line) * Missing(bytes / target_.l3_bytes, 0.3, 1);
+    return constants_.l2_line *
+               MissRate(bytes / target_.l1_bytes, constants_.l1_fits, constants_.l1_spills) +
+           (constants_.l3_line - constants_.l2_line) *
+               MissRate(bytes / target_.l2_bytes, constants_.l2_fits, constants_.l2_spills) +
+           (constants_.memory_line - constants_.l3_line) *
+               MissRate(bytes / target_.l3_bytes, kL3Fits, kL3Spills);
   }
 
+  // Cycles to read a block's part of an operand, `passes` times, from where the operand is stored.
   double LoadCycles(const Side& side, int64_t k, double passes, bool prefetched) const {
     const double bytes = 1.0 * side.block * k * element_bytes_;
     const double warm =
         LineCycles(1.0 * (a_.stored.Bytes() + b_.stored.Bytes()) / tiling_.used_cores());
     const double lines =
-        bytes / kLineBytes * ((side.cold ? kMemoryLine : warm) + (passes - 1) * LineCycles(bytes));
-    // Read in place, every step of K is a stream of its own, and prefetchers follow only so many.
-    constexpr int64_t kStreams = 32;
+        bytes / kLineBytes *
+        ((side.cold ? constants_.memory_line : warm) + (passes - 1) * LineCycles(bytes));
+    // An operand that is read in place across its stored rows makes a stream of every step of K.
+    // With more streams than the hardware prefetcher follows, a run is one register tile wide.
     const bool strided =
-        !side.packed && !prefetched && !side.k_is_minor && layout_.base_k > kStreams;
+        !side.packed && !prefetched && !side.k_is_minor && layout_.base_k > kPrefetcherStreams;
     const int64_t run = side.k_is_minor ? layout_.base_k : strided ? side.tile : side.base;
     const double starts = run >= side.stored.stride ? 0 : 1.0 * kLineBytes / (run * element_bytes_);
-    if (prefetched) return kNextLevelPrefetch * lines * (1 + kPrefetchedRunStart * starts);
+    if (prefetched)
+      return constants_.next_level_prefetch * lines *
+             (1 + constants_.prefetched_run_start * starts);
     const double streams = side.k_is_minor ? (side.packed && !side.transposes ? 1 : side.tile)
-                           : side.packed   ? 8
-                                           : std::min(layout_.base_k, kStreams);
-    return lines * (1 + kRunStart * starts) *
-           (1 + kFewStreams / streams + (2 * streams > kStreams ? kManyStreams : 0));
+                           : side.packed   ? kPackingStreams
+                                           : std::min(layout_.base_k, kPrefetcherStreams);
+    return lines * (1 + constants_.run_start * starts) *
+           (1 + constants_.few_streams / streams +
+            (2 * streams > kPrefetcherStreams ? constants_.many_streams : 0));
   }
 
-  // What a step of K costs to bring into L1 again, for each of a side's rows or columns.
+  // Cycles to bring one row of A, or one column of B, back into L1 for one step of K.
   double ReloadCycles(const Side& side, const Side& other) const {
     if (other.base <= other.tile && (side.fast || other.block <= other.base) && !side.packed)
       return 0;
@@ -218,37 +216,38 @@ class MatmulModel {
                   layout_.base_k;
     // Rows that are a multiple of a page apart share a few cache sets.
     if (!side.packed && !side.k_is_minor) {
-      const double apart =
-          std::min<double>((side.stored.stride & -side.stored.stride) * size, 64 * 1024);
-      held = std::max(held, kSetCrowding * apart * layout_.base_k);
+      const double alignment =
+          std::min<double>((side.stored.stride & -side.stored.stride) * size, kLongestSetPeriod);
+      held = std::max(held, constants_.set_crowding * alignment * layout_.base_k);
     }
     const bool straddles =
         !side.packed && !side.k_is_minor && side.stored.stride % target_.isa.lanes != 0;
-    return size / kLineBytes * (LineCycles(held) + (straddles ? kStraddling : 0));
+    return size / kLineBytes * (LineCycles(held) + (straddles ? constants_.straddling : 0));
   }
 
   double MicroKernelCycles(int64_t k, double steps_k) const {
     const int64_t lanes = target_.isa.lanes;
-    const double widening = !b_.packed && element_bytes_ < kFloatBytes ? kWiden : 0;
+    const double widening = !b_.packed && element_bytes_ < kFloatBytes ? constants_.widen : 0;
     const double row_reload = ReloadCycles(a_, b_);
     const double column_reload = ReloadCycles(b_, a_);
     const double sums_line =
         steps_k == 1
             ? 0
-            : kSumsTraffic *
+            : constants_.sums_traffic *
                   LineCycles(kFloatBytes * (a_.fast ? a_.block * b_.base : a_.base * b_.block));
     const auto tile_cycles = [&](const Piece& rows, const Piece& columns) {
       const double width = dot_ ? columns.size : CeilDiv(columns.size, lanes);
       const double sums = rows.size * width;
-      const double issue =
-          kStep + kRow * rows.size +
-          std::max({sums / 2 + widening * width, (rows.size + width) * kLoad, 4.0});
-      const double step =
-          Overlapped(dot_ ? issue / lanes : issue,
-                     rows.size * row_reload + columns.size * column_reload, kExposedReload);
+      const double issue = constants_.step + constants_.row * rows.size +
+                           std::max({sums / 2 + widening * width,
+                                     (rows.size + width) * constants_.load, kFmaLatency});
+      const double step = Overlapped(dot_ ? issue / lanes : issue,
+                                     rows.size * row_reload + columns.size * column_reload,
+                                     constants_.exposed_reload);
       const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
-      const double call = kCall + sums * (dot_ ? kReduceLanes : kStoreSum) +
-                          (ragged ? kRaggedCall : 0) +
+      const double call = constants_.call +
+                          sums * (dot_ ? constants_.reduce_lanes : constants_.store_sum) +
+                          (ragged ? constants_.ragged_call : 0) +
                           sums_line * rows.size * columns.size / kLineFloats;
       return k * step + steps_k * call;
     };
@@ -262,6 +261,7 @@ class MatmulModel {
     return cycles;
   }
 
+  const MatmulCostConstants& constants_;
   const Target& target_;
   const OrientedMatmul& matmul_;
   const v1::MatmulTiling& tiling_;
@@ -273,9 +273,14 @@ class MatmulModel {
 
 }  // namespace
 
+double MatmulCostWith(const MatmulCostConstants& constants, const Target& target,
+                      const MatmulShape& shape, bool cold, const v1::MatmulTiling& tiling) {
+  return MatmulModel(constants, target, {shape, tiling}, cold).Cycles() / kCyclesPerMicrosecond;
+}
+
 double MatmulCost(const Target& target, const MatmulShape& shape, bool cold,
                   const v1::MatmulTiling& tiling) {
-  return MatmulModel(target, {shape, tiling}, cold).Cycles() / kCyclesPerMicrosecond;
+  return MatmulCostWith(kShippedMatmulConstants, target, shape, cold, tiling);
 }
 
 }  // namespace tiletune::cpu

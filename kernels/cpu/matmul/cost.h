@@ -1,0 +1,75 @@
+// The CPU matmul prior with its constants as an argument, so that they can be fitted to timings.
+#pragma once
+
+#include "kernels/cpu/target.h"
+#include "ops/matmul/shape.h"
+#include "tiletune/v1/tiling.pb.h"
+
+namespace tiletune::cpu {
+
+// The default values were fitted to timings of random problems and tilings on one Ice Lake machine,
+// with AVX2 and AVX-512, so the prior may rank less well on other processors. They are results of a
+// fit, and no one of them is a measured property of the hardware. deploy/fit-prior.sh fits them
+// again on the machine where it runs, starting from the shipped values.
+struct MatmulCostConstants {
+  // Cycles for one core to stream one cache line from L2, from L3 and from memory.
+  double l2_line = 1.3;
+  double l3_line = 6.4;
+  double memory_line = 8.9;
+  // Extra cache lines charged for each contiguous run of an operand, because the hardware
+  // prefetcher starts afresh on every run. The second is for runs that the kernel prefetches.
+  double run_start = 2;
+  double prefetched_run_start = 1.1;
+  // Shares of a cache's size: data starts to miss above `fits`, and always misses above `spills`.
+  double l1_fits = 0.31;
+  double l1_spills = 0.86;
+  double l2_fits = 0.36;
+  double l2_spills = 1.2;
+
+  // When two activities overlap, the share of the shorter one that still adds to the time.
+  double exposed_in_place = 0.84;  // Arithmetic, and loading an operand that is read in place.
+  double exposed_packing = 0.96;   // Packing a panel, and loading the panel.
+  double exposed_prefetch = 0.64;  // A block's work, and prefetching the next panels.
+  double exposed_reload = 0.2;     // A step of K, and bringing the step's operands back into L1.
+
+  double copy = 2.3;          // Cycles to copy one vector into a panel, or from the sums to C.
+  double transpose = 3.6;     // Cycles to copy one vector while transposing.
+  double widen = 0.67;        // Cycles to widen one vector of a narrow B that is read in place.
+  double load = 0.88;         // Cycles for a micro-kernel to load or broadcast one vector.
+  double prefetch = 2.3;      // Cycles to issue the prefetch of one cache line.
+  double store_sum = 1.1;     // Cycles to store one accumulator of an outer product.
+  double reduce_lanes = 6.2;  // Cycles to add up the lanes of one accumulator of a dot product.
+
+  double step = 0.34;        // Cycles of overhead in each pass of a micro-kernel's loop over K.
+  double row = 0.077;        // Cycles of overhead for each row of a register tile, in each pass.
+  double call = 37;          // Cycles to start and finish one register tile.
+  double ragged_call = 120;  // Extra cycles for a register tile that ends in a partial vector.
+  double base_tile = 530;    // Cycles to set up one base tile.
+  double fork_join = 2600;   // Cycles to start the other cores and wait for them, once.
+
+  // Factor on the cost of a cache line of sums, which is written as well as read.
+  double sums_traffic = 0.92;
+  // Factor on the cost of a cache line of a packed panel, which is written and then read back.
+  double panel_traffic = 1.9;
+  // Extra cycles for each cache line of an operand whose vectors straddle cache lines.
+  double straddling = 3.7;
+  // Share added to an operand's loading time when its streams take over half of the prefetcher's.
+  double many_streams = 0.13;
+  // Factor on the cost of a cache line of the slow axis's panel, each time the panel is reread.
+  double rereading = 0.6;
+  // Share added to the loading time of an operand read as one stream; n streams add 1/n as much.
+  double few_streams = 0.25;
+  // Factor on the bytes of cache that rows seem to fill when they compete for a few cache sets.
+  double set_crowding = 1;
+  // Factor on the cost of a cache line that the kernel prefetches into L2.
+  double next_level_prefetch = 1.2;
+};
+
+// The constants that MatmulCost uses. fit_prior prints a replacement for this definition.
+inline constexpr MatmulCostConstants kShippedMatmulConstants = {};
+
+// MatmulCost, with other constants than the shipped ones.
+double MatmulCostWith(const MatmulCostConstants& constants, const Target& target,
+                      const MatmulShape& shape, bool cold, const v1::MatmulTiling& tiling);
+
+}  // namespace tiletune::cpu
