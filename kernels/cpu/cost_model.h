@@ -1,15 +1,18 @@
-// The prior: rough cycle counts from first principles, for a core with two FMA pipes.
+// The CPU priors: rough cycle counts for a core with two FMA pipes, given as microseconds. The
+// matmul's constants are fitted to timings (matmul/cost.h); the softmax's are estimates.
 #pragma once
 
 #include "kernels/cpu/target.h"
-#include "tiletune/v1/tiling.pb.h"
 #include "ops/matmul/shape.h"
 #include "ops/softmax/shape.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {
 
+// A nominal 3 GHz. The rate scales every cost alike, so it changes no ranking.
 constexpr double kCyclesPerMicrosecond = 3000;
 
+// With `cold`, B is in no cache when a launch starts.
 double MatmulCost(const Target& target, const MatmulShape& shape, bool cold,
                   const v1::MatmulTiling& tiling);
 

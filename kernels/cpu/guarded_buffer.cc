@@ -14,16 +14,21 @@
 namespace tiletune::cpu {
 namespace {
 
+// A wider guard zone catches stray writes from further away, but is filled and compared in every
+// check. A whole page also keeps the data aligned.
 constexpr int64_t kGuardBytes = 4 * kKiB;
+// The size of a transparent huge page on x86-64, and on Arm with 4 KiB pages.
 constexpr int64_t kHugePageBytes = 2 * kMiB;
 
 }  // namespace
 
 absl::StatusOr<GuardedBuffer> GuardedBuffer::Allocate(int64_t bytes) {
   const int64_t needed = bytes + 2 * kGuardBytes;
+  // A small buffer would waste most of a huge page, and needs few TLB entries anyway.
   const bool huge = needed >= kHugePageBytes / 4;
   const int64_t page = huge ? kHugePageBytes : getpagesize();
   const size_t accessible = RoundUp(needed, page);
+  // One inaccessible page on each side, and one page of room to align the start.
   const size_t mapped = accessible + 3 * page;
   const auto failure = [&] {
     return ErrnoError(absl::StatusCode::kResourceExhausted,
@@ -45,7 +50,7 @@ absl::StatusOr<GuardedBuffer> GuardedBuffer::Allocate(int64_t bytes) {
   return buffer;
 }
 
-// Poison, so that a value read from beyond an input spoils the result.
+// The guard zones hold poison, so that a value read from beyond an input spoils the result.
 void GuardedBuffer::ArmGuards(int64_t bytes) const {
   std::fill_n(data_.data() - kGuardBytes, kGuardBytes, check::kPoison);
   std::fill_n(data_.data() + bytes, kGuardBytes, check::kPoison);

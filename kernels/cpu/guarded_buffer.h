@@ -23,7 +23,7 @@ class GuardedBuffer {
   void ArmGuards(int64_t bytes) const;
   bool GuardsIntact(int64_t bytes) const;
 
-  // From now on a write to it is a crash.
+  // After this call, a write to the buffer crashes the process.
   void MakeReadOnly() const;
 
  private:

@@ -2,21 +2,22 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "ops/matmul/block_schedule.h"
-#include "ops/operands.h"
 #include "ops/matmul/shape.h"
+#include "ops/operands.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::cpu {
 namespace {
 
-int64_t Lines(int64_t floats) { return RoundUp(floats, kLineFloats); }
+int64_t RoundUpToLines(int64_t floats) { return RoundUp(floats, kLineFloats); }
 
-// Rows that are a large power of two apart would compete for a few cache sets.
-int64_t Skewed(int64_t floats) {
-  const int64_t stride = Lines(floats);
+// A row stride of whole cache lines. A multiple of 512 bytes gets one more line, because rows that
+// are a large power of two apart would compete for a few cache sets.
+int64_t SkewedStride(int64_t floats) {
+  const int64_t stride = RoundUpToLines(floats);
   return stride % 128 == 0 ? stride + kLineFloats : stride;
 }
 
@@ -48,9 +49,9 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
                                                   ? tiling.single_core_k()
                                                   : shape.k);
   copies = tiling.double_buffer() ? 2 : 1;
-  a_stride = Skewed(base_k);
-  strip_stride = Skewed(base_k * cpu.register_n());
-  slot = Lines(int64_t{tiling.single_core_m()} * tiling.single_core_n());
+  a_stride = SkewedStride(base_k);
+  strip_stride = SkewedStride(base_k * cpu.register_n());
+  slot = RoundUpToLines(int64_t{tiling.single_core_m()} * tiling.single_core_n());
   if (cpu.pack_a()) a_panel = base_m * a_stride;
   if (cpu.pack_b()) {
     b_panel = CeilDiv(base_n, cpu.register_n()) * strip_stride;
@@ -58,13 +59,14 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
     b_edge = strip_stride;
   }
   const BlockSchedule blocks(shape, tiling);
-  // Short steps of K come back to their sums so often that rows of C in one cache set would hurt.
+  // With a small base_k the sums are revisited often. If the rows of C are also a multiple of 1 KiB
+  // apart they evict each other from a few cache sets, so the sums get a buffer of their own.
   const bool crowded = base_k <= 32 && base_k < shape.k && base_m > 2 && shape.c.stride % 256 == 0;
   const bool sums_fit_c =
       ElementBytes(shape.c.dtype) == kFloatBytes && !matmul.mirrored && !crowded;
   if (!sums_fit_c && blocks.whole_tiles() > 0) {
     const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
-    sums_stride = Skewed(m_first ? base_n : tiling.single_core_n());
+    sums_stride = SkewedStride(m_first ? base_n : tiling.single_core_n());
     sums = (m_first ? tiling.single_core_m() : base_m) * sums_stride;
   }
   partials = blocks.split_tiles() * blocks.slices() * slot;
@@ -77,22 +79,23 @@ BufferUse MatmulLayout::Use() const {
 }
 
 SoftmaxLayout::SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling)
-    : cores(tiling.used_cores()), width(Skewed(tiling.tile_a())) {
+    : cores(tiling.used_cores()), width(SkewedStride(tiling.tile_a())) {
   const bool narrows = shape.out_dtype != v1::DTYPE_F32;
   switch (tiling.template_()) {
     case v1::SOFTMAX_TEMPLATE_AR_SMALL_R:
-      if (narrows) staging = Lines(tiling.tile_a() * shape.r);
+      if (narrows) staging = RoundUpToLines(tiling.tile_a() * shape.r);
       [[fallthrough]];
     case v1::SOFTMAX_TEMPLATE_ARA_FULL_LOAD:
       exps = width * shape.r;
       break;
     case v1::SOFTMAX_TEMPLATE_AR_FULL_LOAD:
-      // An f32 output holds the exponentials itself.
-      if (narrows) exps = Lines(tiling.tile_a() * shape.r);
-      if (shape.r > 4 * kPiece) piece_maxima = Lines(CeilDiv(shape.r, kPiece));
+      // The exponentials need a buffer only for a 16-bit output; an f32 output holds them in place.
+      if (narrows) exps = RoundUpToLines(tiling.tile_a() * shape.r);
+      // Beyond four pieces, a row and its exponentials in f32 outgrow an L1 of 32 KiB.
+      if (shape.r > 4 * kPiece) piece_maxima = RoundUpToLines(CeilDiv(shape.r, kPiece));
       break;
     case v1::SOFTMAX_TEMPLATE_AR_SPLIT_ROW:
-      shared = Lines(2 * TileCount(shape, tiling));
+      shared = RoundUpToLines(2 * TileCount(shape, tiling));
       break;
     default:
       break;

@@ -1,23 +1,23 @@
-// How the kernels divide their workspace. Spaces use it too, to apply buffer budgets. All sizes
-// count floats and are whole cache lines.
+// How the kernels divide their workspace. Spaces use the layouts too, to apply buffer budgets.
+// Buffer sizes and strides count floats, and are whole cache lines.
 #pragma once
 
 #include <cstdint>
 
-#include "ops/constraints.h"
 #include "kernels/cpu/matmul/orientation.h"
 #include "kernels/cpu/simd/ops.h"
-#include "tiletune/v1/tiling.pb.h"
+#include "ops/constraints.h"
 #include "ops/softmax/shape.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {
 
-// With room to move its start to a cache line.
+// The bytes of a workspace of `floats` floats, with room to align the workspace to a cache line.
 constexpr int64_t WorkspaceBytesFor(int64_t floats) { return floats * kFloatBytes + kLineBytes; }
 
 Element ElementOf(v1::Dtype dtype);
 
-// The partial sums of split tiles, then each core's buffers.
+// A matmul's workspace: the partial sums of split tiles, then each core's buffers.
 struct MatmulLayout {
   explicit MatmulLayout(const OrientedMatmul& matmul);
 
@@ -26,23 +26,26 @@ struct MatmulLayout {
   BufferUse Use() const;
 
   int64_t cores;
-  int64_t base_m, base_n, base_k;  // No larger than the largest block.
-  int64_t copies;                  // Of each panel.
-  int64_t a_stride;                // Between rows of a packed A.
-  int64_t strip_stride;            // Between strips of a packed B.
+  int64_t base_m, base_n, base_k;  // The base tile, cut down to the size of the largest block.
+  int64_t copies;                  // Buffers for each packed panel: 2 with double buffering.
+  int64_t a_stride;                // The distance between rows of a packed A.
+  int64_t strip_stride;            // The distance between strips of a packed B.
   int64_t a_panel = 0, b_panel = 0;
   int64_t b_edge = 0;  // A padded copy of the last strip of a B that is read in place.
-  // Sums that are not kept in C: the base tiles that one pass of the traversal covers.
+  // The buffer for sums that cannot be kept in C. It covers one run of base tiles along the
+  // traversal's fast axis.
   int64_t sums = 0, sums_stride = 0;
-  int64_t slot;  // One slice of one split tile.
-  int64_t partials;
+  int64_t slot;      // The size of the sums of one slice of one split tile.
+  int64_t partials;  // The size of all slots together.
 };
 
-// The statistics of split rows, then each core's buffers.
+// A softmax's workspace: the statistics of split rows, then each core's buffers.
 struct SoftmaxLayout {
-  // Two maxima, the sum and its error, for each row or column of a tile.
+  // Each row or column of a tile has four statistics: the running maximum, the next maximum, the
+  // sum, and the sum's rounding error.
   static constexpr int64_t kStatisticsArrays = 4;
-  // A fully loaded row that outgrows L1 is summed in pieces of this many elements.
+  // A fully loaded row that outgrows L1 is summed in pieces of this many elements. At 4 KiB of
+  // f32, a piece stays in L1 between the pass for its maximum and the pass for its sum.
   static constexpr int64_t kPiece = 1024;
 
   SoftmaxLayout(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling);
@@ -52,7 +55,7 @@ struct SoftmaxLayout {
   BufferUse Use() const;
 
   int64_t cores;
-  int64_t width;  // tile_a, padded.
+  int64_t width;  // The length of a statistics array: tile_a, padded.
   int64_t exps = 0;
   int64_t staging = 0;  // Small-R rows in f32, on their way to a 16-bit output.
   int64_t piece_maxima = 0;

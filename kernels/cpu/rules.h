@@ -3,14 +3,14 @@
 
 #include "absl/status/status.h"
 #include "kernels/cpu/target.h"
-#include "ops/violations.h"
-#include "tiletune/v1/tiling.pb.h"
 #include "ops/matmul/shape.h"
 #include "ops/softmax/shape.h"
+#include "ops/violations.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {
 
-// Each side of a micro-kernel's register tile has from 1 to `most` units.
+// A register tile's rows are unit_m times 1 to most_m, and its columns unit_n times 1 to most_n.
 struct RegisterLimits {
   int unit_m = 1, unit_n = 1;
   int most_m = 1, most_n = 1;
@@ -24,7 +24,8 @@ constexpr int64_t kMaxIntegerBaseK = 1024;
 
 absl::Status RequireSupported(const v1::Problem& problem);
 
-// Each returns false if the tiling is too malformed to have a layout.
+// Adds the rules that a tiling breaks to `violations`. Returns false if the tiling is too malformed
+// to have a layout.
 bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const InstructionSet& isa,
                 int cores, Violations& violations);
 bool CheckRules(const SoftmaxShape& shape, const v1::Tiling& tiling, int cores,

@@ -36,8 +36,8 @@ const InstructionSet* FindInstructionSet(absl::string_view name) {
   return found == kInstructionSets.end() ? nullptr : found;
 }
 
-// x86 and Arm describe themselves by different keys. The numbers tell apart the generations that
-// a hypervisor reports under one name.
+// The processor's name from /proc/cpuinfo, where x86 and Arm use different fields. The family and
+// model numbers are included because a hypervisor may report several generations under one name.
 std::string ReadModel(const fs::path& root) {
   std::ifstream file(root / "proc/cpuinfo");
   std::map<std::string, std::string> fields;
@@ -72,7 +72,8 @@ void ReadCaches(const fs::path& root, int cpu, Target& target) {
   }
 }
 
-// Whole cores only: a thread that is throttled half-way through a launch ruins its time.
+// A cgroup's CPU quota, rounded down to whole cores, because a thread that is throttled half-way
+// through a launch ruins the launch's time.
 int64_t QuotaOf(const fs::path& group) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -83,7 +84,7 @@ int64_t QuotaOf(const fs::path& group) {
   return quota > 0 && period > 0 ? std::max<int64_t>(quota / period, 1) : kMaxCores;
 }
 
-// The least quota of the process's cgroup and those above it, in version 1 or 2.
+// The least CPU quota of the process's cgroup and its ancestors, under cgroups version 1 or 2.
 int64_t ReadQuota(const fs::path& root) {
   int64_t cores = kMaxCores;
   std::ifstream file(root / "proc/self/cgroup");

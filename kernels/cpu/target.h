@@ -10,21 +10,23 @@
 
 namespace tiletune::cpu {
 
+// The most cores that a target may have. The limit sizes the affinity mask that HostTarget reads.
 constexpr int kMaxCores = 4096;
 
 struct InstructionSet {
   absl::string_view name;
-  int lanes = 1;  // Of f32.
-  int registers = 16;
+  int lanes = 1;       // The f32 values in one vector.
+  int registers = 16;  // The number of vector registers.
 };
 
-// The best one that this CPU has.
+// The best instruction set that this host's CPU has.
 InstructionSet HostInstructionSet();
 
-// A kind of CPU. Legality depends only on what the name holds; the caches steer the heuristics,
-// and keep these typical sizes for another host's CPU.
+// A kind of CPU. Whether a tiling is legal depends only on the fields in the target's name. The
+// cache sizes steer the candidates and the prior; for another host's CPU they are unknown, and keep
+// their typical default values.
 struct Target {
-  // "cpu/amd-epyc-7b13-25-1/avx2/2c".
+  // The target's name, such as "cpu/amd-epyc-7b13-25-1/avx2/2c".
   std::string Name() const;
 
   std::string model;
@@ -40,8 +42,8 @@ absl::StatusOr<Target> ParseTarget(absl::string_view name);
 // This host's CPU, with the cores that affinity and the cgroup quota leave to this process.
 Target HostTarget();
 
-// The same, for a process allowed on `allowed_cpus` CPUs, the first being `first_cpu`, from the
-// /proc and /sys under `root`.
+// The target that the /proc and /sys under `root` describe, for a process that is allowed on
+// `allowed_cpus` CPUs, the first being `first_cpu`.
 Target ReadTarget(const std::filesystem::path& root, int first_cpu, int allowed_cpus);
 
 }  // namespace tiletune::cpu

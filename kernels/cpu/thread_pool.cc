@@ -1,15 +1,16 @@
-#include "tiletune/cpu_thread_pool.h"
-
 #include <algorithm>
 
 #include "base/clock.h"
 #include "hwy/cache_control.h"
+#include "tiletune/cpu_thread_pool.h"
 
 namespace tiletune::cpu {
 namespace {
 
 void AwaitChange(const std::atomic<uint32_t>& value, uint32_t old) {
+  // A longer spin lets more launches start without waking a sleeping thread, but burns idle cores.
   constexpr double kSpinSeconds = 200e-6;
+  // Yielding is a system call, so it is rare enough to leave most of the spin for polling.
   constexpr int kPausesPerYield = 128;
   const double sleep_at = MonotonicSeconds() + kSpinSeconds;
   while (MonotonicSeconds() < sleep_at) {
@@ -17,7 +18,7 @@ void AwaitChange(const std::atomic<uint32_t>& value, uint32_t old) {
       if (value.load(std::memory_order_acquire) != old) return;
       hwy::Pause();
     }
-    // The thread that we wait for may be queued on this very core.
+    // Yield, because the thread that will change the value may be queued on the spinning core.
     std::this_thread::yield();
   }
   value.wait(old);

@@ -4,8 +4,9 @@
 #include <array>
 #include <cstring>
 #include <utility>
-#include "ops/operands.h"
+
 #include "base/arithmetic.h"
+#include "ops/operands.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -43,9 +44,10 @@ Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batc
       .columns = columns};
 }
 
-// Where the weights' rows are read in place, a register tile takes rows that lie this far apart and
-// the next tile their successors, so that each of its streams runs on and on. An odd distance keeps
-// the streams out of each other's cache sets. The tiles beyond that many take adjacent rows.
+// The distance between the rows that one register tile takes from weights that are read in place.
+// The next tile takes the row after each of those rows, so every prefetcher stream continues from
+// tile to tile. The distance is odd, which keeps the streams out of each other's cache sets. As
+// many tiles as the distance are interleaved in this way, and any further tile takes adjacent rows.
 int64_t Spread(int64_t tiles) { return tiles < 3 ? 0 : tiles - 1 + tiles % 2; }
 
 }  // namespace
@@ -101,7 +103,8 @@ Block BlockProduct::BaseTileAt(const Block& block, int64_t m0, int64_t n0, int64
           .k = std::min(plan_.layout.base_k, block.k0 + block.k - k0)};
 }
 
-// The first axis varies fastest, then K, then the other.
+// Base tiles advance fastest along the traversal's first axis, then along K, then along the
+// remaining axis.
 std::optional<Block> BlockProduct::NextBaseTile(const Block& block, const Block& tile) const {
   const bool more_m = tile.m0 + tile.m < block.m0 + block.m;
   const bool more_n = tile.n0 + tile.n < block.n0 + block.n;
@@ -147,7 +150,8 @@ BlockProduct::Sums BlockProduct::SumsOf(const Block& block, const Block& tile,
           .stride = plan_.shape.c.stride};
 }
 
-// A vector at a ragged edge of B would read past its end, so the last strip is packed after all.
+// Packs the last strip of a B that is otherwise read in place, if the strip ends in a partial
+// vector, because loading a whole vector there would read past the end of B.
 void BlockProduct::PackEdgeOfB(const Block& tile) {
   if (pack_b_ || tile.n % columns_per_width_ == 0) return;
   Block edge = tile;
@@ -156,13 +160,15 @@ void BlockProduct::PackEdgeOfB(const Block& tile) {
   plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](RegionOfB(edge), register_n_, b_edge_, 0);
 }
 
-// Spreads the lines of the next panels over this tile's steps, and leaves time for the last to
-// come.
+// Spreads the prefetches of the next panels evenly over a base tile's steps of K. The pace is a
+// sixteenth faster than needed, so that the last cache lines arrive before the base tile ends.
 void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
   const int64_t lines = a_.lines() + b_.lines();
   if (!double_buffer_ || lines == 0) return;
+  // Cache lines in one burst. Longer bursts interrupt the arithmetic less often, but can stall it.
   constexpr int64_t kUsualBurst = 3;
-  const int64_t unit = dot_ ? plan_.lanes : 4;  // Of K, in one pass of the innermost loop.
+  // The elements of K that one pass of the micro-kernel's innermost loop covers, once unrolled.
+  const int64_t unit = dot_ ? plan_.lanes : 4;
   const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
   args.k_between_fetches =
       std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit), RoundUp(tile.k, unit));
@@ -250,7 +256,8 @@ void BlockProduct::WalkRegisterTiles(const Block& tile, int64_t column_spread, C
   }
 }
 
-// A narrower register tile. If its last vector is ragged, it works on a copy of C.
+// Computes the narrower register tile at a base tile's right edge. If the tile ends in a partial
+// vector, the micro-kernel works on a copy of the sums, so that it writes nothing beyond the edge.
 void BlockProduct::MultiplyEdge(TileArgs args, int64_t rows, int64_t columns) const {
   const int64_t width = CeilDiv(columns, columns_per_width_);
   if (columns % columns_per_width_ == 0) {

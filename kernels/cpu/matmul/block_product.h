@@ -3,15 +3,15 @@
 #include <cstdint>
 #include <optional>
 
-#include "kernels/cpu/matmul/plan.h"
 #include "kernels/cpu/matmul/panel_loader.h"
+#include "kernels/cpu/matmul/plan.h"
 
 namespace tiletune::cpu {
 
 // One core's loop nest: a block, its base tiles, and their register tiles.
 //
 // With M first, a panel of B is kept while panels of A go by, and within a base tile a strip of B
-// stays in L1 while A streams from L2. N first is the mirror image.
+// stays in L1 while A streams from L2. With N first, A and B exchange roles.
 class BlockProduct {
  public:
   BlockProduct(const MatmulPlan& plan, const Operands& operands, float* scratch);
@@ -19,7 +19,7 @@ class BlockProduct {
   // Computes a block that covers all of K, into C.
   void ComputeWhole(const Block& block) { Compute(block, nullptr); }
 
-  // Computes a slice of K, into rows that are single_core_n apart.
+  // Computes a block's slice of K into `partial`, whose rows are single_core_n floats apart.
   void ComputeSlice(const Block& block, float* partial) { Compute(block, partial); }
 
  private:
@@ -48,7 +48,8 @@ class BlockProduct {
   const Operands& operands_;
   const bool m_first_, double_buffer_, dot_, pack_a_, pack_b_;
   const int64_t register_m_, register_n_;
-  const int64_t columns_per_width_;  // What one unit of a register tile's width covers.
+  // The columns in one unit of a register tile's width: a vector's lanes, or 1 for a dot product.
+  const int64_t columns_per_width_;
   const TileOps::Table& kernels_;
   PanelLoader a_, b_;
   float* b_edge_;

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <atomic>
 
-#include "kernels/cpu/matmul/block_product.h"
 #include "base/arithmetic.h"
+#include "kernels/cpu/matmul/block_product.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// Below this many partial sums, waking the other cores again costs more than it saves.
+// One core adds up the partial sums when there are fewer than this many, because waking the other
+// cores again would cost more than it saves.
 constexpr int64_t kSerialReductionFloats = 16384;
 
 class MatmulKernel final : public Kernel {
@@ -22,7 +23,8 @@ class MatmulKernel final : public Kernel {
     const Operands operands = plan_.Oriented(given);
     const BlockSchedule& schedule = plan_.schedule;
     const int cores = plan_.tiling.used_cores();
-    // Whichever core is free takes the next item. The result does not depend on which.
+    // Whichever core is free takes the next item. Items write to separate memory, so the result
+    // does not depend on which core computes an item.
     std::atomic<int64_t> next_item = cores;
     pool.Run(cores, [&](int core) {
       BlockProduct product(plan_, operands,

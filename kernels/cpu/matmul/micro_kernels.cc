@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/simd/ops.h"
-#include "ops/sizes.h"
 #include "ops/matmul/shape.h"
-#include "base/arithmetic.h"
+#include "ops/sizes.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -15,7 +15,8 @@ constexpr v1::CpuMicroKernel kOuter = v1::CPU_MICRO_KERNEL_OUTER_PRODUCT;
 constexpr v1::CpuMicroKernel kColumn = v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT;
 constexpr v1::CpuMicroKernel kDot = v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
 
-// Beyond this many vectors of rows, transposing B costs too little to be worth avoiding.
+// Dot and column products avoid transposing B. They are proposed for a side of up to this many
+// vectors; with a longer side, the transposing is too small a share of the work to matter.
 constexpr int64_t kFewVectors = 32;
 
 int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
@@ -44,19 +45,20 @@ void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
 
 namespace {
 
-class Menu {
+class MicroKernelLister {
  public:
-  Menu(const MatmulShape& shape, const InstructionSet& isa, bool all)
+  MicroKernelLister(const MatmulShape& shape, const InstructionSet& isa, bool all)
       : shape_(shape), isa_(isa), all_(all) {}
 
   std::vector<v1::CpuMatmulTiling> List() && {
-    // With 16 registers, four vectors leave room for only two rows.
-    const bool roomy = isa_.registers > 16;
-    const int widest = roomy || std::min(shape_.m, shape_.n) <= 2 ? kMaxTileWidth : 3;
+    // With 16 registers, a register tile four vectors wide has room for only two rows, so that
+    // width is proposed only for problems with a side of one or two.
+    const bool many_registers = isa_.registers > 16;
+    const int widest = many_registers || std::min(shape_.m, shape_.n) <= 2 ? kMaxTileWidth : 3;
     for (int vectors = 2; vectors <= widest; ++vectors) AddProducts(vectors * isa_.lanes);
     if (shape_.trans_b && (IsShort(shape_.m) || IsShort(shape_.n))) {
-      for (const int columns : {roomy ? 4 : 3, roomy ? 6 : 4, kMaxDotColumns}) {
-        AddEachA(kDot, columns, false);
+      for (const int columns : {many_registers ? 4 : 3, many_registers ? 6 : 4, kMaxDotColumns}) {
+        AddEachPackingOfA(kDot, columns, false);
       }
     }
     return std::move(choices_);
@@ -67,8 +69,8 @@ class Menu {
   bool IsF32() const { return shape_.a.dtype == v1::DTYPE_F32; }
 
   void AddProducts(int side) {
-    AddEachA(kOuter, side, true);
-    if (!shape_.trans_b) AddEachA(kOuter, side, false);
+    AddEachPackingOfA(kOuter, side, true);
+    if (!shape_.trans_b) AddEachPackingOfA(kOuter, side, false);
     if ((shape_.trans_b && IsShort(shape_.m) && 2 * shape_.m >= isa_.lanes) ||
         (shape_.trans_a && all_)) {
       const bool pack_b = !IsF32() || !shape_.trans_b;
@@ -77,7 +79,7 @@ class Menu {
     }
   }
 
-  void AddEachA(v1::CpuMicroKernel kind, int side, bool pack_b) {
+  void AddEachPackingOfA(v1::CpuMicroKernel kind, int side, bool pack_b) {
     const bool a_in_place = IsF32() && !shape_.trans_a;
     if (a_in_place) Add(kind, side, false, pack_b);
     if (all_ || !a_in_place) Add(kind, side, true, pack_b);
@@ -109,7 +111,7 @@ class Menu {
 
 std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
                                                      const InstructionSet& isa, bool all) {
-  return Menu(shape, isa, all).List();
+  return MicroKernelLister(shape, isa, all).List();
 }
 
 }  // namespace tiletune::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tiletune/v1/tiling.pb.h"
 #include "ops/matmul/shape.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::cpu {
 
@@ -10,7 +10,7 @@ namespace tiletune::cpu {
 struct OrientedMatmul {
   OrientedMatmul(const MatmulShape& given_shape, v1::MatmulTiling given_tiling);
 
-  MatmulShape shape;  // Its `c` and `bias` are never mirrored.
+  MatmulShape shape;  // Mirroring leaves shape.c and shape.bias as they are stored.
   v1::MatmulTiling tiling;
   bool mirrored;
 };

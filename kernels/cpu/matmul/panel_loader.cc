@@ -25,7 +25,7 @@ Lookahead* PanelLoader::Advance() {
   if (!loading_) return nullptr;
   const int64_t rows_at_once =
       options_.form == Form::kTransposedStrips ? options_.strip_width : kMaxLanes;
-  // The last row to be asked for has hardly arrived.
+  // The row that was prefetched last is probably still on its way, so it is not packed yet.
   const int64_t arrived = source_.rows - lookahead_.rows_left() - 1;
   if (options_.form != Form::kInPlace && arrived - packed_rows_ >= rows_at_once) {
     PackUpTo(RoundDown(arrived, rows_at_once));
@@ -70,7 +70,7 @@ void PanelLoader::PackUpTo(int64_t end_row) {
       for (int64_t row = first; row < end_row; row += width) {
         float* strip = buffer + row / width * stride;
         const int64_t count = std::min(width, end_row - row);
-        // Stale subnormals in the unused lanes would slow the micro-kernel down.
+        // A narrow strip is zeroed, as stale subnormals in its unused lanes slow the micro-kernel.
         if (count < width) std::fill_n(strip, source_.columns * width, 0.0F);
         ops_.transpose[options_.element](rows(row, count), strip, width);
       }

@@ -14,32 +14,33 @@ class PanelLoader {
   enum class Form : uint8_t {
     kInPlace,           // Nothing is copied; loading only prefetches.
     kRows,              // A, as f32 rows.
-    kTransposedRows,    // The same, from a transposed A.
+    kTransposedRows,    // A, as f32 rows, from an A that is stored transposed.
     kStrips,            // B, as f32 strips of one register tile's width.
-    kTransposedStrips,  // The same, from a transposed B.
+    kTransposedStrips,  // B, as f32 strips, from a B that is stored transposed.
   };
 
   struct Options {
     Form form = Form::kInPlace;
     Element element = kF32;
     int64_t element_bytes = 0;
-    int64_t stride = 0;  // Between packed rows or strips.
+    int64_t stride = 0;  // The distance in floats between packed rows or strips.
     int64_t strip_width = 0;
-    std::array<float*, 2> buffers{};  // Equal for single buffering.
+    std::array<float*, 2> buffers{};  // Both point to one buffer without double buffering.
   };
 
   PanelLoader(const CopyOps& ops, const Options& options) : ops_(ops), options_(options) {}
 
-  // Names the next panel, as it is stored.
+  // Starts to load the next panel from `source`, a region of the stored operand.
   void Begin(const Region& source);
 
-  // The cache lines of the panel that was begun.
+  // The number of cache lines in the panel that is being loaded, or 0 if none is.
   int64_t lines() const;
 
-  // Packs what has been prefetched, and returns what remains to be, or null. Needs two buffers.
+  // Packs the rows that have been prefetched, and returns the lookahead for the remaining rows, or
+  // null if none remain. Needs two buffers, because the current panel is still in use.
   Lookahead* Advance();
 
-  // Completes the panel that was begun, which becomes the current one.
+  // Completes the panel that is being loaded, and makes it the current panel.
   void Finish();
 
   bool loading() const { return loading_; }

@@ -17,7 +17,8 @@ Region Floats(const float* data, int64_t stride, int64_t rows, int64_t columns) 
           .columns = columns};
 }
 
-// `args` has the sums, and `box` is of C as it is stored.
+// Writes the sums in `args` to a box of C, with the bias and the activation. The box is in the
+// coordinates of the stored C, even for a mirrored matmul.
 void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& box,
                  EpilogueArgs args) {
   const MatmulShape& shape = plan.shape;
@@ -33,22 +34,24 @@ void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& 
   plan.copy_ops.epilogue[ElementOf(shape.c.dtype)](args);
 }
 
+// Mirrored sums are transposed in squares of this side. Two squares of f32 take 18 KiB and fit L1,
+// and the side is a whole number of vectors in every instruction set.
 constexpr int64_t kPieceSide = 48;
 
-// Adds up the slices of a piece that fits L1, transposes it, and writes it.
+// Writes one square of a mirrored matmul's sums to C: adds up the slices, then transposes.
 void WriteMirrored(const MatmulPlan& plan, const Operands& operands, const Block& piece,
                    EpilogueArgs args) {
   alignas(kLineBytes) std::array<float, kPieceSide * kPieceSide> added;
-  alignas(kLineBytes) std::array<float, kPieceSide * kPieceSide> turned;
+  alignas(kLineBytes) std::array<float, kPieceSide * kPieceSide> transposed;
   if (args.slices > 1) {
     args.out = reinterpret_cast<std::byte*>(added.data());
     args.out_stride = kPieceSide;
     plan.copy_ops.epilogue[plan.shape.c.dtype == v1::DTYPE_I32 ? kI32 : kF32](args);
     args.sums = Floats(added.data(), kPieceSide, piece.m, piece.n);
   }
-  plan.copy_ops.transpose[kF32](args.sums, turned.data(), kPieceSide);
+  plan.copy_ops.transpose[kF32](args.sums, transposed.data(), kPieceSide);
   RunEpilogue(plan, operands, {.batch_item = piece.batch_item, .m0 = piece.n0, .n0 = piece.m0},
-              {.sums = Floats(turned.data(), kPieceSide, piece.n, piece.m)});
+              {.sums = Floats(transposed.data(), kPieceSide, piece.n, piece.m)});
 }
 
 }  // namespace

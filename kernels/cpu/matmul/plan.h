@@ -2,20 +2,22 @@
 
 #include <cstdint>
 
-#include "tiletune/cpu_kernel.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/orientation.h"
 #include "kernels/cpu/simd/ops.h"
 #include "ops/matmul/block_schedule.h"
-#include "ops/operands.h"
 #include "ops/matmul/shape.h"
+#include "ops/operands.h"
+#include "tiletune/cpu_kernel.h"
 
 namespace tiletune::cpu {
 
-// All that is fixed once a matmul has its tiling. Boxes and operands are as oriented.
+// Everything that is fixed once a matmul has its tiling. Boxes and operands are in the loop nest's
+// orientation, so a mirrored matmul has M and N, and A and B, exchanged.
 struct MatmulPlan : OrientedMatmul {
   MatmulPlan(const v1::Matmul& matmul, const v1::MatmulTiling& chosen);
 
+  // Exchanges A and B if the matmul is mirrored.
   Operands Oriented(Operands operands) const;
 
   // Writes a box of C from its sums, which may come in several slices.

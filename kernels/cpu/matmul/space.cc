@@ -2,25 +2,25 @@
 #include <utility>
 #include <vector>
 
-#include "ops/constraints.h"
-#include "ops/matmul/core_grids.h"
+#include "base/arithmetic.h"
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/micro_kernels.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/spaces.h"
-#include "ops/matmul/features.h"
-#include "ops/sizes.h"
-#include "ops/matmul/shape.h"
-#include "ops/matmul/constraints.h"
+#include "ops/constraints.h"
 #include "ops/features.h"
-#include "base/arithmetic.h"
 #include "ops/matmul/adaptation.h"
+#include "ops/matmul/constraints.h"
+#include "ops/matmul/core_grids.h"
+#include "ops/matmul/features.h"
+#include "ops/matmul/shape.h"
+#include "ops/sizes.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// A core's panel in L3 gains little beyond this, and costs TLB entries.
+// The limit on one core's panel in L3. A larger panel saves few rereads, and costs TLB entries.
 constexpr int64_t kLargestPanelBytes = 4 * kMiB;
 
 class MatmulSpace final : public Space {
@@ -99,6 +99,7 @@ class MatmulSpace final : public Space {
     const int most = AllowedCores(constraints_, target_.cores);
     std::vector<CoreGrid> grids;
     for (const int64_t cores : CoreCounts(most)) {
+      // Using every core is usually fastest, so smaller core counts get only their best grid.
       const int keep = cores != most ? 1 : all ? 3 : 2;
       for (const CoreGrid& grid : SingleWaveGrids(shape_, cores, keep)) grids.push_back(grid);
     }
@@ -107,7 +108,7 @@ class MatmulSpace final : public Space {
       for (const CoreGrid& grid : MultiWaveGrids(shape_, grids.front())) grids.push_back(grid);
     }
     if (constraints_.ByteSizeLong() > 0) {
-      // Cuts that only the constraints ask for.
+      // Grids that are seldom fastest, but may be the only ones that the constraints allow.
       grids.push_back({.cores = most});
       grids.push_back({.cores = most, .k = 2});
       grids.push_back({.cores = most, .stream_k = true});
@@ -115,8 +116,10 @@ class MatmulSpace final : public Space {
     return grids;
   }
 
+  // The values of base_k to try. A deeper base tile revisits its sums less often, and a shallower
+  // one keeps more of its operands in L1. Dot products go deepest, as each ends by adding lanes.
   Sizes Depths(bool all, const v1::MatmulTiling& t) const {
-    // At this depth a strip of 16 floats takes half of L1.
+    // The usual base_k is the depth at which a strip of B that is 16 floats wide takes half of L1.
     const int64_t usual = target_.l1_bytes / 128;
     Sizes wanted;
     if (t.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) {
@@ -127,8 +130,8 @@ class MatmulSpace final : public Space {
     } else if (t.cpu().pack_b()) {
       wanted = all ? Sizes{usual / 2, usual, 2 * usual, 4 * usual} : Sizes{usual, 2 * usual};
     } else {
-      // Each step of K is a stream for the prefetcher when B is read in place. It follows 32, but
-      // so many leave none for the sums, or for the core's other thread.
+      // When B is read in place, each step of K is a stream for the hardware prefetcher. The
+      // prefetcher follows 32 streams, but the sums and the core's other thread need some too.
       wanted = all ? Sizes{8, 16, 24, usual / 4, usual} : Sizes{8, 16, usual};
     }
     const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape_.k;
@@ -141,26 +144,29 @@ class MatmulSpace final : public Space {
     return depths;
   }
 
-  // The panel on the fast axis is reread for every register tile of the other, so it lives in L2.
-  // The other is reread once for each such panel, and may live in L3.
+  // The panel on the fast axis is reread for every register tile of the slow axis, so it must fit
+  // L2. The panel on the slow axis is reread only once for each fast panel, and may live in L3.
   void ProposeBaseTiles(bool all, v1::Tiling& tiling, Visitor visit) const {
     v1::MatmulTiling& t = *tiling.mutable_matmul();
     const int64_t l2 = target_.l2_bytes;
     const int64_t l3 = std::clamp(target_.l3_bytes / 2 / t.used_cores(),
                                   std::min(l2, kLargestPanelBytes), kLargestPanelBytes);
-    Sizes fast = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 4};
-    // The next panel is there too, as stored and as packed; and nothing hides the first one's load.
-    if (t.double_buffer()) fast = all ? Sizes{l2 / 32, l2 / 12, l2 / 5} : Sizes{l2 / 12};
-    const Sizes slow = {l2 / 4, l3};
+    Sizes fast_panel_bytes = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 4};
+    // Double buffering needs smaller panels: L2 also holds the next panel, both as stored and as
+    // packed, and no arithmetic hides the load of the first panel.
+    if (t.double_buffer()) {
+      fast_panel_bytes = all ? Sizes{l2 / 32, l2 / 12, l2 / 5} : Sizes{l2 / 12};
+    }
+    const Sizes slow_panel_bytes = {l2 / 4, l3};
     const bool m_first = t.traversal() == v1::TRAVERSAL_M_FIRST;
     for (const int64_t k : Depths(all, t)) {
       Sizes heights;
       Sizes widths;
-      for (const int64_t bytes : m_first ? fast : slow) {
+      for (const int64_t bytes : m_first ? fast_panel_bytes : slow_panel_bytes) {
         AddOnce(heights,
                 Balanced(t.single_core_m(), bytes / (k * kFloatBytes), t.cpu().register_m()));
       }
-      for (const int64_t bytes : m_first ? slow : fast) {
+      for (const int64_t bytes : m_first ? slow_panel_bytes : fast_panel_bytes) {
         AddOnce(widths,
                 Balanced(t.single_core_n(), bytes / (k * kFloatBytes), t.cpu().register_n()));
       }
@@ -176,7 +182,8 @@ class MatmulSpace final : public Space {
     }
   }
 
-  // Halves the longest side that helps, until the buffers fit or nothing can shrink.
+  // Shrinks the base tile until the buffers meet the constraints' budgets or no side can shrink.
+  // Each step halves the longest side that an oversized buffer depends on.
   void ShrinkToBudgets(v1::MatmulTiling& t) const {
     const auto half = [](int64_t size, int64_t unit, const v1::SizeRange& range) {
       const int64_t halved = size / 2 >= unit ? RoundDown(size / 2, unit) : size / 2;
@@ -184,14 +191,18 @@ class MatmulSpace final : public Space {
     };
     while (constraints_.has_max_l1_bytes() || constraints_.has_max_l0c_bytes()) {
       const BufferUse use = MatmulLayout({shape_, t}).Use();
-      const bool panels = constraints_.has_max_l1_bytes() && use.l1 > constraints_.max_l1_bytes();
-      const bool sums = constraints_.has_max_l0c_bytes() && use.l0c > constraints_.max_l0c_bytes();
+      const bool panels_too_large =
+          constraints_.has_max_l1_bytes() && use.l1 > constraints_.max_l1_bytes();
+      const bool sums_too_large =
+          constraints_.has_max_l0c_bytes() && use.l0c > constraints_.max_l0c_bytes();
       const int32_t m = half(t.base_m(), t.cpu().register_m(), constraints_.base_m());
       const int32_t n = half(t.base_n(), t.cpu().register_n(), constraints_.base_n());
       const int32_t k = half(t.base_k(), kLineFloats, constraints_.base_k());
-      const int32_t m_cut = sums || (panels && t.cpu().pack_a()) ? t.base_m() - m : 0;
-      const int32_t n_cut = sums || (panels && t.cpu().pack_b()) ? t.base_n() - n : 0;
-      const int32_t k_cut = panels ? t.base_k() - k : 0;
+      const int32_t m_cut =
+          sums_too_large || (panels_too_large && t.cpu().pack_a()) ? t.base_m() - m : 0;
+      const int32_t n_cut =
+          sums_too_large || (panels_too_large && t.cpu().pack_b()) ? t.base_n() - n : 0;
+      const int32_t k_cut = panels_too_large ? t.base_k() - k : 0;
       const int32_t longest = std::max({m_cut, n_cut, k_cut});
       if (longest == 0) return;
       if (longest == m_cut) {

@@ -32,7 +32,7 @@ void WidenRegion(const Region& region, float* to, int64_t to_stride) {
 template <Element E>
 void CutStrips(const Region& region, int64_t width, float* to, int64_t strip_stride) {
   const Region from = region;
-  // A few rows at a time are as many streams as the hardware prefetcher follows.
+  // Each row being copied is a stream for the hardware prefetcher, which follows only a few well.
   constexpr int64_t kRowsAtOnce = 8;
   for (int64_t first = 0; first < from.rows; first += kRowsAtOnce) {
     const int64_t last = std::min(first + kRowsAtOnce, from.rows);
@@ -94,7 +94,8 @@ HWY_INLINE void TransposeQuads(D d, Load load, Store store) {
   store(3, hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)));
 }
 
-// For four or more rows, and a vector's worth of columns: here the stores scatter the quads.
+// Transposes a region with too few rows to fill a vector, by scattering groups of four lanes in the
+// stores. The region needs at least four rows and a vector's worth of columns.
 template <Element E>
 HWY_INLINE void TransposeFewRows(const Region from, float* to, int64_t to_stride) {
   for (int64_t next_column = 0; next_column < from.columns; next_column += kLanes) {
@@ -122,8 +123,8 @@ HWY_INLINE void TransposeFourColumns(D d, const Raw<E>* from, int64_t stride, fl
       [&](int i, hn::Vec<D> value) HWY_ATTR { hn::StoreU(value, d, to + i * to_stride); });
 }
 
-// Needs a vector's worth of rows and four columns. The last step on each axis overlaps the one
-// before it, which leaves no tail.
+// Transposes a region of at least a vector's worth of rows and four columns. The last step on each
+// axis overlaps the previous step, so no tail is left over.
 template <Element E, class D>
 HWY_INLINE void TransposeWith(D d, const Region from, float* to, int64_t to_stride) {
   constexpr int64_t kRows = hn::MaxLanes(D());
@@ -178,7 +179,7 @@ HWY_INLINE Vector Activate(Vector value, float negative_slope) {
   if constexpr (E == kI32) {
     return hn::BitCast(d, hn::Max(hn::BitCast(Ints(), value), hn::Zero(Ints())));
   } else {
-    // A slope of zero must give zero for -inf too.
+    // ReLU must turn -inf into zero, but multiplying -inf by a slope of zero would give NaN.
     const Vector scaled =
         negative_slope == 0 ? hn::Zero(d) : hn::Mul(value, hn::Set(d, negative_slope));
     return hn::IfThenElse(hn::Lt(value, hn::Zero(d)), scaled, value);

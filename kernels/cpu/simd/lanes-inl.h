@@ -32,10 +32,11 @@ constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || kIsNeon ? 32 : 16;
 
 constexpr bool kHasFma = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || kIsNeon;
 
-// Elsewhere Highway's f16 conversions truncate and lose infinities, so we bring our own.
+// Without f16 instructions, Highway's conversions truncate and lose infinities, so WidenF16 and
+// Narrow then convert by bit arithmetic.
 constexpr bool kHasF16Instructions = kHasFma;
 
-// i32 travels as the bits of a float.
+// The C++ type in which an element is stored. An i32 is carried as the bits of a float.
 template <Element E>
 using Raw = std::conditional_t<E == kI8, int8_t,
                                std::conditional_t<E == kF16 || E == kBf16, uint16_t, float>>;
@@ -58,7 +59,7 @@ HWY_INLINE hn::Vec<D> WidenF16(D d, V raw) {
     const hn::RebindToUnsigned<D> du;
     const auto bits = hn::PromoteTo(du, raw);
     const auto sign = hn::ShiftLeft<16>(hn::And(bits, hn::Set(du, 0x8000)));
-    // Multiplying moves the exponent's bias, and normalises subnormals on the way.
+    // Multiplying by 2^112 turns f16's exponent bias into f32's, and normalises subnormals too.
     const auto magnitude =
         hn::Mul(hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7FFF)))),
                 hn::Set(d, 0x1p112F));
@@ -89,7 +90,7 @@ HWY_INLINE V ShiftRounding(V bits) {
   return hn::ShiftRight<kShift>(hn::Add(hn::Add(bits, odd), hn::Set(d, (1 << (kShift - 1)) - 1)));
 }
 
-// Rounds to nearest, ties to even, and keeps NaN.
+// Converts f32 to the stored type, rounding to nearest with ties to even. NaN stays NaN.
 template <Element E>
 HWY_INLINE auto Narrow(Vector value) {
   const Floats d;
@@ -130,7 +131,7 @@ HWY_INLINE Vector Load(const Raw<E>* from, Whole /*extent*/ = {}) {
   return Widen<E>(Floats(), hn::LoadU(hn::Rebind<Raw<E>, Floats>(), from));
 }
 
-// The other lanes are zero.
+// Loads the first `part.count` lanes of a vector, and sets the remaining lanes to zero.
 template <Element E>
 HWY_INLINE Vector Load(const Raw<E>* from, Part part) {
   std::array<Raw<E>, kLanes> padded{};
@@ -158,7 +159,7 @@ HWY_INLINE void ForEachVector(int64_t n, Step step) {
   if (kLanes > 1 && i < n) step(i, Part{n - i});
 }
 
-// Otherwise GCC loads the vector again for each instruction that uses it.
+// Pins a vector in a register. GCC would otherwise reload the vector for each instruction using it.
 HWY_INLINE void KeepInRegister([[maybe_unused]] Vector& value) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   asm("" : "+v"(value.raw));

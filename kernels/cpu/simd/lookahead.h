@@ -5,8 +5,9 @@
 
 namespace tiletune::cpu {
 
-// Prefetches some rows into L2, a few lines at a time. Between the steps of a micro-kernel, that
-// hides behind the arithmetic; a long burst would stall it, for want of buffers for the misses.
+// Prefetches some rows into L2, a few cache lines at a time. Short bursts between the steps of a
+// micro-kernel hide behind the arithmetic. A long burst would stall the core, which has buffers for
+// only a few outstanding misses.
 class Lookahead {
  public:
   Lookahead() = default;
@@ -33,9 +34,9 @@ class Lookahead {
   }
 
  private:
-  static constexpr uintptr_t kLine = 64;
+  static constexpr uintptr_t kLine = 64;  // The bytes in a cache line.
 
-  // Integers, since they may point outside the operand.
+  // The addresses are integers because they may lie outside the operand, where a pointer may not.
   uintptr_t at_ = 0, row_end_ = 0;
   int64_t row_bytes_ = 0, stride_bytes_ = 0;
   int64_t rows_left_ = 0;

@@ -11,6 +11,7 @@
 
 namespace tiletune::cpu {
 
+// The cache line of x86-64 and of most Arm cores.
 constexpr int64_t kLineBytes = 64;
 constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
@@ -30,7 +31,7 @@ struct Region {
 
 // Turns sums into output: adds the slices and the bias, applies the activation, and converts.
 struct EpilogueArgs {
-  Region sums;  // f32, or i32 for an i32 output. May be `out` itself.
+  Region sums;  // The sums are f32, or i32 for an i32 output, and may lie in `out` itself.
   int64_t slices = 1;
   int64_t slice_stride = 0;
   const std::byte* bias = nullptr;
@@ -44,14 +45,14 @@ struct EpilogueArgs {
 struct CopyOps {
   const char* isa_name;
 
-  // These are indexed by the element read, and write f32.
+  // widen, transpose and strips are indexed by the element type that they read, and write f32.
   using Copy = void (*)(const Region& from, float* to, int64_t to_stride);
   PerElement<Copy> widen;
   PerElement<Copy> transpose;
   // Cuts the columns into strips of `width`, a whole number of vectors, each stored compactly.
   PerElement<void (*)(const Region& from, int64_t width, float* to, int64_t strip_stride)> strips;
 
-  // Indexed by the element written.
+  // The epilogue is indexed by the output's element type.
   PerElement<void (*)(const EpilogueArgs&)> epilogue;
 };
 const CopyOps& CopyOpsForHost();
@@ -61,41 +62,48 @@ struct TileArgs {
   const float* a = nullptr;
   int64_t a_stride = 0;
   const std::byte* b = nullptr;
-  int64_t b_stride = 0;       // Between steps of K; for a dot product, between columns.
-  int64_t b_tile_stride = 0;  // Between tiles.
+  int64_t b_stride = 0;       // B's stride between steps of K, or a dot product's columns.
+  int64_t b_tile_stride = 0;  // B's stride between register tiles.
   float* c = nullptr;
   int64_t c_stride = 0;
-  int64_t c_column_stride = 1;  // For a dot product. Unless it is 1, adjacent tiles interleave.
+  // C's stride between the columns of a dot-product tile. Above 1, adjacent tiles interleave.
+  int64_t c_column_stride = 1;
   int64_t k = 0;
   int64_t tiles = 1;
   bool accumulate = false;
   bool integer = false;   // C holds i32. The f32 sums over `k` must be exact.
   bool b_is_far = false;  // For a dot product: B is in no near cache, so it is prefetched.
   Lookahead* lookahead = nullptr;
-  int64_t k_between_fetches = 0;  // For a dot product, whole vectors.
+  int64_t k_between_fetches = 0;  // For a dot product, must be a whole number of vectors.
   int64_t lines_in_a_fetch = 0;
 };
 
+// The largest register tiles. Each size is compiled for every element type and instruction set, so
+// higher limits cost build time, and few larger tiles would fit 32 registers.
 constexpr int kMaxTileRows = 8;
 constexpr int kMaxDotRows = 4;
-constexpr int kMaxTileWidth = 4;  // In vectors.
-// Each column of B is a stream for the prefetcher, and memory is fastest with eight or so.
+constexpr int kMaxTileWidth = 4;  // The width of an outer product's tile, in vectors.
+// Each column of a dot-product tile is a stream for the hardware prefetcher, and memory is read
+// fastest with about eight streams.
 constexpr int kMaxDotColumns = 8;
-constexpr int kMaxLanes = 16;
+constexpr int kMaxLanes = 16;  // The f32 values in the widest vector, that of AVX-512.
 
-// The accumulators, a register for each unit of width of B, and one for A.
+// An outer-product tile needs a register for each accumulator, one for each vector of B, and one
+// for the broadcast element of A.
 constexpr bool TileFits(int rows, int width, int registers) {
   return rows * width + width + 1 <= registers;
 }
 
-// A dot product holds the shorter side in registers, and the other goes by.
+// A dot-product tile needs a register for each accumulator, one for each vector of its shorter
+// side, and one through which the vectors of its longer side pass.
 constexpr bool DotFits(int rows, int columns, int registers) {
   return rows * columns + std::min(rows, columns) + 1 <= registers;
 }
 
 struct TileOps {
   using Kernel = void (*)(const TileArgs&);
-  // Indexed by the element of B, width - 1 and rows - 1. Null where the tile does not fit.
+  // Micro-kernels, indexed by B's element type, width - 1 and rows - 1. An entry is null where the
+  // tile does not fit the registers.
   using Table = PerElement<std::array<std::array<Kernel, kMaxTileRows>, kMaxDotColumns>>;
   Table outer_product;
   Table dot_product;
@@ -106,12 +114,14 @@ const TileOps& TileOpsForHost();
 struct ColumnState {
   float* max = nullptr;
   float* sum = nullptr;
-  float* sum_error = nullptr;  // What rounding has added to `sum`, which keeps long sums accurate.
+  float* sum_error = nullptr;  // The rounding error of `sum`, for Kahan's compensated summation.
 };
 
-// `ahead` is the distance in bytes at which to prefetch x; `exps` may be null.
+// The passes of a softmax. `ahead` is the distance in bytes at which a pass prefetches x. The
+// exp_sum passes also store the exponentials in `exps`, unless `exps` is null.
 struct SoftmaxOps {
-  // Indexed by the input's element. No maximum is below the lowest finite float.
+  // The max and exp_sum passes are indexed by the input's element type. No maximum is below the
+  // lowest finite float.
   PerElement<float (*)(const std::byte* x, int64_t n)> row_max;
   PerElement<double (*)(const std::byte* x, int64_t n, float max, float* exps, int64_t ahead)>
       row_exp_sum;
@@ -120,12 +130,12 @@ struct SoftmaxOps {
                       int64_t ahead)>
       column_exp_sum;
 
-  // Indexed by the output's element: y = exps * scale.
+  // y = exps * scale, indexed by the output's element type.
   PerElement<void (*)(const float* exps, int64_t n, float scale, std::byte* y)> row_scale;
   PerElement<void (*)(const Region& exps, const float* scale, std::byte* y, int64_t y_stride)>
       column_scale;
 
-  // Indexed by both: y = exp(x - max) * scale.
+  // y = exp(x - max) * scale, indexed by the input's element type and then the output's.
   PerElement<
       PerElement<void (*)(const std::byte* x, int64_t n, float max, float scale, std::byte* y)>>
       row_exp_scale;
@@ -133,14 +143,14 @@ struct SoftmaxOps {
       PerElement<void (*)(const Region& x, const float* max, const float* scale, std::byte* y)>>
       column_exp_scale;
 
-  // The whole softmax of each short column, in place. Rows are padded to whole vectors. Meanwhile
-  // it prefetches as many elements of `next`, of that many bytes each.
+  // The whole softmax of each short column, in place. Rows are padded to whole vectors. The pass
+  // also prefetches rows * columns elements from `next`, each of `element_bytes` bytes.
   void (*short_columns)(float* x, int64_t stride, int64_t rows, int64_t columns,
                         const std::byte* next, int64_t element_bytes);
 
-  // Starts with no elements seen.
+  // Resets each column's maximum and sum to those of an empty column.
   void (*reset_columns)(const ColumnState& state, int64_t columns);
-  // Moves the state to maxima that are no smaller.
+  // Raises each column's maximum to `new_max`, which must be no smaller, and rescales the sums.
   void (*raise_max)(const ColumnState& state, const float* new_max, int64_t columns);
   // Replaces each sum by its reciprocal; a sum of zero stays zero.
   void (*invert_sums)(const ColumnState& state, int64_t columns);

@@ -19,32 +19,37 @@ HWY_BEFORE_NAMESPACE();
 namespace tiletune::cpu::HWY_NAMESPACE {
 namespace {
 
-// As the maximum of a fully masked line, it turns -inf - max into -inf rather than NaN.
+// The lowest finite float stands for the maximum of a fully masked line, so that x - max is -inf
+// and not NaN.
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
-// Rows of a strip in flight. More would evict each other when the stride is a power of two.
+// The rows of a strip that a column pass reads together. More rows would evict each other from the
+// cache when the stride is a power of two.
 constexpr int64_t kRowsAtOnce = 4;
 
 // exp(x) for x <= 0, within 3e-7 + 2e-8 |x|. Exactly 1 at 0; 0 where the result would be subnormal.
 HWY_INLINE Vector Exp(Vector x) {
   const Floats d;
   const Vector log2e = hn::Set(d, std::numbers::log2e_v<float>);
-  // The sum's low bits are round(x / ln 2) with the exponent's bias added.
+  // Adding `rounder` to x / ln 2 leaves the rounded quotient, plus f32's exponent bias, in the low
+  // bits of `shifted`.
   const Vector rounder = hn::Set(d, 0x1.8p23F + 127);
   const Vector shifted = hn::MulAdd(x, log2e, rounder);
   const Vector n = hn::Sub(shifted, rounder);
   Vector r = hn::MulSub(x, log2e, n);
   if constexpr (!kHasFma) {
-    // That product was rounded. ln 2 in two parts, the first short enough for an exact one.
+    // Without FMA, x * log2e is rounded too early. The remainder is instead computed with ln 2 in
+    // two parts, the first of which has so few bits that its product with n is exact.
     r = hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x);  // NOLINT(*-std-numbers)
     r = hn::Mul(hn::NegMulAdd(n, hn::Set(d, -2.12194440e-4F), r), log2e);
   }
-  // A minimax fit of the relative error of 2^r on [-1/2, 1/2].
+  // The polynomial approximates 2^r on [-1/2, 1/2] with the least maximum relative error.
   Vector p = hn::MulAdd(r, hn::Set(d, 0.00132646863F), hn::Set(d, 0.00967155463F));
   p = hn::MulAdd(p, r, hn::Set(d, 0.0555073421F));
   p = hn::MulAdd(p, r, hn::Set(d, 0.240222414F));
   p = hn::MulAdd(p, r, hn::Set(d, 0.693146977F));  // NOLINT(*-std-numbers)
   p = hn::MulAdd(p, r, hn::Set(d, 1.0F));
+  // exp(-87) is just above the smallest normal f32.
   const Vector lowest = hn::Set(d, -87.0F);
 #if HWY_TARGET == HWY_AVX3
   return Vector{
@@ -113,7 +118,8 @@ double RowExpSum(const std::byte* data, int64_t n, float row_max, float* exps, i
   };
   if (n < kLanes) return SumOfLanes(hn::IfThenElseZero(hn::FirstN(d, n), step(0, Part{n})));
 
-  // Runs are summed in f32 and their totals in double, so the error does not grow with n.
+  // Runs are summed in f32 and their totals in double, so the error does not grow with n. Longer
+  // runs would add up the lanes less often, but gather more rounding error.
   constexpr int64_t kRun = 128 * kLanes;
   const int64_t whole = n - n % kLanes;
   double total = 0;
@@ -155,7 +161,8 @@ void RowExpScale(const std::byte* x, int64_t n, float row_max, float row_scale, 
   });
 }
 
-// Calls step(first_row, last_row, column, extent) for each vector of each few rows.
+// Calls step(first_row, last_row, column, extent) for each vector of columns, in each group of
+// kRowsAtOnce rows.
 template <class Step>
 HWY_INLINE void ForEachColumnPiece(const Region& region, Step step) {
   for (int64_t first = 0; first < region.rows; first += kRowsAtOnce) {
@@ -226,7 +233,7 @@ void ColumnExpScale(const Region& region, const float* maxima, const float* scal
 void ShortColumns(float* x, int64_t stride, int64_t rows, int64_t columns, const std::byte* next,
                   int64_t element_bytes) {
   const Floats d;
-  // Two vectors at a time, whose chains of dependent steps overlap.
+  // Two vectors of columns are computed together, so that their chains of dependent steps overlap.
   for (int64_t column = 0; column < columns; column += 2 * kLanes) {
     float* const left = x + column;
     float* const right = column + kLanes < columns ? left + kLanes : left;

@@ -46,7 +46,7 @@ HWY_INLINE void WriteTile(const Vector (&sums)[kRows][kVectors], float* c, int64
   }
 }
 
-// Prefetches a little, and returns how far along K to go from `k` before the next time.
+// Issues one burst of prefetches, and returns the position along K at which the next burst is due.
 HWY_INLINE int64_t FetchAndPace(const TileArgs& args, int64_t k, int64_t depth) {
   if (args.lookahead == nullptr) return depth;
   args.lookahead->Fetch(args.lines_in_a_fetch);
@@ -74,8 +74,8 @@ void OuterProductTiles(const TileArgs& args) {
     for (int r = 0; r < kRows; ++r) a[r] = args.a + r * args.a_stride;
     for (int64_t k = 0; k < depth;) {
       const int64_t end = FetchAndPace(args, k, depth);
-      // Unrolling pays only on the main path, and would double the build time elsewhere. Written
-      // out by hand it makes GCC shuffle and spill the accumulators.
+      // Unrolling K pays only for large f32 tiles, and unrolling every tile would double the build
+      // time. A pragma does the unrolling, since unrolling by hand makes GCC spill accumulators.
       if constexpr (E == kF32 && kHasFma && kRows * kVectors >= 8) {
 #pragma GCC unroll 4
         for (int64_t i = k; i != end; ++i, b += b_stride) AddOuterProduct<E>(a, i, b, sums);
@@ -147,6 +147,7 @@ template <Element E, int kRows, int kColumns>
 void DotProductTiles(const TileArgs& args) {
   const int64_t a_stride = args.a_stride;
   const int64_t b_stride = args.b_stride;
+  // B is prefetched 1 KiB ahead. A longer distance hides more latency, but holds more of L1.
   constexpr int64_t kAhead = 1024 / sizeof(Raw<E>);
   const bool b_is_far = args.b_is_far;
   const int64_t ragged = args.k % kLanes;

@@ -5,17 +5,18 @@
 #include <limits>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/simd/ops.h"
 #include "ops/operands.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// Up to this length, a plain f32 sum is accurate enough.
+// The longest column that a plain f32 sum adds accurately enough. Longer columns use a compensated
+// sum, which is slower.
 constexpr int64_t kShortColumn = 64;
 
 struct SoftmaxPlan {
@@ -52,10 +53,10 @@ struct RunningSum {
   double sum = 0;
 };
 
-// One core's way through its tiles, under each template.
-class TileWorker {
+// Computes one core's tiles of a softmax, under any template.
+class TileComputer {
  public:
-  TileWorker(const SoftmaxPlan& plan, const Operands& operands, float* workspace, int core)
+  TileComputer(const SoftmaxPlan& plan, const Operands& operands, float* workspace, int core)
       : plan_(plan),
         shape_(plan.shape),
         ops_(plan.ops),
@@ -113,12 +114,12 @@ class TileWorker {
   std::byte* Y(int64_t offset) const { return y_ + offset * plan_.out_bytes; }
   float* FloatsAt(int64_t offset) const { return reinterpret_cast<float*>(Y(offset)); }
 
-  // The prefetch distance to an element that far ahead.
+  // The prefetch distance in bytes for `elements` input elements, or 0 without double buffering.
   int64_t Ahead(int64_t elements) const {
     return plan_.tiling.double_buffer() ? elements * plan_.in_bytes : 0;
   }
 
-  // The sum of exp(x - max) along a piece of a row, while what lies `distance` ahead is fetched.
+  // The sum of exp(x - max) along a piece of a row, while prefetching `distance` elements ahead.
   double SumPiece(int64_t offset, int64_t n, float max, float* exps, int64_t distance) const {
     return ops_.row_exp_sum[plan_.in](X(offset), n, max, exps, Ahead(distance));
   }
@@ -139,7 +140,7 @@ class TileWorker {
                                        exps_, width);
     const Region columns = ExpsRegion(rows);
     if (r <= kShortColumn) {
-      // Stale values in the padding could be subnormal, and slow.
+      // The padding is zeroed, as stale subnormals there would slow the arithmetic.
       const int64_t padding = RoundUp(rows, kLineFloats) - rows;
       for (int64_t i = 0; padding > 0 && i < r; ++i)
         std::fill_n(exps_ + i * width + rows, padding, 0.0F);
@@ -155,7 +156,8 @@ class TileWorker {
     if (plan_.out != kF32) ops_.row_scale[plan_.out](staging_, rows * r, 1, Y(offset));
   }
 
-  // Each pass goes over all rows of the tile, so that their reductions overlap.
+  // The full-load template. Each pass covers all rows of the tile before the next pass starts, so
+  // that the processor overlaps the rows' reductions.
   void WholeRows(int64_t tile) {
     const int64_t r = shape_.r;
     const int64_t offset = tile * tile_a_ * r;
@@ -175,8 +177,9 @@ class TileWorker {
     }
   }
 
-  // Each piece is read once, while it is in L1, against the largest element so far. The last pass
-  // makes up for that, and starts with the pieces that are still in the cache.
+  // The softmax of a row that outgrows L1. Each piece is exponentiated while it is in L1, against
+  // the largest element so far. The scaling pass corrects each piece to the row's true maximum, and
+  // runs backwards to start with the pieces that are still in the cache.
   void LongRow(int64_t offset, float* exps) {
     constexpr int64_t kPiece = SoftmaxLayout::kPiece;
     const auto length = [&](int64_t done) { return std::min(kPiece, shape_.r - done); };
@@ -206,7 +209,7 @@ class TileWorker {
                                             Y(offset));
   }
 
-  // The offset and the length.
+  // The offset and the length, in elements, of the chunk of a split row that a tile covers.
   std::pair<int64_t, int64_t> ChunkOf(int64_t tile) const {
     const int64_t chunks = CeilDiv(shape_.r, tile_r_);
     const int64_t start = tile % chunks * tile_r_;
@@ -285,16 +288,16 @@ class SoftmaxKernel final : public Kernel {
   void Launch(const Operands& operands, float* workspace, ThreadPool& pool) const override {
     const int cores = plan_.tiling.used_cores();
     const int64_t tiles = TileCount(plan_.shape, plan_.tiling);
-    const auto pass = [&](void (TileWorker::*step)(int64_t)) {
+    const auto pass = [&](void (TileComputer::*step)(int64_t)) {
       pool.Run(cores, [&](int core) {
-        TileWorker worker(plan_, operands, workspace, core);
+        TileComputer computer(plan_, operands, workspace, core);
         const int64_t end = tiles * (core + 1) / cores;
-        for (int64_t tile = tiles * core / cores; tile < end; ++tile) (worker.*step)(tile);
+        for (int64_t tile = tiles * core / cores; tile < end; ++tile) (computer.*step)(tile);
       });
     };
-    pass(&TileWorker::Compute);
+    pass(&TileComputer::Compute);
     if (plan_.tiling.template_() == v1::SOFTMAX_TEMPLATE_AR_SPLIT_ROW)
-      pass(&TileWorker::FinishChunk);
+      pass(&TileComputer::FinishChunk);
   }
 
   SoftmaxPlan plan_;

@@ -6,7 +6,7 @@
 
 namespace tiletune::cpu {
 
-// For a canonical problem and a legal tiling.
+// Makes the softmax kernel without checks: the problem must be canonical and the tiling legal.
 std::unique_ptr<Kernel> MakeSoftmaxKernel(const v1::Problem& problem,
                                           const v1::SoftmaxTiling& tiling);
 

@@ -2,23 +2,24 @@
 #include <utility>
 #include <vector>
 
-#include "ops/constraints.h"
+#include "base/arithmetic.h"
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/spaces.h"
+#include "ops/constraints.h"
 #include "ops/sizes.h"
+#include "ops/softmax/adaptation.h"
+#include "ops/softmax/constraints.h"
+#include "ops/softmax/features.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "ops/softmax/constraints.h"
-#include "ops/softmax/adaptation.h"
-#include "ops/softmax/features.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// Beyond this many vectors in a row, transposing cannot pay.
+// The small-R template transposes rows to fill its vectors. A row longer than this many vectors
+// fills them well enough already, so the transposing cannot pay.
 constexpr int64_t kSmallRVectors = 8;
 
 class SoftmaxSpace final : public Space {
@@ -47,7 +48,7 @@ class SoftmaxSpace final : public Space {
     CheckBudgets(constraints_, SoftmaxLayout(shape_, tiling.softmax()).Use(), violations);
   }
 
-  // The space is small enough to choose the default from all of it.
+  // A softmax has so few candidates that the default is chosen from all of them, at any breadth.
   void Propose(Breadth /*breadth*/, Visitor visit) const override {
     v1::Tiling tiling;
     v1::SoftmaxTiling& t = *tiling.mutable_softmax();
@@ -83,7 +84,8 @@ class SoftmaxSpace final : public Space {
            !constraints_.softmax_templates().empty();
   }
 
-  // Tile sizes in elements, from a corner of L1 to half of L2. Input and output both count.
+  // Tile sizes in elements, at which f32 input and output together take from an eighth of L1 to
+  // half of L2.
   Sizes TileElements() const {
     const int64_t l1 = target_.l1_bytes / (2 * kFloatBytes);
     const int64_t l2 = target_.l2_bytes / (2 * kFloatBytes);
@@ -96,6 +98,7 @@ class SoftmaxSpace final : public Space {
     }
     Sizes sizes;
     if (algorithm == v1::SOFTMAX_TEMPLATE_ARA_ONLINE) {
+      // Longer chunks rescale the sums less often; shorter ones stay cached for their second pass.
       for (const int64_t rows : {8, 32, 128}) AddOnce(sizes, Balanced(shape_.r, rows, 4));
       return sizes;
     }
@@ -114,7 +117,7 @@ class SoftmaxSpace final : public Space {
     if (!columns && !LoadsWholeAxis(algorithm)) return {1};
     const int64_t unit = algorithm == v1::SOFTMAX_TEMPLATE_AR_FULL_LOAD ? 1 : kLineFloats;
     const int64_t lines = columns ? shape_.a0 : shape_.a1;
-    // The most that leaves every core a tile.
+    // The largest tile_a that still gives every core a tile.
     const int64_t share = ShareOf(lines, columns ? CeilDiv(cores, shape_.a1) : cores, unit);
     Sizes sizes = {std::min(unit, lines)};
     for (const int64_t elements : TileElements())
