@@ -12,6 +12,8 @@ include(cmake/targets.cmake)
 
 add_subdirectory(base)
 add_subdirectory(proto)
+add_subdirectory(api)
+add_subdirectory(ops)
 add_subdirectory(kernels)
 add_subdirectory(db)
 add_subdirectory(server)

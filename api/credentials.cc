@@ -12,7 +12,9 @@
 namespace tiletune {
 namespace {
 
+// The largest certificate or key file: room for a system's whole bundle of authorities.
 constexpr size_t kMaxFileBytes = size_t{4} << 20;
+// A token travels in a header, and gRPC allows a call 8 KiB of headers in all.
 constexpr size_t kMaxTokenBytes = 4096;
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {

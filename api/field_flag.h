@@ -1,6 +1,5 @@
 #pragma once
 
-
 namespace tiletune {
 
 // A command-line flag that sets one field of a request. The field max_cores has the flag

@@ -26,7 +26,8 @@ absl::Status RequireKnownValue(absl::string_view field, Enum value) {
       absl::StrCat(field, " has the unknown value ", static_cast<int>(value)));
 }
 
-// A newer client's field may change what is legal, so it cannot be ignored.
+// Refuses a message with a field that this release does not know. A newer client's field may change
+// which tilings are legal, so it cannot be ignored.
 inline absl::Status RequireKnownFields(absl::string_view name,
                                        const google::protobuf::Message& message) {
   const auto& unknown = message.GetReflection()->GetUnknownFields(message);

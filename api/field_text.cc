@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "tiletune/words.h"
 #include "tiletune/v1/tiling.pb.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "tiletune/words.h"
 
 namespace tiletune {
 namespace {
@@ -87,7 +87,6 @@ std::string DescribeField(const google::protobuf::Message& message, const FieldD
   }
 }
 
-
 FieldTexts DescribeSetFields(const Message& message) {
   std::vector<const FieldDescriptor*> fields;
   message.GetReflection()->ListFields(message, &fields);
@@ -97,7 +96,7 @@ FieldTexts DescribeSetFields(const Message& message) {
       continue;
     }
     std::string& text = texts[std::string(field->name())] = DescribeField(message, *field);
-    if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) text = text == "on" ? "1" : "0";
+    if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) text.assign(1, text == "on" ? '1' : '0');
   }
   return texts;
 }

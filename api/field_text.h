@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "google/protobuf/message.h"
@@ -26,8 +27,8 @@ std::string DescribeField(const google::protobuf::Message& message,
 // The texts of fields, by the fields' names.
 using FieldTexts = std::map<std::string, std::string>;
 
-// The fields of a message that are set, as cells of a CSV: a switch is 1 or 0. Nested messages other
-// than ranges are left out.
+// The fields of a message that are set, as cells of a CSV: a switch is 1 or 0. Nested messages
+// other than ranges are left out.
 FieldTexts DescribeSetFields(const google::protobuf::Message& message);
 
 // Every plain field of a message, set or not, and of the nested messages that are present.

@@ -7,7 +7,7 @@
 
 namespace tiletune {
 
-// `result` is what was found, and `advice` is kept for a failure.
+// One step of a diagnosis. `result` is what the step found, and `advice` is kept only if it failed.
 inline v1::Finding MakeFinding(const std::string& step, const absl::StatusOr<std::string>& result,
                                const std::string& advice) {
   v1::Finding finding;

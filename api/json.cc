@@ -29,7 +29,8 @@ std::string ToShortJson(const google::protobuf::Message& message) { return Print
 absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message) {
   const auto status = google::protobuf::util::JsonStringToMessage(std::string(json), &message);
   if (status.ok()) return absl::OkStatus();
-  // Further lines quote the text, with a mark under the fault.
+  // Only the first line of Protobuf's error is kept; the others quote the input, with a mark under
+  // the fault.
   const std::string reason(status.message());
   return absl::InvalidArgumentError("bad JSON: " + reason.substr(0, reason.find('\n')));
 }

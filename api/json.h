@@ -11,10 +11,11 @@ namespace tiletune {
 // One line of protobuf's JSON form, with the proto's field names. False and zero are printed.
 std::string ToJson(const google::protobuf::Message& message);
 
-// The same, without the empty lists and the zeros that were not set.
+// One line of JSON like ToJson's, without the empty lists and the zeros that were not set.
 std::string ToShortJson(const google::protobuf::Message& message);
 
-// Unknown fields are an error, so that a misspelt one is not silently dropped.
+// Parses JSON into a message. An unknown field is an error, so that a misspelt one is not dropped
+// in silence.
 absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message);
 
 }  // namespace tiletune

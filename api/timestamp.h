@@ -6,7 +6,7 @@
 
 namespace tiletune {
 
-// In whole microseconds, as the database keeps times.
+// The current time, in whole microseconds as the database keeps times.
 inline google::protobuf::Timestamp CurrentTimestamp() {
   return google::protobuf::util::TimeUtil::MicrosecondsToTimestamp(absl::ToUnixMicros(absl::Now()));
 }

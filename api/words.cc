@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/status_macros.h"
 
 namespace tiletune {
 namespace {
@@ -17,7 +18,8 @@ std::string Normalised(absl::string_view text) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(text)), {{"-", "_"}});
 }
 
-// Every enum starts with <PREFIX>UNSPECIFIED.
+// The prefix of an enum's value names, taken from its first value, which is always
+// <PREFIX>UNSPECIFIED.
 std::string PrefixOf(const google::protobuf::EnumDescriptor& type) {
   return Normalised(absl::StripSuffix(type.value(0)->name(), "UNSPECIFIED"));
 }

@@ -1,12 +1,12 @@
 tiletune_library(client
   SOURCES bank.cc bundle.cc cache.cc client.cc private_daemon.cc
-  DEPENDS tiletune::proto tiletune::stubs)
+  DEPENDS tiletune::core tiletune::stubs)
 
 tiletune_library(workload
-  SOURCES query_text.cc workload/builder.cc workload/csv.cc workload/model.cc
+  SOURCES workload/builder.cc workload/csv.cc workload/model.cc
           workload/model_config.cc workload/native_csv.cc workload/numbers.cc workload/profile.cc
           workload/tunable_op.cc workload/workload.cc
-  DEPENDS tiletune::proto)
+  DEPENDS tiletune::core)
 target_include_directories(tiletune_workload SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 
 tiletune_library(report
@@ -15,8 +15,8 @@ tiletune_library(report
 
 tiletune_library(cli
   SOURCES cli/bundle_commands.cc cli/check_command.cc cli/commands.cc cli/doctor_command.cc
-          cli/invocation.cc cli/output.cc cli/problem_flags.cc cli/progress_display.cc cli/table.cc
-          cli/views.cc cli/workload_commands.cc
+          cli/invocation.cc cli/output.cc cli/problem_flags.cc cli/progress_display.cc cli/run.cc
+          cli/table.cc cli/views.cc cli/workload_commands.cc
   DEPENDS tiletune::client tiletune::report CLI11::CLI11)
 tiletune_program(tiletune SOURCES cli/main.cc DEPENDS tiletune::cli)
 add_dependencies(tiletune tiletuned)

@@ -14,14 +14,15 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "base/unique_fd.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "kernels/stock_operator.h"
 
 namespace tiletune {
 namespace {
 
 namespace fs = std::filesystem;
 
-using Winners = std::map<double, const v1::Answer*>;  // By id, as JSON holds it.
+// The records that go into one file of a bank, by their entries' ids.
+using Winners = std::map<uint32_t, const v1::Answer*>;
 
 double Saving(const v1::Answer& record) { return record.default_time_us() - record.time_us(); }
 
@@ -29,21 +30,22 @@ std::map<std::string, Winners> WinnersByFile(const std::vector<v1::Answer>& reco
   const auto time_of = [](const v1::Answer& record) {
     return std::pair(record.provenance().time().seconds(), record.provenance().time().nanos());
   };
-  std::map<std::string, const v1::Answer*> latest;
+  // The newest record of each target and stock operator, whose kernel version is the one that
+  // counts.
+  std::map<std::pair<std::string, std::string>, const v1::Answer*> latest;
   for (const v1::Answer& record : records) {
-    const v1::Answer*& held = latest[record.target()];
-    if (record.kernel() != kStockKernel) continue;
+    const v1::Answer*& held = latest[{record.target(), record.kernel()}];
     if (held == nullptr || time_of(record) > time_of(*held)) held = &record;
   }
   std::map<std::string, Winners> files;
   for (const v1::Answer& record : records) {
-    if (record.source() != v1::SOURCE_MEASURED || record.kernel() != kStockKernel ||
-        !record.ascend().has_bank_entry() || !RequireStockTunable(record.problem()).ok() ||
-        record.kernel_version() != latest[record.target()]->kernel_version()) {
+    const StockOperator* stock = FindStockOperator(record.kernel());
+    if (record.source() != v1::SOURCE_MEASURED || stock == nullptr ||
+        !record.ascend().has_bank_entry() || !stock->RequireTunable(record.problem()).ok() ||
+        record.kernel_version() != latest[{record.target(), record.kernel()}]->kernel_version()) {
       continue;
     }
-    const v1::Answer*& held =
-        files[record.ascend().bank_file()][BankKey::Of(record.problem().matmul()).Id()];
+    const v1::Answer*& held = files[record.ascend().bank_file()][stock->EntryId(record.problem())];
     if (held == nullptr || Saving(record) > Saving(*held)) held = &record;
   }
   return files;
@@ -58,15 +60,16 @@ absl::Status MakeFolder(const fs::path& path) {
 
 absl::Status Merge(const fs::path& path, const Winners& winners, BankSummary& summary) {
   TT_RETURN_IF_ERROR(MakeFolder(path.parent_path()));
-  // Two writers would otherwise lose each other's entries.
+  // The bank's folder is locked, since two writers would otherwise lose each other's entries.
   const UniqueFd lock(open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
   if (TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) {
     return ErrnoError(absl::StatusCode::kUnavailable, "cannot lock " + path.parent_path().string());
   }
+  const StockOperator& stock = *FindStockOperator(winners.begin()->second->kernel());
   std::string text;
   const auto keep = [&](absl::string_view old, int64_t /*number*/) {
-    TT_ASSIGN_OR_RETURN(const BankLine line, BankLine::Parse(old));
-    const auto winner = winners.find(line.entry.ok() ? line.entry->key.Id() : line.id.value_or(-1));
+    TT_ASSIGN_OR_RETURN(const std::optional<uint32_t> id, stock.IdOfLine(old));
+    const auto winner = id ? winners.find(*id) : winners.end();
     if (winner != winners.end()) {
       if (absl::StripAsciiWhitespace(old) != winner->second->ascend().bank_entry())
         ++summary.replaced;

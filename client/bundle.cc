@@ -6,23 +6,27 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/line_reader.h"
-#include "base/status_macros.h"
 #include "api/json.h"
 #include "api/limits.h"
+#include "base/line_reader.h"
+#include "base/status_macros.h"
 
 namespace tiletune {
 namespace {
 
+// An import counts every rejected line, and gives the reasons of only this many.
 constexpr size_t kRejectionsListed = 100;
+// An import sends its records in calls of about this size, each of which ends well within the
+// timeout.
 constexpr size_t kBytesPerCall = size_t{2} << 20;
 
 struct Line {
   int64_t number;
-  std::string record;  // Serialised.
+  std::string record;  // The serialised Answer, which takes far less memory than a parsed one.
 };
 
-// Found by text, since a later format need not parse as ours.
+// A line's bundle_version is searched for as text, since a later format need not parse as an
+// Answer.
 int32_t VersionOf(absl::string_view line) {
   constexpr absl::string_view kField = "\"bundle_version\"";
   const size_t field = line.find(kField);
@@ -32,7 +36,7 @@ int32_t VersionOf(absl::string_view line) {
   return absl::SimpleAtoi(line.substr(0, line.find_first_of(",}")), &version) ? version : 0;
 }
 
-// Whether an object's braces close. A line that was cut short ends inside one.
+// Whether a line opens more braces than it closes, as one that was cut short does.
 bool IsCutShort(absl::string_view line) {
   return std::ranges::count(line, '{') > std::ranges::count(line, '}');
 }

@@ -1,22 +1,45 @@
 #include "tiletune/cache.h"
 
 #include <bit>
+#include <deque>
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "base/mutex.h"
 #include "base/pause.h"
 #include "base/status_macros.h"
 #include "ops/key.h"
+#include "ops/problem_key.h"
 
 namespace tiletune {
 namespace {
 
+// The timeout of Preload and Refresh, which fetch many problems and are not on the hot path.
 constexpr double kBatchTimeoutSeconds = 5;
 
-// Room for each problem to go from default to borrowed to measured, and to be retuned.
+// The answers kept for each problem, on average: room to go from default to borrowed to measured,
+// and to be retuned.
 constexpr size_t kAnswersPerProblem = 4;
 
 }  // namespace
+
+struct TilingCache::Entry {
+  Entry(const v1::Problem& asked, const v1::Answer* first)
+      : key(asked), answer(first), problem(asked) {}
+
+  ProblemKey key;
+  std::atomic<const v1::Answer*> answer;
+  v1::Problem problem;
+};
+
+// Owns what the slots point to. Only writers take the mutex: readers go through the slots' atomic
+// pointers, and an element of a deque never moves.
+struct TilingCache::Storage {
+  Mutex mutex;
+  std::deque<Entry> entries ABSL_GUARDED_BY(mutex);
+  // Holds replaced answers too, since a reader may still be using one.
+  std::deque<v1::Answer> answers ABSL_GUARDED_BY(mutex);
+};
 
 TilingCache::TilingCache(const std::string& address, CacheOptions options)
     : options_(std::move(options)),
@@ -24,11 +47,14 @@ TilingCache::TilingCache(const std::string& address, CacheOptions options)
                               .credentials = options_.credentials}),
       patient_client_(quick_client_.WithOptions({.timeout_seconds = kBatchTimeoutSeconds})),
       slots_(std::bit_ceil(2 * options_.capacity + 1)),
+      storage_(std::make_unique<Storage>()),
       refresher_([this](const std::stop_token& stop) {
         while (Pause(stop, std::clamp(options_.refresh_seconds, 1e-3, 1e8))) {
           Refresh().IgnoreError();
         }
       }) {}
+
+TilingCache::~TilingCache() = default;
 
 TilingCache::Place TilingCache::Locate(const ProblemKey& key) const {
   const size_t mask = slots_.size() - 1;
@@ -44,7 +70,7 @@ const v1::Answer* TilingCache::Find(const v1::Problem& problem) const {
 }
 
 absl::StatusOr<TilingCache::Handle> TilingCache::Get(const v1::Problem& problem) {
-  // A handle without an owner has no count to update.
+  // A held answer's handle has no owner, so copying it updates no reference count.
   if (const v1::Answer* held = Find(problem)) return Handle(Handle(), held);
   TT_ASSIGN_OR_RETURN(v1::Answer answer, quick_client_.Lookup(QueryFor(problem)));
   Put(problem, answer);
@@ -58,8 +84,8 @@ absl::Status TilingCache::Preload(const std::vector<v1::Problem>& problems) {
 absl::Status TilingCache::Refresh() {
   std::vector<v1::Problem> problems;
   {
-    const std::scoped_lock lock(mutex_);
-    for (const Entry& entry : entries_) problems.push_back(entry.problem);
+    const MutexLock lock(storage_->mutex);
+    for (const Entry& entry : storage_->entries) problems.push_back(entry.problem);
   }
   return Fetch(problems, /*counted=*/false);
 }
@@ -84,18 +110,20 @@ absl::Status TilingCache::Fetch(const std::vector<v1::Problem>& problems, bool c
 }
 
 void TilingCache::Put(const v1::Problem& problem, const v1::Answer& answer) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(storage_->mutex);
   const auto [slot, entry] = Locate(ProblemKey(problem));
   if (entry == nullptr) {
-    if (entries_.size() == options_.capacity) return;
-    slots_[slot].store(&entries_.emplace_back(problem, &answers_.emplace_back(answer)));
+    if (storage_->entries.size() == options_.capacity) return;
+    slots_[slot].store(
+        &storage_->entries.emplace_back(problem, &storage_->answers.emplace_back(answer)));
     return;
   }
   const v1::Answer& held = *entry->answer.load();
   const bool changed =
       held.source() != answer.source() || IdentityOf(held.tiling()) != IdentityOf(answer.tiling());
-  if (changed && answers_.size() - entries_.size() < (kAnswersPerProblem - 1) * options_.capacity) {
-    entry->answer.store(&answers_.emplace_back(answer));
+  if (changed && storage_->answers.size() - storage_->entries.size() <
+                     (kAnswersPerProblem - 1) * options_.capacity) {
+    entry->answer.store(&storage_->answers.emplace_back(answer));
   }
 }
 

@@ -6,14 +6,13 @@
 #include <deque>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
-#include "grpcpp/create_channel.h"
-#include "grpcpp/security/credentials.h"
 #include "api/default_address.h"
 #include "api/error.h"
 #include "api/limits.h"
+#include "base/status_macros.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/security/credentials.h"
 #include "ops/key.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
@@ -68,12 +67,13 @@ class Client::Transport {
       grpc::ClientContext context;
       SetDeadline(context);
       AddToken(context);
-      return FromGrpc((stub_.*method)(&context, request, &response));
+      return FromGrpc((stub_.*method)(&context, request, &response), context);
     }));
     return response;
   }
 
-  // Keeps a few calls under way, so that the daemon answers one while this thread reads another.
+  // Sends a batch of lookups in parts, a few at a time, so that the daemon answers one part while
+  // this thread reads another.
   template <typename MakeRequest, typename Visit>
   absl::Status LookUpInParts(size_t parts, MakeRequest make_request, Visit visit) {
     constexpr size_t kMostUnderWay = 4;
@@ -87,7 +87,7 @@ class Client::Transport {
               ->Finish(&call.response, &call.status, &call);
         }
         calls.front().Await();
-        TT_RETURN_IF_ERROR(FromGrpc(calls.front().status));
+        TT_RETURN_IF_ERROR(FromGrpc(calls.front().status, calls.front().context));
         heard = true;
         visit(calls.front().response);
       }
@@ -95,7 +95,7 @@ class Client::Transport {
     });
   }
 
-  // Reads while `visit` returns true.
+  // Reads a stream's messages for as long as `visit` returns true.
   template <typename Request, typename Response, typename Visit>
   absl::Status Read(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
                         grpc::ClientContext*, const Request&),
@@ -112,11 +112,12 @@ class Client::Transport {
         context.TryCancel();
       }
       const grpc::Status status = reader->Finish();
-      return abandoned ? absl::CancelledError("stopped waiting for the job") : FromGrpc(status);
+      return abandoned ? absl::CancelledError("stopped waiting for the job")
+                       : FromGrpc(status, context);
     });
   }
 
-  // The last message of a job's stream.
+  // Reads a job's stream to its end, and returns the last message.
   template <typename Request, typename Response>
   absl::StatusOr<Response> Follow(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
                                       grpc::ClientContext*, const Request&),
@@ -131,8 +132,8 @@ class Client::Transport {
   }
 
  private:
-  // The first call after a daemon's restart meets the old connection, so one that has heard nothing
-  // is made again. gRPC's own retries would add a tenth to every lookup.
+  // The first call after a daemon's restart meets the old connection, so a call that fails before
+  // any response is made once more. gRPC's own retries would add a tenth to every lookup.
   template <typename Body>
   static absl::Status Attempt(Body body) {
     bool heard = false;
@@ -146,6 +147,7 @@ class Client::Transport {
   }
 
   void SetDeadline(grpc::ClientContext& context) const {
+    // A longer timeout, such as infinity, would overflow the clock.
     constexpr double kLongestTimeoutSeconds = 1e8;
     const std::chrono::duration<double> timeout(
         std::min(options_.timeout_seconds, kLongestTimeoutSeconds));
@@ -155,13 +157,16 @@ class Client::Transport {
 
   static std::shared_ptr<grpc::Channel> Connect(const std::string& address,
                                                 const Credentials& credentials) {
+    // gRPC's own back-off grows to two minutes, which would leave a restarted daemon unused that
+    // long.
     constexpr int kReconnectMs = 500;
     grpc::ChannelArguments arguments;
     // A proxy meant for downloads must not come between a program and its own host's daemon.
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMs);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
-    // A new client must not inherit another's wait to reconnect.
+    // Each client has its own connections, so that a new one does not inherit another's wait to
+    // reconnect.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
@@ -174,15 +179,15 @@ class Client::Transport {
     return grpc::CreateCustomChannel(address, security, arguments);
   }
 
-  absl::Status FromGrpc(const grpc::Status& status) const {
-    const bool unavailable = status.error_code() == grpc::StatusCode::UNAVAILABLE;
+  absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context) const {
+    const bool unavailable = status.error_code() == grpc::StatusCode::UNAVAILABLE &&
+                             !context.GetServerTrailingMetadata().contains(kDaemonErrorHeader);
     // A call can hear of a lost connection a moment before its channel does.
     if (unavailable && channel_->GetState(false) == GRPC_CHANNEL_READY) {
       channel_->WaitForStateChange(
           GRPC_CHANNEL_READY, std::chrono::system_clock::now() + std::chrono::milliseconds(200));
     }
-    const bool unreachable = unavailable && channel_->GetState(false) != GRPC_CHANNEL_READY &&
-                             !absl::StartsWith(status.error_message(), "the daemon");
+    const bool unreachable = unavailable && channel_->GetState(false) != GRPC_CHANNEL_READY;
     if (!unreachable)
       return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
     return absl::UnavailableError(
@@ -218,6 +223,8 @@ absl::StatusOr<v1::Answer> Client::Lookup(const v1::Query& query) const {
 
 absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookup(
     const std::vector<v1::Query>& queries, bool counted) const {
+  // Small enough that the client and the daemon work at the same time, and large enough to hide a
+  // call's cost.
   constexpr size_t kQueriesPerCall = 125;
   const auto make_request = [&](size_t part) {
     v1::BatchLookupRequest request;

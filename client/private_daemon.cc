@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "base/child_process.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "base/unique_fd.h"
@@ -15,9 +16,10 @@
 namespace tiletune {
 namespace {
 
+// How long a private daemon gets to fold its log into the database and exit, before it is killed.
 constexpr double kStopSeconds = 30;
 
-// Writing needs the folder too, for the journal.
+// A database can be written only if its folder can too, since SQLite puts a journal there.
 bool IsReadOnly(const std::string& db) {
   std::error_code missing;
   const std::filesystem::path file = std::filesystem::canonical(db, missing);
@@ -29,7 +31,7 @@ bool IsReadOnly(const std::string& db) {
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
     const std::filesystem::path& program, const std::string& db) {
-  // Not under TMPDIR, which can be longer than a socket's path may be.
+  // The socket's folder is not under TMPDIR, which can be longer than a socket's path may be.
   std::string folder = "/tmp/tiletune-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) {
     return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a folder in /tmp");
@@ -53,9 +55,9 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
       ChildProcess process,
       ChildProcess::Start(arguments, {{.ours = input.get(), .theirs = STDOUT_FILENO}}));
   input = UniqueFd();
-  // It prints a line when it is ready, and nothing if it fails.
+  // The daemon prints a line when it is ready, and nothing if it fails to start.
   if (char first = 0; TEMP_FAILURE_RETRY(read(output.get(), &first, 1)) == 1) {
-    daemon->process_ = std::move(process);
+    daemon->process_ = std::make_unique<ChildProcess>(std::move(process));
     return daemon;
   }
   const int exit = process.Wait(kStopSeconds).value_or(SIGKILL);
@@ -64,6 +66,10 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
       bad_input ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,
       absl::StrCat("the private daemon ", DescribeExit(exit)));
 }
+
+PrivateDaemon::PrivateDaemon(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+pid_t PrivateDaemon::pid() const { return process_ ? process_->pid() : 0; }
 
 PrivateDaemon::~PrivateDaemon() {
   if (process_) {

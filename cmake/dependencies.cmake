@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
+find_package(Boost CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
@@ -7,6 +8,7 @@ find_path(RAPIDJSON_INCLUDE_DIR rapidjson/document.h REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_package(tomlplusplus CONFIG REQUIRED)
 
 # Debian ships no CMake package for Protobuf; newer releases need theirs, for Abseil's sake.
 find_package(Protobuf CONFIG QUIET)

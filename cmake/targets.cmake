@@ -1,20 +1,24 @@
-# Parsing Protobuf and Abseil takes most of the time of a typical file, so they are precompiled.
+# Parsing Protobuf, Abseil and the API's messages takes most of the time of a typical file,
+# so they are precompiled.
 add_library(tiletune_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cc")
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cc" CONTENT "")
 target_link_libraries(tiletune_precompiled PRIVATE absl::statusor protobuf::libprotobuf)
+target_include_directories(tiletune_precompiled SYSTEM PRIVATE "${PROJECT_BINARY_DIR}/generated")
+add_dependencies(tiletune_precompiled tiletune_messages_sources)
 target_precompile_headers(tiletune_precompiled PRIVATE
   <algorithm> <chrono> <cmath> <filesystem> <functional> <memory> <mutex> <optional> <random>
   <span> <string> <thread> <vector>
   <absl/container/flat_hash_map.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
   <absl/strings/str_format.h> <absl/strings/str_join.h>
   <google/protobuf/generated_message_reflection.h> <google/protobuf/message.h>
-  <google/protobuf/timestamp.pb.h>)
+  <google/protobuf/timestamp.pb.h> <tiletune/v1/service.pb.h>)
 
 function(tiletune_configure target)
   cmake_parse_arguments(ARG "NO_PRECOMPILED" "" "SOURCES;DEPENDS" ${ARGN})
   target_sources(${target} PRIVATE ${ARG_SOURCES})
   target_link_libraries(${target} PUBLIC ${ARG_DEPENDS})
-  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>"
+                                              "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
   target_compile_options(${target} PRIVATE ${TILETUNE_WARNINGS})
   if(NOT ARG_NO_PRECOMPILED)
     target_precompile_headers(${target} REUSE_FROM tiletune_precompiled)

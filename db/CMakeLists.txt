@@ -1,3 +1,3 @@
 tiletune_library(db
   SOURCES database_file.cc schema.cc sqlite.cc store.cc
-  DEPENDS tiletune::proto $<IF:$<TARGET_EXISTS:SQLite3::SQLite3>,SQLite3::SQLite3,SQLite::SQLite3>)
+  DEPENDS tiletune::core $<IF:$<TARGET_EXISTS:SQLite3::SQLite3>,SQLite3::SQLite3,SQLite::SQLite3>)

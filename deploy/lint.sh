@@ -5,12 +5,15 @@ source "$(dirname "$0")/common.sh"
 
 install_packages
 install_tools lint
+# The kernel benchmark includes its rivals' headers.
+install_tools bench
 tools=$PWD/.tools/lint/bin
 
 files() {
   git ls-files --cached --others --exclude-standard -- "$@"
 }
-mapfile -t cpp < <(files '*.cc' '*.h' '*.asc')
+# The formatter would replace a symbolic link by a copy.
+mapfile -t cpp < <(files '*.cc' '*.h' '*.asc' ':!tests/install/released' | xargs -I{} find {} -type f)
 mapfile -t scripts < <(files '*.sh' .ci/run 'deploy/debian/*')
 
 if [[ ${1:-} == --fix ]]; then
@@ -28,5 +31,5 @@ fi
 (cd client/python && "$tools/mypy" --no-error-summary src setup.py)
 
 build lint
-files '*.cc' | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet
+files '*.cc' ':!tests/install' | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet
 echo "Lint is clean."

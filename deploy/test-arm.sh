@@ -20,19 +20,21 @@ if [[ ! -d $sysroot/usr ]]; then
   for package in "$sysroot"/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
 fi
 
-mkdir -p "$out"
-flags=(-std=c++20 -DNDEBUG -DTILETUNE_VERSION='"arm"' -I"$PWD" -isystem "$PWD/build-lint/generated"
-  -isystem "$sysroot/usr/include")
+rm -rf "$out"
+mkdir "$out"
+flags=(-std=c++20 -DNDEBUG -DTILETUNE_VERSION='"arm"' -I"$PWD" -I"$PWD/include"
+  -isystem "$PWD/build-lint/generated" -isystem "$sysroot/usr/include")
 compile() {
   local optimisation=$1
   shift
-  realpath "$@" | (cd "$out" && xargs -P "$(nproc)" -n 1 aarch64-linux-gnu-g++ "${flags[@]}" "$optimisation" -c)
+  # Files in different folders have the same names, so each object is named by its source's path.
+  for source; do echo "$source -o $out/${source//\//_}.o"; done |
+    xargs -P "$(nproc)" -L 1 aarch64-linux-gnu-g++ "${flags[@]}" "$optimisation" -c
 }
-compile -O2 kernels/cpu/simd/*.cc kernels/cpu/{block_product,matmul_plan,softmax_kernel,thread_pool}.cc
-compile -O0 base/{files,parse,system}.cc proto/{block_schedule,describe,json,problem,words}.cc \
+compile -O2 kernels/cpu/simd/*.cc kernels/cpu/{matmul/block_product,matmul/plan,softmax/kernel,thread_pool}.cc
+compile -O0 base/{files,parse,system}.cc api/{field_text,json,words}.cc ops/*.cc ops/*/*.cc \
   build-lint/generated/tiletune/v1/{ascend,cube_tiling,problem,record,service,tiling}.pb.cc \
-  kernels/{constraints,tiling_rules}.cc kernels/check/*.cc \
-  kernels/cpu/{kernel,layout,matmul_kernel,orientation,panel_loader,rules,target}.cc \
+  kernels/cpu/{kernel,layout,matmul/kernel,matmul/orientation,matmul/panel_loader,rules,target}.cc \
   tests/kernels/cpu/kernel_test.cc tests/support/{instruction_sets,naive,random_cases}.cc
 
 libraries=$sysroot/usr/lib/aarch64-linux-gnu

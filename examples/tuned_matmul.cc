@@ -1,15 +1,14 @@
 // Looks up the tiling of a linear layer in a running tiletuned, and runs the CPU kernel with it.
 //
 //   tuned_matmul [ADDRESS]
+#include <tiletune/client.h>
+#include <tiletune/cpu_kernel.h>
+#include <tiletune/describe.h>
+#include <tiletune/words.h>
+
 #include <cstddef>
 #include <iostream>
 #include <vector>
-
-#include "base/status_macros.h"
-#include "tiletune/client.h"
-#include "tiletune/cpu_kernel.h"
-#include "tiletune/describe.h"
-#include "tiletune/words.h"
 
 namespace {
 
@@ -29,21 +28,25 @@ absl::Status Run(const tiletune::Client& client) {
   matmul.set_k(kInputs);
   matmul.set_trans_b(true);
 
-  // Once, when the model is loaded. A problem that was never tuned gets the default tiling.
-  TT_ASSIGN_OR_RETURN(const v1::Answer answer, client.Lookup(query));
-  TT_ASSIGN_OR_RETURN(const auto kernel, cpu::Kernel::Create(answer.problem(), answer.tiling()));
-  cpu::ThreadPool pool(answer.tiling().matmul().used_cores());
-  std::vector<std::byte> workspace(kernel->workspace_bytes());
+  // The lookup and the set-up happen once, when the model is loaded. A problem that was never tuned
+  // gets the default tiling.
+  const absl::StatusOr<v1::Answer> answer = client.Lookup(query);
+  if (!answer.ok()) return answer.status();
+  const auto kernel = cpu::Kernel::Create(answer->problem(), answer->tiling());
+  if (!kernel.ok()) return kernel.status();
+  cpu::ThreadPool pool(answer->tiling().matmul().used_cores());
+  std::vector<std::byte> workspace((*kernel)->workspace_bytes());
 
-  // Then for each request.
+  // Each request then only runs the kernel.
   const std::vector<float> x(kTokens * kInputs, 0.5F);
   const std::vector<float> weights(kOutputs * kInputs, 0.25F);
   std::vector<float> y(kTokens * kOutputs);
-  TT_RETURN_IF_ERROR(kernel->Run({.input = x.data(), .weights = weights.data(), .output = y.data()},
-                                 workspace, pool));
+  absl::Status ran = (*kernel)->Run(
+      {.input = x.data(), .weights = weights.data(), .output = y.data()}, workspace, pool);
+  if (!ran.ok()) return ran;
 
-  std::cout << tiletune::Word(answer.source()) << " tiling: " << tiletune::Describe(answer.tiling())
-            << '\n'
+  std::cout << tiletune::Word(answer->source())
+            << " tiling: " << tiletune::Describe(answer->tiling()) << '\n'
             << "y[0][0] = " << y.front() << ", y[15][1023] = " << y.back() << '\n';
   return absl::OkStatus();
 }

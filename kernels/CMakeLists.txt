@@ -1,10 +1,7 @@
+target_sources(tiletune_core PRIVATE stock_operator.cc)
 tiletune_library(kernels
-  SOURCES adaptation.cc backend_options.cc catalog.cc constraints.cc core_grids.cc
-          space.cc tiling_rules.cc
-  DEPENDS tiletune::proto)
-tiletune_library(check
-  SOURCES check/matmul_case.cc check/patterns.cc check/softmax_case.cc
-  DEPENDS tiletune::kernels)
+  SOURCES backend_options.cc catalog.cc probes.cc space.cc
+  DEPENDS tiletune::core)
 
 add_subdirectory(ascend)
 add_subdirectory(cpu)

@@ -13,7 +13,7 @@
 
 namespace tiletune {
 
-// One family of devices. Thread-safe.
+// Everything that is particular to one family of devices, such as CPUs or Ascend NPUs. Thread-safe.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -21,26 +21,42 @@ class Backend {
   // The devices of this family on this host.
   virtual std::vector<v1::Device> Devices() const = 0;
 
-  // The steps by which it looked for them. One that failed, with no device found, means that the
-  // host has such a device but cannot use it.
+  // The steps by which the back end looked for its devices. A failed step, with no device found,
+  // means that the host has such a device but cannot use it.
   virtual std::vector<v1::Finding> Findings() const { return {}; }
 
-  // The names of the operator's own kernels.
+  // The names of the users' kernels that were registered when the daemon started.
   virtual std::vector<std::string> RegisteredKernels() const { return {}; }
 
-  // Whether a target's name is of this family, even if it then proves unknown.
+  // Whether a target's name is of this family, even if no such target exists.
   virtual bool Claims(absl::string_view target) const = 0;
 
+  // Resolves a target's alias or other letter case.
   virtual absl::StatusOr<std::string> CanonicalTarget(absl::string_view target) const = 0;
 
   // Makes the target, kernel and constraints of a query canonical; its problem already is. Fills
-  // in an empty kernel version if this host has the target.
+  // in an empty kernel version if this host has the target. Refuses an operator that the back end
+  // has no kernel for.
   virtual absl::Status Canonicalise(v1::Query& query) const = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const = 0;
 
-  // Called in a worker process only.
+  // Only a worker process opens a runner, so the daemon never loads a vendor's library.
   virtual absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const = 0;
+
+  // Small queries, without a target, that `doctor` runs on each device.
+  virtual std::vector<v1::Query> Probes() const { return {}; }
+
+  // Tilings of one family run the same code, so `doctor` launches one tiling of each family.
+  virtual std::string FamilyOf(const v1::Tiling& /*tiling*/) const { return "launch"; }
+
+  // What `doctor` tells a user to do when a kernel cannot be loaded, or the device is at fault.
+  virtual std::string AdviceFor(const absl::Status& /*failure*/) const {
+    return "report this message";
+  }
 };
+
+// Makes the back ends of a daemon or a worker, in the order in which they offer the default target.
+using MakeBackends = std::vector<std::unique_ptr<Backend>> (*)(const BackendOptions&);
 
 }  // namespace tiletune

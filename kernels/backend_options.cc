@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "kernels/stock_operator.h"
 
 namespace tiletune {
 
@@ -21,9 +21,9 @@ absl::Status BackendOptions::AddKernel(const std::string& setting) {
     return bad("expected NAME=LIBRARY");
   }
   if (absl::StartsWith(name, "ascend_") || absl::StartsWith(name, "cpu_") ||
-      absl::EqualsIgnoreCase(name, kStockKernel)) {
-    return bad(
-        "MatMulV3 and names that start with ascend_ or cpu_ are kept for the built-in kernels");
+      FindStockOperator(name) != nullptr) {
+    return bad(StockOperatorNames() +
+               " and names that start with ascend_ or cpu_ are kept for the built-in kernels");
   }
   std::error_code error;
   const std::filesystem::path path = std::filesystem::canonical(library, error);

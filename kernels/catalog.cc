@@ -6,14 +6,15 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
 #include "api/field_rules.h"
+#include "base/status_macros.h"
+#include "ops/operator.h"
 #include "ops/problem.h"
 
 namespace tiletune {
 namespace {
 
-// Names end up in keys, logs and terminals.
+// The names in a query end up in keys, logs and terminals, so they must be short and printable.
 absl::Status RequirePlainName(absl::string_view field, absl::string_view name) {
   constexpr size_t kMaxNameLength = 200;
   if (name.size() <= kMaxNameLength && std::ranges::all_of(name, absl::ascii_isgraph)) {
@@ -85,7 +86,8 @@ absl::StatusOr<v1::Query> Catalog::MakeKey(const v1::Query& query) const {
   TT_RETURN_IF_ERROR(RequirePlainName("kernel_version", query.kernel_version()));
   v1::Query key = query;
   TT_RETURN_IF_ERROR(CanonicaliseProblem(*key.mutable_problem()));
-  const bool warm = query.cache_mode() == v1::CACHE_MODE_WARM || query.problem().has_softmax();
+  const bool warm =
+      query.cache_mode() == v1::CACHE_MODE_WARM || !OperatorOf(key.problem()).facts().weights_input;
   key.set_cache_mode(warm ? v1::CACHE_MODE_WARM : v1::CACHE_MODE_COLD);
   if (key.target().empty()) {
     TT_ASSIGN_OR_RETURN(*key.mutable_target(), default_target_);

@@ -8,11 +8,12 @@
 
 namespace tiletune {
 
-// All back ends, behind the one function that builds keys. Thread-safe.
+// The back ends of a daemon or a worker. The catalog builds every key, and hands each call to the
+// back end of its target. Thread-safe.
 class Catalog {
  public:
-  // The first device of the first back end that has one gives the default target. If a back end
-  // before it has a device that it cannot use, there is no default.
+  // The first device of the first back end that has one gives the default target. If an earlier
+  // back end has found a device that it cannot use, there is no default target.
   explicit Catalog(std::vector<std::unique_ptr<Backend>> backends);
 
   const std::vector<v1::Device>& devices() const { return devices_; }
@@ -27,16 +28,16 @@ class Catalog {
   // version stays empty only if the query names none and this host lacks the target.
   absl::StatusOr<v1::Query> MakeKey(const v1::Query& query) const;
 
-  // Resolves an alias such as "cpu".
+  // Resolves a target's alias, such as "cpu".
   absl::StatusOr<std::string> CanonicalTarget(const std::string& target) const;
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const;
 
   absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const;
 
- private:
   absl::StatusOr<const Backend*> BackendOf(absl::string_view target) const;
 
+ private:
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<v1::Device> devices_;
   absl::StatusOr<std::string> default_target_;

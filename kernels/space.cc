@@ -14,7 +14,8 @@ namespace tiletune {
 
 absl::StatusOr<v1::Tiling> Space::Default() const {
   v1::Tiling best;
-  // An illegal tiling competes too, to explain a failure by the nearest miss.
+  // Illegal tilings are ranked too, so that if none is legal the error can say what the nearest
+  // breaks.
   std::pair<int, double> best_score = {std::numeric_limits<int>::max(), 0};
   for (const Breadth breadth : {Breadth::kLikely, Breadth::kAll}) {
     Propose(breadth, [&](const v1::Tiling& tiling) {
@@ -32,8 +33,8 @@ absl::StatusOr<v1::Tiling> Space::Default() const {
 }
 
 absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
-  TT_ASSIGN_OR_RETURN(v1::Tiling heuristic, Default());
-  absl::flat_hash_set<std::string> seen = {IdentityOf(heuristic)};
+  TT_ASSIGN_OR_RETURN(v1::Tiling default_tiling, Default());
+  absl::flat_hash_set<std::string> seen = {IdentityOf(default_tiling)};
   std::vector<v1::Tiling> found;
   std::vector<std::pair<double, size_t>> order;
   Propose(Breadth::kAll, [&](const v1::Tiling& tiling) {
@@ -45,13 +46,14 @@ absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
 
   std::vector<v1::Tiling> ranked;
   ranked.reserve(found.size() + 1);
-  ranked.push_back(std::move(heuristic));
+  ranked.push_back(std::move(default_tiling));
   for (const auto& [cost, index] : order) ranked.push_back(std::move(found[index]));
   return ranked;
 }
 
 std::optional<v1::Tiling> Space::Adapt(const v1::Problem& from, const v1::Tiling& tiling) const {
-  // The prior chooses between adaptations, but must see a clear gain to pass over an earlier one.
+  // Earlier adaptations are closer to the measured tiling, so a later one wins only if the prior
+  // thinks it this much faster.
   constexpr double kClearGain = 1.03;
   std::optional<v1::Tiling> best;
   double best_cost = std::numeric_limits<double>::infinity();
@@ -81,7 +83,7 @@ v1::CheckTilingResponse Space::Judge(const v1::CheckTilingRequest& request) cons
   } else {
     Check(request.tiling(), violations);
   }
-  // The two forms of one tiling break the same rules.
+  // A tiling that is given in both forms breaks each rule twice, so repeated messages are dropped.
   absl::flat_hash_set<std::string> seen;
   v1::CheckTilingResponse verdict;
   verdict.set_legal(violations.count() == 0);

@@ -18,60 +18,74 @@ class Space {
  public:
   virtual ~Space() = default;
 
-  // The heuristic choice, quick enough for a lookup. Fails if nothing meets the constraints.
+  // The tiling that the prior likes best among a few likely ones, found quickly enough for a
+  // lookup. Fails if nothing meets the constraints.
   absl::StatusOr<v1::Tiling> Default() const;
 
-  // Legal and distinct: the default, then the others by rising prior cost.
+  // The tilings that a search chooses from, legal and distinct: the default, then the others by
+  // rising prior cost.
   absl::StatusOr<std::vector<v1::Tiling>> Candidates() const;
 
-  // The winner of a near problem, made legal for this one, if that can be done.
+  // A near problem's tiling, made legal for this space's problem; nothing if that cannot be done.
   std::optional<v1::Tiling> Adapt(const v1::Problem& from, const v1::Tiling& tiling) const;
 
-  // Each rule or constraint that any tiling, however malformed, breaks.
+  // A message for each rule or constraint that a tiling breaks. The tiling may be malformed in any
+  // way.
   std::vector<std::string> Explain(const v1::Tiling& tiling) const;
 
-  // INVALID_ARGUMENT with those violations, if there are any.
+  // INVALID_ARGUMENT, listing the rules that a tiling breaks, if it breaks any.
   absl::Status RequireLegal(const v1::Tiling& tiling) const;
 
-  // The same, with warnings, for a tiling in either form. The request's query is not read.
+  // The violations and warnings of a tiling that is given as a Tiling, as an AscendLaunch, or as
+  // both. The request's query is not read.
   v1::CheckTilingResponse Judge(const v1::CheckTilingRequest& request) const;
 
-  // The next four take legal tilings.
+  // The public methods from here on take only legal tilings.
 
-  // With the form that the target's kernels take, where that differs.
+  // An answer with this tiling, also in the form that the target's kernels take, where that
+  // differs.
   v1::Answer MakeAnswer(const v1::Query& key, v1::Source source, const v1::Tiling& tiling) const;
 
-  // A model's cost, on the scale of microseconds. It ranks tilings and sets the watchdog for a
-  // first launch. It is no measurement, and is never stored or shown.
+  // The prior: a model's cost of a tiling, on the scale of microseconds. The prior ranks tilings
+  // and sets the watchdog for a first launch. It is no measurement, and is never stored or shown.
   virtual double PriorCost(const v1::Tiling& tiling) const = 0;
 
-  // Its sizes, counts and flags, for the search to learn from. Their number is the same for all.
+  // A tiling's sizes, counts and flags, for the search to learn from. All tilings of a space have
+  // equally many features.
   virtual std::vector<double> Features(const v1::Tiling& tiling) const = 0;
 
   // Device memory that a launch needs beside the operands.
   virtual int64_t WorkspaceBytes(const v1::Tiling& tiling) const = 0;
 
-  // For an operator that may ignore its tiling: one so poor that its use would show in the time.
-  // It suits the hardware, though perhaps not the constraints.
+  // A variant is one compiled form of the kernel; tilings that differ only in launch arguments
+  // share one. These are all that the candidates need, or none if the kernel needs no compiling. A
+  // job fails if the first does not compile. If another does not, only its own tilings fail.
+  virtual std::vector<std::string> Variants() const { return {}; }
+  virtual std::string VariantOf(const v1::Tiling& /*tiling*/) const { return ""; }
+
+  // For a kernel that may ignore its tiling: a tiling so poor that its use would show in the time.
+  // The control suits the hardware, though perhaps not the constraints.
   virtual std::optional<v1::Tiling> Control() const { return std::nullopt; }
 
  protected:
   enum class Breadth {
-    kLikely,  // The few that the default is chosen from.
+    kLikely,  // Only the few tilings that the default is chosen from.
     kAll,
   };
   using Visitor = absl::FunctionRef<void(const v1::Tiling&)>;
 
-  // Proposes at least one tiling. Illegal and repeated ones are filtered out here.
+  // Proposes at least one tiling. Illegal and repeated tilings are allowed, and are filtered out.
   virtual void Propose(Breadth breadth, Visitor visit) const = 0;
 
-  // The tiling is legal for `from`, perhaps on another target of this back end.
+  // Proposes versions of another problem's tiling for this space. That tiling is legal for `from`,
+  // perhaps on another target of this back end.
   virtual void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
                               Visitor visit) const = 0;
 
   virtual void Check(const v1::Tiling& tiling, Violations& violations) const = 0;
 
-  // Only Ascend has a second form of a tiling. `tiling` gives what that form cannot.
+  // Checks a tiling in the form that a device's kernels take; `tiling` supplies what that form
+  // lacks. AddLaunch puts that form into an answer.
   virtual void CheckLaunch(const v1::AscendLaunch& launch, const v1::Tiling& tiling,
                            Violations& violations) const;
   virtual void AddLaunch(v1::Answer& /*answer*/) const {}

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
 #include "api/field_rules.h"
+#include "base/status_macros.h"
 #include "ops/operator.h"
 
 namespace tiletune {
@@ -55,13 +55,6 @@ absl::Status Validate(const v1::Constraints& constraints) {
   return absl::OkStatus();
 }
 
-
-
-
-
-
-
-
 void CheckBudget(const char* buffer, bool limited, int64_t limit, int64_t used,
                  Violations& violations) {
   violations.Require(!limited || used <= limit,
@@ -86,8 +79,6 @@ absl::StatusOr<v1::Constraints> CanonicalConstraints(const v1::Constraints& cons
   return kept;
 }
 
-
-
 void CheckCoresAndBuffering(const v1::Constraints& constraints, int used_cores, bool double_buffer,
                             Violations& violations) {
   violations.Require(!constraints.has_max_cores() || used_cores <= constraints.max_cores(),
@@ -108,7 +99,6 @@ void CheckBudgets(const v1::Constraints& constraints, const BufferUse& use,
               use.workspace, violations);
 }
 
-
 int AllowedCores(const v1::Constraints& constraints, int cores) {
   return constraints.has_max_cores() ? std::min(constraints.max_cores(), cores) : cores;
 }
@@ -116,6 +106,5 @@ int AllowedCores(const v1::Constraints& constraints, int cores) {
 int64_t Clamp(int64_t size, const v1::SizeRange& range) {
   return std::clamp(size, LeastOf(range), GreatestOf(range));
 }
-
 
 }  // namespace tiletune

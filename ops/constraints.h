@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+
 #include "absl/status/statusor.h"
 #include "ops/violations.h"
 #include "tiletune/v1/problem.pb.h"
@@ -23,7 +24,6 @@ struct BufferUse {
   int64_t workspace = 0;
 };
 
-
 void CheckBudgets(const v1::Constraints& constraints, const BufferUse& use, Violations& violations);
 
 void CheckCoresAndBuffering(const v1::Constraints& constraints, int used_cores, bool double_buffer,
@@ -37,7 +37,9 @@ constexpr int64_t kUnboundedSize = std::numeric_limits<int32_t>::max();
 
 // The least and the greatest size in a range.
 inline int64_t LeastOf(const v1::SizeRange& range) { return range.has_min() ? range.min() : 1; }
-inline int64_t GreatestOf(const v1::SizeRange& range) { return range.has_max() ? range.max() : kUnboundedSize; }
+inline int64_t GreatestOf(const v1::SizeRange& range) {
+  return range.has_max() ? range.max() : kUnboundedSize;
+}
 
 // The size in `range` that is nearest to `size`.
 int64_t Clamp(int64_t size, const v1::SizeRange& range);

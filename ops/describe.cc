@@ -5,18 +5,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "ops/operator.h"
 #include "api/field_text.h"
+#include "ops/operator.h"
 
 namespace tiletune {
 
 using google::protobuf::FieldDescriptor;
-
-
-
-
-
-
 
 std::string Describe(const v1::Problem& problem) { return OperatorOf(problem).Describe(problem); }
 
@@ -30,7 +24,9 @@ std::string Describe(const v1::Constraints& constraints) {
 
 std::string Describe(const v1::Query& query) {
   std::string text = Describe(query.problem());
-  if (OperatorOf(query.problem()).facts().weights_input && query.cache_mode() == v1::CACHE_MODE_WARM) text += " warm";
+  if (OperatorOf(query.problem()).facts().weights_input &&
+      query.cache_mode() == v1::CACHE_MODE_WARM)
+    text += " warm";
   const std::string constraints = Describe(query.constraints());
   if (!constraints.empty()) absl::StrAppend(&text, " [", constraints, "]");
   return text;

@@ -4,7 +4,7 @@
 
 namespace tiletune {
 
-// Query and Answer share their first six fields.
+// Copies the six fields of a key between a Query and an Answer, which both have them.
 template <typename From, typename To>
 void CopyKey(const From& from, To& to) {
   *to.mutable_problem() = from.problem();
@@ -29,8 +29,8 @@ inline v1::Answer MakeAnswer(const v1::Query& key, v1::Source source, const v1::
   return answer;
 }
 
-// The bytes that identify a canonical query or a tiling. Neither holds a map, so protobuf writes
-// equal messages alike, and a field added later leaves old keys as they were.
+// The bytes that identify a canonical query or a tiling. Neither message holds a map, so protobuf
+// writes equal messages alike, and a field added later leaves old keys as they were.
 inline std::string IdentityOf(const v1::Query& key) { return key.SerializeAsString(); }
 inline std::string IdentityOf(const v1::Tiling& tiling) { return tiling.SerializeAsString(); }
 

@@ -20,7 +20,6 @@ absl::Status BadType(absl::string_view field, absl::string_view allowed, v1::Dty
       absl::StrCat(field, " must be ", allowed, ", not ", Word(given)));
 }
 
-
 absl::StatusOr<v1::Dtype> FloatType(absl::string_view field, v1::Dtype given, v1::Dtype fallback) {
   if (given == v1::DTYPE_UNSPECIFIED) return fallback;
   if (!IsFloat(given)) return BadType(field, "f32, f16 or bf16", given);

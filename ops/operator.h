@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "api/field_flag.h"
@@ -20,7 +21,7 @@ namespace tiletune {
 
 // What holds for every problem of an operator.
 struct OperatorFacts {
-  std::string name;     // The word for it on the command line, in the CSV column `op` and in filters.
+  std::string name;  // The word for it on the command line, in the CSV column `op` and in filters.
   std::string summary;  // One line for --help.
   std::string alias;    // Another word for it in the CSV column `op`, or empty.
   // The fields that decide how large the operands are, for error messages.
@@ -28,7 +29,7 @@ struct OperatorFacts {
   // Which input holds weights, which a running model finds outside the cache. An operator without
   // weights is always timed warm.
   std::optional<int> weights_input;
-  // The problem's fields. Each is a flag and a CSV column.
+  // The problem's fields. Each is a flag and a CSV column, and at least one is required.
   std::vector<FieldFlag> fields;
   // The fields in whose CSV cells a list or range stands for one problem for each size.
   std::vector<std::string> list_fields;
@@ -49,7 +50,7 @@ struct ProblemPlace {
 
 // How much a problem computes.
 struct Work {
-  double amount = 0;          // Operations or elements.
+  double amount = 0;           // Operations or elements.
   const char* rate_unit = "";  // For 10^9 of `amount` a second, such as "GFLOP/s".
   int rate_decimals = 1;
   // A rough measure of the time, in multiply-adds. It weighs problems where a file gives no times.
@@ -137,8 +138,8 @@ const Operator& OperatorOf(const v1::Problem& problem);
 const Operator& OperatorOf(const v1::Tiling& tiling);
 
 // The inputs and the reference of a canonical problem.
-inline std::unique_ptr<check::TestCase> MakeTestCase(const v1::Problem& problem, uint64_t seed,
-                                                     double function_error = check::kFunctionError) {
+inline std::unique_ptr<check::TestCase> MakeTestCase(
+    const v1::Problem& problem, uint64_t seed, double function_error = check::kFunctionError) {
   return OperatorOf(problem).MakeTestCase(problem, seed, function_error);
 }
 

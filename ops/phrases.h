@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+
 #include "absl/strings/str_cat.h"
 #include "tiletune/words.h"
 
@@ -13,7 +14,8 @@ inline std::string DescribeTypes(v1::Dtype in, v1::Dtype out) {
   return absl::StrCat(Word(in), "->", Word(out));
 }
 
-
-inline std::string DescribeCores(int count) { return absl::StrCat(count, count == 1 ? " core" : " cores"); }
+inline std::string DescribeCores(int count) {
+  return absl::StrCat(count, count == 1 ? " core" : " cores");
+}
 
 }  // namespace tiletune

@@ -17,7 +17,8 @@ absl::StatusOr<v1::Problem> CanonicalProblem(const v1::Problem& problem) {
   return canonical;
 }
 
-
-int64_t OperandBytes(const v1::Problem& problem) { return OperatorOf(problem).OperandBytes(problem); }
+int64_t OperandBytes(const v1::Problem& problem) {
+  return OperatorOf(problem).OperandBytes(problem);
+}
 
 }  // namespace tiletune

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "absl/status/statusor.h"
 #include "tiletune/v1/problem.pb.h"
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <utility>
+
 #include "ops/operator.h"
 
 namespace tiletune {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
 #include "base/arithmetic.h"
-#include <cmath>
 
 namespace tiletune {
 
@@ -29,8 +29,8 @@ inline int64_t Balanced(int64_t extent, int64_t wanted, int64_t unit) {
   return ShareOf(extent, CeilDiv(extent, std::max(wanted, unit)), unit);
 }
 
-// The core counts worth trying: all the cores, and a few fractions of them. Waking a core can cost more than it gives, and on a CPU with two
-// threads to a core, half is often best.
+// The core counts worth trying: all the cores, and a few fractions of them. Waking a core can cost
+// more than it gives, and on a CPU with two threads to a core, half is often best.
 inline Sizes CoreCounts(int cores) {
   Sizes counts;
   for (const int divisor : {1, 2, 4, 16}) AddOnce(counts, std::max(cores / divisor, 1));

@@ -4,6 +4,3 @@ tiletune_proto_library(messages
 tiletune_proto_library(stubs GRPC
   PROTOS tiletune/v1/service.proto
   DEPENDS tiletune::messages gRPC::grpc++)
-tiletune_library(proto
-  SOURCES bank_entry.cc block_schedule.cc credentials.cc describe.cc json.cc problem.cc words.cc
-  DEPENDS tiletune::base tiletune::messages)

@@ -13,19 +13,21 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "server/jobs/miss_keeper.h"
+#include "server/jobs/miss_saver.h"
+#include "server/jobs/miss_tuner.h"
 #include "server/log.h"
 #include "server/rpc/rpc_server.h"
 
 namespace tiletune {
 namespace {
 
-// Every later thread inherits the mask, so only sigwait sees these signals.
+// Blocks the signals that stop the daemon. Every later thread inherits the mask, so only sigwait
+// sees them.
 sigset_t BlockStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
-    // Under nohup a hang-up is meant to be ignored, and blocking it would undo that.
+    // Under nohup SIGHUP is meant to be ignored, and sigwait would receive it if it were blocked.
     struct sigaction action = {};
     sigaction(signal, nullptr, &action);
     if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals, signal);
@@ -120,9 +122,9 @@ void LogSurroundings(const Catalog& catalog, const db::Store& store) {
 
 }  // namespace
 
-absl::Status RunDaemon(const DaemonOptions& options) {
+absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
-  // A closed pipe or a file size limit is an error to report.
+  // A closed pipe or a file size limit must give an error to report, and not kill the daemon.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   if (options.is_private) prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -134,7 +136,7 @@ absl::Status RunDaemon(const DaemonOptions& options) {
                       WithContext("--metrics-listen", MetricsAddress(options)));
   TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(options.credentials));
   TT_ASSIGN_OR_RETURN(SchedulerOptions scheduling, ParseSchedulerOptions(options));
-  const Catalog catalog(BuiltInBackends(scheduling.backends));
+  const Catalog catalog(make_backends(scheduling.backends));
   TT_ASSIGN_OR_RETURN(scheduling.devices, ChooseDevices(catalog, options.tune_devices));
 
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store,
@@ -158,14 +160,17 @@ absl::Status RunDaemon(const DaemonOptions& options) {
     metrics_address->set_port(port);
     LogInfo(absl::StrCat("metrics are at http://", metrics_address->ToString(), "/metrics"));
   }
-  // Even on a full disk it starts, since lookups need no write.
+  // The daemon starts even if this first write fails, as on a full disk, since lookups need no
+  // write.
   if (const absl::Status claimed = store->Claim(DescribeSelf(options, server->address()));
       !claimed.ok()) {
     LogWarning(std::string(claimed.message()));
   }
   const Monitor monitor(catalog, records, scheduler, metrics,
                         [&](const Health& health) { server->SetHealth(health); });
-  const MissKeeper miss_keeper(catalog, records, scheduler, options.tune_on_miss);
+  const MissSaver miss_saver(records);
+  std::optional<MissTuner> miss_tuner;
+  if (options.tune_on_miss) miss_tuner.emplace(catalog, records.misses(), scheduler);
   TT_RETURN_IF_ERROR(sweeper.Resume());
 
   LogSurroundings(catalog, *store);
@@ -174,7 +179,7 @@ absl::Status RunDaemon(const DaemonOptions& options) {
                    server->address()),
       {{"address", server->address()}, {"records", static_cast<double>(records.index().size())}});
   std::cout << "listening on " << server->address() << '\n' << std::flush;
-  // A parent that died before the death signal was armed has closed this pipe.
+  // A private daemon whose parent died before PR_SET_PDEATHSIG was set finds its output closed.
   if (options.is_private && !std::cout) return absl::OkStatus();
 
   int signal = 0;

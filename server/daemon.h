@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "kernels/backend.h"
 #include "tiletune/credentials.h"
 
 namespace tiletune {
@@ -33,8 +34,8 @@ struct DaemonOptions {
   bool is_private = false;
 };
 
-// Prints "listening on ADDRESS" to standard output when it is ready, and serves until SIGTERM,
-// SIGINT or SIGHUP. Call it before any thread starts.
-absl::Status RunDaemon(const DaemonOptions& options);
+// Runs the daemon. Prints "listening on ADDRESS" to standard output when it is ready, and serves
+// until SIGTERM, SIGINT or SIGHUP. Call it before any thread starts.
+absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options);
 
 }  // namespace tiletune

@@ -3,96 +3,54 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "base/status_macros.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "tiletune/describe.h"
 #include "api/finding.h"
-#include "api/json.h"
-#include "tiletune/words.h"
+#include "base/status_macros.h"
+#include "kernels/stock_operator.h"
 #include "server/jobs/device_lock.h"
-#include "server/tuning/bank_round.h"
+#include "server/tuning/restart_driver.h"
 #include "server/worker/worker_device.h"
+#include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace tiletune {
 namespace {
 
 using Report = std::function<absl::Status(const v1::Finding&)>;
 
+// A probe takes milliseconds, so a step that lasts this long has hung.
 constexpr double kStepSeconds = 60;
 
-// Small and ragged, with enough tiles for every schedule. Together they reach every family.
-constexpr std::array kQueries = {
-    R"({"problem": {"matmul": {"m": 72, "n": 200, "k": 300, "dtype": "DTYPE_F16", "trans_b": true,
-        "bias": true, "activation": "ACTIVATION_LEAKY_RELU"}},
-        "constraints": {"max_cores": 4, "base_m": {"max": 32}, "base_n": {"max": 80}}})",
-    R"({"problem": {"softmax": {"shape": [200, 12], "dtype": "DTYPE_F16"}}})",
-    R"({"problem": {"softmax": {"shape": [3, 200, 40], "axis": 1, "dtype": "DTYPE_F16"}}})"};
-
-// The vendor's own bank has an entry for it, so it goes to MatMulV3.
-constexpr const char* kStockQuery =
-    R"({"problem": {"matmul": {"m": 64, "n": 256, "k": 7168, "trans_b": true}}, "kernel": "MatMulV3"})";
-
-// Tilings of one family run the same code.
-std::string FamilyOf(const v1::Tiling& tiling) {
-  if (tiling.has_softmax()) return "softmax " + Word(tiling.softmax().template_());
-  const v1::MatmulTiling& matmul = tiling.matmul();
-  return absl::StrCat(
-      "matmul ", matmul.ascend().ring_depth() > 0 ? "fused" : Word(matmul.schedule()), " ",
-      matmul.has_ascend() ? Word(matmul.ascend().template_()) : Word(matmul.cpu().micro_kernel()));
-}
-
-std::string AdviceFor(const absl::Status& status) {
-  if (IsDeviceFault(status)) {
-    return "check the device with `npu-smi info`; jobs go to the other devices meanwhile";
-  }
-  if (absl::IsResourceExhausted(status)) return "free some of the device's memory";
-  return "the Ascend kernels need CANN 9.0 or later (9.1 on the 950), with its set_env.sh sourced; "
-         "if that is so, report this message";
-}
-
+// Runs a back end's probes on one device.
 class DeviceExam {
  public:
-  DeviceExam(const Catalog& catalog, const SchedulerOptions& options, const v1::Device& device,
-             const Report& report)
+  DeviceExam(const Catalog& catalog, const Backend& backend, const SchedulerOptions& options,
+             const v1::Device& device, const Report& report)
       : catalog_(catalog),
+        backend_(backend),
         description_(device),
         report_(report),
         device_(options.worker_program, device, options.backends, [] { return false; }) {}
 
   absl::Status Run() {
-    std::vector<std::string> kernels = catalog_.RegisteredKernels(description_.target());
-    kernels.insert(kernels.begin(), "");
-    for (const std::string& kernel : kernels) {
-      for (const char* json : kQueries) {
-        v1::Query query;
-        TT_RETURN_IF_ERROR(ParseJson(json, query));
-        query.set_target(description_.target());
-        query.set_kernel(kernel);
-        // An operator's kernel need not have an epilogue.
-        if (!kernel.empty() && query.problem().has_matmul()) {
-          query.mutable_problem()->mutable_matmul()->clear_bias();
-          query.mutable_problem()->mutable_matmul()->clear_activation();
-        }
-        TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(query));
-        if (!faulty_) TT_RETURN_IF_ERROR(RunFamilies(key));
-      }
+    for (v1::Query& probe : backend_.Probes()) {
+      if (faulty_) break;
+      probe.set_target(description_.target());
+      const absl::StatusOr<v1::Query> key = catalog_.MakeKey(probe);
+      if (!key.ok() && IsStock(probe)) continue;  // This target has no bank for the operator.
+      TT_RETURN_IF_ERROR(key.status());
+      TT_RETURN_IF_ERROR(IsStock(*key) ? RunStockOperator(*key) : RunFamilies(*key));
     }
-    return faulty_ ? absl::OkStatus() : RunStockOperator();
+    return absl::OkStatus();
   }
 
  private:
-  // Times the operator with no entry, with the control, and with an entry of ours.
-  absl::Status RunStockOperator() {
-    v1::Query query;
-    TT_RETURN_IF_ERROR(ParseJson(kStockQuery, query));
-    query.set_target(description_.target());
-    const absl::StatusOr<v1::Query> key = catalog_.MakeKey(query);
-    if (!key.ok()) return absl::OkStatus();  // This target has no bank.
-    const absl::StatusOr<std::string> result = TryEntry(*key);
-    v1::Finding finding = MakeFinding(
-        absl::StrCat(description_.id(), ": ", kStockKernel, " bank"), result,
-        "only tuning with --kernel MatMulV3 needs this; if the toolkit's set_env.sh is sourced, "
-        "report this message with the toolkit's version");
+  absl::Status RunStockOperator(const v1::Query& key) {
+    const absl::StatusOr<std::string> result = TryEntry(key);
+    v1::Finding finding =
+        MakeFinding(absl::StrCat(description_.id(), ": ", key.kernel(), " bank"), result,
+                    absl::StrCat("only tuning with --kernel ", key.kernel(),
+                                 " needs this; if the toolkit's set_env.sh is sourced, report this "
+                                 "message with the toolkit's version"));
     if (absl::IsNotFound(result.status())) {
       finding.set_result(v1::STEP_RESULT_ABSENT);
       finding.clear_advice();
@@ -100,20 +58,16 @@ class DeviceExam {
     return report_(finding);
   }
 
+  // Times a stock operator with no entry, with the controls, and with the default as its entry.
   absl::StatusOr<std::string> TryEntry(const v1::Query& key) {
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
-    TT_ASSIGN_OR_RETURN(const v1::Tiling tiling, space->Default());
-    const Assignment assignment = {.key = key, .budget_seconds = 5 * kStepSeconds};
-    const TuneOptions options;
-    BankSearch search(assignment, options, *space, &tiling);
-    constexpr int kVisits = 5;  // No entry, the controls, and one round of the playoff.
-    for (int visit = 0; visit < kVisits; ++visit) {
-      std::optional<v1::Answer> entry = search.Next();
-      if (!entry) break;
-      const BankTurn turn = {.search = &search, .entry = *std::move(entry)};
-      TT_RETURN_IF_ERROR(PlayBankRound({&turn, 1}, device_));
-    }
-    TT_RETURN_IF_ERROR(search.Finish().answer.status());
+    JobSettings settings = {.key = key, .budget_seconds = 5 * kStepSeconds};
+    TT_ASSIGN_OR_RETURN(settings.given, space->Default());
+    Pace pace = StockJob::PaceFor(settings);
+    pace.fewest_playoff_rounds = pace.most_playoff_rounds = 0;  // The gain is of no interest here.
+    StockJob job(settings, *space, pace);
+    while (job.PlanVisit()) TT_RETURN_IF_ERROR(StockJob::VisitAll(std::array{&job}, device_));
+    TT_RETURN_IF_ERROR(job.Finish().answer.status());
     return "the operator reads our entry, and matches the reference";
   }
 
@@ -129,28 +83,29 @@ class DeviceExam {
     const auto candidates = space.ok() ? (*space)->Candidates() : space.status();
     if (!candidates.ok()) return absl::OkStatus();
 
-    absl::Status ready = device_.Build(key);
+    absl::Status ready = device_.Build(key, **space);
     if (ready.ok()) ready = device_.Prepare(key, 1, device_.Now() + kStepSeconds);
     TT_RETURN_IF_ERROR(
         Note("load " + key.kernel(),
              ready.ok() ? absl::StatusOr<std::string>(Describe(key.problem())) : ready,
-             AdviceFor(ready)));
+             backend_.AdviceFor(ready)));
     std::set<std::string> seen;
     for (const v1::Tiling& tiling : *candidates) {
-      if (!ready.ok() || faulty_ || !seen.insert(FamilyOf(tiling)).second) continue;
-      const absl::StatusOr<std::string> result = Launch(tiling);
-      TT_RETURN_IF_ERROR(Note(FamilyOf(tiling), result,
+      if (!ready.ok() || faulty_ || !seen.insert(backend_.FamilyOf(tiling)).second) continue;
+      const absl::StatusOr<std::string> result = Launch(**space, tiling);
+      TT_RETURN_IF_ERROR(Note(backend_.FamilyOf(tiling), result,
                               IsDeviceFault(result.status())
-                                  ? AdviceFor(result.status())
+                                  ? backend_.AdviceFor(result.status())
                                   : "tuning records such a failure and goes on with the other "
                                     "families; report this message"));
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string> Launch(const v1::Tiling& tiling) {
+  absl::StatusOr<std::string> Launch(const Space& space, const v1::Tiling& tiling) {
     TT_ASSIGN_OR_RETURN(const LaunchResult result,
                         device_.Launch({.tiling = tiling,
+                                        .variant = space.VariantOf(tiling),
                                         .check = true,
                                         .watchdog_seconds = kStepSeconds,
                                         .deadline = device_.Now() + 2 * kStepSeconds}));
@@ -160,6 +115,7 @@ class DeviceExam {
   }
 
   const Catalog& catalog_;
+  const Backend& backend_;
   const v1::Device& description_;
   const Report& report_;
   WorkerDevice device_;
@@ -184,7 +140,8 @@ absl::Status Diagnose(const Catalog& catalog, const SchedulerOptions& options,
     if (!wanted.empty() && device.target() != wanted) continue;
     const auto lock = LockDevice(options.lock_dir, device.id(), [] { return true; });
     if (lock.ok()) {
-      TT_RETURN_IF_ERROR(DeviceExam(catalog, options, device, report).Run());
+      TT_ASSIGN_OR_RETURN(const Backend* backend, catalog.BackendOf(device.target()));
+      TT_RETURN_IF_ERROR(DeviceExam(catalog, *backend, options, device, report).Run());
     } else {
       TT_RETURN_IF_ERROR(report(MakeFinding(device.id(),
                                             absl::IsCancelled(lock.status())

@@ -9,7 +9,7 @@
 
 namespace tiletune {
 
-// Does what Diagnose in service.proto lays down. It stops at the first error of `report`.
+// The call Diagnose, which service.proto documents. The diagnosis stops if `report` fails.
 absl::Status Diagnose(const Catalog& catalog, const SchedulerOptions& options,
                       const std::string& target,
                       const std::function<absl::Status(const v1::Finding&)>& report);

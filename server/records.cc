@@ -7,21 +7,24 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "base/status_macros.h"
-#include "google/protobuf/util/time_util.h"
 #include "api/field_rules.h"
 #include "api/limits.h"
-#include "ops/problem.h"
+#include "base/status_macros.h"
+#include "google/protobuf/util/time_util.h"
 #include "ops/key.h"
+#include "ops/operator.h"
+#include "ops/problem.h"
 
 namespace tiletune {
 namespace {
 
 using google::protobuf::util::TimeUtil;
 
+// Several times the size of any real record. It keeps an import from filling the daemon's memory.
 constexpr size_t kMaxRecordBytes = 4096;
 
-// Times from two hosts do not compare, so they have no part in this order.
+// Of two records with one key, an import keeps the greater by this order. The records' measured
+// times have no part in it, since times from two hosts do not compare.
 auto Precedence(const v1::Answer& record) {
   return std::tuple(record.search().converged(), record.provenance().time().seconds(),
                     record.provenance().time().nanos(), record.SerializeAsString());
@@ -39,7 +42,7 @@ absl::Status RequireMeasured(const v1::Answer& record) {
         {!record.has_default_time_us() || is_time(record.default_time_us()),
          "default_time_us is not positive"},
         {!record.has_gain() || is_time(record.gain().ratio()), "gain.ratio is not positive"},
-        // Either would otherwise come to mean this host's own.
+        // An empty or short target, or an empty version, would come to mean this host's own.
         {!record.target().empty() && !absl::EqualsIgnoreCase(record.target(), "cpu"),
          "target must be given in full"},
         {!record.kernel_version().empty(), "kernel_version is missing"},
@@ -62,7 +65,7 @@ absl::Status Records::Load() {
 }
 
 absl::Status Records::Commit(const db::Run& run) {
-  const std::scoped_lock lock(writer_);
+  const MutexLock lock(writer_);
   TT_RETURN_IF_ERROR(store_.Commit(run));
   if (run.winner) Publish(*run.winner);
   return absl::OkStatus();
@@ -77,7 +80,8 @@ absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
   TT_RETURN_IF_ERROR(RequireMeasured(record));
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(KeyOf(record)));
   absl::StatusOr<std::unique_ptr<Space>> space = catalog_.MakeSpace(key);
-  // The hardware's rules hold for a kernel that is not registered here too.
+  // A record of a kernel that is not registered here is checked against the built-in kernel's
+  // rules, which are the hardware's.
   if (v1::Query built_in = key; !space.ok()) {
     built_in.clear_kernel();
     TT_ASSIGN_OR_RETURN(built_in, catalog_.MakeKey(built_in));
@@ -108,7 +112,7 @@ absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportRespons
     return absl::ResourceExhaustedError(absl::StrCat("records has ", request.records_size(),
                                                      " items, above the limit of ", kMaxBatch));
   }
-  const std::scoped_lock lock(writer_);
+  const MutexLock lock(writer_);
   std::vector<v1::Answer> winners;
   std::map<std::string, size_t> positions;
   for (int i = 0; i < request.records_size(); ++i) {
@@ -141,7 +145,7 @@ absl::Status Records::Forget(const v1::ForgetRequest& request, v1::ForgetRespons
   if (request.filter().ByteSizeLong() == 0 && !request.all()) {
     return absl::InvalidArgumentError("forgetting needs a filter, or `all` for every record");
   }
-  const std::scoped_lock lock(writer_);
+  const MutexLock lock(writer_);
   std::vector<std::string> keys;
   TT_RETURN_IF_ERROR(ForEach(request.filter(), [&](const v1::Answer& record) {
     keys.push_back(IdentityOf(KeyOf(record)));
@@ -155,14 +159,14 @@ absl::Status Records::Forget(const v1::ForgetRequest& request, v1::ForgetRespons
 
 absl::Status Records::ForEach(const v1::RecordFilter& filter,
                               absl::FunctionRef<absl::Status(v1::Answer&)> visit) const {
-  // A newer client's filter would otherwise select too much.
+  // Ignoring a newer client's filter field would select too many records.
   TT_RETURN_IF_ERROR(RequireKnownFields("filter", filter));
   std::string target;
   if (!filter.target().empty()) {
     TT_ASSIGN_OR_RETURN(target, catalog_.CanonicalTarget(filter.target()));
   }
-  if (!filter.op().empty() && filter.op() != "matmul" && filter.op() != "softmax") {
-    return absl::InvalidArgumentError("filter.op must be matmul or softmax");
+  if (!filter.op().empty() && FindOperator(filter.op()) == nullptr) {
+    return absl::InvalidArgumentError("filter.op must be " + OperatorNames());
   }
   std::string problem;
   if (filter.has_problem()) {
@@ -172,12 +176,13 @@ absl::Status Records::ForEach(const v1::RecordFilter& filter,
   const auto fits = [](const std::string& wanted, const std::string& value) {
     return wanted.empty() || wanted == value;
   };
+  // Records are copied out of the index in pages, so that its lock is never held for long.
   constexpr size_t kAtOnce = 500;
   for (size_t first = 0; first < index_.size(); first += kAtOnce) {
     for (v1::Answer& record : index_.Page(first, kAtOnce)) {
       if (fits(target, record.target()) && fits(filter.kernel(), record.kernel()) &&
           fits(filter.kernel_version(), record.kernel_version()) &&
-          fits(filter.op(), record.problem().has_matmul() ? "matmul" : "softmax") &&
+          fits(filter.op(), OperatorOf(record.problem()).facts().name) &&
           (problem.empty() || problem == record.problem().SerializeAsString())) {
         TT_RETURN_IF_ERROR(visit(record));
       }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "db/store.h"
 #include "kernels/catalog.h"
 #include "server/lookup/miss_log.h"
@@ -10,7 +10,7 @@
 
 namespace tiletune {
 
-// Every change to the winners: it reaches the disk first, and then the index. Thread-safe.
+// The stored winners. Every change to them reaches the disk first, and then the index. Thread-safe.
 class Records {
  public:
   Records(const Catalog& catalog, db::Store& store) : catalog_(catalog), store_(store) {}
@@ -24,7 +24,7 @@ class Records {
 
   absl::Status Commit(const db::Run& run);
 
-  // These do what service.proto lays down.
+  // The calls Import and Forget, which service.proto documents.
   absl::Status Import(const v1::ImportRequest& request, v1::ImportResponse& response);
   absl::Status Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response);
 
@@ -34,13 +34,14 @@ class Records {
 
  private:
   absl::StatusOr<v1::Answer> Admit(const v1::Answer& record) const;
-  void Publish(const v1::Answer& winner);
+  void Publish(const v1::Answer& winner) ABSL_EXCLUSIVE_LOCKS_REQUIRED(writer_);
 
   const Catalog& catalog_;
   db::Store& store_;
   RecordIndex index_;
   MissLog misses_;
-  std::mutex writer_;
+  // Held through every change, so that the disk and the index take changes in the same order.
+  Mutex writer_;
 };
 
 }  // namespace tiletune

@@ -4,7 +4,7 @@ include(GoogleTest)
 # Test code is built without optimisation, which halves its build time.
 set(test_options ${TILETUNE_WARNINGS} -O0 -Wno-sign-compare)
 add_library(tiletune_test_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cc")
-target_link_libraries(tiletune_test_precompiled PRIVATE tiletune::proto GTest::gmock)
+target_link_libraries(tiletune_test_precompiled PRIVATE tiletune::core GTest::gmock)
 target_compile_options(tiletune_test_precompiled PRIVATE ${test_options})
 target_precompile_headers(tiletune_test_precompiled PRIVATE
   <filesystem> <future> <random> support/expect.h)
@@ -24,18 +24,18 @@ tiletune_library(test_kernels
 
 tiletune_test(kernels_test
   SOURCES kernels/ascend/device_test.cc kernels/ascend/rules_test.cc kernels/ascend/space_test.cc
-          kernels/ascend/stock_test.cc kernels/block_schedule_test.cc kernels/catalog_test.cc
-          kernels/check/test_case_test.cc kernels/cpu/kernel_test.cc kernels/cpu/space_test.cc
-          kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
+          kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/kernel_test.cc
+          kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
+          ops/block_schedule_test.cc ops/reference_test.cc
   DEPENDS tiletune::test_kernels)
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
-  SOURCES client/query_text_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
-          server/bank_search_test.cc server/borrowing_test.cc server/job_queue_test.cc
-          server/lookup_test.cc server/search_test.cc server/statistics_test.cc
-          server/sweep_plan_test.cc server/tuner_test.cc
-  DEPENDS tiletune::backends tiletune::cli tiletune::server)
+  SOURCES api/field_text_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
+          server/borrowing_test.cc server/daemon_config_test.cc server/job_queue_test.cc
+          server/lookup_test.cc server/resident_driver_test.cc server/restart_driver_test.cc
+          server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
+  DEPENDS tiletune::backends tiletune::cli tiletune::daemon_config tiletune::server)
 
 tiletune_program(faulty_worker
   SOURCES support/faulty_worker.cc
@@ -48,11 +48,12 @@ set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT
 tiletune_test(e2e_test
   SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc
           e2e/deployment_test.cc e2e/drill_test.cc e2e/faults_test.cc e2e/operations_test.cc
-          e2e/service_test.cc support/probes.cc support/processes.cc
+          e2e/service_test.cc e2e/toy_test.cc support/probes.cc support/processes.cc
   DEPENDS tiletune::client tiletune::health_stubs)
 target_compile_definitions(e2e_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_subdirectory(support/fake_cann)
+add_subdirectory(support/toy)
 add_dependencies(e2e_test
-  fake_acl fake_aclnn faulty_disk faulty_worker own_kernel tiletune tiletuned tuned_matmul)
+  fake_acl fake_aclnn faulty_disk faulty_worker own_kernel tiletune tiletuned toy tuned_matmul)
 
 add_subdirectory(bench)

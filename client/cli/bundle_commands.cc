@@ -2,13 +2,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "tiletune/bundle.h"
 #include "client/cli/output.h"
+#include "kernels/stock_operator.h"
+#include "tiletune/bundle.h"
+#include "base/files.h"
 
 namespace tiletune::cli {
 namespace {
 
-// A log beside the file would be applied to whatever takes its place.
+// A database in use has a write-ahead log beside it, which SQLite would apply to any file that took
+// the database's place.
 absl::Status RequireNotInUse(const std::string& path) {
   std::error_code ignored;
   if (!std::filesystem::exists(path + "-wal", ignored)) return absl::OkStatus();
@@ -29,8 +32,13 @@ absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& clien
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client) {
   if (!invocation.bank_out.empty()) {
     std::vector<v1::Answer> records;
-    TT_RETURN_IF_ERROR(client.Export(invocation.filter,
-                                     [&](const v1::Answer& record) { records.push_back(record); }));
+    for (const StockOperator* stock : StockOperators()) {
+      v1::RecordFilter filter = invocation.filter;
+      if (filter.kernel().empty()) filter.set_kernel(stock->name());
+      if (filter.kernel() != stock->name()) continue;
+      TT_RETURN_IF_ERROR(
+          client.Export(filter, [&](const v1::Answer& record) { records.push_back(record); }));
+    }
     TT_RETURN_IF_ERROR(DeliverBank(invocation, records));
     return Verdict::kDone;
   }

@@ -1,11 +1,11 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "api/json.h"
 #include "base/line_reader.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
-#include "api/json.h"
 #include "ops/key.h"
 
 namespace tiletune::cli {

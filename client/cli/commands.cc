@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "api/json.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/views.h"
-#include "tiletune/describe.h"
-#include "api/json.h"
 #include "ops/key.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::cli {
 namespace {

@@ -8,13 +8,14 @@ namespace tiletune::cli {
 
 enum class Verdict { kDone, kGateNotMet };
 
-// Results go to standard output, and progress to standard error.
+// Runs a command that needs a daemon. Results go to standard output, and progress to standard
+// error.
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client);
 
-// The one command that needs no daemon.
+// `shapes` is the one command that needs no daemon.
 absl::StatusOr<Verdict> Shapes(const Invocation& invocation);
 
-// The others that are not in commands.cc.
+// The commands that RunCommand calls in other files than commands.cc.
 absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client);
 absl::StatusOr<Verdict> Forget(const Invocation& invocation, const Client& client);

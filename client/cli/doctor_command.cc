@@ -1,17 +1,17 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "api/json.h"
 #include "base/status_macros.h"
 #include "client/cli/commands.h"
 #include "client/cli/table.h"
-#include "api/json.h"
 #include "tiletune/words.h"
 
 namespace tiletune::cli {
 
 absl::StatusOr<Verdict> Doctor(const Invocation& invocation, const Client& client) {
   int failures = 0;
-  // Compiling is slow, so each step shows as it ends.
+  // A diagnosis compiles kernels, which is slow, so each step is printed as soon as it ends.
   TT_RETURN_IF_ERROR(client.Diagnose(invocation.query.target(), [&](const v1::Finding& finding) {
     if (finding.result() == v1::STEP_RESULT_FAILED) ++failures;
     if (invocation.json) {

@@ -11,16 +11,17 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "api/default_address.h"
+#include "api/field_text.h"
+#include "api/json.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/problem_flags.h"
-#include "tiletune/client.h"
-#include "api/field_text.h"
 #include "client/workload/numbers.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "api/default_address.h"
-#include "api/json.h"
+#include "kernels/stock_operator.h"
+#include "ops/operator.h"
+#include "tiletune/client.h"
 #include "tiletune/words.h"
 
 namespace tiletune::cli {
@@ -45,8 +46,8 @@ absl::Status ParseShard(const std::string& text, Invocation& invocation) {
   return absl::InvalidArgumentError("expected I/N, with I from 0 to N - 1");
 }
 
-// CLI11 only splits the arguments. Values are converted here, so that they read the same as in
-// files.
+// Parses the command line. CLI11 only splits the arguments; their values go through our own
+// parsers, so that a value reads the same in a flag as in a workload file.
 class Parser {
  public:
   Parser()
@@ -118,11 +119,11 @@ class Parser {
       return absl::OkStatus();
     }
     return absl::InvalidArgumentError(
-        absl::StrCat(result_.command, " needs one problem: matmul or softmax",
+        absl::StrCat(result_.command, " needs one problem: ", OperatorNames(),
                      result_.command == "lookup" ? ", or else -f WORKLOAD" : ""));
   }
 
-  // A bank holds only the stock operator's entries.
+  // A command that writes a bank needs a folder, and a kernel that is a stock operator.
   absl::Status SettleBank(const CLI::App& command) {
     if (result_.format == "cann-bank") {
       result_.bank_out = result_.out;
@@ -132,13 +133,16 @@ class Parser {
     if (result_.bank_out.empty() || result_.bank_out == "-") {
       return absl::InvalidArgumentError("a knowledge bank needs a folder to be written to");
     }
-    for (std::string* kernel : {result_.query.mutable_kernel(), result_.filter.mutable_kernel()}) {
-      if (!kernel->empty() && !absl::EqualsIgnoreCase(*kernel, kStockKernel)) {
-        return absl::InvalidArgumentError("a knowledge bank needs --kernel MatMulV3, not " +
-                                          *kernel);
-      }
-      *kernel = kStockKernel;
+    std::string& kernel = result_.command == "warmup" ? *result_.query.mutable_kernel()
+                                                      : *result_.filter.mutable_kernel();
+    if (kernel.empty() && result_.command == "warmup") kernel = StockOperators().front()->name();
+    if (kernel.empty()) return absl::OkStatus();
+    const StockOperator* stock = FindStockOperator(kernel);
+    if (stock == nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("a knowledge bank needs --kernel ", StockOperatorNames(), ", not ", kernel));
     }
+    kernel = stock->name();
     return absl::OkStatus();
   }
 
@@ -159,43 +163,51 @@ class Parser {
     };
   }
 
-  // `message` is called only for a flag that was given, since it may select a oneof.
+  using SetField = std::function<absl::Status(const std::string& field, const std::string& text)>;
+
   void AddFields(CLI::App& app, const std::string& group, std::span<const FieldFlag> flags,
-                 const std::function<Message&()>& message) {
+                 const SetField& set) {
     for (const FieldFlag& flag : flags) {
       const std::string name = "--" + absl::StrReplaceAll(flag.field, {{"_", "-"}});
       AddValue(app, name, flag.placeholder, flag.help,
-               [message, field = flag.field](const std::string& text) {
-                 return SetFromText(message(), *message().GetDescriptor()->FindFieldByName(field),
-                                    text);
-               })
+               [set, field = flag.field](const std::string& text) { return set(field, text); })
           ->required(flag.required)
           ->group(group);
     }
   }
 
-  std::pair<CLI::App&, CLI::App&> AddProblems(CLI::App& command) {
+  static SetField FieldsOf(Message& message) {
+    return [&message](const std::string& field, const std::string& text) {
+      return SetNamedField(message, field, text);
+    };
+  }
+
+  // The query gets a `constraints` message only if a constraint is given.
+  SetField ConstraintFields() {
+    return [this](const std::string& field, const std::string& text) {
+      return SetNamedField(*result_.query.mutable_constraints(), field, text);
+    };
+  }
+
+  // Gives a command one subcommand for each operator, whose flags describe a problem.
+  void AddProblems(CLI::App& command, bool with_constraints) {
     command.require_subcommand(0, 1);
-    v1::Query& query = result_.query;
-    CLI::App& matmul =
-        *command.add_subcommand("matmul", "C[M,N] = activation(A[M,K] * B[K,N] + bias)");
-    AddFields(matmul, "Problem", MatmulFlags(),
-              [&query]() -> Message& { return *query.mutable_problem()->mutable_matmul(); });
-    CLI::App& softmax = *command.add_subcommand("softmax", "A softmax along one axis");
-    AddFields(softmax, "Problem", SoftmaxFlags(),
-              [&query]() -> Message& { return *query.mutable_problem()->mutable_softmax(); });
-    return {matmul, softmax};
+    for (const Operator* op : Operators()) {
+      CLI::App& problem = *command.add_subcommand(op->facts().name, op->facts().summary);
+      AddFields(problem, "Problem", op->facts().fields,
+                [this, op](const std::string& field, const std::string& text) {
+                  return op->SetField(*result_.query.mutable_problem(), field, text);
+                });
+      if (!with_constraints) continue;
+      AddFields(problem, "Constraints", CommonConstraintFlags(), ConstraintFields());
+      AddFields(problem, "Constraints", op->facts().constraints, ConstraintFields());
+    }
   }
 
   CLI::App& AddProblemCommand(const std::string& name, const std::string& description) {
     CLI::App& command = *app_.add_subcommand(name, description);
-    AddFields(command, "Options", QueryFlags(), [this]() -> Message& { return result_.query; });
-    const auto constraints = [this]() -> Message& { return *result_.query.mutable_constraints(); };
-    const auto [matmul, softmax] = AddProblems(command);
-    AddFields(matmul, "Constraints", CommonConstraintFlags(), constraints);
-    AddFields(matmul, "Constraints", MatmulConstraintFlags(), constraints);
-    AddFields(softmax, "Constraints", CommonConstraintFlags(), constraints);
-    AddFields(softmax, "Constraints", SoftmaxConstraintFlags(), constraints);
+    AddFields(command, "Options", QueryFlags(), FieldsOf(result_.query));
+    AddProblems(command, /*with_constraints=*/true);
     return command;
   }
 
@@ -242,11 +254,9 @@ class Parser {
                    [this](const std::string& text) { return ParseShard(text, result_); })}) {
       option->group("Workload");
     }
-    for (const auto flags :
-         {CommonConstraintFlags(), MatmulConstraintFlags(), SoftmaxConstraintFlags()}) {
-      AddFields(command, "Constraints", flags,
-                [this]() -> Message& { return *result_.query.mutable_constraints(); });
-    }
+    AddFields(command, "Constraints", CommonConstraintFlags(), ConstraintFields());
+    for (const Operator* op : Operators())
+      AddFields(command, "Constraints", op->facts().constraints, ConstraintFields());
   }
 
   CLI::App& AddWorkloadCommand(const std::string& name, const std::string& description) {
@@ -255,7 +265,7 @@ class Parser {
         .add_option("workload", result_.file,
                     "A CSV, config.json, model folder, profile or TunableOp file")
         ->required(name != "report");
-    AddFields(command, "Options", QueryFlags(), [this]() -> Message& { return result_.query; });
+    AddFields(command, "Options", QueryFlags(), FieldsOf(result_.query));
     AddWorkloadOptions(command);
     return command;
   }
@@ -283,7 +293,7 @@ class Parser {
   }
 
   void AddBundleCommands() {
-    const auto filter = [this]() -> Message& { return result_.filter; };
+    const auto filter = FieldsOf(result_.filter);
     CLI::App& exporting = *app_.add_subcommand("export", "Write the stored winners as a bundle");
     exporting.add_option("file,-o,--out", result_.out, "In place of standard output")
         ->type_name("FILE");
@@ -300,7 +310,7 @@ class Parser {
     CLI::App& forget = *app_.add_subcommand("forget", "Remove stored winners, and their trials");
     forget.add_flag("--all", result_.all, "Needed to forget with no filter");
     AddFields(forget, "Options", FilterFlags(), filter);
-    AddProblems(forget);
+    AddProblems(forget, /*with_constraints=*/false);
   }
 
   void AddProblemCommands() {
@@ -330,7 +340,7 @@ class Parser {
   }
 
   void AddCheckingCommands() {
-    const auto query = [this]() -> Message& { return result_.query; };
+    const auto query = FieldsOf(result_.query);
     CLI::App& check = *app_.add_subcommand("check", "Say whether each tiling in a file is legal");
     check
         .add_option("file", result_.file, "JSON Lines, as `candidates --json` prints; - for stdin")
@@ -343,7 +353,7 @@ class Parser {
 
   void AddListingCommands() {
     CLI::App& list = *app_.add_subcommand("list", "List the stored winners");
-    AddFields(list, "Options", FilterFlags(), [this]() -> Message& { return result_.filter; });
+    AddFields(list, "Options", FilterFlags(), FieldsOf(result_.filter));
     app_.add_subcommand("misses", "Print what lookups missed, as a workload");
     app_.add_subcommand("devices", "List the devices that can be tuned on");
     AddValue(*app_.add_subcommand("jobs", "List the daemon's jobs"), "--watch", "ID",

@@ -13,7 +13,7 @@ namespace tiletune::cli {
 
 // A parsed command line. Each command reads only its own fields.
 struct Invocation {
-  std::string command;  // Empty if help or the version was asked for, and has been printed.
+  std::string command;  // Empty if --help or --version was given, and has been answered.
   std::string server;
   bool server_is_default = false;
   CredentialFiles credentials = CredentialFiles::FromEnvironment();

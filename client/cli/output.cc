@@ -6,8 +6,8 @@
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
 #include "base/status_macros.h"
-#include "tiletune/bank.h"
 #include "client/cli/progress_display.h"
+#include "tiletune/bank.h"
 #include "tiletune/describe.h"
 
 namespace tiletune::cli {
@@ -48,7 +48,7 @@ absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Ans
                     summary.kept, " others were kept"));
   const std::string line = absl::StrCat(
       "export TUNE_BANK_PATH='", absl::StrReplaceAll(summary.folder, {{"'", R"('\'')"}}), "'\n");
-  // Standard output may be for JSON alone.
+  // The `export` line goes to standard error when standard output must hold nothing but JSON.
   (invocation.json || invocation.out == "-" ? std::cerr : std::cout) << line;
   return absl::OkStatus();
 }

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "api/json.h"
 #include "client/cli/commands.h"
 #include "client/cli/views.h"
-#include "api/json.h"
 
 namespace tiletune::cli {
 
-// Prints JSON as the items come, and a table when they have all come.
+// Prints a list of items: with --json each as it arrives, and otherwise as one table at the end.
 template <typename Item>
 class Listing {
  public:
@@ -42,17 +42,18 @@ class Listing {
   bool empty_ = true;
 };
 
-// One line on standard error, in which a file's text cannot drive the terminal.
+// Prints one line on standard error. Control characters become spaces, so that text from a file
+// cannot drive the terminal.
 void Warn(const std::string& text);
 
-// To --out, all at once or not at all; and without that to standard output.
+// Writes a command's result to the file of --out, whole or not at all, or else to standard output.
 absl::Status Deliver(const Invocation& invocation, const std::string& text);
 
 // Adds the records' entries to the knowledge bank that was asked for, and says how to use it.
 absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records);
 
-// Shows the progress of the job that `start` starts. Ctrl-C cancels it, unless others are waiting
-// for it too.
+// Shows the progress of the job that `start` starts. Ctrl-C cancels the job, unless other callers
+// are waiting for it too.
 absl::Status FollowJob(const Client& client,
                        absl::FunctionRef<absl::Status(const Client::OnProgress&)> start);
 

@@ -16,8 +16,6 @@ std::span<const FieldFlag> QueryFlags() {
   return kFlags;
 }
 
-
-
 std::span<const FieldFlag> CommonConstraintFlags() {
   static constexpr auto kFlags = std::to_array<FieldFlag>({
       {"max_cores", "N", "The most cores to use"},
@@ -27,8 +25,6 @@ std::span<const FieldFlag> CommonConstraintFlags() {
   });
   return kFlags;
 }
-
-
 
 std::span<const FieldFlag> FilterFlags() {
   static constexpr auto kFlags = std::to_array<FieldFlag>({

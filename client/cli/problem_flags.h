@@ -2,10 +2,10 @@
 #pragma once
 
 #include <span>
+
 #include "api/field_flag.h"
 
 namespace tiletune::cli {
-
 
 std::span<const FieldFlag> QueryFlags();
 std::span<const FieldFlag> CommonConstraintFlags();

@@ -17,11 +17,13 @@
 namespace tiletune::cli {
 namespace {
 
+// In a log, a line of progress this often shows that a job is alive without flooding the log.
 constexpr double kSecondsBetweenLines = 3;
+// A bar this wide leaves room for the figures on a terminal of 80 columns.
 constexpr size_t kBarWidth = 16;
 constexpr const char* kEraseLine = "\r\033[K";
 
-// A line that wraps cannot be redrawn.
+// The progress line is cut to the terminal's width, because a line that wraps cannot be redrawn.
 size_t UsableColumns() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1 : 79;

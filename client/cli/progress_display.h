@@ -6,6 +6,7 @@
 
 namespace tiletune::cli {
 
+// A job's progress as one line, such as
 // "[#####     ] 1.0/2.0 s  search  41 tried  best 12.10 ms (default 13.00 ms)".
 std::string ProgressLine(const v1::Job& job);
 

@@ -3,8 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
-#include "tiletune/describe.h"
 #include "ops/key.h"
+#include "ops/operator.h"
+#include "tiletune/describe.h"
 #include "tiletune/words.h"
 
 namespace tiletune::cli {
@@ -17,15 +18,9 @@ std::string TimeOrDash(bool present, double time_us) {
 }
 
 std::string Throughput(const v1::Problem& problem, double time_us) {
-  if (problem.has_matmul()) {
-    const v1::Matmul& matmul = problem.matmul();
-    const double operations = 2.0 * matmul.batch() * matmul.m() * matmul.n() * matmul.k();
-    return absl::StrFormat("%.1f %s", operations / time_us / 1e3,
-                           matmul.dtype() == v1::DTYPE_I8 ? "GOP/s" : "GFLOP/s");
-  }
-  double elements = 1;
-  for (const int32_t size : problem.softmax().shape()) elements *= size;
-  return absl::StrFormat("%.2f G elements/s", elements / time_us / 1e3);
+  const Work work = OperatorOf(problem).WorkOf(problem);
+  return absl::StrFormat("%.*f %s", work.rate_decimals, work.amount / time_us / 1e3,
+                         work.rate_unit);
 }
 
 std::string DescribeGain(const v1::Answer& answer) {

@@ -1,4 +1,4 @@
-// How messages look to people.
+// How the API's messages are laid out as tables for people.
 #pragma once
 
 #include <string>
@@ -9,10 +9,11 @@
 
 namespace tiletune::cli {
 
-// One answer in full, a property to a row.
+// What is said of a record whose `search.entry_ignored` is set.
 inline constexpr const char* kEntryIgnored =
     "entries changed nothing, so the operator does not read the bank for this problem";
 
+// One answer in full, a property to a row.
 Table AnswerView(const v1::Answer& answer);
 
 // A listing: its heading, and the row of an item.

@@ -6,12 +6,12 @@
 #include "absl/strings/str_format.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "tiletune/bundle.h"
 #include "client/cli/output.h"
 #include "client/report/report.h"
 #include "client/workload/native_csv.h"
-#include "tiletune/describe.h"
 #include "ops/key.h"
+#include "tiletune/bundle.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::cli {
 namespace {
@@ -39,7 +39,7 @@ bool IsMeasured(const absl::StatusOr<v1::Answer>& answer) {
   return answer.ok() && answer->source() == v1::SOURCE_MEASURED;
 }
 
-// Returns how many problems have no measured answer.
+// Warns of each problem that has no measured answer, and returns how many there are.
 int64_t ListGaps(const std::vector<WorkItem>& items, const Answers& answers) {
   int64_t gaps = 0;
   for (size_t i = 0; i < items.size(); ++i) {
@@ -60,7 +60,7 @@ void PrintAnswers(const Invocation& invocation, const Answers& answers, bool onl
   listing.Finish();
 }
 
-// Returns how many problems failed.
+// Sweeps the problems, prints a summary, and returns how many of them failed.
 absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector<WorkItem>& items,
                                  const Client& client) {
   v1::SweepRequest request;
@@ -97,7 +97,7 @@ absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invoc
     filter.set_target(invocation.query.target());
     filter.set_kernel(invocation.query.kernel());
     filter.set_kernel_version(invocation.query.kernel_version());
-    // Without a workload, each problem counts as one launch.
+    // Without a workload to give weights, a report weighs each record by the time of one launch.
     TT_RETURN_IF_ERROR(client.ListRecords(filter, [&](const v1::Answer& record) {
       const double weight = std::max(record.default_time_us(), record.time_us());
       entries.push_back({.item = {.weight = weight}, .answer = record});
@@ -162,7 +162,8 @@ absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& clien
   TT_RETURN_IF_ERROR(RunSweep(invocation, items, client).status());
   TT_ASSIGN_OR_RETURN(const Answers answers, LookUp(items, client, /*counted=*/false));
   if (invocation.out != "-") PrintAnswers(invocation, answers, /*only_measured=*/true);
-  // A partial bundle must not take the place of a whole one.
+  // Warmup writes nothing while a problem is untuned, so that a partial bundle never replaces a
+  // whole one.
   if (ListGaps(items, answers) > 0) return Verdict::kGateNotMet;
   std::vector<v1::Answer> records;
   records.reserve(answers.size());

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "tiletune/describe.h"
-#include "api/field_text.h"
+#include "ops/operator.h"
 
 namespace tiletune::report {
 namespace {
@@ -21,23 +20,8 @@ struct Moments {
   double count = 0, sum = 0, squares = 0;
 };
 
-using Groups = std::map<std::string, std::map<std::string, Moments>>;  // By knob and its value.
-
-void AddSettings(const v1::Tiling& tiling, double log_time, Groups& groups) {
-  std::vector<const google::protobuf::Message*> parts = {&tiling};
-  while (!parts.empty()) {
-    const google::protobuf::Message& part = *parts.back();
-    parts.pop_back();
-    for (int i = 0; i < part.GetDescriptor()->field_count(); ++i) {
-      const google::protobuf::FieldDescriptor* field = part.GetDescriptor()->field(i);
-      if (field->message_type() == nullptr) {
-        groups[std::string(field->name())][DescribeField(part, *field)].Add(log_time);
-      } else if (part.GetReflection()->HasField(part, field)) {
-        parts.push_back(&part.GetReflection()->GetMessage(part, field));
-      }
-    }
-  }
-}
+using Groups =
+    std::map<std::string, std::map<std::string, Moments>>;  // Log times, by knob and value.
 
 }  // namespace
 
@@ -60,16 +44,19 @@ double WeightedGain(const std::vector<Entry>& entries) {
   return after > 0 ? before / after : 1;
 }
 
-// Epsilon squared of a one-way analysis of variance, which gives many values no advantage.
+// A knob's share is the epsilon squared of a one-way analysis of variance. Unlike R squared, that
+// does not favour a knob for having many values.
 std::vector<Knob> KnobsOf(const std::vector<v1::Trial>& trials) {
+  // A knob that explains less than this would be a bar too short to see.
   constexpr double kLeastShare = 0.02;
   Groups groups;
   Moments all;
   for (const v1::Trial& trial : trials) {
     if (trial.stage() != v1::STAGE_SEARCH || !trial.has_time_us()) continue;
-    if (trial.tiling().matmul().ascend().no_entry()) continue;
+    const FieldTexts settings = OperatorOf(trial.tiling()).SettingsOf(trial.tiling());
+    if (settings.empty()) continue;
     all.Add(std::log(trial.time_us()));
-    AddSettings(trial.tiling(), std::log(trial.time_us()), groups);
+    for (const auto& [name, value] : settings) groups[name][value].Add(std::log(trial.time_us()));
   }
   std::vector<Knob> knobs;
   for (const auto& [name, values] : groups) {

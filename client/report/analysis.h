@@ -8,18 +8,20 @@
 
 namespace tiletune::report {
 
-// Ratio, low and high are all 1 where the default stayed, or nothing was measured.
+// An answer's gain. Its ratio, low and high are all 1 where the default stayed, or nothing was
+// measured.
 v1::Gain GainOf(const v1::Answer& answer);
 
-// The time with defaults over the time with these answers, taking weights as shares of the former.
+// How many times faster a whole workload runs with these answers than with defaults. Each weight is
+// taken as the problem's share of the time with defaults.
 double WeightedGain(const std::vector<Entry>& entries);
 
 struct Knob {
   std::string name;
-  double share;  // Of the variance of log time that its value alone explains, beyond chance.
+  double share;  // The share of the variance of log time that the knob explains, beyond chance.
 };
 
-// From the search's trials, the most telling first. Those that explain nothing are left out.
+// The knobs that explain the times of a search's trials, the most telling first.
 std::vector<Knob> KnobsOf(const std::vector<v1::Trial>& trials);
 
 }  // namespace tiletune::report

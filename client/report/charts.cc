@@ -5,20 +5,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "ops/matmul/block_schedule.h"
+#include "ops/operator.h"
 #include "tiletune/describe.h"
-#include "ops/matmul/shape.h"
-#include "ops/softmax/shape.h"
-#include "base/arithmetic.h"
 
-// Sizes become coordinates throughout.
-// NOLINTBEGIN(bugprone-narrowing-conversions)
+// The charts turn integer sizes into floating-point coordinates throughout, with no harm in
+// rounding. NOLINTBEGIN(bugprone-narrowing-conversions)
 namespace tiletune::report {
 namespace {
 
+// The size of a chart in pixels. Three fit side by side on the page.
 constexpr double kWidth = 340;
 constexpr double kHeight = 190;
-constexpr int64_t kMostBlocksDrawn = 1500;
 
 // Neighbouring cores get hues far apart.
 std::string ColourOf(int64_t core) {
@@ -53,81 +50,9 @@ class Svg {
   std::string text_;
 };
 
-// A matrix on the page, and its captions.
-class Canvas {
- public:
-  Canvas(int64_t rows, int64_t columns, const char* row_name, const char* column_name)
-      : rows_(rows), columns_(columns) {
-    svg_.Text(kLeft + kAcross / 2, 11, absl::StrCat(column_name, " = ", columns), "middle");
-    svg_.Text(kLeft - 4, kTop + kDown / 2 - 3, row_name, "end");
-    svg_.Text(kLeft - 4, kTop + kDown / 2 + 10, absl::StrCat(rows), "end");
-    svg_.Rect(kLeft, kTop, kAcross, kDown, "#8883");
-  }
-
-  void Box(double row, double column, double rows, double columns, const std::string& fill,
-           const char* style = "block") {
-    svg_.Rect(kLeft + column / columns_ * kAcross, kTop + row / rows_ * kDown,
-              columns / columns_ * kAcross, rows / rows_ * kDown, fill, style);
-  }
-
-  std::string Finish(const std::string& caption, int64_t blocks) {
-    svg_.Text(kWidth / 2, kHeight - 17, caption, "middle");
-    if (blocks > kMostBlocksDrawn) {
-      svg_.Text(kWidth / 2, kHeight - 3,
-                absl::StrCat("the first ", kMostBlocksDrawn, " of ", blocks, " are drawn"),
-                "middle");
-    }
-    return svg_.Finish();
-  }
-
- private:
-  static constexpr double kLeft = 60, kTop = 17, kAcross = 270, kDown = 138;
-
-  double rows_, columns_;
-  Svg svg_{kWidth, kHeight, "The split among cores"};
-};
-
-// A split block is drawn as stripes, one for each slice of K.
-std::string MatmulSplit(const MatmulShape& shape, const v1::MatmulTiling& tiling) {
-  const BlockSchedule blocks(shape, tiling);
-  Canvas canvas(shape.m, shape.n, "M", "N");
-  int64_t drawn = 0;
-  for (int64_t tile = 0; tile < blocks.tiles_per_product() && drawn < kMostBlocksDrawn; ++tile) {
-    const Block box = blocks.Tile(tile);
-    const int64_t slices = tile < blocks.whole_tiles() ? 1 : blocks.slices();
-    for (int64_t slice = 0; slice < slices; ++slice, ++drawn) {
-      canvas.Box(box.m0 + 1.0 * box.m * slice / slices, box.n0, 1.0 * box.m / slices, box.n,
-                 ColourOf(blocks.SliceItem(tile, slice) % tiling.used_cores()),
-                 slices == 1 ? "block" : "");
-    }
-    if (slices > 1) canvas.Box(box.m0, box.n0, box.m, box.n, "none");
-  }
-  const Block first = blocks.Tile(0);
-  canvas.Box(0, 0, std::min<int64_t>(tiling.base_m(), first.m),
-             std::min<int64_t>(tiling.base_n(), first.n), "none", "base");
-  return canvas.Finish(blocks.split_tiles() > 0 ? absl::StrCat("stripes: ", blocks.slices(),
-                                                               " slices of K; dashed: a base tile")
-                                                : "a colour for each core; dashed: a base tile",
-                       blocks.items() / shape.batch);
-}
-
-// Each core takes a run of consecutive tiles.
-std::string SoftmaxSplit(const SoftmaxShape& shape, const v1::SoftmaxTiling& tiling) {
-  const bool strips = shape.a0 > 1;
-  const bool splits_rows = tiling.template_() == v1::SOFTMAX_TEMPLATE_AR_SPLIT_ROW;
-  const int64_t columns = strips ? shape.a0 : shape.r;
-  const int64_t width = strips ? tiling.tile_a() : splits_rows ? tiling.tile_r() : shape.r;
-  const int64_t height = strips ? 1 : tiling.tile_a();
-  const int64_t across = CeilDiv(columns, width);
-  const int64_t tiles = CeilDiv(shape.a1, height) * across;
-  Canvas canvas(shape.a1, columns, "A1", strips ? "A0" : "R");
-  for (int64_t tile = 0; tile < std::min(tiles, kMostBlocksDrawn); ++tile) {
-    const int64_t row = tile / across * height;
-    const int64_t column = tile % across * width;
-    canvas.Box(row, column, std::min(height, shape.a1 - row), std::min(width, columns - column),
-               ColourOf(tile * tiling.used_cores() / tiles), tiles > 60 ? "" : "block");
-  }
-  return canvas.Finish("a colour for each core", tiles);
+const char* StyleOf(SplitPicture::Outline outline) {
+  using Outline = SplitPicture::Outline;
+  return outline == Outline::kSolid ? "block" : outline == Outline::kDashed ? "base" : "";
 }
 
 }  // namespace
@@ -197,11 +122,33 @@ std::string KnobChart(const std::vector<Knob>& knobs) {
 }
 
 std::string SplitChart(const v1::Answer& answer) {
-  if (answer.tiling().matmul().ascend().no_entry()) return "<p>The operator chooses the split.</p>";
-  const v1::Problem& problem = answer.problem();
-  return problem.has_matmul()
-             ? MatmulSplit(MatmulShape(problem.matmul()), answer.tiling().matmul())
-             : SoftmaxSplit(SoftmaxShape(problem.softmax()), answer.tiling().softmax());
+  const SplitPicture picture =
+      OperatorOf(answer.problem()).PictureOf(answer.problem(), answer.tiling());
+  if (picture.boxes.empty()) return absl::StrCat("<p>", picture.caption, "</p>");
+  // The output's place in the chart, which leaves room for the labels around it.
+  constexpr double kLeft = 60;
+  constexpr double kTop = 17;
+  constexpr double kAcross = 270;
+  constexpr double kDown = 138;
+  Svg svg(kWidth, kHeight, "The split among cores");
+  svg.Text(kLeft + kAcross / 2, 11, absl::StrCat(picture.column_name, " = ", picture.columns),
+           "middle");
+  svg.Text(kLeft - 4, kTop + kDown / 2 - 3, picture.row_name, "end");
+  svg.Text(kLeft - 4, kTop + kDown / 2 + 10, absl::StrCat(picture.rows), "end");
+  svg.Rect(kLeft, kTop, kAcross, kDown, "#8883");
+  for (const SplitPicture::Box& box : picture.boxes) {
+    svg.Rect(kLeft + box.column / picture.columns * kAcross, kTop + box.row / picture.rows * kDown,
+             box.columns / picture.columns * kAcross, box.rows / picture.rows * kDown,
+             box.core ? ColourOf(*box.core) : "none", StyleOf(box.outline));
+  }
+  svg.Text(kWidth / 2, kHeight - 17, picture.caption, "middle");
+  if (picture.pieces > SplitPicture::kMostBoxes) {
+    svg.Text(
+        kWidth / 2, kHeight - 3,
+        absl::StrCat("the first ", SplitPicture::kMostBoxes, " of ", picture.pieces, " are drawn"),
+        "middle");
+  }
+  return svg.Finish();
 }
 
 }  // namespace tiletune::report

@@ -1,4 +1,4 @@
-// Inline SVG. None of it holds a user's text.
+// The report's charts, as inline SVG. They hold no text from a user, so nothing in them is escaped.
 #pragma once
 
 #include <string>
@@ -11,12 +11,12 @@ namespace tiletune::report {
 // A bar from 1 to the ratio, with its interval, on a log scale up to `largest`.
 std::string GainBar(const v1::Gain& gain, double largest);
 
-// Each trial's time, and the best so far.
+// Plots each trial's time, and the best time so far.
 std::string ConvergenceChart(const std::vector<v1::Trial>& trials);
 
 std::string KnobChart(const std::vector<Knob>& knobs);
 
-// The blocks of the output, coloured by core.
+// Draws how an answer's tiling divides the output, with a colour for each core.
 std::string SplitChart(const v1::Answer& answer);
 
 }  // namespace tiletune::report

@@ -7,8 +7,8 @@
 #include "absl/strings/str_replace.h"
 #include "client/report/charts.h"
 #include "client/workload/native_csv.h"
-#include "tiletune/describe.h"
 #include "ops/key.h"
+#include "tiletune/describe.h"
 #include "tiletune/words.h"
 
 namespace tiletune::report {
@@ -104,6 +104,7 @@ void WriteGains(const std::vector<Entry>& entries, std::ostream& out) {
 }
 
 void WriteFailures(const std::vector<Entry>& entries, std::ostream& out) {
+  // A broken kernel can fail thousands of trials in the same way, so only the first are listed.
   constexpr int kMostListed = 200;
   out << R"(<h2>Failures</h2><div class="wide"><table>)";
   int failures = 0;
@@ -111,7 +112,7 @@ void WriteFailures(const std::vector<Entry>& entries, std::ostream& out) {
     for (const v1::Trial& trial : entry.trials) {
       if (!IsFailure(trial) || ++failures > kMostListed) continue;
       out << "<tr><td>" << TitleOf(entry) << "<td>" << Word(trial.outcome()) << "<td>"
-          << Describe(trial.tiling()) << "<td>" << Escaped(trial.detail()) << '\n';
+          << Escaped(Describe(trial.tiling())) << "<td>" << Escaped(trial.detail()) << '\n';
     }
   }
   out << "</table></div>";
@@ -129,7 +130,7 @@ void WriteDetails(const std::vector<Entry>& entries, std::ostream& out) {
         "<figure><figcaption>Convergence</figcaption>%s</figure>"
         "<figure><figcaption>Which settings mattered (variance explained)</figcaption>%s</figure>"
         "<figure><figcaption>The chosen split</figcaption>%s</figure></div></section>\n",
-        i, TitleOf(entry), Describe(entry.answer.tiling()), Escaped(entry.answer.target()),
+        i, TitleOf(entry), Escaped(Describe(entry.answer.tiling())), Escaped(entry.answer.target()),
         Escaped(entry.answer.kernel()), Escaped(entry.answer.kernel_version()),
         ConvergenceChart(entry.trials), KnobChart(KnobsOf(entry.trials)), SplitChart(entry.answer));
   }

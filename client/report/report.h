@@ -12,15 +12,17 @@ namespace tiletune::report {
 struct Entry {
   WorkItem item;
   v1::Answer answer;              // Not measured, if the problem was never tuned.
-  std::vector<v1::Trial> trials;  // Only the first kDetailedEntries have them.
+  std::vector<v1::Trial> trials;  // Filled only for the first kDetailedEntries entries.
 };
 
+// Only this many of the heaviest problems get charts, so that the page stays quick to open.
 constexpr size_t kDetailedEntries = 200;
 
-// One page that needs no script and no network. The entries come heaviest first.
+// Writes the report as one page that needs no script and no network. The entries must come heaviest
+// first.
 void WriteHtml(const std::vector<Entry>& entries, std::ostream& out);
 
-// The native workload's columns, and then the results.
+// Writes the report as CSV: the native workload's columns, and then the results.
 void WriteTable(const std::vector<Entry>& entries, std::ostream& out);
 
 }  // namespace tiletune::report

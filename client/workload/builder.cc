@@ -5,31 +5,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "ops/problem.h"
 #include "ops/key.h"
+#include "ops/operator.h"
+#include "ops/problem.h"
 
 namespace tiletune::workload {
 namespace {
 
-// Further reasons are counted together, so that no file can make the notes grow with it.
+// The most distinct reasons in a workload's notes. Further ones are counted together, so that the
+// notes do not grow with the file.
 constexpr size_t kMostReasons = 200;
-
-void SetType(v1::Dtype dtype, v1::Problem& problem) {
-  if (problem.has_matmul()) {
-    problem.mutable_matmul()->set_dtype(dtype);
-    problem.mutable_matmul()->clear_out_dtype();
-    problem.mutable_matmul()->clear_bias_dtype();
-  } else if (problem.has_softmax() && dtype != v1::DTYPE_I8) {
-    problem.mutable_softmax()->set_dtype(dtype);
-    problem.mutable_softmax()->clear_out_dtype();
-  }
-}
-
-void Bucket(v1::Matmul& matmul) {
-  if (matmul.m() < 1 || matmul.m() > (1 << 30)) return;
-  matmul.set_m(static_cast<int32_t>(std::bit_ceil(static_cast<uint32_t>(matmul.m()))));
-  if (matmul.trans_a()) matmul.clear_lda();
-}
 
 }  // namespace
 
@@ -40,13 +25,13 @@ absl::Status Builder::Add(WorkItem item) {
     query.mutable_constraints()->clear_softmax_templates();
   }
   query.MergeFrom(item.query);
-  query.mutable_constraints();  // Absent and empty must be one key.
+  query.mutable_constraints();  // Absent and empty constraints must give the same key.
   v1::Problem& problem = *query.mutable_problem();
-  if (options_.dtype) SetType(*options_.dtype, problem);
-  if (options_.bucket_m && problem.has_matmul()) Bucket(*problem.mutable_matmul());
+  const Operator& op = OperatorOf(problem);
+  if (options_.dtype) op.ReplaceType(*options_.dtype, problem);
+  if (options_.bucket_m) op.Bucket(problem);
 
-  // A softmax keeps the shape that it was given, which people recognise.
-  const v1::Softmax given = problem.softmax();
+  const v1::Problem given = problem;
   TT_ASSIGN_OR_RETURN(problem, CanonicalProblem(problem));
   const auto [position, is_new] = positions_.emplace(IdentityOf(query), workload_.items.size());
   if (!is_new) {
@@ -57,16 +42,14 @@ absl::Status Builder::Add(WorkItem item) {
     return absl::ResourceExhaustedError(absl::StrCat("there are more than ", kMaxWorkloadProblems,
                                                      " distinct problems; --bucket-m merges many"));
   }
-  if (problem.has_softmax()) {
-    *problem.mutable_softmax()->mutable_shape() = given.shape();
-    problem.mutable_softmax()->set_axis(given.has_axis() ? given.axis() : -1);
-  }
+  op.RestoreSpelling(given, problem);
   item.query = std::move(query);
   workload_.items.push_back(std::move(item));
   return absl::OkStatus();
 }
 
 void Builder::NoteRow(const std::string& reason) {
+  // A reason quotes a cell, which may be of any length.
   constexpr size_t kLongestReason = 300;
   const std::string text = reason.substr(0, kLongestReason);
   Tally& tally = tallies_[tallies_.size() < kMostReasons || tallies_.contains(text)
@@ -89,18 +72,8 @@ Workload Builder::Finish() && {
 }
 
 double WorkOf(const v1::Problem& problem) {
-  // Below this many rows, reading the weights takes longer than multiplying by them.
-  constexpr double kFewestRows = 16;
-  constexpr double kProductsInAnExponential = 64;
-  constexpr double kUnit = 1e6;
-  if (problem.has_matmul()) {
-    const v1::Matmul& matmul = problem.matmul();
-    return std::max<double>(matmul.m(), kFewestRows) * matmul.n() * matmul.k() *
-           std::max(matmul.batch(), 1) / kUnit;
-  }
-  double work = kProductsInAnExponential / kUnit;
-  for (const int32_t size : problem.softmax().shape()) work *= size;
-  return work;
+  // Millions of multiply-adds, which keeps the weights in a CSV short.
+  return OperatorOf(problem).WorkOf(problem).cost / 1e6;
 }
 
 }  // namespace tiletune::workload

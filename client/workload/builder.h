@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "client/workload/workload.h"
 #include "api/limits.h"
+#include "client/workload/workload.h"
 
 namespace tiletune::workload {
 
@@ -17,7 +17,7 @@ class Builder {
 
   const WorkloadOptions& options() const { return options_; }
 
-  // For the notes that follow.
+  // Sets the file's current line, which NoteRow records.
   void set_line(int64_t line) { line_ = line; }
 
   absl::Status Add(WorkItem item);

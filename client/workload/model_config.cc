@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "ops/features.h"
 #include "rapidjson/document.h"
 #include "rapidjson/error/en.h"
 

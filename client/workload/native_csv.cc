@@ -1,19 +1,20 @@
-// Every field of a Query, its problem and its constraints is a column of the same name.
+// The native CSV, in which every field of a Query, its problem and its constraints is a column of
+// the same name.
 #include "client/workload/native_csv.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "absl/strings/ascii.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "api/field_text.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "api/field_text.h"
 #include "client/workload/numbers.h"
 #include "client/workload/readers.h"
-#include "tiletune/describe.h"
+#include "ops/operator.h"
 
 namespace tiletune {
 namespace workload {
@@ -23,36 +24,49 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Row = std::map<std::string, std::string>;  // The cells that are not empty, by column.
 
+// The columns that every written table has, whether or not a row uses them.
 constexpr std::array kUsualColumns = {"op",         "m",         "n",       "k",       "batch",
                                       "dtype",      "out_dtype", "trans_a", "trans_b", "bias",
                                       "activation", "shape",     "axis",    "weight",  "name"};
-constexpr std::array kGridColumns = {"m", "n", "k", "batch"};
 
-// All rows of a file together, duplicates included.
+// The most problems that all rows of a file may expand to, duplicates included. It bounds the time
+// that reading takes, as kMaxWorkloadProblems bounds the memory.
 constexpr double kMostExpanded = 50.0 * kMaxWorkloadProblems;
 
-// In the order in which they are written.
+// Every column, in the order in which columns are written.
 std::vector<std::string> AllColumns() {
   std::vector<std::string> names(kUsualColumns.begin(), kUsualColumns.end());
-  for (const auto* type :
-       {v1::Matmul::descriptor(), v1::Query::descriptor(), v1::Constraints::descriptor()}) {
-    for (int i = 0; i < type->field_count(); ++i) {
-      const std::string name(type->field(i)->name());
-      if (name != "problem" && name != "constraints" && std::ranges::count(names, name) == 0) {
-        names.push_back(name);
-      }
-    }
+  const auto add = [&](const std::string& name) {
+    if (name != "problem" && name != "constraints" && std::ranges::count(names, name) == 0)
+      names.push_back(name);
+  };
+  for (const Operator* op : Operators()) {
+    for (const FieldFlag& flag : op->facts().fields) add(flag.field);
+  }
+  for (const auto* type : {v1::Query::descriptor(), v1::Constraints::descriptor()}) {
+    for (int i = 0; i < type->field_count(); ++i) add(std::string(type->field(i)->name()));
   }
   return names;
 }
 
-// A table that mixes operators has cells of the other's, which must then say nothing.
+// Whether `has` accepts more than half of the fields that an operator requires. A row or header
+// that lacks one of m, n and k is thus still taken for a matmul's, and is told which is missing.
+bool HasMostRequired(const Operator& op, absl::FunctionRef<bool(const char*)> has) {
+  int balance = 0;
+  for (const FieldFlag& flag : op.facts().fields) {
+    if (flag.required) balance += has(flag.field) ? 1 : -1;
+  }
+  return balance > 0;
+}
+
+// In a table that mixes operators, a row has cells in the other operators' columns. Those cells
+// must hold nothing but a usual way of saying "does not apply".
 bool SaysNothing(const std::string& column, const std::string& cell) {
   return !ParseSwitch(cell).value_or(true) || cell == "-" || ColumnKey(cell) == "none" ||
          (column == "axis" && cell == "-1") || (column == "batch" && cell == "1");
 }
 
-absl::Status SetCell(const std::string& column, const std::string& cell, Message& op,
+absl::Status SetCell(const std::string& column, const std::string& cell, const Operator& op,
                      WorkItem& item) {
   if (column == "name") {
     item.name = cell;
@@ -62,7 +76,10 @@ absl::Status SetCell(const std::string& column, const std::string& cell, Message
     TT_ASSIGN_OR_RETURN(item.weight, ParseAmount(cell));
     return absl::OkStatus();
   }
-  for (Message* message : {&op, static_cast<Message*>(&item.query),
+  if (std::ranges::count(op.facts().fields, column, &FieldFlag::field) > 0) {
+    return op.SetField(*item.query.mutable_problem(), column, cell);
+  }
+  for (Message* message : {static_cast<Message*>(&item.query),
                            static_cast<Message*>(item.query.mutable_constraints())}) {
     if (const FieldDescriptor* field = message->GetDescriptor()->FindFieldByName(column)) {
       return SetFromText(*message, *field, cell);
@@ -72,35 +89,40 @@ absl::Status SetCell(const std::string& column, const std::string& cell, Message
   return absl::InvalidArgumentError("this row's operator has no such field");
 }
 
-// Adds one problem for each combination of the sizes.
-absl::Status AddGrid(const std::array<std::vector<int32_t>, 4>& sizes, WorkItem item,
-                     Builder& builder) {
-  v1::Matmul& matmul = *item.query.mutable_problem()->mutable_matmul();
-  for (const int32_t m : sizes[0]) {
-    matmul.set_m(m);
-    for (const int32_t n : sizes[1]) {
-      matmul.set_n(n);
-      for (const int32_t k : sizes[2]) {
-        matmul.set_k(k);
-        for (const int32_t batch : sizes[3]) {
-          matmul.set_batch(batch);
-          TT_RETURN_IF_ERROR(builder.Add(item));
-        }
-      }
+// A cell that stands for one problem for each of its sizes.
+struct SizeList {
+  std::string column;
+  std::vector<int32_t> sizes;
+};
+
+// Adds one problem for each combination of the lists' sizes. The last list varies fastest.
+absl::Status AddCombinations(const std::vector<SizeList>& lists, int64_t combinations,
+                             const Operator& op, WorkItem item, Builder& builder) {
+  for (int64_t combination = 0; combination < combinations; ++combination) {
+    int64_t period = combinations;
+    for (const auto& [column, sizes] : lists) {
+      period /= std::ssize(sizes);
+      if (combination % period != 0 || (combination > 0 && sizes.size() == 1)) continue;
+      const int32_t size = sizes[combination / period % std::ssize(sizes)];
+      TT_RETURN_IF_ERROR(op.SetField(*item.query.mutable_problem(), column, absl::StrCat(size)));
     }
+    TT_RETURN_IF_ERROR(builder.Add(item));
   }
   return absl::OkStatus();
 }
 
-absl::Status ReadMatmul(Row row, double& expanded, Builder& builder) {
-  row.emplace("batch", "1");
-  std::array<std::vector<int32_t>, 4> sizes;
+absl::Status ReadProblems(const Operator& op, Row row, double& expanded, Builder& builder) {
+  std::vector<SizeList> lists;
   double combinations = 1;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const auto cell = row.extract(kGridColumns[i]);
-    if (!cell) return absl::InvalidArgumentError(absl::StrCat(kGridColumns[i], " is missing"));
-    TT_ASSIGN_OR_RETURN(sizes[i], WithContext(cell.key(), ParseSizesCell(cell.mapped())));
-    combinations *= static_cast<double>(sizes[i].size());
+  for (const FieldFlag& flag : op.facts().fields) {
+    if (flag.required && !row.contains(flag.field))
+      return absl::InvalidArgumentError(absl::StrCat(flag.field, " is missing"));
+    if (!row.contains(flag.field) || std::ranges::count(op.facts().list_fields, flag.field) == 0)
+      continue;
+    SizeList& list = lists.emplace_back(SizeList{.column = flag.field});
+    TT_ASSIGN_OR_RETURN(list.sizes,
+                        WithContext(list.column, ParseSizesCell(row.extract(flag.field).mapped())));
+    combinations *= static_cast<double>(list.sizes.size());
   }
   expanded += combinations;
   if (combinations > kMaxWorkloadProblems || expanded > kMostExpanded) {
@@ -109,59 +131,46 @@ absl::Status ReadMatmul(Row row, double& expanded, Builder& builder) {
         combinations, kMaxWorkloadProblems, kMostExpanded));
   }
   WorkItem item;
-  v1::Matmul& matmul = *item.query.mutable_problem()->mutable_matmul();
-  for (const auto& [column, cell] : row) {
-    TT_RETURN_IF_ERROR(WithContext(column, SetCell(column, cell, matmul, item)));
+  for (const auto& [column, cell] : row)
+    TT_RETURN_IF_ERROR(WithContext(column, SetCell(column, cell, op, item)));
+  return AddCombinations(lists, static_cast<int64_t>(combinations), op, std::move(item), builder);
+}
+
+// The operator that a row names in its `op` cell; null if there is none of that name. A row without
+// that cell is for the last operator whose required fields it has, or else for the first operator.
+const Operator* OperatorOfRow(const Row& row) {
+  const auto given = row.find("op");
+  const Operator* found = given == row.end() ? Operators().front() : nullptr;
+  for (const Operator* op : Operators()) {
+    const OperatorFacts& facts = op->facts();
+    if (given == row.end()) {
+      if (HasMostRequired(*op, [&](const char* field) { return row.contains(field); })) found = op;
+    } else if (const std::string word = ColumnKey(given->second);
+               word == ColumnKey(facts.name) || (!word.empty() && word == facts.alias)) {
+      found = op;
+    }
   }
-  return AddGrid(sizes, std::move(item), builder);
+  return found;
 }
 
 absl::Status ReadRow(Row row, double& expanded, Builder& builder) {
-  const auto given = row.extract("op");
-  const std::string op = given                   ? ColumnKey(given.mapped())
-                         : row.contains("shape") ? "softmax"
-                                                 : "matmul";
-  if (op == "matmul" || op == "gemm") return ReadMatmul(std::move(row), expanded, builder);
-  if (op != "softmax") {
-    builder.NoteRow(absl::StrCat("skipped: op \"", given.mapped(), "\" is not matmul or softmax"));
+  const Operator* op = OperatorOfRow(row);
+  if (op == nullptr) {
+    builder.NoteRow(absl::StrCat("skipped: op \"", row["op"], "\" is not ", OperatorNames()));
     return absl::OkStatus();
   }
-  WorkItem item;
-  v1::Softmax& softmax = *item.query.mutable_problem()->mutable_softmax();
-  for (const auto& [column, cell] : row) {
-    TT_RETURN_IF_ERROR(WithContext(column, SetCell(column, cell, softmax, item)));
-  }
-  return builder.Add(std::move(item));
-}
-
-void PutFields(const Message& message, Row& row) {
-  std::vector<const FieldDescriptor*> fields;
-  message.GetReflection()->ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->message_type() != nullptr && field->message_type() != v1::SizeRange::descriptor()) {
-      continue;
-    }
-    std::string& cell = row[std::string(field->name())] = DescribeField(message, *field);
-    if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) cell = cell == "on" ? "1" : "0";
-  }
+  row.erase("op");
+  return ReadProblems(*op, std::move(row), expanded, builder);
 }
 
 Row RowOf(const WorkItem& item) {
-  const v1::Problem& problem = item.query.problem();
-  Row row = {
-      {"op", "softmax"}, {"weight", absl::StrFormat("%.10g", item.weight)}, {"name", item.name}};
-  if (problem.has_matmul()) {
-    row["op"] = "matmul";
-    row["trans_a"] = row["trans_b"] = row["bias"] = "0";
-    v1::Matmul matmul = problem.matmul();
-    if (matmul.b_format() == v1::WEIGHT_FORMAT_ND) matmul.clear_b_format();
-    if (matmul.bias_dtype() == matmul.out_dtype()) matmul.clear_bias_dtype();
-    PutFields(matmul, row);
-  } else {
-    PutFields(problem.softmax(), row);
-  }
-  PutFields(item.query, row);
-  PutFields(item.query.constraints(), row);
+  const Operator& op = OperatorOf(item.query.problem());
+  Row row = op.CellsOf(item.query.problem());
+  row.insert({{"op", op.facts().name},
+              {"weight", absl::StrFormat("%.10g", item.weight)},
+              {"name", item.name}});
+  row.merge(DescribeSetFields(item.query));
+  row.merge(DescribeSetFields(item.query.constraints()));
   return row;
 }
 
@@ -170,10 +179,13 @@ Row RowOf(const WorkItem& item) {
 absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder) {
   std::map<std::string, std::string> by_key;
   for (const std::string& name : AllColumns()) by_key[ColumnKey(name)] = name;
-  Cells columns;  // Empty for one that is not ours.
+  Cells columns;  // The field of each of the header's cells; empty for an unknown column.
   for (const std::string& cell : header) columns.push_back(by_key[ColumnKey(cell)]);
   const auto has = [&](const std::string& name) { return std::ranges::count(columns, name); };
-  if (has("shape") == 0 && has("m") + has("n") + has("k") < 2) return CsvSplitter::Visit();
+  const auto describes = [&](const Operator* op) {
+    return HasMostRequired(*op, [&](const char* field) { return has(field) > 0; });
+  };
+  if (std::ranges::none_of(Operators(), describes)) return CsvSplitter::Visit();
   for (const auto& [key, name] : by_key) {
     if (name.empty() && !key.empty()) builder.NoteRow("ignored: the unknown column " + key);
     if (!name.empty() && has(name) > 1) {
@@ -181,7 +193,7 @@ absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& bu
     }
   }
   return [&builder, header, columns, expanded = 0.0](const Cells& cells) mutable {
-    if (cells == header) return absl::OkStatus();  // Files were joined.
+    if (cells == header) return absl::OkStatus();  // Joined files repeat their header.
     Row row;
     for (size_t i = 0; i < cells.size(); ++i) {
       if (cells[i].empty()) continue;

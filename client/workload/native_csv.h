@@ -8,7 +8,8 @@
 
 namespace tiletune {
 
-// The header and then a row for each item: the usual columns, and any other that an item needs.
+// The native CSV of these items, as a header and then a row for each. It has the usual columns, and
+// any other that an item needs.
 std::vector<workload::Cells> NativeTable(const std::vector<WorkItem>& items);
 
 void WriteCsv(const std::vector<workload::Cells>& table, std::ostream& out);

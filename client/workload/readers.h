@@ -1,4 +1,4 @@
-// One reader for each format.
+// The readers of the workload formats.
 #pragma once
 
 #include <string>
@@ -8,8 +8,8 @@
 
 namespace tiletune::workload {
 
-// Each is given a row that may be its format's header. It returns the reader of the rows below it,
-// or an empty function if the row is no such header.
+// A table's reader is given a row that may be its format's header. It returns the reader of the
+// rows below it, or an empty function if the row is no such header.
 absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder);
 absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& builder);
 
@@ -17,7 +17,7 @@ absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& b
 bool IsTunableOpRow(const Cells& row);
 absl::Status ReadTunableOpRow(const Cells& row, Builder& builder);
 
-// A Hugging Face config.json.
+// Adds the problems of the model that a Hugging Face config.json describes.
 absl::Status ReadModel(const std::string& json, Builder& builder);
 
 }  // namespace tiletune::workload

@@ -9,13 +9,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "api/json.h"
 #include "base/line_reader.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/workload/readers.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "api/json.h"
+#include "kernels/stock_operator.h"
 #include "ops/key.h"
+#include "ops/operator.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -25,10 +26,12 @@ using workload::Builder;
 using workload::Cells;
 using workload::CsvSplitter;
 
+// A table may have a title above its header, but a file with no header by this line is refused.
 constexpr int kMostLinesAboveHeader = 100;
+// A model's config.json is parsed whole, so its size is limited. Real ones are far smaller.
 constexpr size_t kMaxConfigBytes = size_t{16} << 20;
 
-// An answer, a query or a miss, as --json prints them.
+// Reads a line that holds an answer, a query or a miss, as --json prints them.
 absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
   if (v1::Miss miss; absl::StrContains(line, "\"query\"")) {
     TT_RETURN_IF_ERROR(ParseJson(line, miss));
@@ -75,7 +78,8 @@ class Dispatcher {
                      "config.json, an Ascend profile or a TunableOp file"));
   }
 
-  // Keeps the line numbers, for the JSON parser's errors.
+  // Adds a line to a model's JSON. Blank lines are put back, so that the parser's errors name the
+  // right line.
   absl::Status Gather(absl::string_view line, int64_t number) {
     if (json_.size() + line.size() + (number - json_line_) > kMaxConfigBytes) {
       return absl::ResourceExhaustedError("a model's configuration may have at most 16 MiB");
@@ -117,12 +121,14 @@ class Dispatcher {
   int64_t json_line_ = 1;
 };
 
-// A model also has softmaxes and batches, which are no reason to leave its matmuls untuned.
+// Leaves out, with a note, the problems that their stock operator cannot take. A model always has
+// some, such as its softmaxes, and they are no reason to leave the others untuned.
 void DropWhatStockCannotTune(Workload& workload) {
   std::map<std::string, int> reasons;
   std::erase_if(workload.items, [&](const WorkItem& item) {
-    if (!absl::EqualsIgnoreCase(item.query.kernel(), kStockKernel)) return false;
-    const absl::Status tunable = RequireStockTunable(item.query.problem());
+    const StockOperator* stock = FindStockOperator(item.query.kernel());
+    if (stock == nullptr) return false;
+    const absl::Status tunable = stock->RequireTunable(item.query.problem());
     if (!tunable.ok()) ++reasons[std::string(tunable.message())];
     return !tunable.ok();
   });
@@ -148,9 +154,9 @@ absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOpt
   TT_RETURN_IF_ERROR(WithContext(file, dispatcher.Finish()));
   Workload workload = std::move(builder).Finish();
   DropWhatStockCannotTune(workload);
-  // A gate must not pass on a file of which nothing could be used.
+  // A file whose rows were all skipped is an error, so that `--require-measured` cannot pass on it.
   if (workload.items.empty() && !workload.notes.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat(file, " has no matmul or softmax to use; ",
+    return absl::InvalidArgumentError(absl::StrCat(file, " has no ", OperatorNames(), " to use; ",
                                                    absl::StrJoin(workload.notes, "; ")));
   }
   return workload;

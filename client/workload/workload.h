@@ -13,7 +13,7 @@
 namespace tiletune {
 
 struct WorkloadOptions {
-  // For a model's configuration.
+  // The next four say how a model's config.json is turned into problems.
   std::vector<int32_t> tokens = {1, 32, 512};
   int32_t tensor_parallel = 1;
   std::optional<int32_t> context;
@@ -26,7 +26,7 @@ struct WorkloadOptions {
 
 struct WorkItem {
   v1::Query query;
-  double weight = 1;  // Its share of the time, on any scale.
+  double weight = 1;  // The problem's share of the time, on any scale.
   std::string name;
 };
 
@@ -35,12 +35,12 @@ struct Workload {
   std::vector<std::string> notes;  // What was skipped or assumed.
 };
 
-// Tells the format by the contents. A folder stands for its config.json, and "-" for standard
-// input.
+// Reads a workload file, whose format is told by its contents. A folder stands for its config.json,
+// and "-" for standard input.
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options);
 
-// Part `index` of `count`, from 0. The parts are about as heavy as each other, and depend only on
-// the problems and their weights.
+// Splits a workload into `count` parts, and returns part `index`, from 0. The parts are about as
+// heavy as each other, and depend only on the problems and their weights.
 std::vector<WorkItem> ShardOf(std::vector<WorkItem> items, int index, int count);
 
 }  // namespace tiletune

@@ -1,4 +1,8 @@
-// CANN knowledge banks, through which unmodified models get tuned tilings.
+// Writes CANN knowledge banks, through which unmodified models get tuned tilings. Link
+// tiletune::client.
+//
+// Each file of a bank is replaced whole or not at all, and other tools' entries in it are kept.
+// Several processes may write to one bank at once.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +15,14 @@
 namespace tiletune {
 
 struct BankSummary {
-  std::string folder;  // Absolute: the value for TUNE_BANK_PATH.
+  std::string folder;  // The bank's absolute path, which is the value for TUNE_BANK_PATH.
   int64_t written = 0;
-  int64_t replaced = 0;  // Different entries that were there for the same keys.
-  int64_t kept = 0;      // Other entries of the files that were written.
+  int64_t replaced = 0;  // Older, different entries whose keys were written again.
+  int64_t kept = 0;      // Entries for other keys, which the rewritten files keep.
 };
 
-// Adds the measured winners among the records to the bank in `folder`, replacing each file
-// atomically. Of a target's kernel versions only the one measured last counts, and of problems that
+// Adds the entries of stock operators' measured records to the bank in `folder`, and ignores other
+// records. Of a target's kernel versions only the one measured last counts, and of problems that
 // share a key, the one that saves most time.
 absl::StatusOr<BankSummary> WriteBank(const std::string& folder,
                                       const std::vector<v1::Answer>& records);

@@ -1,4 +1,7 @@
-// A bundle is JSON Lines: one measured answer a line, each with its bundle_version, sorted.
+// Bundles, which carry tuned records from one daemon to another. Link tiletune::client.
+//
+// A bundle is JSON Lines: one measured answer a line, each with its bundle_version, sorted. The
+// same records always give the same bytes, and every later release imports them.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +12,7 @@
 
 namespace tiletune {
 
+// An import reads its whole file before it stores anything, so the number of records is limited.
 constexpr int64_t kMaxBundleRecords = 2000000;
 
 // The text of a bundle of these records.
@@ -16,11 +20,11 @@ std::string FormatBundle(std::vector<v1::Answer> records);
 
 struct ImportSummary {
   int64_t added = 0, replaced = 0, kept = 0, rejected = 0;
-  std::vector<std::string> rejections;  // The first 100, each with its file and line.
+  std::vector<std::string> rejections;  // The first 100 reasons, each with its file and line.
 };
 
-// A bad line is counted and left out. A file that is cut short or of a later release is refused
-// before anything is stored.
+// Imports the bundle at `path`, or standard input for "-". A bad line is counted and left out. A
+// file that is cut short or of a later release is refused before anything is stored.
 absl::StatusOr<ImportSummary> ImportBundle(const Client& client, const std::string& path);
 
 }  // namespace tiletune

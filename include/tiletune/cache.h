@@ -1,58 +1,56 @@
+// A cache of answers inside the caller's process, for lookups on a model's hot path. Link
+// tiletune::client.
+//
+// A hit takes no lock and allocates nothing. The cache refreshes its answers in the background, and
+// keeps serving them while the daemon is down. Nothing is evicted, so a pointer to an answer stays
+// valid for as long as the cache lives. All methods are thread-safe.
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "tiletune/client.h"
-#include "ops/problem_key.h"
 
 namespace tiletune {
+
+struct ProblemKey;
 
 struct CacheOptions {
   v1::Query context;  // The target, kernel, constraints and cache mode of every problem.
   // The most problems held. Nothing is evicted: further ones are asked of the daemon each time.
   size_t capacity = 16384;
   double refresh_seconds = 30;
-  double timeout_seconds = 0.1;  // For the lookup of a problem that is not held.
+  double timeout_seconds = 0.1;  // How long Get waits for the daemon.
   Credentials credentials;
 };
 
-// Answers in the caller's process. A hit takes no lock and allocates nothing. What it holds is
-// refreshed in the background, and stays while the daemon is down. Thread-safe.
 class TilingCache {
  public:
-  // It stays as it is, and lasts as long as the cache.
+  // A handle's answer never changes, and must not be used after the cache is destroyed.
   using Handle = std::shared_ptr<const v1::Answer>;
 
   explicit TilingCache(const std::string& address = DefaultServerAddress(),
                        CacheOptions options = {});
+  ~TilingCache();
 
-  // For start-up. It holds the valid problems even if it reports an invalid one.
+  // Fetches many problems at once, as at start-up. If one is invalid, that is the error, and the
+  // valid ones are held all the same.
   absl::Status Preload(const std::vector<v1::Problem>& problems);
 
-  // Null if the problem is not held. It never waits.
+  // The held answer for a problem, or null. Find never waits.
   const v1::Answer* Find(const v1::Problem& problem) const;
 
-  // Asks the daemon, within the timeout, for a problem that is not held.
+  // The held answer for a problem or else, within the timeout, the daemon's.
   absl::StatusOr<Handle> Get(const v1::Problem& problem);
 
-  // Takes up what has been tuned since, as the background thread does.
+  // Fetches all held problems again, to take up new winners. The background thread does this too.
   absl::Status Refresh();
 
  private:
-  struct Entry {
-    Entry(const v1::Problem& asked, const v1::Answer* first)
-        : key(asked), answer(first), problem(asked) {}
-
-    ProblemKey key;
-    std::atomic<const v1::Answer*> answer;
-    v1::Problem problem;
-  };
-
+  struct Entry;
+  struct Storage;
   struct Place {
     size_t slot;
     Entry* entry;
@@ -67,10 +65,8 @@ class TilingCache {
   CacheOptions options_;
   Client quick_client_;
   Client patient_client_;
-  std::vector<std::atomic<Entry*>> slots_;  // Open addressing, at most half full.
-  std::mutex mutex_;                        // For writers.
-  std::deque<Entry> entries_;
-  std::deque<v1::Answer> answers_;  // Replaced ones too, since a reader may still have them.
+  std::vector<std::atomic<Entry*>> slots_;  // A hash table with open addressing, at most half full.
+  std::unique_ptr<Storage> storage_;
   std::jthread refresher_;
 };
 

@@ -1,4 +1,9 @@
-// The CPU kernels as a library. See examples/tuned_matmul.cc.
+// The CPU matmul and softmax kernels, to run with a tiling that tiletune has found. Link
+// tiletune::cpu_kernels. examples/tuned_matmul.cc shows the whole path.
+//
+// The caller owns all operands, the workspace and the threads. A kernel gives the same bits on
+// every run. An invalid problem, an illegal tiling or a null operand is an error, never a crash;
+// the sizes of the caller's buffers cannot be checked.
 #pragma once
 
 #include <cstddef>
@@ -17,14 +22,14 @@ namespace tiletune::cpu {
 // an input.
 struct Operands {
   const void* input = nullptr;    // A, or a softmax's x.
-  const void* weights = nullptr;  // B.
+  const void* weights = nullptr;  // A matmul's B.
   const void* bias = nullptr;
   void* output = nullptr;
   float leaky_relu_slope = 0.01F;
 };
 
-// A matmul or softmax bound to one problem and one tiling. It gives the same bits on every run.
-// Threads may share it, each with its own workspace.
+// A matmul or softmax bound to one problem and one tiling. Threads may share a kernel,
+// each with its own workspace.
 class Kernel {
  public:
   // Fails if the problem is invalid or the tiling is illegal on this CPU.

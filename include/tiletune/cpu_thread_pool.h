@@ -1,3 +1,7 @@
+// The threads that the CPU kernels run on. Link tiletune::cpu_kernels.
+//
+// A pool starts its threads when it is made and joins them when it is destroyed, which must not
+// happen during a Run. Any number of kernels and callers may share one pool.
 #pragma once
 
 #include <atomic>
@@ -11,8 +15,8 @@
 
 namespace tiletune::cpu {
 
-// Threads that outlive a launch. After one they spin for 200 us, so that the next starts in well
-// under a microsecond, and then sleep.
+// Threads that outlive a launch. After a launch they spin for 200 us, so that the next one starts
+// in well under a microsecond, and then sleep.
 class ThreadPool {
  public:
   // `size` counts the caller of Run, which works too.
@@ -28,7 +32,7 @@ class ThreadPool {
   void Run(int count, absl::FunctionRef<void(int)> task);
 
  private:
-  // A cache line each, so that waking one helper does not disturb the others.
+  // Each helper has cache lines of its own, so that waking one does not disturb the others.
   struct alignas(128) Helper {
     std::atomic<uint32_t> launches{0};
     std::thread thread;

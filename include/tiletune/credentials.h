@@ -1,4 +1,7 @@
-// What either end of a connection proves itself with.
+// The certificates and the token with which either end of a connection proves itself. Link
+// tiletune::client.
+//
+// Files are read once, by Credentials::Load; a client keeps its own copy of their contents.
 #pragma once
 
 #include <string>
@@ -7,19 +10,20 @@
 
 namespace tiletune {
 
-// Paths, each of which may be empty.
+// The paths of the files that hold credentials. Each may be empty.
 struct CredentialFiles {
-  // TILETUNE_TLS_CA, TILETUNE_TLS_CERT, TILETUNE_TLS_KEY and TILETUNE_TOKEN_FILE.
+  // Reads TILETUNE_TLS_CA, TILETUNE_TLS_CERT, TILETUNE_TLS_KEY and TILETUNE_TOKEN_FILE.
   static CredentialFiles FromEnvironment();
 
-  std::string ca;  // Those who may sign the other end's certificate.
+  std::string ca;  // The authorities that may sign the other end's certificate.
   std::string certificate;
   std::string key;
   std::string token;
 };
 
-// Their contents. All but the token are PEM.
+// The contents of the credential files. All but the token are PEM.
 struct Credentials {
+  // INVALID_ARGUMENT, naming the file, if one is missing or holds something else.
   static absl::StatusOr<Credentials> Load(const CredentialFiles& files);
 
   std::string ca;

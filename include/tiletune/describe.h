@@ -1,4 +1,8 @@
-// One-line descriptions for tables, logs and error messages.
+// One-line descriptions of problems and tilings, for tables, logs and error messages. Link
+// tiletune::client or tiletune::cpu_kernels.
+//
+// The functions take any message, valid or not, and are thread-safe. Their text is for people, and
+// may change between releases; programs read the messages' fields.
 #pragma once
 
 #include <string>
@@ -7,21 +11,21 @@
 
 namespace tiletune {
 
-// "matmul 128x4096x4096 f16 trans_b", with sizes in the order M, N, K.
+// A problem, such as "matmul 128x4096x4096 f16 trans_b", with sizes in the order M, N, K.
 std::string Describe(const v1::Problem& problem);
 
-// "max_cores=2 base_m=64..128"; empty if there are none.
+// Constraints, such as "max_cores=2 base_m=64..128"; empty if there are none.
 std::string Describe(const v1::Constraints& constraints);
 
-// The problem, then the constraints and the cache mode where they are not the default.
+// A query's problem, then its constraints and the cache mode where they are not the default.
 std::string Describe(const v1::Query& query);
 
 std::string Describe(const v1::Tiling& tiling);
 
-// "1.5 GiB".
+// A size, such as "1.5 GiB".
 std::string DescribeBytes(double bytes);
 
-// "41.3 us", "12.0 ms" or "1.25 s".
+// A time, such as "41.3 us", "12.0 ms" or "1.25 s".
 std::string DescribeMicroseconds(double time_us);
 
 }  // namespace tiletune

@@ -1,22 +1,26 @@
+// Starts a tiletuned for one program alone, as `tiletune --db` does. Link tiletune::client.
+//
+// The daemon listens on a temporary socket, and writes its errors to the program's standard error.
+// It stops when the object is destroyed, or when the thread that started it ends.
 #pragma once
+
+#include <sys/types.h>
 
 #include <filesystem>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "base/child_process.h"
 
 namespace tiletune {
 
-// A tiletuned of one's own, on a temporary socket. It stops with this object, or with the thread
-// that started it. Its errors go to standard error.
+class ChildProcess;
+
 class PrivateDaemon {
  public:
-  // Returns once it serves. Without a `db` it has a temporary one, and one that cannot be
-  // written is served read-only. If the daemon refuses its input
-  // the error is INVALID_ARGUMENT.
+  // Returns once the daemon serves. An empty `db` gives it a temporary database, and a database
+  // that cannot be written is served read-only. INVALID_ARGUMENT if the daemon refuses the
+  // database.
   static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(const std::filesystem::path& program,
                                                               const std::string& db);
 
@@ -25,13 +29,13 @@ class PrivateDaemon {
   ~PrivateDaemon();
 
   std::string address() const { return "unix:" + (folder_ / "socket").string(); }
-  pid_t pid() const { return process_ ? process_->pid() : 0; }
+  pid_t pid() const;
 
  private:
-  explicit PrivateDaemon(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit PrivateDaemon(std::filesystem::path folder);
 
   std::filesystem::path folder_;
-  std::optional<ChildProcess> process_;
+  std::unique_ptr<ChildProcess> process_;
 };
 
 }  // namespace tiletune

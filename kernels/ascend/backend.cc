@@ -7,13 +7,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "api/json.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/runtime/acl.h"
 #include "kernels/ascend/runtime/runner.h"
-#include "kernels/ascend/spaces/spaces.h"
 #include "kernels/ascend/runtime/survey.h"
+#include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/stock/stock_kernel.h"
+#include "kernels/probes.h"
 #include "ops/constraints.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 #include "tiletune/describe.h"
 
 namespace tiletune::ascend {
@@ -21,26 +23,16 @@ namespace {
 
 constexpr absl::string_view kDevicePrefix = "npu";
 
+// The problem must be a matmul or a softmax.
 const char* BuiltInKernel(const v1::Problem& problem) {
   return problem.has_matmul() ? "ascend_matmul" : "ascend_softmax";
 }
 
+// A memory budget at least as large as the buffer binds nothing, so it must not make another key.
 void DropLooseBudgets(const Soc& soc, v1::Constraints& constraints) {
   if (constraints.max_l1_bytes() >= soc.l1_bytes) constraints.clear_max_l1_bytes();
   if (constraints.max_l0c_bytes() >= soc.l0c_bytes) constraints.clear_max_l0c_bytes();
   if (constraints.max_ub_bytes() >= soc.UsableUbBytes()) constraints.clear_max_ub_bytes();
-}
-
-absl::Status CanonicaliseStock(const Soc& soc, v1::Problem& problem) {
-  if (soc.arch != kArch910B) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        kStockKernel, " takes bank entries on the 910B and 910_93, not on ", soc.name));
-  }
-  TT_RETURN_IF_ERROR(RequireBankKey(problem));
-  // A profile shows the bias as aclnn has cast it, but the bank's key has no type for it.
-  v1::Matmul& matmul = *problem.mutable_matmul();
-  if (matmul.bias()) matmul.set_bias_dtype(matmul.out_dtype());
-  return absl::OkStatus();
 }
 
 class AscendBackend final : public Backend {
@@ -79,6 +71,34 @@ class AscendBackend final : public Backend {
     return names;
   }
 
+  std::vector<v1::Query> Probes() const override {
+    std::vector<v1::Query> probes = StandardProbes();
+    for (const std::string& kernel : RegisteredKernels()) {
+      for (v1::Query& probe : StandardProbes(/*with_epilogue=*/false)) {
+        probe.set_kernel(kernel);
+        probes.push_back(std::move(probe));
+      }
+    }
+    for (const StockKernel& stock : StockKernels()) {
+      v1::Query& probe = probes.emplace_back();
+      probe.set_kernel(stock.description.name());
+      ParseJson(stock.probe, *probe.mutable_problem()).IgnoreError();
+    }
+    return probes;
+  }
+
+  std::string FamilyOf(const v1::Tiling& tiling) const override { return StandardFamilyOf(tiling); }
+
+  std::string AdviceFor(const absl::Status& failure) const override {
+    if (IsDeviceFault(failure)) {
+      return "check the device with `npu-smi info`; jobs go to the other devices meanwhile";
+    }
+    if (absl::IsResourceExhausted(failure)) return "free some of the device's memory";
+    return "the Ascend kernels need CANN 9.0 or later (9.1 on the 950), with its set_env.sh "
+           "sourced; "
+           "if that is so, report this message";
+  }
+
   bool Claims(absl::string_view target) const override {
     return absl::StartsWithIgnoreCase(target, "ascend");
   }
@@ -92,34 +112,41 @@ class AscendBackend final : public Backend {
   absl::Status Canonicalise(v1::Query& query) const override {
     TT_ASSIGN_OR_RETURN(const Soc soc, Resolve(query.target()));
     const v1::Problem& problem = query.problem();
+    if (!problem.has_matmul() && !problem.has_softmax()) {
+      return absl::InvalidArgumentError("an Ascend target has no kernel for " + Describe(problem));
+    }
     if (problem.matmul().b_format() == v1::WEIGHT_FORMAT_NZ && problem.matmul().has_ldb()) {
       return absl::InvalidArgumentError("matmul.ldb cannot be given for NZ weights");
     }
     query.set_target(soc.name);
     if (query.kernel().empty()) query.set_kernel(BuiltInKernel(problem));
-    if (absl::EqualsIgnoreCase(query.kernel(), kStockKernel)) query.set_kernel(kStockKernel);
+    const StockKernel* stock = FindStockKernel(query.kernel());
+    if (stock != nullptr) query.set_kernel(stock->description.name());
     const bool built_in = query.kernel() == BuiltInKernel(problem);
     if (query.kernel_version().empty() && soc.name == host_.name) {
       const auto registered = inventory_.kernels().find(query.kernel());
       if (built_in) query.set_kernel_version(inventory_.built_in_version());
-      if (IsStock(query)) query.set_kernel_version(inventory_.stock_version());
+      if (stock != nullptr) query.set_kernel_version(inventory_.stock_version());
       if (registered != inventory_.kernels().end()) {
         query.set_kernel_version(registered->second.version());
       }
     }
-    if (IsStock(query)) TT_RETURN_IF_ERROR(CanonicaliseStock(soc, *query.mutable_problem()));
+    if (stock != nullptr) TT_RETURN_IF_ERROR(stock->canonicalise(soc, *query.mutable_problem()));
     v1::Constraints& constraints = *query.mutable_constraints();
     TT_ASSIGN_OR_RETURN(constraints, CanonicalConstraints(
                                          constraints, problem,
                                          problem.has_matmul() ? soc.cube_cores : soc.vector_cores));
     DropLooseBudgets(soc, constraints);
-    if (built_in || problem.has_softmax()) constraints.clear_deterministic();  // No atomics.
+    // The built-in kernels and all softmaxes use no atomics, so each of their tilings is
+    // deterministic.
+    if (built_in || problem.has_softmax()) constraints.clear_deterministic();
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
     TT_ASSIGN_OR_RETURN(const Soc soc, Resolve(key.target()));
-    if (IsStock(key)) return MakeStockSpace(key, soc);
+    if (const StockKernel* stock = FindStockKernel(key.kernel()))
+      return stock->make_space(key, soc);
     TT_ASSIGN_OR_RETURN(const KernelSupport support, SupportOf(key));
     return key.problem().has_matmul() ? MakeMatmulSpace(key, soc, support)
                                       : MakeSoftmaxSpace(key, soc, support);
@@ -148,7 +175,7 @@ class AscendBackend final : public Backend {
           absl::StrCat("kernel \"", key.kernel(), "\" ",
                        options_.kernels.contains(key.kernel())
                            ? "could not be loaded; `tiletune doctor` says why"
-                           : absl::StrCat("is neither ", built_in, ", ", kStockKernel,
+                           : absl::StrCat("is neither ", built_in, ", ", StockOperatorNames(),
                                           " nor registered with this daemon")));
     }
     const RegisteredKernel& kernel = found->second;
@@ -165,7 +192,7 @@ class AscendBackend final : public Backend {
 
   BackendOptions options_;
   Inventory inventory_;
-  Soc host_;  // Its name is empty on a host without a usable NPU.
+  Soc host_;  // This host's SoC, whose name is empty if the host has no usable NPU.
 };
 
 }  // namespace

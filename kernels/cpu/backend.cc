@@ -7,16 +7,18 @@
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
 #include "hwy/highway.h"
-#include "ops/constraints.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/runner.h"
 #include "kernels/cpu/spaces.h"
+#include "kernels/probes.h"
+#include "ops/constraints.h"
 #include "tiletune/describe.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// Raise it with any change to the kernels that can change which tiling is fastest.
+// The first part of the CPU kernel version. Raise it with any change to the kernels that can change
+// which tiling is fastest.
 constexpr int kKernelRevision = 1;
 
 std::string KernelVersion() {
@@ -46,6 +48,10 @@ class CpuBackend final : public Backend {
     return {device};
   }
 
+  std::vector<v1::Query> Probes() const override { return StandardProbes(); }
+
+  std::string FamilyOf(const v1::Tiling& tiling) const override { return StandardFamilyOf(tiling); }
+
   bool Claims(absl::string_view target) const override {
     return absl::StartsWithIgnoreCase(target, "cpu");
   }
@@ -74,7 +80,7 @@ class CpuBackend final : public Backend {
     }
     TT_ASSIGN_OR_RETURN(*query.mutable_constraints(),
                         CanonicalConstraints(query.constraints(), query.problem(), cores));
-    query.mutable_constraints()->clear_deterministic();  // Every CPU tiling is.
+    query.mutable_constraints()->clear_deterministic();  // Every CPU tiling is deterministic.
     return absl::OkStatus();
   }
 

@@ -1,15 +1,15 @@
-#include "tiletune/cpu_kernel.h"
+#include "kernels/cpu/matmul/kernel.h"
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/layout.h"
-#include "kernels/cpu/matmul/kernel.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/softmax/kernel.h"
-#include "ops/problem.h"
 #include "ops/matmul/shape.h"
+#include "ops/problem.h"
 #include "ops/softmax/shape.h"
+#include "tiletune/cpu_kernel.h"
 
 namespace tiletune::cpu {
 

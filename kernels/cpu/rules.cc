@@ -1,10 +1,11 @@
 #include "kernels/cpu/rules.h"
 
 #include "kernels/cpu/simd/ops.h"
-#include "ops/matmul/tiling_rules.h"
 #include "ops/matmul/shape.h"
+#include "ops/matmul/tiling_rules.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -75,6 +76,9 @@ bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa) {
 }
 
 absl::Status RequireSupported(const v1::Problem& problem) {
+  if (!problem.has_matmul() && !problem.has_softmax()) {
+    return absl::InvalidArgumentError("a CPU target has no kernel for " + Describe(problem));
+  }
   if (problem.matmul().b_format() != v1::WEIGHT_FORMAT_NZ) return absl::OkStatus();
   return absl::InvalidArgumentError("matmul.b_format must be nd on a CPU target, not nz");
 }
@@ -101,7 +105,8 @@ bool CheckRules(const SoftmaxShape& shape, const v1::Tiling& tiling, int cores,
   const v1::SoftmaxTiling& softmax = tiling.softmax();
   if (!CheckCommonRules(shape, softmax, cores, violations)) return false;
   const v1::SoftmaxTemplate algorithm = softmax.template_();
-  // These sizes would change nothing on a CPU, so each has one legal value.
+  // A tile size that a CPU template does not read has one legal value, so that no two tilings run
+  // alike.
   if (!WorksOnColumns(algorithm) && !LoadsWholeAxis(algorithm)) {
     violations.Require(softmax.tile_a() == 1, "%s needs tile_a 1 on a CPU, not %d",
                        v1::SoftmaxTemplate_Name(algorithm), softmax.tile_a());

@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/status_macros.h"
-#include "ops/reference/elements.h"
 #include "kernels/cpu/trial_data.h"
+#include "ops/reference/elements.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -72,6 +72,8 @@ class CpuRunner final : public Runner {
   }
 
   bool WasBusy() const override {
+    // On an idle host the threads hardly ever wait for a core, let alone a fifth as long as they
+    // run.
     constexpr double kBusyShare = 0.2;
     const CoreTime now = CoreTime::Now();
     return now.waiting - at_start_.waiting > kBusyShare * (now.running - at_start_.running);

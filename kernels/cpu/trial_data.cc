@@ -3,25 +3,35 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/status_macros.h"
-#include "ops/reference/elements.h"
 #include "kernels/cpu/layout.h"
 #include "ops/matmul/reference.h"
 #include "ops/operator.h"
-#include "base/arithmetic.h"
+#include "ops/reference/elements.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// Bounds set-up time on CPUs with very large caches.
+// The most memory for copies of the weights, which bounds set-up time on CPUs with very large
+// caches.
 constexpr int64_t kMostRotatedBytes = 512 * kMiB;
 
-// Copies are visited this far apart, so that prefetching past the end of one does not warm the
-// next. It is prime.
+// Copies of the weights are visited this far apart, so that prefetching past the end of one does
+// not warm the next. The step is prime, so that every copy gets its turn.
 constexpr int64_t kRotationStep = 257;
 
-// A line of poison follows each copy.
+// A cache line of poison follows each copy of an input, so that a read past its end spoils the
+// output.
 int64_t CopyStride(int64_t bytes) { return RoundUp(bytes, kLineBytes) + kLineBytes; }
+
+// Enough copies of the weights to fill the caches three times, so that none is still cached when
+// its turn comes again.
+int64_t ColdCopies(const Target& target, int64_t stride) {
+  const int64_t caches = target.l3_bytes + target.cores * target.l2_bytes;
+  const int64_t copies = CeilDiv(std::min(3 * caches, kMostRotatedBytes), stride);
+  return copies % kRotationStep == 0 ? copies + 1 : copies;
+}
 
 }  // namespace
 
@@ -29,16 +39,14 @@ absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& 
                                             uint32_t seed) {
   TrialData data;
   data.test_case_ = MakeTestCase(key.problem(), seed);
-  TT_ASSIGN_OR_RETURN(data.input_, data.MakeInput(0, 1));
-  if (key.problem().has_matmul()) {
-    data.weight_stride_ = CopyStride(data.test_case_->InputBytes()[1]);
-    if (key.cache_mode() == v1::CACHE_MODE_COLD) {
-      const int64_t caches = target.l3_bytes + target.cores * target.l2_bytes;
-      data.weight_copies_ = CeilDiv(std::min(3 * caches, kMostRotatedBytes), data.weight_stride_);
-      if (data.weight_copies_ % kRotationStep == 0) ++data.weight_copies_;
-    }
-    TT_ASSIGN_OR_RETURN(data.weights_, data.MakeInput(1, data.weight_copies_));
-    TT_ASSIGN_OR_RETURN(data.bias_, data.MakeInput(2, 1));
+  const std::optional<int> weights = OperatorOf(key.problem()).facts().weights_input;
+  const std::vector<int64_t> sizes = data.test_case_->InputBytes();
+  for (int i = 0; i < std::ssize(sizes); ++i) {
+    Input& input = data.inputs_.emplace_back();
+    input.stride = CopyStride(sizes[i]);
+    if (i == weights && key.cache_mode() == v1::CACHE_MODE_COLD)
+      input.copies = ColdCopies(target, input.stride);
+    TT_ASSIGN_OR_RETURN(input.buffer, data.MakeInput(i, input.copies));
   }
   TT_ASSIGN_OR_RETURN(data.output_, GuardedBuffer::Allocate(data.test_case_->OutputBytes()));
   data.PoisonOutput();
@@ -60,10 +68,15 @@ absl::StatusOr<GuardedBuffer> TrialData::MakeInput(int input, int64_t copies) co
 }
 
 Operands TrialData::NextOperands() {
-  next_copy_ = (next_copy_ + kRotationStep) % weight_copies_;
-  return {.input = input_.data().data(),
-          .weights = weights_.data().data() + next_copy_ * weight_stride_,
-          .bias = bias_.data().data(),
+  const auto next = [&](size_t i) -> const void* {
+    if (i >= inputs_.size()) return nullptr;
+    Input& input = inputs_[i];
+    input.next_copy = (input.next_copy + kRotationStep) % input.copies;
+    return input.buffer.data().data() + input.next_copy * input.stride;
+  };
+  return {.input = next(0),
+          .weights = next(1),
+          .bias = next(2),
           .output = output_.data().data(),
           .leaky_relu_slope = check::kLeakyReluSlope};
 }

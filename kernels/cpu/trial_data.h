@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "ops/reference/test_case.h"
 #include "kernels/cpu/guarded_buffer.h"
-#include "tiletune/cpu_kernel.h"
 #include "kernels/cpu/target.h"
+#include "ops/reference/test_case.h"
+#include "tiletune/cpu_kernel.h"
 #include "tiletune/v1/record.pb.h"
 
 namespace tiletune::cpu {
@@ -27,15 +28,21 @@ class TrialData {
   absl::Status VerifyOutput() const;
 
  private:
+  // Identical copies of one input, `stride` bytes apart. Only cold weights have more than one.
+  struct Input {
+    GuardedBuffer buffer;
+    int64_t stride = 0;
+    int64_t copies = 1;
+    int64_t next_copy = 0;
+  };
+
   TrialData() = default;
 
   absl::StatusOr<GuardedBuffer> MakeInput(int input, int64_t copies) const;
 
   std::unique_ptr<check::TestCase> test_case_;
-  GuardedBuffer input_, weights_, bias_, output_;
-  int64_t weight_copies_ = 1;
-  int64_t weight_stride_ = 0;
-  int64_t next_copy_ = 0;
+  std::vector<Input> inputs_;
+  GuardedBuffer output_;
 };
 
 }  // namespace tiletune::cpu

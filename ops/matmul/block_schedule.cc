@@ -1,8 +1,9 @@
 #include "ops/matmul/block_schedule.h"
 
 #include <algorithm>
-#include "ops/matmul/shape.h"
+
 #include "base/arithmetic.h"
+#include "ops/matmul/shape.h"
 
 namespace tiletune {
 

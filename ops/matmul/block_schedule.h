@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "tiletune/v1/tiling.pb.h"
 #include "ops/matmul/shape.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {
 

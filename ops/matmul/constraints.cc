@@ -1,10 +1,11 @@
 #include "ops/matmul/constraints.h"
 
 #include <algorithm>
+
 #include "absl/algorithm/container.h"
+#include "base/arithmetic.h"
 #include "base/status_macros.h"
 #include "ops/matmul/tiling_rules.h"
-#include "base/arithmetic.h"
 
 namespace tiletune {
 namespace {
@@ -32,10 +33,10 @@ absl::Status KeepSchedules(const v1::Constraints& given, v1::Constraints& kept) 
 
 void CheckRange(const char* name, int64_t size, const v1::SizeRange& range,
                 Violations& violations) {
-  violations.Require(size >= LeastOf(range), "%s %d is below constraints.%s.min, %d", name, size, name,
-                     LeastOf(range));
-  violations.Require(size <= GreatestOf(range), "%s %d is above constraints.%s.max, %d", name, size, name,
-                     GreatestOf(range));
+  violations.Require(size >= LeastOf(range), "%s %d is below constraints.%s.min, %d", name, size,
+                     name, LeastOf(range));
+  violations.Require(size <= GreatestOf(range), "%s %d is above constraints.%s.max, %d", name, size,
+                     name, GreatestOf(range));
 }
 
 void CheckAlignment(char axis, int64_t size, int64_t extent, int64_t alignment,
@@ -48,7 +49,7 @@ void CheckAlignment(char axis, int64_t size, int64_t extent, int64_t alignment,
 }  // namespace
 
 absl::Status KeepMatmulConstraints(const v1::Constraints& given, const v1::Matmul& matmul,
-                           v1::Constraints& kept) {
+                                   v1::Constraints& kept) {
   using C = v1::Constraints;
   KeepRange(given.base_m(), kUnboundedSize, &C::mutable_base_m, kept);
   KeepRange(given.base_n(), kUnboundedSize, &C::mutable_base_n, kept);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "ops/constraints.h"
 #include "ops/matmul/shape.h"
 

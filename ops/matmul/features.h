@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "tiletune/v1/tiling.pb.h"
 #include "ops/features.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {
 
@@ -15,6 +15,5 @@ inline std::vector<double> CommonFeatures(const v1::MatmulTiling& tiling) {
           Size(tiling.base_k()),        Flag(tiling.traversal() == v1::TRAVERSAL_M_FIRST),
           Flag(tiling.double_buffer())};
 }
-
 
 }  // namespace tiletune

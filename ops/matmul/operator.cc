@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+
 #include "ops/matmul/constraints.h"
 #include "ops/matmul/picture.h"
 #include "ops/matmul/reference.h"
@@ -20,41 +21,42 @@ OperatorFacts Facts() {
           .alias = "gemm",
           .size_fields = kMatmulSizeFields,
           .weights_input = 1,
-          .fields = {
-      {"m", "M", "Rows of C", /*required=*/true},
-      {"n", "N", "Columns of C", /*required=*/true},
-      {"k", "K", "Length of each dot product", /*required=*/true},
-      {"batch", "B", "Number of products (default: 1)"},
-      {"shared_b", "", "One B serves the whole batch"},
-      {"dtype", "TYPE", "f32 (default), f16, bf16 or i8"},
-      {"out_dtype", "TYPE", "Type of C (default: --dtype; i32 for i8)"},
-      {"trans_a", "", "A is stored [K,M]"},
-      {"trans_b", "", "B is stored [N,K], as in linear layers"},
-      {"bias", "", "Add a vector of N to every row"},
-      {"bias_dtype", "TYPE", "Its type (default: --out-dtype)"},
-      {"activation", "NAME", "none (default), relu or leaky_relu"},
-      {"lda", "N", "Elements between stored rows of A"},
-      {"ldb", "N", "The same for B"},
-      {"ldc", "N", "The same for C"},
-      {"b_format", "FORMAT", "nd (default) or nz"},
-  },
+          .fields =
+              {
+                  {"m", "M", "Rows of C", /*required=*/true},
+                  {"n", "N", "Columns of C", /*required=*/true},
+                  {"k", "K", "Length of each dot product", /*required=*/true},
+                  {"batch", "B", "Number of products (default: 1)"},
+                  {"shared_b", "", "One B serves the whole batch"},
+                  {"dtype", "TYPE", "f32 (default), f16, bf16 or i8"},
+                  {"out_dtype", "TYPE", "Type of C (default: --dtype; i32 for i8)"},
+                  {"trans_a", "", "A is stored [K,M]"},
+                  {"trans_b", "", "B is stored [N,K], as in linear layers"},
+                  {"bias", "", "Add a vector of N to every row"},
+                  {"bias_dtype", "TYPE", "Its type (default: --out-dtype)"},
+                  {"activation", "NAME", "none (default), relu or leaky_relu"},
+                  {"lda", "N", "Elements between stored rows of A"},
+                  {"ldb", "N", "The same for B"},
+                  {"ldc", "N", "The same for C"},
+                  {"b_format", "FORMAT", "nd (default) or nz"},
+              },
           .list_fields = {"m", "n", "k", "batch"},
           .constraints = {
-      {"base_m", "RANGE", "Such as 64, 32..128 or ..128"},
-      {"base_n", "RANGE", "Likewise"},
-      {"base_k", "RANGE", "Likewise"},
-      {"single_core_m", "RANGE", "Likewise, for a block"},
-      {"single_core_n", "RANGE", "Likewise"},
-      {"single_core_k", "RANGE", "Likewise"},
-      {"align_m", "N", "Split M only at multiples of this"},
-      {"align_n", "N", "The same for N"},
-      {"align_k", "N", "The same for K"},
-      {"max_l1_bytes", "SIZE", "The most for a core's panels of A and B"},
-      {"max_l0c_bytes", "SIZE", "The most for a base tile's accumulators"},
-      {"traversal", "ORDER", "m_first or n_first"},
-      {"split_k", "on|off", "Require or forbid splitting K"},
-      {"schedules", "LIST", "Of one_block_per_core, round_robin, split_k, stream_k"},
-  }};
+              {"base_m", "RANGE", "Such as 64, 32..128 or ..128"},
+              {"base_n", "RANGE", "Likewise"},
+              {"base_k", "RANGE", "Likewise"},
+              {"single_core_m", "RANGE", "Likewise, for a block"},
+              {"single_core_n", "RANGE", "Likewise"},
+              {"single_core_k", "RANGE", "Likewise"},
+              {"align_m", "N", "Split M only at multiples of this"},
+              {"align_n", "N", "The same for N"},
+              {"align_k", "N", "The same for K"},
+              {"max_l1_bytes", "SIZE", "The most for a core's panels of A and B"},
+              {"max_l0c_bytes", "SIZE", "The most for a base tile's accumulators"},
+              {"traversal", "ORDER", "m_first or n_first"},
+              {"split_k", "on|off", "Require or forbid splitting K"},
+              {"schedules", "LIST", "Of one_block_per_core, round_robin, split_k, stream_k"},
+          }};
 }
 // NOLINTEND(modernize-use-designated-initializers)
 
@@ -100,7 +102,8 @@ class Matmul final : public Operator {
     if (matmul.b_format() == v1::WEIGHT_FORMAT_ND) matmul.clear_b_format();
     if (matmul.bias_dtype() == matmul.out_dtype()) matmul.clear_bias_dtype();
     FieldTexts cells = DescribeSetFields(matmul);
-    for (const char* always_written : {"trans_a", "trans_b", "bias"}) cells.emplace(always_written, "0");
+    for (const char* always_written : {"trans_a", "trans_b", "bias"})
+      cells.emplace(always_written, "0");
     return cells;
   }
 

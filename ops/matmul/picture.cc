@@ -1,6 +1,7 @@
 #include "ops/matmul/picture.h"
 
 #include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "ops/matmul/block_schedule.h"
 
@@ -8,8 +9,10 @@ namespace tiletune {
 namespace {
 
 SplitPicture::Box BoxOf(const Block& block) {
-  return {.row = static_cast<double>(block.m0), .column = static_cast<double>(block.n0),
-          .rows = static_cast<double>(block.m), .columns = static_cast<double>(block.n)};
+  return {.row = static_cast<double>(block.m0),
+          .column = static_cast<double>(block.n0),
+          .rows = static_cast<double>(block.m),
+          .columns = static_cast<double>(block.n)};
 }
 
 }  // namespace
@@ -17,14 +20,18 @@ SplitPicture::Box BoxOf(const Block& block) {
 SplitPicture MatmulPicture(const MatmulShape& shape, const v1::MatmulTiling& tiling) {
   using Outline = SplitPicture::Outline;
   const BlockSchedule blocks(shape, tiling);
-  SplitPicture picture = {
-      .rows = shape.m, .columns = shape.n, .row_name = "M", .column_name = "N",
-      .pieces = blocks.items() / shape.batch,
-      .caption = blocks.split_tiles() > 0
-                     ? absl::StrCat("stripes: ", blocks.slices(), " slices of K; dashed: a base tile")
-                     : "a colour for each core; dashed: a base tile"};
+  SplitPicture picture = {.rows = shape.m,
+                          .columns = shape.n,
+                          .row_name = "M",
+                          .column_name = "N",
+                          .pieces = blocks.items() / shape.batch,
+                          .caption = blocks.split_tiles() > 0
+                                         ? absl::StrCat("stripes: ", blocks.slices(),
+                                                        " slices of K; dashed: a base tile")
+                                         : "a colour for each core; dashed: a base tile"};
   int64_t drawn = 0;
-  for (int64_t tile = 0; tile < blocks.tiles_per_product() && drawn < SplitPicture::kMostBoxes; ++tile) {
+  for (int64_t tile = 0; tile < blocks.tiles_per_product() && drawn < SplitPicture::kMostBoxes;
+       ++tile) {
     const SplitPicture::Box whole = BoxOf(blocks.Tile(tile));
     const int64_t slices = tile < blocks.whole_tiles() ? 1 : blocks.slices();
     SplitPicture::Box stripe = whole;

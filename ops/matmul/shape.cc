@@ -1,6 +1,7 @@
 #include "ops/matmul/shape.h"
 
 #include <utility>
+
 #include "api/field_rules.h"
 #include "base/status_macros.h"
 

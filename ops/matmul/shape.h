@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "absl/status/status.h"
 #include "ops/operands.h"
 

@@ -30,10 +30,11 @@ std::string DescribeMatmul(const v1::Matmul& matmul) {
 
 std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
   if (tiling.ascend().no_entry()) return "the operator's own choice";
-  std::string text = absl::StrFormat(
-      "%s, %s %dx%dx%d, base %dx%dx%d, %s", DescribeCores(tiling.used_cores()), Word(tiling.schedule()),
-      tiling.single_core_m(), tiling.single_core_n(), tiling.single_core_k(), tiling.base_m(),
-      tiling.base_n(), tiling.base_k(), Word(tiling.traversal()));
+  std::string text =
+      absl::StrFormat("%s, %s %dx%dx%d, base %dx%dx%d, %s", DescribeCores(tiling.used_cores()),
+                      Word(tiling.schedule()), tiling.single_core_m(), tiling.single_core_n(),
+                      tiling.single_core_k(), tiling.base_m(), tiling.base_n(), tiling.base_k(),
+                      Word(tiling.traversal()));
   if (tiling.group_m() > 0) absl::StrAppend(&text, ", group ", tiling.group_m());
   if (tiling.has_cpu()) {
     const v1::CpuMatmulTiling& cpu = tiling.cpu();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "tiletune/v1/problem.pb.h"
 #include "tiletune/v1/tiling.pb.h"
 

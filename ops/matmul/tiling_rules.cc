@@ -1,7 +1,7 @@
 #include "ops/matmul/tiling_rules.h"
 
-#include "ops/matmul/block_schedule.h"
 #include "base/arithmetic.h"
+#include "ops/matmul/block_schedule.h"
 
 namespace tiletune {
 namespace {
@@ -42,9 +42,6 @@ bool TakesGroups(v1::Schedule schedule) {
   return schedule == v1::SCHEDULE_ROUND_ROBIN || schedule == v1::SCHEDULE_STREAM_K;
 }
 
-
-
-
 bool CheckCommonRules(const MatmulShape& shape, const v1::MatmulTiling& tiling, int cores,
                       const BlockUnits& padding, Violations& violations) {
   const int before = violations.count();
@@ -67,6 +64,5 @@ bool CheckCommonRules(const MatmulShape& shape, const v1::MatmulTiling& tiling, 
                             "single_core_k %d cuts K into %d slices, above the limit of %d",
                             tiling.single_core_k(), blocks.slices(), kMaxSlices);
 }
-
 
 }  // namespace tiletune

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "ops/matmul/core_grids.h"
 #include "ops/matmul/shape.h"
 #include "ops/violations.h"
@@ -9,7 +10,8 @@
 
 namespace tiletune {
 
-// The most slices that K may be cut into. This keeps the size of a split's workspace within 64 bits.
+// The most slices that K may be cut into. This keeps the size of a split's workspace within 64
+// bits.
 constexpr int64_t kMaxSlices = 4096;
 
 bool SplitsK(v1::Schedule schedule);

@@ -1,6 +1,7 @@
 #include "ops/named/operator.h"
 
 #include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "api/field_rules.h"
@@ -15,7 +16,8 @@ namespace tiletune {
 namespace {
 
 OperatorFacts FactsOf(std::string name, std::string summary, std::vector<FieldFlag> sizes) {
-  OperatorFacts facts = {.name = std::move(name), .summary = std::move(summary), .fields = std::move(sizes)};
+  OperatorFacts facts = {
+      .name = std::move(name), .summary = std::move(summary), .fields = std::move(sizes)};
   for (FieldFlag& size : facts.fields) {
     size.required = true;
     facts.list_fields.emplace_back(size.field);
@@ -123,7 +125,8 @@ FieldTexts NamedOperator::CellsOf(const v1::Problem& problem) const {
   return cells;
 }
 
-absl::Status NamedOperator::KeepConstraints(const v1::Constraints& /*given*/, const v1::Problem& /*problem*/,
+absl::Status NamedOperator::KeepConstraints(const v1::Constraints& /*given*/,
+                                            const v1::Problem& /*problem*/,
                                             v1::Constraints& /*kept*/) const {
   return absl::OkStatus();
 }
@@ -147,7 +150,8 @@ FieldTexts NamedOperator::SettingsOf(const v1::Tiling& tiling) const {
   return TextsOf(tiling.named().settings());
 }
 
-SplitPicture NamedOperator::PictureOf(const v1::Problem& /*problem*/, const v1::Tiling& /*tiling*/) const {
+SplitPicture NamedOperator::PictureOf(const v1::Problem& /*problem*/,
+                                      const v1::Tiling& /*tiling*/) const {
   return {.caption = "This operator has no picture of its split."};
 }
 

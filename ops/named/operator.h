@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+
 #include "ops/operator.h"
 
 namespace tiletune {

@@ -1,9 +1,10 @@
 #include "ops/softmax/adaptation.h"
 
 #include <algorithm>
+
+#include "base/arithmetic.h"
 #include "ops/sizes.h"
 #include "ops/softmax/tiling_rules.h"
-#include "base/arithmetic.h"
 
 namespace tiletune {
 

@@ -7,7 +7,7 @@
 namespace tiletune {
 
 absl::Status KeepSoftmaxConstraints(const v1::Constraints& given, const SoftmaxShape& shape,
-                            v1::Constraints& kept) {
+                                    v1::Constraints& kept) {
   if (given.has_max_ub_bytes()) kept.set_max_ub_bytes(given.max_ub_bytes());
   if (given.softmax_templates().empty()) return absl::OkStatus();
   int suitable = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <vector>
+
 #include "ops/features.h"
 #include "tiletune/v1/tiling.pb.h"
 

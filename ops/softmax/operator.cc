@@ -1,9 +1,11 @@
 #include "ops/softmax/operator.h"
 
 #include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "ops/operands.h"
 #include "ops/packing.h"
 #include "ops/phrases.h"
 #include "ops/sizes.h"
@@ -11,7 +13,6 @@
 #include "ops/softmax/picture.h"
 #include "ops/softmax/reference.h"
 #include "ops/softmax/shape.h"
-#include "ops/operands.h"
 
 namespace tiletune {
 namespace {
@@ -21,16 +22,17 @@ OperatorFacts Facts() {
   return {.name = "softmax",
           .summary = "A softmax along one axis",
           .size_fields = kSoftmaxSizeFields,
-          .fields = {
-      {"shape", "SIZES", "Such as 8,151936 or 8x151936", /*required=*/true},
-      {"axis", "N", "Negative counts from the end (default: -1)"},
-      {"dtype", "TYPE", "f32 (default), f16 or bf16"},
-      {"out_dtype", "TYPE", "Type of the result (default: --dtype)"},
-  },
+          .fields =
+              {
+                  {"shape", "SIZES", "Such as 8,151936 or 8x151936", /*required=*/true},
+                  {"axis", "N", "Negative counts from the end (default: -1)"},
+                  {"dtype", "TYPE", "f32 (default), f16 or bf16"},
+                  {"out_dtype", "TYPE", "Type of the result (default: --dtype)"},
+              },
           .constraints = {
-      {"max_ub_bytes", "SIZE", "The most for a core's buffers"},
-      {"softmax_templates", "LIST", "Such as ar_full_load,ar_recompute"},
-  }};
+              {"max_ub_bytes", "SIZE", "The most for a core's buffers"},
+              {"softmax_templates", "LIST", "Such as ar_full_load,ar_recompute"},
+          }};
 }
 // NOLINTEND(modernize-use-designated-initializers)
 
@@ -49,7 +51,8 @@ class Softmax final : public Operator {
       words[i / 2] |= i % 2 == 0 ? PackPair(p.shape(i), 0) : PackPair(0, p.shape(i));
     }
     const int rank = std::min(p.shape_size(), kMaxSoftmaxRank + 1);
-    words.back() = PackOperator(v1::Problem::kSoftmax) | PackBytes(p.dtype(), p.out_dtype(), rank) << 32 |
+    words.back() = PackOperator(v1::Problem::kSoftmax) |
+                   PackBytes(p.dtype(), p.out_dtype(), rank) << 32 |
                    PackPair(p.has_axis() ? p.axis() : -1, 0);
     return words;
   }
@@ -59,20 +62,21 @@ class Softmax final : public Operator {
     constexpr double kCostOfAnElement = 64;
     double elements = 1;
     for (const int32_t size : problem.softmax().shape()) elements *= size;
-    return {.amount = elements, .rate_unit = "G elements/s", .rate_decimals = 2,
+    return {.amount = elements,
+            .rate_unit = "G elements/s",
+            .rate_decimals = 2,
             .cost = kCostOfAnElement * elements};
   }
 
   std::string Describe(const v1::Problem& problem) const override {
     const v1::Softmax& softmax = problem.softmax();
-  std::string text = absl::StrCat("softmax ", absl::StrJoin(softmax.shape(), "x"), " ",
-                                  DescribeTypes(softmax.dtype(), softmax.out_dtype()));
-  if (softmax.has_axis() && softmax.axis() != -1 && softmax.axis() != softmax.shape_size() - 1) {
-    absl::StrAppend(&text, " axis=", softmax.axis());
+    std::string text = absl::StrCat("softmax ", absl::StrJoin(softmax.shape(), "x"), " ",
+                                    DescribeTypes(softmax.dtype(), softmax.out_dtype()));
+    if (softmax.has_axis() && softmax.axis() != -1 && softmax.axis() != softmax.shape_size() - 1) {
+      absl::StrAppend(&text, " axis=", softmax.axis());
+    }
+    return text;
   }
-  return text;
-}
-
 
   absl::Status SetField(v1::Problem& problem, const std::string& field,
                         absl::string_view text) const override {
@@ -108,8 +112,9 @@ class Softmax final : public Operator {
   ProblemPlace PlaceOf(const v1::Problem& problem) const override {
     const SoftmaxShape shape(problem.softmax());
     // More rows only repeat the same work, so their number counts half.
-    ProblemPlace place = {.sizes = {Doublings(shape.a1) / 2, Doublings(shape.r), Doublings(shape.a0), 0},
-                          .details = static_cast<uint32_t>(shape.out_dtype)};
+    ProblemPlace place = {
+        .sizes = {Doublings(shape.a1) / 2, Doublings(shape.r), Doublings(shape.a0), 0},
+        .details = static_cast<uint32_t>(shape.out_dtype)};
     v1::Softmax& family = *place.family.mutable_softmax();
     family.set_dtype(shape.dtype);
     // Softmaxes along rows (two sizes) and along columns (three) have no template in common.
@@ -124,8 +129,9 @@ class Softmax final : public Operator {
 
   std::string Describe(const v1::Tiling& tiling) const override {
     const v1::SoftmaxTiling& t = tiling.softmax();
-    return absl::StrFormat("%s, %s, tile %dx%d%s", DescribeCores(t.used_cores()), Word(t.template_()),
-                           t.tile_a(), t.tile_r(), t.double_buffer() ? ", double buffer" : "");
+    return absl::StrFormat("%s, %s, tile %dx%d%s", DescribeCores(t.used_cores()),
+                           Word(t.template_()), t.tile_a(), t.tile_r(),
+                           t.double_buffer() ? ", double buffer" : "");
   }
 
   FieldTexts SettingsOf(const v1::Tiling& tiling) const override {

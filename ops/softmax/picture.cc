@@ -1,6 +1,7 @@
 #include "ops/softmax/picture.h"
 
 #include <algorithm>
+
 #include "base/arithmetic.h"
 
 namespace tiletune {
@@ -15,13 +16,17 @@ SplitPicture SoftmaxPicture(const SoftmaxShape& shape, const v1::SoftmaxTiling& 
   const int64_t height = strips ? 1 : tiling.tile_a();
   const int64_t across = CeilDiv(columns, width);
   const int64_t tiles = CeilDiv(shape.a1, height) * across;
-  SplitPicture picture = {.rows = shape.a1, .columns = columns, .row_name = "A1",
-                          .column_name = strips ? "A0" : "R", .pieces = tiles,
+  SplitPicture picture = {.rows = shape.a1,
+                          .columns = columns,
+                          .row_name = "A1",
+                          .column_name = strips ? "A0" : "R",
+                          .pieces = tiles,
                           .caption = "a colour for each core"};
   for (int64_t tile = 0; tile < std::min(tiles, SplitPicture::kMostBoxes); ++tile) {
     const int64_t row = tile / across * height;
     const int64_t column = tile % across * width;
-    picture.boxes.push_back({.row = static_cast<double>(row), .column = static_cast<double>(column),
+    picture.boxes.push_back({.row = static_cast<double>(row),
+                             .column = static_cast<double>(column),
                              .rows = static_cast<double>(std::min(height, shape.a1 - row)),
                              .columns = static_cast<double>(std::min(width, columns - column)),
                              .core = tile * tiling.used_cores() / tiles,

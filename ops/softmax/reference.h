@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+
 #include "ops/reference/test_case.h"
 #include "tiletune/v1/problem.pb.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+
 #include "absl/strings/str_format.h"
 #include "api/field_rules.h"
 #include "base/status_macros.h"
@@ -12,8 +13,7 @@ namespace {
 absl::Status CanonicaliseTypes(v1::Softmax& softmax) {
   TT_ASSIGN_OR_RETURN(const v1::Dtype in,
                       FloatType("softmax.dtype", softmax.dtype(), v1::DTYPE_F32));
-  TT_ASSIGN_OR_RETURN(const v1::Dtype out,
-                      FloatType("softmax.out_dtype", softmax.out_dtype(), in));
+  TT_ASSIGN_OR_RETURN(const v1::Dtype out, FloatType("softmax.out_dtype", softmax.out_dtype(), in));
   softmax.set_dtype(in);
   softmax.set_out_dtype(out);
   return absl::OkStatus();

@@ -1,6 +1,6 @@
 #include "ops/softmax/tiling_rules.h"
-#include "base/arithmetic.h"
 
+#include "base/arithmetic.h"
 
 namespace tiletune {
 

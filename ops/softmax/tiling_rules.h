@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "ops/softmax/shape.h"
 #include "ops/violations.h"
 #include "tiletune/v1/tiling.pb.h"

@@ -5,19 +5,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "api/timestamp.h"
 #include "base/fingerprint.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "tiletune/describe.h"
-#include "ops/problem.h"
 #include "ops/key.h"
-#include "api/timestamp.h"
-#include "tiletune/words.h"
+#include "ops/problem.h"
 #include "server/jobs/device_lock.h"
 #include "server/log.h"
 #include "server/lookup/lookup.h"
-#include "server/tuning/bank_round.h"
+#include "server/tuning/resident_driver.h"
+#include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace tiletune {
 namespace {
@@ -65,69 +64,68 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
 
 absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   Admit(job);
-  if (errands_.empty()) return absl::OkStatus();
-  absl::Status status = IsStock(job->spec().key) ? RunCohort() : RunAlone();
+  if (active_.empty()) return absl::OkStatus();
+  const StockOperator* stock = FindStockOperator(job->spec().key.kernel());
+  absl::Status status = stock != nullptr ? RunGroup(*stock) : RunAlone();
   metrics_.CountWorkerRestarts(device_.TakeRestarts());
   if (IsDeviceFault(status)) return status;
-  while (!errands_.empty()) End(errands_.front(), status);
+  while (!active_.empty()) End(active_.front(), status);
   return absl::OkStatus();
 }
 
 std::vector<std::shared_ptr<Job>> JobRunner::TakeUnfinished() {
   std::vector<std::shared_ptr<Job>> jobs;
-  for (const Errand& errand : errands_) jobs.push_back(errand.job);
-  errands_.clear();
+  for (const ActiveJob& active : active_) jobs.push_back(active.job);
+  active_.clear();
   return jobs;
 }
 
 void JobRunner::Admit(const std::shared_ptr<Job>& job) {
-  Errand& errand = errands_.emplace_back();
-  errand.job = job;
-  if (const absl::Status briefed = Brief(errand); !briefed.ok()) return End(errand, briefed);
-  // Another job may have stored the key between the caller's look and this job's admission.
-  const std::optional<v1::Answer>& incumbent = errand.options.incumbent;
-  if (incumbent && Satisfies(*incumbent, job->spec())) End(errand, *incumbent);
+  ActiveJob& active = active_.emplace_back();
+  active.job = job;
+  const auto set_up = [&] {
+    TT_ASSIGN_OR_RETURN(active.space, catalog_.MakeSpace(job->spec().key));
+    TT_ASSIGN_OR_RETURN(active.settings, SettingsFor(*job, *active.space));
+    return absl::OkStatus();
+  };
+  if (const absl::Status status = set_up(); !status.ok()) return End(active, status);
+  // Another job may have stored the key while this job waited in the queue.
+  const std::optional<v1::Answer>& stored = active.settings.stored;
+  if (stored && Satisfies(*stored, job->spec())) End(active, *stored);
 }
 
-absl::Status JobRunner::Brief(Errand& errand) const {
-  Job& job = *errand.job;
+absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space) const {
   const JobSpec& spec = job.spec();
-  TT_ASSIGN_OR_RETURN(errand.space, catalog_.MakeSpace(spec.key));
-  TT_ASSIGN_OR_RETURN(errand.options, OptionsFor(spec, *errand.space));
-  const std::optional<v1::Answer>& incumbent = errand.options.incumbent;
-  errand.assignment = {
+  const std::optional<v1::Answer> stored = records_.index().Find(spec.key);
+  JobSettings settings = {
       .key = spec.key,
       .budget_seconds = spec.exhaustive ? spec.budget_seconds.value_or(options_.max_budget_seconds)
                                         : spec.budget_seconds,
-      // A retune must not walk the same path again.
-      .seed = spec.seed.value_or(incumbent ? incumbent->provenance().seed() + 1
-                                           : Fingerprint(IdentityOf(spec.key))),
-      .on_progress = [&job](const v1::Progress& progress) { job.SetProgress(progress); },
       .longest_open_budget_seconds =
-          std::min(kLongestOpenBudgetSeconds, options_.max_budget_seconds)};
-  return absl::OkStatus();
-}
-
-absl::StatusOr<TuneOptions> JobRunner::OptionsFor(const JobSpec& spec, const Space& space) const {
-  TuneOptions options = {
-      .incumbent = records_.index().Find(spec.key),
-      .seeds = SeedsFor(records_.index(), spec.key, space),
+          std::min(kLongestOpenBudgetSeconds, options_.max_budget_seconds),
+      // A retune gets a new seed, so that it does not try the same candidates again.
+      .seed = spec.seed.value_or(stored ? stored->provenance().seed() + 1
+                                        : Fingerprint(IdentityOf(spec.key))),
+      .on_progress = [&job](const v1::Progress& progress) { job.SetProgress(progress); },
+      .given = spec.kind == v1::JOB_KIND_MEASURE ? std::optional(spec.tiling) : std::nullopt,
+      .stored = stored,
+      .seeds = options_.seed_banks.SeedsFor(spec.key, space),
       .exhaustive = spec.exhaustive,
       .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
-  const std::vector<v1::Tiling> known = options_.seed_banks.SeedsFor(spec.key, space);
-  options.seeds.insert(options.seeds.begin(), known.begin(), known.end());
-  if (!spec.refine || spec.force) return options;
+  for (v1::Tiling& seed : SeedsFor(records_.index(), spec.key, space))
+    settings.seeds.push_back(std::move(seed));
+  if (!spec.refine || spec.force) return settings;
   const auto recall = [&](const v1::Provenance& /*origin*/, const std::vector<v1::Trial>& trials) {
-    options.history.insert(options.history.end(), trials.begin(), trials.end());
+    settings.history.insert(settings.history.end(), trials.begin(), trials.end());
     return absl::OkStatus();
   };
   TT_RETURN_IF_ERROR(records_.store().ForEachRun(spec.key, recall));
-  return options;
+  return settings;
 }
 
 bool JobRunner::AllCancelled() const {
-  return std::ranges::all_of(errands_,
-                             [](const Errand& errand) { return errand.job->stop_requested(); });
+  return std::ranges::all_of(active_,
+                             [](const ActiveJob& active) { return active.job->stop_requested(); });
 }
 
 absl::StatusOr<UniqueFd> JobRunner::Lock() const {
@@ -135,96 +133,93 @@ absl::StatusOr<UniqueFd> JobRunner::Lock() const {
 }
 
 absl::Status JobRunner::Build() {
-  Job& job = *errands_.front().job;
+  Job& job = *active_.front().job;
   job.Start(description_.id());
   v1::Progress building;
   building.set_stage(v1::STAGE_COMPILE);
   job.SetProgress(building);
-  TT_RETURN_IF_ERROR(device_.Build(job.spec().key));
-  job.Start(description_.id());  // The clock starts with the budget.
+  TT_RETURN_IF_ERROR(device_.Build(job.spec().key, *active_.front().space));
+  job.Start(
+      description_.id());  // Restarts the job's clock, since compiling is not part of the budget.
   return absl::OkStatus();
 }
 
 absl::Status JobRunner::RunAlone() {
-  const Errand& errand = errands_.front();
-  const JobSpec& spec = errand.job->spec();
+  const ActiveJob& active = active_.front();
   TT_ASSIGN_OR_RETURN(UniqueFd lock, Lock());
   TT_RETURN_IF_ERROR(Build());
-  JobResult result = spec.kind == v1::JOB_KIND_TUNE
-                         ? Tune(errand.assignment, errand.options, *errand.space, device_)
-                         : Measure(errand.assignment, spec.tiling, *errand.space, device_);
-  absl::StatusOr<v1::Answer> answer = Store(errand, std::move(result));
+  JobResult result = RunResident(active.settings, *active.space, device_);
+  absl::StatusOr<v1::Answer> answer = Store(active, std::move(result));
   if (IsDeviceFault(answer.status())) return answer.status();
   lock = UniqueFd();
   device_.Release();
   metrics_.CountWorkerRestarts(device_.TakeRestarts());
-  End(errand, std::move(answer));
+  End(active, std::move(answer));
   return absl::OkStatus();
 }
 
-absl::Status JobRunner::RunCohort() {
+absl::Status JobRunner::RunGroup(const StockOperator& stock) {
   {
     TT_ASSIGN_OR_RETURN(const UniqueFd lock, Lock());
     TT_RETURN_IF_ERROR(Build());
   }
-  while (!errands_.empty()) {
-    GrowCohort();
-    const absl::Status status = PlayRound();
+  while (!active_.empty()) {
+    GrowGroup(stock);
+    const absl::Status status = VisitGroup();
     device_.Stop();
     TT_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();
 }
 
-// It never passes a job of another kernel, which would otherwise wait for a whole sweep.
-void JobRunner::GrowCohort() {
-  const auto is_stock = [](const JobSpec& spec) { return IsStock(spec.key); };
-  const auto has_own_key = [&](const JobSpec& spec) {
-    return std::ranges::none_of(errands_, [&](const Errand& errand) {
-      return BankKey::Of(errand.assignment.key.problem().matmul()).Id() ==
-             BankKey::Of(spec.key.problem().matmul()).Id();
+// A group takes no job from behind another kernel's job in the queue, which would otherwise wait
+// for a whole sweep.
+void JobRunner::GrowGroup(const StockOperator& stock) {
+  const auto same_operator = [&](const JobSpec& spec) { return spec.key.kernel() == stock.name(); };
+  const auto has_own_entry = [&](const JobSpec& spec) {
+    return std::ranges::none_of(active_, [&](const ActiveJob& active) {
+      return stock.EntryId(active.settings.key.problem()) == stock.EntryId(spec.key.problem());
     });
   };
-  while (errands_.size() < kLargestCohort) {
-    const std::shared_ptr<Job> job = queue_.TakeAmong(description_.target(), is_stock, has_own_key);
+  while (active_.size() < kLargestGroup) {
+    const std::shared_ptr<Job> job =
+        queue_.TakeAmong(description_.target(), same_operator, has_own_entry);
     if (job == nullptr) return;
     job->Start(description_.id());
     Admit(job);
   }
 }
 
-absl::Status JobRunner::PlayRound() {
-  const auto sharers = static_cast<double>(errands_.size());
-  std::vector<BankTurn> turns;
-  for (auto next = errands_.begin(); next != errands_.end();) {
-    Errand& errand = *next++;
-    const JobSpec& spec = errand.job->spec();
-    BankSearch& search =
-        errand.bank_search
-            ? *errand.bank_search
-            : errand.bank_search.emplace(errand.assignment, errand.options, *errand.space,
-                                         spec.kind == v1::JOB_KIND_TUNE ? nullptr : &spec.tiling);
-    if (errand.job->stop_requested()) search.Stop(absl::CancelledError("the job was cancelled"));
-    if (spec.deadline) search.Limit((*spec.deadline - device_.Now()) / sharers);
-    if (std::optional<v1::Answer> entry = search.Next()) {
-      turns.push_back({.search = &search, .entry = *std::move(entry)});
+absl::Status JobRunner::VisitGroup() {
+  const auto sharers = static_cast<double>(active_.size());
+  std::vector<StockJob*> visiting;
+  for (auto next = active_.begin(); next != active_.end();) {
+    ActiveJob& active = *next++;
+    if (active.stock == nullptr)
+      active.stock = std::make_unique<StockJob>(active.settings, *active.space);
+    StockJob& stock = *active.stock;
+    if (active.job->stop_requested()) stock.Stop(absl::CancelledError("the job was cancelled"));
+    if (const std::optional<double> deadline = active.job->spec().deadline)
+      stock.Limit((*deadline - device_.Now()) / sharers);
+    if (stock.PlanVisit()) {
+      visiting.push_back(&stock);
     } else {
-      End(errand, Store(errand, search.Finish()));
+      End(active, Store(active, stock.Finish()));
     }
   }
-  if (turns.empty()) return absl::OkStatus();
+  if (visiting.empty()) return absl::OkStatus();
   TT_ASSIGN_OR_RETURN(const UniqueFd lock, Lock());
-  return PlayBankRound(turns, device_);
+  return StockJob::VisitAll(visiting, device_);
 }
 
-absl::StatusOr<v1::Answer> JobRunner::Store(const Errand& errand, JobResult result) {
+absl::StatusOr<v1::Answer> JobRunner::Store(const ActiveJob& active, JobResult result) {
   for (const v1::Trial& trial : result.trials) metrics_.CountTrial(trial.outcome());
-  // What failed on a sick device says nothing about the candidates.
+  // Trials on a faulty device are not stored, since their failures say nothing about the tilings.
   if (result.trials.empty() || IsDeviceFault(result.answer.status())) return result.answer;
 
-  db::Run run = {.key = errand.assignment.key,
-                 .kind = errand.job->spec().kind,
-                 .provenance = MakeProvenance(description_.id(), errand.assignment.seed),
+  db::Run run = {.key = active.settings.key,
+                 .kind = active.job->spec().kind,
+                 .provenance = MakeProvenance(description_.id(), active.settings.seed),
                  .error = std::string(result.answer.status().message()),
                  .trials = std::move(result.trials)};
   if (result.answer.ok() && !result.answer->has_provenance())
@@ -234,11 +229,11 @@ absl::StatusOr<v1::Answer> JobRunner::Store(const Errand& errand, JobResult resu
   return result.answer;
 }
 
-void JobRunner::End(const Errand& errand, absl::StatusOr<v1::Answer> answer) {
-  LogResult(*errand.job, description_, answer);
+void JobRunner::End(const ActiveJob& active, absl::StatusOr<v1::Answer> answer) {
+  LogResult(*active.job, description_, answer);
   metrics_.CountJob(answer.ok());
-  queue_.Finish(errand.job, std::move(answer));
-  errands_.erase(std::ranges::find(errands_, errand.job, &Errand::job));
+  queue_.Finish(active.job, std::move(answer));
+  active_.erase(std::ranges::find(active_, active.job, &ActiveJob::job));
 }
 
 }  // namespace tiletune

@@ -5,8 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "kernels/stock_operator.h"
 #include "server/jobs/scheduler.h"
-#include "server/tuning/bank_search.h"
+#include "server/tuning/restart_driver.h"
 #include "server/worker/worker_device.h"
 
 namespace tiletune {
@@ -17,35 +18,32 @@ class JobRunner {
   JobRunner(const Catalog& catalog, Records& records, Metrics& metrics, JobQueue& queue,
             const SchedulerOptions& options, const v1::Device& description);
 
-  // Ends the job. For the stock operator it also takes waiting jobs, which share its worker's
-  // starts. An error is a fault of the device, after which TakeUnfinished has the jobs that it
-  // took.
+  // Runs a job to its end. A stock operator's job brings waiting jobs of the same operator with it,
+  // to share the worker's starts. The error is a DeviceFault, after which TakeUnfinished returns
+  // the jobs that have not ended.
   absl::Status Run(const std::shared_ptr<Job>& job);
-
   std::vector<std::shared_ptr<Job>> TakeUnfinished();
 
  private:
-  // A job that this device has taken.
-  struct Errand {
+  // A job that this device has taken from the queue.
+  struct ActiveJob {
     std::shared_ptr<Job> job;
     std::unique_ptr<Space> space;
-    TuneOptions options;
-    Assignment assignment;
-    std::optional<BankSearch> bank_search;
+    JobSettings settings;
+    std::unique_ptr<StockJob> stock;
   };
 
   void Admit(const std::shared_ptr<Job>& job);
-  absl::Status Brief(Errand& errand) const;
-  absl::StatusOr<TuneOptions> OptionsFor(const JobSpec& spec, const Space& space) const;
+  absl::StatusOr<JobSettings> SettingsFor(Job& job, const Space& space) const;
   bool AllCancelled() const;
   absl::StatusOr<UniqueFd> Lock() const;
   absl::Status Build();
   absl::Status RunAlone();
-  absl::Status RunCohort();
-  void GrowCohort();
-  absl::Status PlayRound();
-  absl::StatusOr<v1::Answer> Store(const Errand& errand, JobResult result);
-  void End(const Errand& errand, absl::StatusOr<v1::Answer> answer);
+  absl::Status RunGroup(const StockOperator& stock);
+  void GrowGroup(const StockOperator& stock);
+  absl::Status VisitGroup();
+  absl::StatusOr<v1::Answer> Store(const ActiveJob& active, JobResult result);
+  void End(const ActiveJob& active, absl::StatusOr<v1::Answer> answer);
 
   const Catalog& catalog_;
   Records& records_;
@@ -53,7 +51,7 @@ class JobRunner {
   JobQueue& queue_;
   const SchedulerOptions& options_;
   const v1::Device& description_;
-  std::list<Errand> errands_;
+  std::list<ActiveJob> active_;
   WorkerDevice device_;
 };
 

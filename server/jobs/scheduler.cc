@@ -6,15 +6,18 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "tiletune/describe.h"
+#include "kernels/stock_operator.h"
+#include "ops/operator.h"
 #include "ops/problem.h"
 #include "server/jobs/job_runner.h"
 #include "server/log.h"
+#include "tiletune/describe.h"
 
 namespace tiletune {
 namespace {
 
+// A faulty device gets another chance after this long, so that one that was reset returns by
+// itself.
 constexpr double kSetAsideSeconds = 300;
 
 }  // namespace
@@ -44,14 +47,17 @@ absl::Status Scheduler::ValidateBudget(std::optional<double> seconds) const {
 absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
   TT_RETURN_IF_ERROR(records_.store().RequireWritable());
   TT_RETURN_IF_ERROR(ValidateBudget(spec.budget_seconds));
-  if (IsStock(spec.key)) TT_RETURN_IF_ERROR(RequireStockTunable(spec.key.problem()));
+  if (const StockOperator* stock = FindStockOperator(spec.key.kernel())) {
+    TT_RETURN_IF_ERROR(stock->RequireTunable(spec.key.problem()));
+  }
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
   if (spec.kind == v1::JOB_KIND_MEASURE) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
   TT_RETURN_IF_ERROR(RequireMemory(spec, *space));
   TT_RETURN_IF_ERROR(RequireDevice(spec.key));
   const std::string target = spec.key.target();
   TT_ASSIGN_OR_RETURN(std::shared_ptr<Job> job, queue_.Submit(std::move(spec)));
-  // Only now, so that the last device cannot be set aside between the look and the admission.
+  // The devices' health is checked after the job is queued. Checked before, the last device could
+  // be set aside in between, and the job would wait for it.
   if (const absl::Status healthy = RequireHealthyDevice(target); !healthy.ok()) {
     queue_.FailWaiting(target, healthy);
   }
@@ -84,7 +90,7 @@ absl::Status Scheduler::RequireHealthyDevice(const std::string& target) const {
   return absl::UnavailableError(absl::StrCat("every ", target, " is set aside", faults));
 }
 
-// Its own thread waits here, so that the device takes no job.
+// A faulty device's own thread waits in here, so the device takes no job meanwhile.
 void Scheduler::SetAside(const v1::Device& device, const absl::Status& fault) {
   LogWarning(absl::StrCat(device.id(), " is set aside for a ", fault.message()),
              {{"device", device.id()}});
@@ -96,17 +102,17 @@ void Scheduler::SetAside(const v1::Device& device, const absl::Status& fault) {
 }
 
 absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) const {
-  TT_ASSIGN_OR_RETURN(const v1::Tiling heuristic, space.Default());
-  int64_t workspace = space.WorkspaceBytes(heuristic);
+  TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space.Default());
+  int64_t workspace = space.WorkspaceBytes(default_tiling);
   if (spec.kind == v1::JOB_KIND_MEASURE)
     workspace = std::max(workspace, space.WorkspaceBytes(spec.tiling));
   const int64_t bytes = OperandBytes(spec.key.problem()) + workspace;
   if (bytes <= options_.max_trial_bytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      spec.key.problem().has_matmul() ? "matmul.m, n, k and batch" : "softmax.shape",
-      ": a trial needs ", DescribeBytes(static_cast<double>(bytes)),
-      " of memory, above the cap of ", DescribeBytes(static_cast<double>(options_.max_trial_bytes)),
-      " (tiletuned --max-trial-memory)"));
+  return absl::ResourceExhaustedError(
+      absl::StrCat(OperatorOf(spec.key.problem()).facts().size_fields, ": a trial needs ",
+                   DescribeBytes(static_cast<double>(bytes)), " of memory, above the cap of ",
+                   DescribeBytes(static_cast<double>(options_.max_trial_bytes)),
+                   " (tiletuned --max-trial-memory)"));
 }
 
 void Scheduler::Serve(const v1::Device& description) {

@@ -14,7 +14,7 @@
 #include "server/lookup/seed_banks.h"
 #include "server/metrics.h"
 #include "server/records.h"
-#include "server/tuning/tuner.h"
+#include "server/tuning/job_settings.h"
 
 namespace tiletune {
 
@@ -22,10 +22,10 @@ struct SchedulerOptions {
   std::string worker_program;
   BackendOptions backends;
   std::filesystem::path lock_dir;
-  int64_t max_trial_bytes = 0;  // Operands and workspace of one trial.
+  int64_t max_trial_bytes = 0;  // The most memory for one trial's operands and workspace.
   double max_budget_seconds = 86400;
   size_t max_waiting_jobs = JobQueue::kMaxWaiting;
-  std::vector<v1::Device> devices;  // Those of the catalog's that jobs may use.
+  std::vector<v1::Device> devices;  // The devices that jobs may use.
   SeedBanks seed_banks;
 };
 
@@ -35,13 +35,13 @@ class Scheduler {
  public:
   Scheduler(const Catalog& catalog, Records& records, Metrics& metrics, SchedulerOptions options);
 
-  // Cancels what is unfinished, and waits for the devices.
+  // Cancels the unfinished jobs, and waits for the devices' threads.
   ~Scheduler();
 
   absl::Status ValidateBudget(std::optional<double> seconds) const;
   absl::Status RequireHealthyDevice(const std::string& target) const;
 
-  // Whatever can be refused is refused here, before it queues.
+  // Queues a job, or refuses it at once if it could never run.
   absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
 
   JobQueue& queue() { return queue_; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "kernels/stock_operator.h"
 
 namespace tiletune {
 
@@ -27,8 +27,9 @@ std::optional<std::pair<v1::Query, double>> SweepPlan::Take(const std::string& t
   if (tasks.empty()) return std::nullopt;
   const Task task = std::move(tasks.front());
   tasks.pop_front();
-  // Even the lightest needs time for its set-up and a playoff, so that much is shared equally.
-  // A stock operator's is nearly all starts of its worker.
+  // Even the lightest problem needs time for its set-up and a playoff, so up to half of the time is
+  // shared equally and not by weight. That takes about a second, or two minutes on a stock
+  // operator, whose every sample starts a process.
   const double wanted = IsStock(task.key) ? 120 : 1;
   const auto count = static_cast<double>(left_--);
   const double basic = std::min(wanted, 0.5 * seconds / count);

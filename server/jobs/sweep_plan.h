@@ -10,7 +10,7 @@
 
 namespace tiletune {
 
-// The order of a sweep's problems, and their shares of its time. It reads no clock.
+// The order of a sweep's problems, and their shares of its time. The plan reads no clock.
 class SweepPlan {
  public:
   struct Task {
@@ -18,14 +18,14 @@ class SweepPlan {
     double weight = 0;
   };
 
-  // The tasks are distinct.
+  // The tasks' keys must be distinct.
   explicit SweepPlan(std::vector<Task> tasks);
 
   size_t left() const { return left_; }
   std::vector<std::string> Targets() const;
 
-  // The heaviest that is left for a target, and its part of `seconds`, the device time that is
-  // left. What a problem does not use goes to those after it.
+  // The heaviest problem that is left for a target, and its share of `seconds`, which is the device
+  // time that is left. Time that a problem does not use thus goes to the problems after it.
   std::optional<std::pair<v1::Query, double>> Take(const std::string& target, double seconds);
 
  private:

@@ -5,25 +5,28 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "api/error.h"
+#include "api/limits.h"
+#include "api/timestamp.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "google/protobuf/util/time_util.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "api/error.h"
-#include "api/limits.h"
+#include "kernels/stock_operator.h"
 #include "ops/key.h"
-#include "api/timestamp.h"
 #include "server/jobs/sweep_plan.h"
 #include "server/log.h"
-#include "server/tuning/bank_round.h"
+#include "server/tuning/restart_driver.h"
 
 namespace tiletune {
 namespace {
 
 using google::protobuf::util::TimeUtil;
 
+// A sweep's progress lists only its first failures, so that the message stays small.
 constexpr int kFailuresListed = 100;
+// How soon a sweep notices that it was cancelled, or that a job on another device has ended.
 constexpr double kPollSeconds = 0.1;
+// No job of a sweep gets a shorter budget than this, which would not even cover its set-up.
 constexpr double kShortestBudgetSeconds = 0.05;
 
 absl::Status Validate(const v1::SweepRequest& request, const Scheduler& scheduler) {
@@ -52,7 +55,8 @@ class SweepRun {
   SweepRun(const Catalog& catalog, Records& records, Scheduler& scheduler, db::Sweep sweep)
       : catalog_(catalog), records_(records), scheduler_(scheduler), sweep_(std::move(sweep)) {}
 
-  // Fails if not one problem is valid, which means that the request itself is wrong.
+  // Lists the problems to tune. Fails if none of them is valid, since the request itself is then
+  // wrong.
   absl::Status Plan() {
     std::vector<SweepPlan::Task> tasks;
     absl::flat_hash_map<std::string, size_t> positions;
@@ -104,7 +108,8 @@ class SweepRun {
     return {.key = key, .force = sweep_.request.force(), .refine = sweep_.request.refine()};
   }
 
-  // What a forced sweep has measured before a restart is not measured again.
+  // Whether a key needs no job. That includes a key which a forced sweep had already measured again
+  // before the daemon restarted.
   bool IsDone(const v1::Query& key) const {
     const std::optional<v1::Answer> record = records_.index().Find(key);
     return record && (Satisfies(*record, SpecFor(key)) ||
@@ -122,16 +127,16 @@ class SweepRun {
   void Feed(const std::string& target) {
     const auto devices =
         std::max<size_t>(std::ranges::count(scheduler_.devices(), target, &v1::Device::target), 1);
-    const size_t cohort =
-        std::clamp<size_t>(scheduler_.options().max_waiting_jobs / devices, 1, kLargestCohort);
+    const size_t group =
+        std::clamp<size_t>(scheduler_.options().max_waiting_jobs / devices, 1, kLargestGroup);
     while (true) {
-      // A device takes a whole cohort of the stock operator's jobs at once.
+      // A device takes a whole group of the stock operator's jobs at once.
       size_t seats = 0;
       for (const std::shared_ptr<Job>& child : running_) {
         if (child->spec().key.target() != target) continue;
-        seats += IsStock(child->spec().key) ? 1 : cohort;
+        seats += IsStock(child->spec().key) ? 1 : group;
       }
-      if (seats >= devices * cohort) return;
+      if (seats >= devices * group) return;
       const auto pool = static_cast<double>(devices);
       const double seconds =
           std::min(pool * SecondsLeft(), pool * (SecondsLeft() + Elapsed()) - promised_[target]);
@@ -175,7 +180,7 @@ class SweepRun {
     } else if (!job.stop_requested()) {
       Fail(child.spec().key, state.result->status());
     }
-    // A failure here only lets a resumed sweep spend this time again.
+    // If the time spent cannot be stored, a resumed sweep merely gets that time again.
     if (sweep_.id != 0) {
       records_.store().SetSweepTime(sweep_.id, sweep_.spent_seconds + Elapsed()).IgnoreError();
     }
@@ -209,8 +214,8 @@ class SweepRun {
   SweepPlan plan_{std::vector<SweepPlan::Task>()};
   v1::SweepProgress progress_;
   std::vector<std::shared_ptr<Job>> running_;
-  // By target: the device time that cohorts have used or may still use, which the clock cannot
-  // tell.
+  // For each target, the device time that stock operators' jobs have used or may still use. Those
+  // jobs take turns on a device, so the wall clock does not show what they have been granted.
   absl::flat_hash_map<std::string, double> promised_;
   double started_ = 0;
 };
@@ -239,7 +244,7 @@ absl::Status Sweeper::Resume() {
 
 absl::StatusOr<std::shared_ptr<Job>> Sweeper::Launch(db::Sweep sweep) {
   std::string request = sweep.request.SerializeAsString();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   active_.remove_if([](const Active& other) { return other.job->Await(0).result.has_value(); });
   for (const Active& other : active_) {
     if (other.request != request || other.job->stop_requested()) continue;
@@ -260,7 +265,7 @@ absl::StatusOr<std::shared_ptr<Job>> Sweeper::Launch(db::Sweep sweep) {
   job->SetProgress(run->progress());
   const auto body = [this, run, job, id = sweep.id] {
     const absl::Status status = run->Run(*job);
-    // One that the daemon's stop cut short is left for the next daemon.
+    // A sweep that the daemon's stop cut short stays in the store, for the next daemon to resume.
     if (id != 0 && !scheduler_.queue().closed()) records_.store().RemoveSweep(id).IgnoreError();
     scheduler_.queue().Finish(job, status.ok() ? absl::StatusOr<v1::Answer>(v1::Answer()) : status);
   };

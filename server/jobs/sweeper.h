@@ -2,9 +2,9 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "server/jobs/scheduler.h"
 
 namespace tiletune {
@@ -13,23 +13,24 @@ namespace tiletune {
 // jobs can come in between. Thread-safe.
 class Sweeper {
  public:
+  // Each sweep holds a thread and its request, so the number that run at once is limited.
   static constexpr size_t kMostSweeps = 16;
 
   // With `lasting`, a sweep is kept in the store until it ends, for Resume.
   Sweeper(const Catalog& catalog, Records& records, Scheduler& scheduler, bool lasting)
       : catalog_(catalog), records_(records), scheduler_(scheduler), lasting_(lasting) {}
 
-  // The same request as one under way joins that.
+  // Starts a sweep, or joins a running sweep that has the same request.
   absl::StatusOr<std::shared_ptr<Job>> Start(const v1::SweepRequest& request);
 
-  // Goes on with those that an earlier daemon left unfinished.
+  // Resumes the sweeps that an earlier daemon left unfinished.
   absl::Status Resume();
 
  private:
   struct Active {
     std::string request;
     std::shared_ptr<Job> job;
-    std::jthread thread;  // It ends once the scheduler's queue is closed.
+    std::jthread thread;  // Ends at the latest when the scheduler's queue is closed.
   };
 
   absl::StatusOr<std::shared_ptr<Job>> Launch(db::Sweep sweep);
@@ -38,8 +39,8 @@ class Sweeper {
   Records& records_;
   Scheduler& scheduler_;
   bool lasting_;
-  std::mutex mutex_;
-  std::list<Active> active_;
+  Mutex mutex_;
+  std::list<Active> active_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tiletune

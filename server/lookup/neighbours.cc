@@ -5,70 +5,49 @@
 
 #include "base/fingerprint.h"
 #include "ops/key.h"
-#include "ops/softmax/shape.h"
+#include "ops/operator.h"
 
 namespace tiletune {
 namespace {
 
-constexpr double kOtherEpilogue = 0.1;
+// What a difference other than in size adds to the distance, in doublings. Each is small enough to
+// leave room for some difference in size, and they rise with how much they can change the best
+// tiling.
+constexpr double kOtherDetails = 0.1;
 constexpr double kOtherVersion = 0.2;
 constexpr double kOtherTarget = 0.5;
 
-constexpr float kCellsInAnOctave = 8;
-
-std::string FamilyOf(const v1::Query& key) {
-  v1::Query family;
-  *family.mutable_constraints() = key.constraints();
-  family.set_cache_mode(key.cache_mode());
-  family.set_kernel(key.kernel());
-  if (key.problem().has_matmul()) {
-    const v1::Matmul& matmul = key.problem().matmul();
-    v1::Matmul& kind = *family.mutable_problem()->mutable_matmul();
-    kind.set_dtype(matmul.dtype());
-    kind.set_trans_a(matmul.trans_a());
-    kind.set_trans_b(matmul.trans_b());
-    kind.set_shared_b(matmul.shared_b());
-    kind.set_b_format(matmul.b_format());
-  } else {
-    v1::Softmax& kind = *family.mutable_problem()->mutable_softmax();
-    kind.set_dtype(key.problem().softmax().dtype());
-    kind.set_axis(key.problem().softmax().shape_size());  // Rows and columns have other templates.
-  }
-  return IdentityOf(family);
-}
-
-float Doublings(int64_t size) { return std::log2(static_cast<float>(size)); }
+// Sizes within an eighth of a doubling, 9%, of each other count as one. That bounds how many
+// records a search for neighbours has to look at.
+constexpr float kStepsInADoubling = 8;
 
 }  // namespace
 
-Neighbours::Place Neighbours::PlaceOf(const v1::Query& key) {
-  const auto version = static_cast<uint32_t>(Fingerprint(key.kernel_version()));
-  if (key.problem().has_softmax()) {
-    const SoftmaxShape shape(key.problem().softmax());
-    return {.sizes = {Doublings(shape.a1) / 2, Doublings(shape.r), Doublings(shape.a0), 0},
-            .epilogue = static_cast<uint32_t>(shape.out_dtype),
-            .version = version};
-  }
-  const v1::Matmul& matmul = key.problem().matmul();
-  const int strided = matmul.has_lda() || matmul.has_ldb() || matmul.has_ldc() ? 1 : 0;
-  return {.sizes = {Doublings(matmul.m()), Doublings(matmul.n()), Doublings(matmul.k()),
-                    Doublings(matmul.batch()) / 2},
-          .epilogue = static_cast<uint32_t>(matmul.out_dtype() << 12 | matmul.bias_dtype() << 8 |
-                                            matmul.activation() << 4 | strided),
-          .version = version};
+std::pair<std::string, Neighbours::Place> Neighbours::Locate(const v1::Query& key) {
+  ProblemPlace place = OperatorOf(key.problem()).PlaceOf(key.problem());
+  v1::Query family;
+  *family.mutable_problem() = std::move(place.family);
+  *family.mutable_constraints() = key.constraints();
+  family.set_cache_mode(key.cache_mode());
+  family.set_kernel(key.kernel());
+  return {IdentityOf(family),
+          {.sizes = place.sizes,
+           .details = place.details,
+           .version = static_cast<uint32_t>(Fingerprint(key.kernel_version()))}};
 }
 
 void Neighbours::Add(const v1::Query& key, size_t record, std::pair<int64_t, uint64_t> rank) {
-  const Entry entry = {.place = PlaceOf(key), .record = record, .rank = rank};
+  const auto [family, place] = Locate(key);
+  const Entry entry = {.place = place, .record = record, .rank = rank};
   const auto& sizes = entry.place.sizes;
-  std::vector<Entry>& cell = families_[FamilyOf(key)][key.target()][{
+  std::vector<Entry>& cell = families_[family][key.target()][{
       static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])}];
   const auto twin = std::ranges::find_if(cell, [&](const Entry& other) {
-    return other.place.epilogue == entry.place.epilogue &&
+    return other.place.details == entry.place.details &&
            other.place.version == entry.place.version &&
            std::ranges::equal(other.place.sizes, sizes, [](float a, float b) {
-             return static_cast<int>(a * kCellsInAnOctave) ==
-                    static_cast<int>(b * kCellsInAnOctave);
+             return static_cast<int>(a * kStepsInADoubling) ==
+                    static_cast<int>(b * kStepsInADoubling);
            });
   });
   if (twin == cell.end()) {
@@ -86,7 +65,7 @@ void Neighbours::FindIn(const Cells& cells, const Place& place, double reach, do
     const auto cell = cells.find(octaves);
     if (cell == cells.end()) return;
     for (const Entry& entry : cell->second) {
-      double distance = penalty + (entry.place.epilogue == place.epilogue ? 0 : kOtherEpilogue) +
+      double distance = penalty + (entry.place.details == place.details ? 0 : kOtherDetails) +
                         (entry.place.version == place.version ? 0 : kOtherVersion);
       for (size_t axis = 0; axis < place.sizes.size(); ++axis) {
         distance += std::abs(entry.place.sizes[axis] - place.sizes[axis]);
@@ -104,9 +83,9 @@ void Neighbours::FindIn(const Cells& cells, const Place& place, double reach, do
 std::vector<Neighbours::Match> Neighbours::Find(const v1::Query& key, double reach,
                                                 bool any_target) const {
   std::vector<Match> matches;
-  const auto family = families_.find(FamilyOf(key));
+  const auto [family_name, place] = Locate(key);
+  const auto family = families_.find(family_name);
   if (family == families_.end()) return matches;
-  const Place place = PlaceOf(key);
   for (const auto& [target, cells] : family->second) {
     if (target != key.target() && !any_target) continue;
     FindIn(cells, place, reach, target == key.target() ? 0 : kOtherTarget, matches);

@@ -13,9 +13,9 @@ namespace tiletune {
 
 // Finds the records whose keys are near another, in time that does not grow with their number.
 //
-// Two keys are comparable if they differ only in sizes, epilogue, kernel version or target. Their
-// distance is the number of doublings between their sizes, a batch or a count of softmax rows
-// counting half, plus a little for each other difference.
+// Two keys are comparable if their problems are of one family (see Operator::PlaceOf), and they
+// have the same kernel, constraints and cache mode. Their distance is the number of doublings
+// between their sizes, plus a little for other details, another kernel version or another target.
 class Neighbours {
  public:
   struct Match {
@@ -26,13 +26,13 @@ class Neighbours {
   // Of records within 9% of each other in every size, only the one of the highest `rank` is kept.
   void Add(const v1::Query& key, size_t record, std::pair<int64_t, uint64_t> rank);
 
-  // Those within `reach`, nearest first.
+  // The records within `reach` of a key, nearest first.
   std::vector<Match> Find(const v1::Query& key, double reach, bool any_target) const;
 
  private:
   struct Place {
-    std::array<float, 4> sizes;  // As weighted logarithms.
-    uint32_t epilogue;
+    std::array<float, 4> sizes;  // As in ProblemPlace.
+    uint32_t details;
     uint32_t version;
   };
 
@@ -45,11 +45,12 @@ class Neighbours {
   using Octaves = std::array<int, 3>;
   using Cells = absl::flat_hash_map<Octaves, std::vector<Entry>>;
 
-  static Place PlaceOf(const v1::Query& key);
+  // The identity of the keys that are comparable with this one, and its place among them.
+  static std::pair<std::string, Place> Locate(const v1::Query& key);
   static void FindIn(const Cells& cells, const Place& place, double reach, double penalty,
                      std::vector<Match>& matches);
 
-  // By what must be equal, and then by target.
+  // The records of each set of comparable keys, by target.
   absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Cells>> families_;
 };
 

@@ -1,24 +1,38 @@
 #include "server/lookup/seed_banks.h"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/line_reader.h"
 #include "base/status_macros.h"
-#include "ops/problem.h"
 
 namespace tiletune {
 namespace {
 
 namespace fs = std::filesystem;
 
+// Bounds the daemon's memory. The vendor's own banks have a few hundred entries.
 constexpr size_t kMostEntries = 100000;
+// Each seed costs a start of the stock operator, so a job gets only the nearest few.
 constexpr size_t kMostSeeds = 3;
-constexpr double kReach = 3;  // In doublings of the sizes.
+// An entry is tried only for problems within this many doublings of its sizes, as a stored winner
+// is.
+constexpr double kReach = 3;
+
+bool IsBank(const std::string& path) {
+  return std::ranges::any_of(StockOperators(), [&](const StockOperator* op) {
+    return path.ends_with(op->BankFileSuffix());
+  });
+}
+
+std::string BankPatterns() {
+  return absl::StrJoin(StockOperators(), " or ", [](std::string* out, const StockOperator* op) {
+    absl::StrAppend(out, "*", op->BankFileSuffix());
+  });
+}
 
 absl::StatusOr<std::vector<std::string>> BanksAt(const std::string& path) {
   std::error_code error;
@@ -26,28 +40,14 @@ absl::StatusOr<std::vector<std::string>> BanksAt(const std::string& path) {
   std::vector<std::string> files;
   for (fs::recursive_directory_iterator item(path, error); !error && item != end(item);
        item.increment(error)) {
-    if (item->path().string().ends_with("_MatMulV3_runtime_kb.json")) files.push_back(item->path());
+    if (IsBank(item->path())) files.push_back(item->path());
   }
   if (!error && !files.empty()) {
     std::ranges::sort(files);
     return files;
   }
   return absl::InvalidArgumentError(
-      absl::StrCat(path, ": ", error ? error.message() : "it holds no *_MatMulV3_runtime_kb.json"));
-}
-
-// Adapting divides by these.
-bool HasSizes(const BankEntry& entry) {
-  const BankKnowledge& k = entry.knowledge;
-  v1::Problem problem;
-  *problem.mutable_matmul() = entry.key.Problem();
-  return std::min({k.used_cores, k.single_core_m, k.single_core_n, k.single_core_k, k.base_m,
-                   k.base_n, k.base_k}) > 0 &&
-         CanonicaliseProblem(problem).ok() && RequireBankKey(problem).ok();
-}
-
-double Doublings(int64_t a, int64_t b) {
-  return std::abs(std::log2(static_cast<double>(a) / static_cast<double>(b)));
+      absl::StrCat(path, ": ", error ? error.message() : "it holds no " + BankPatterns()));
 }
 
 }  // namespace
@@ -62,43 +62,45 @@ absl::StatusOr<SeedBanks> SeedBanks::Load(const std::vector<std::string>& paths)
 }
 
 absl::Status SeedBanks::AddFile(const std::string& path) {
-  return ForEachLine(path, [&](absl::string_view text, int64_t /*number*/) {
-    TT_ASSIGN_OR_RETURN(const BankLine line, BankLine::Parse(text));
-    if (!line.entry.ok() || !line.entry->knowledge.Tiling() || !HasSizes(*line.entry)) {
-      return absl::OkStatus();
+  return ForEachLine(path, [&](absl::string_view line, int64_t /*number*/) {
+    // A line is damaged only if no stock operator can read it.
+    absl::Status damage;
+    bool readable = false;
+    for (const StockOperator* op : StockOperators()) {
+      absl::StatusOr<std::optional<BankSeed>> read = op->ReadSeed(line);
+      damage.Update(read.status());
+      readable = readable || read.ok();
+      std::optional<BankSeed> seed = std::move(read).value_or(std::nullopt);
+      if (!seed) continue;
+      if (++size_ > kMostEntries)
+        return absl::InvalidArgumentError(absl::StrCat("more than ", kMostEntries, " entries"));
+      seeds_[op].push_back(*std::move(seed));
     }
-    if (entries_.size() == kMostEntries) {
-      return absl::InvalidArgumentError(absl::StrCat("more than ", kMostEntries, " entries"));
-    }
-    entries_.push_back(*line.entry);
-    return absl::OkStatus();
+    return readable ? absl::OkStatus() : damage;
   });
 }
 
 std::vector<v1::Tiling> SeedBanks::SeedsFor(const v1::Query& key, const Space& space) const {
-  if (!IsStock(key)) return {};
-  const BankKey wanted = BankKey::Of(key.problem().matmul());
+  const auto found = seeds_.find(FindStockOperator(key.kernel()));
+  if (found == seeds_.end()) return {};
+  const auto& [op, entries] = *found;
+  // The entry for the problem's own id comes first, with a distance below all others.
+  const uint32_t own_id = op->EntryId(key.problem());
   std::vector<std::pair<double, size_t>> near;
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    const BankKey& other = entries_[i].key;
-    const double distance =
-        Doublings(other.m, wanted.m) + Doublings(other.n, wanted.n) + Doublings(other.k, wanted.k);
-    if (other.a_dtype == wanted.a_dtype && other.trans_a == wanted.trans_a &&
-        other.trans_b == wanted.trans_b && distance <= kReach) {
-      near.emplace_back(other == wanted ? -1 : distance, i);
-    }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const std::optional<double> distance = op->Distance(entries[i], key.problem());
+    if (distance && *distance <= kReach)
+      near.emplace_back(entries[i].id == own_id ? -1 : *distance, i);
   }
   std::ranges::sort(near);
+
   std::vector<v1::Tiling> seeds;
   for (const auto& [distance, index] : near) {
     if (seeds.size() == kMostSeeds) break;
-    v1::Problem problem;
-    *problem.mutable_matmul() = entries_[index].key.Problem();
-    v1::Tiling tiling;
-    *tiling.mutable_matmul() = entries_[index].knowledge.Tiling().value_or(v1::MatmulTiling());
-    if (distance < 0 && space.Explain(tiling).empty()) {
-      seeds.push_back(std::move(tiling));
-    } else if (std::optional<v1::Tiling> adapted = space.Adapt(problem, tiling)) {
+    const BankSeed& entry = entries[index];
+    if (distance < 0 && space.Explain(entry.tiling).empty()) {
+      seeds.push_back(entry.tiling);
+    } else if (std::optional<v1::Tiling> adapted = space.Adapt(entry.problem, entry.tiling)) {
       seeds.push_back(*std::move(adapted));
     }
   }

@@ -1,29 +1,32 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/space.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "kernels/stock_operator.h"
 
 namespace tiletune {
 
-// Entries of others' knowledge banks, the vendor's or AOE's. They are only ever tried, not served.
+// The entries of banks that others have tuned, such as the vendor's. A job tries them early; they
+// are never served without being measured.
 class SeedBanks {
  public:
-  // Each path is a bank's file, or a folder with MatMulV3's banks anywhere below it.
+  // Each path is a bank's file, or a folder with stock operators' banks anywhere below it.
   static absl::StatusOr<SeedBanks> Load(const std::vector<std::string>& paths);
 
-  size_t size() const { return entries_.size(); }
+  size_t size() const { return size_; }
 
-  // The entries of the nearest problems, made legal for this one.
+  // The tilings of the entries whose problems are nearest to the key's, made legal for the key.
   std::vector<v1::Tiling> SeedsFor(const v1::Query& key, const Space& space) const;
 
  private:
   absl::Status AddFile(const std::string& path);
 
-  std::vector<BankEntry> entries_;
+  std::map<const StockOperator*, std::vector<BankSeed>> seeds_;
+  size_t size_ = 0;
 };
 
 }  // namespace tiletune

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/clock.h"
-#include "base/status_macros.h"
 #include "api/error.h"
 #include "api/field_rules.h"
 #include "api/json.h"
 #include "api/limits.h"
+#include "base/clock.h"
+#include "base/status_macros.h"
 #include "ops/key.h"
 #include "server/backup.h"
 #include "server/doctor.h"
@@ -19,10 +19,11 @@
 namespace tiletune {
 namespace {
 
-// Items in a message of a listing, which keeps it far below gRPC's 4 MiB.
+// The items in each message of a listing. This many keep a message far below gRPC's limit of 4 MiB.
 constexpr size_t kPageSize = 500;
 
-// Often enough for a smooth progress bar, and seldom enough not to disturb the timing.
+// A job's progress is sent this often: enough for a smooth bar, and too seldom to disturb the
+// timing.
 constexpr double kProgressSeconds = 0.2;
 
 // Streams a job until it ends, in whatever way, or until the caller has gone.
@@ -62,7 +63,7 @@ class Pager {
 
   Response& page() { return page_; }
 
-  // Call it after adding each item to the page.
+  // Counts an item that was added to the page, and sends the page if it is full.
   absl::Status Added() { return ++items_ < kPageSize ? absl::OkStatus() : Flush(); }
 
   absl::Status Flush() {
@@ -81,7 +82,8 @@ template <typename Response>
 absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, bool counted,
                                             Response& response) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
-  // As an unknown field of that number, a stored record reaches the wire without being parsed.
+  // A stored record is put in as an unknown field with the answer's number, so that its bytes reach
+  // the wire without being parsed.
   if (const std::string record = records_.index().FindBytes(key); !record.empty()) {
     response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
         Response::kAnswerFieldNumber, record);
@@ -203,7 +205,7 @@ absl::Status Handlers::ListRecords(const v1::ListRecordsRequest& request,
 
 absl::Status Handlers::Export(const v1::ExportRequest& request,
                               const Stream<v1::ExportResponse>& send) const {
-  std::vector<std::pair<std::string, std::string>> sorted;  // As JSON, and serialised.
+  std::vector<std::pair<std::string, std::string>> sorted;  // Each record as JSON, and serialised.
   TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), [&](v1::Answer& record) {
     record.set_bundle_version(kBundleVersion);
     sorted.emplace_back(ToJson(record), record.SerializeAsString());

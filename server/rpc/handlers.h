@@ -10,7 +10,7 @@
 
 namespace tiletune {
 
-// Sends one message of a stream. It fails once the caller has gone.
+// Sends one message of a call's stream, and fails once the caller has gone.
 template <typename Response>
 using Stream = std::function<absl::Status(const Response&)>;
 
@@ -56,7 +56,7 @@ class Handlers {
                          v1::CancelJobResponse& response) const;
 
  private:
-  // For a response whose field 1 is the answer.
+  // Looks a query up into the `answer` field of a response, and returns the answer's source.
   template <typename Response>
   absl::StatusOr<v1::Source> Answer(const v1::Query& query, bool counted, Response& response) const;
 

@@ -8,13 +8,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "api/error.h"
+#include "api/limits.h"
 #include "base/status_macros.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
-#include "api/limits.h"
 #include "tiletune/v1/service.grpc.pb.h"
 
 namespace tiletune {
@@ -22,12 +23,15 @@ namespace {
 
 using Context = grpc::ServerContext;
 
+// How long the calls under way get to end when the daemon stops.
 constexpr std::chrono::seconds kShutdownGrace(2);
 
+// Each stream holds a thread for as long as its reader likes, so their number is limited.
 constexpr int kMaxStreams = 512;
+// The daemon pings an idle connection this often, to free the streams of hosts that have vanished.
 constexpr int kKeepaliveMs = 60000;
 
-// Its time tells nothing of where they differ.
+// Compares two secrets in a time that does not reveal where they differ.
 bool SameSecret(absl::string_view given, absl::string_view secret) {
   if (given.size() != secret.size()) return false;
   volatile int difference = 0;
@@ -46,7 +50,8 @@ std::shared_ptr<grpc::ServerCredentials> TransportFor(const Credentials& credent
   return grpc::SslServerCredentials(tls);
 }
 
-grpc::Status ToGrpc(const absl::Status& status) {
+grpc::Status ToGrpc(Context* context, const absl::Status& status) {
+  if (!status.ok()) context->AddTrailingMetadata(kDaemonErrorHeader, "1");
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
 
@@ -63,96 +68,103 @@ class TunerService final : public v1::TunerService::Service {
       : handlers_(handlers), token_(std::move(token)) {}
 
   void AwaitStreams(std::chrono::system_clock::time_point deadline) const {
-    // One more pause follows the last handler, whose status is sent after it returns.
+    // The wait lasts one pause beyond the last stream, since gRPC sends a status after its handler
+    // returns.
     for (bool open = streams_ > 0; open && std::chrono::system_clock::now() < deadline;) {
       open = streams_ > 0;
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
   }
 
-  grpc::Status Lookup(Context* /*context*/, const v1::LookupRequest* request,
+  grpc::Status Lookup(Context* context, const v1::LookupRequest* request,
                       v1::LookupResponse* response) override {
-    return ToGrpc(handlers_.Lookup(*request, *response));
+    return ToGrpc(context, handlers_.Lookup(*request, *response));
   }
-  grpc::Status BatchLookup(Context* /*context*/, const v1::BatchLookupRequest* request,
+  grpc::Status BatchLookup(Context* context, const v1::BatchLookupRequest* request,
                            v1::BatchLookupResponse* response) override {
-    return ToGrpc(handlers_.BatchLookup(*request, *response));
+    return ToGrpc(context, handlers_.BatchLookup(*request, *response));
   }
-  grpc::Status CheckTiling(Context* /*context*/, const v1::CheckTilingRequest* request,
+  grpc::Status CheckTiling(Context* context, const v1::CheckTilingRequest* request,
                            v1::CheckTilingResponse* response) override {
-    return ToGrpc(handlers_.CheckTiling(*request, *response));
+    return ToGrpc(context, handlers_.CheckTiling(*request, *response));
   }
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(handlers_.CancelJob(*request, *response));
+    return ToGrpc(context, handlers_.CancelJob(*request, *response));
   }
-  grpc::Status ListDevices(Context* /*context*/, const v1::ListDevicesRequest* /*request*/,
+  grpc::Status ListDevices(Context* context, const v1::ListDevicesRequest* /*request*/,
                            v1::ListDevicesResponse* response) override {
-    return ToGrpc(handlers_.ListDevices(*response));
+    return ToGrpc(context, handlers_.ListDevices(*response));
   }
-  grpc::Status ListJobs(Context* /*context*/, const v1::ListJobsRequest* /*request*/,
+  grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* /*request*/,
                         v1::ListJobsResponse* response) override {
-    return ToGrpc(handlers_.ListJobs(*response));
+    return ToGrpc(context, handlers_.ListJobs(*response));
   }
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(Streaming([&] { return handlers_.Tune(*request, StreamTo(writer)); }));
+    return ToGrpc(context, Streaming([&] { return handlers_.Tune(*request, StreamTo(writer)); }));
   }
   grpc::Status Measure(Context* context, const v1::MeasureRequest* request,
                        grpc::ServerWriter<v1::MeasureResponse>* writer) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(Streaming([&] { return handlers_.Measure(*request, StreamTo(writer)); }));
+    return ToGrpc(context,
+                  Streaming([&] { return handlers_.Measure(*request, StreamTo(writer)); }));
   }
-  grpc::Status ListCandidates(Context* /*context*/, const v1::ListCandidatesRequest* request,
+  grpc::Status ListCandidates(Context* context, const v1::ListCandidatesRequest* request,
                               grpc::ServerWriter<v1::ListCandidatesResponse>* writer) override {
-    return ToGrpc(Streaming([&] { return handlers_.ListCandidates(*request, StreamTo(writer)); }));
+    return ToGrpc(context,
+                  Streaming([&] { return handlers_.ListCandidates(*request, StreamTo(writer)); }));
   }
-  grpc::Status ListRecords(Context* /*context*/, const v1::ListRecordsRequest* request,
+  grpc::Status ListRecords(Context* context, const v1::ListRecordsRequest* request,
                            grpc::ServerWriter<v1::ListRecordsResponse>* writer) override {
-    return ToGrpc(Streaming([&] { return handlers_.ListRecords(*request, StreamTo(writer)); }));
+    return ToGrpc(context,
+                  Streaming([&] { return handlers_.ListRecords(*request, StreamTo(writer)); }));
   }
-  grpc::Status ListTrials(Context* /*context*/, const v1::ListTrialsRequest* request,
+  grpc::Status ListTrials(Context* context, const v1::ListTrialsRequest* request,
                           grpc::ServerWriter<v1::ListTrialsResponse>* writer) override {
-    return ToGrpc(Streaming([&] { return handlers_.ListTrials(*request, StreamTo(writer)); }));
+    return ToGrpc(context,
+                  Streaming([&] { return handlers_.ListTrials(*request, StreamTo(writer)); }));
   }
   grpc::Status Diagnose(Context* context, const v1::DiagnoseRequest* request,
                         grpc::ServerWriter<v1::DiagnoseResponse>* writer) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(Streaming([&] { return handlers_.Diagnose(*request, StreamTo(writer)); }));
+    return ToGrpc(context,
+                  Streaming([&] { return handlers_.Diagnose(*request, StreamTo(writer)); }));
   }
-  grpc::Status ListMisses(Context* /*context*/, const v1::ListMissesRequest* /*request*/,
+  grpc::Status ListMisses(Context* context, const v1::ListMissesRequest* /*request*/,
                           grpc::ServerWriter<v1::ListMissesResponse>* writer) override {
-    return ToGrpc(Streaming([&] { return handlers_.ListMisses(StreamTo(writer)); }));
+    return ToGrpc(context, Streaming([&] { return handlers_.ListMisses(StreamTo(writer)); }));
   }
   grpc::Status Sweep(Context* context, const v1::SweepRequest* request,
                      grpc::ServerWriter<v1::SweepResponse>* writer) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(Streaming([&] { return handlers_.Sweep(*request, StreamTo(writer)); }));
+    return ToGrpc(context, Streaming([&] { return handlers_.Sweep(*request, StreamTo(writer)); }));
   }
-  grpc::Status Export(Context* /*context*/, const v1::ExportRequest* request,
+  grpc::Status Export(Context* context, const v1::ExportRequest* request,
                       grpc::ServerWriter<v1::ExportResponse>* writer) override {
-    return ToGrpc(Streaming([&] { return handlers_.Export(*request, StreamTo(writer)); }));
+    return ToGrpc(context, Streaming([&] { return handlers_.Export(*request, StreamTo(writer)); }));
   }
   grpc::Status Import(Context* context, const v1::ImportRequest* request,
                       v1::ImportResponse* response) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(handlers_.Import(*request, *response));
+    return ToGrpc(context, handlers_.Import(*request, *response));
   }
   grpc::Status Forget(Context* context, const v1::ForgetRequest* request,
                       v1::ForgetResponse* response) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(handlers_.Forget(*request, *response));
+    return ToGrpc(context, handlers_.Forget(*request, *response));
   }
-  grpc::Status WatchJob(Context* /*context*/, const v1::WatchJobRequest* request,
+  grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
-    return ToGrpc(Streaming([&] { return handlers_.WatchJob(*request, StreamTo(writer)); }));
+    return ToGrpc(context,
+                  Streaming([&] { return handlers_.WatchJob(*request, StreamTo(writer)); }));
   }
   grpc::Status Backup(Context* context, const v1::BackupRequest* /*request*/,
                       grpc::ServerWriter<v1::BackupResponse>* writer) override {
     if (!HasToken(*context)) return Refusal();
-    return ToGrpc(Streaming([&] { return handlers_.Backup(StreamTo(writer)); }));
+    return ToGrpc(context, Streaming([&] { return handlers_.Backup(StreamTo(writer)); }));
   }
 
  private:
@@ -171,7 +183,6 @@ class TunerService final : public v1::TunerService::Service {
             "this call needs the daemon's token, which is missing or wrong (see --token-file)"};
   }
 
-  // Each stream holds a thread for as long as its reader likes, so their number is limited.
   absl::Status Streaming(absl::FunctionRef<absl::Status()> body) {
     absl::Status status =
         ++streams_ <= kMaxStreams
@@ -194,7 +205,8 @@ class GrpcServer final : public RpcServer {
   ~GrpcServer() override {
     if (server_ == nullptr) return;
     // After Shutdown, gRPC closes a connection right behind its last status, and a client that is
-    // writing just then hears only of a broken pipe. Before it, the goodbye follows the status.
+    // writing just then hears only of a broken pipe. So open streams get to send their status
+    // first.
     const auto deadline = std::chrono::system_clock::now() + kShutdownGrace;
     service_.AwaitStreams(deadline);
     server_->Shutdown(deadline);
@@ -202,15 +214,15 @@ class GrpcServer final : public RpcServer {
 
   absl::Status Listen(const Credentials& credentials) {
     TT_RETURN_IF_ERROR(address_.RequireFree());
-    // Debian's Abseil has this on, which costs every lock in gRPC a turn at one global lock.
+    // Debian's Abseil has deadlock detection on, which makes every lock in gRPC take one global
+    // lock.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    // Otherwise two daemons would share a port, and each get half of the calls.
+    // With port reuse on, two daemons would share a port, and each would get half of the calls.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    // Frees the streams of hosts that have vanished.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tiletune/credentials.h"
 #include "server/monitor.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/listen_address.h"
+#include "tiletune/credentials.h"
 
 namespace tiletune {
 
@@ -19,12 +19,12 @@ class RpcServer {
                                                           ListenAddress address,
                                                           const Credentials& credentials);
 
-  // Gives calls under way a moment to end, and then cuts them off.
+  // Stopping the server gives the calls under way two seconds to end, and then cuts them off.
   virtual ~RpcServer() = default;
 
   virtual void SetHealth(const Health& health) = 0;
 
-  // With the real port, if any free one was asked for.
+  // The address that the server listens on, with the real port if port 0 was asked for.
   virtual std::string address() const = 0;
 };
 

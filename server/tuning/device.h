@@ -9,46 +9,48 @@
 
 namespace tiletune {
 
-// What to launch: once with its output checked, or `warmups` times and then `launches` times timed.
+// What to launch: once with the output checked, or else `warmups` times untimed and then `launches`
+// times timed.
 struct LaunchOrder {
   const v1::Tiling& tiling;
+  std::string variant;  // The compiled code that runs the tiling, as Space::VariantOf names it.
   bool check = false;
   int warmups = 0;
   int launches = 1;
-  double watchdog_seconds = 0;  // The launches are stopped after this long,
-  double deadline = 0;          // or at this time on the device's clock.
+  double watchdog_seconds = 0;  // Launches that take longer than this are stopped as hung.
+  double deadline = 0;          // The time at which the launches are stopped to keep the budget.
 };
 
-// A failed candidate is data.
+// How a LaunchOrder ended. A tiling that fails gives a result with that outcome, not an error.
 struct LaunchResult {
   v1::Outcome outcome = v1::OUTCOME_OK;
   std::string detail;
   double time_us = 0;
-  // With warm-up and checking, but without recovery from an earlier crash.
+  // The whole order's duration, with warm-up and checking. Replacing a worker that an earlier order
+  // crashed is not counted.
   double wall_seconds = 0;
 };
 
-// A runner as a job sees it: no call outlasts its deadline, and none takes the caller down.
-// An error is the job's, not a candidate's: DEADLINE_EXCEEDED if the deadline came during set-up,
-// CANCELLED, or a fault of the device.
+// A device as a job sees it: no call outlasts its deadline, and no kernel takes the caller down.
+// An error concerns the whole job and no single tiling. It is DEADLINE_EXCEEDED if the deadline
+// came during set-up, CANCELLED, or a DeviceFault.
 class Device {
  public:
   virtual ~Device() = default;
 
-  // In seconds, from any origin.
+  // The clock of all deadlines, in seconds from any origin.
   virtual double Now() const = 0;
-
+  // Makes the inputs and the reference of a key.
   virtual absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) = 0;
   virtual absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) = 0;
-
-  // As in Runner.
+  // Whether other work is known to have competed for the device since Prepare.
   virtual bool WasBusy() = 0;
 };
 
-// For a stock operator, which takes new tilings only when its process starts.
-class BankDevice : public Device {
+// A device for a stock operator, which takes new tilings only when its process starts.
+class RestartableDevice : public Device {
  public:
-  // Starts afresh with these answers' entries in the bank, and gets ready for keys like `key`.
+  // Starts a fresh process whose bank holds these answers' entries, ready for keys like `key`.
   virtual absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
                                double deadline) = 0;
 };

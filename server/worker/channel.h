@@ -1,4 +1,4 @@
-// Messages over a SOCK_SEQPACKET socket, one to a packet.
+// The messages between the daemon and a worker, over a SOCK_SEQPACKET socket, one to a packet.
 #pragma once
 
 #include <sys/socket.h>
@@ -12,18 +12,19 @@
 
 namespace tiletune::worker {
 
-// The worker finds its end of the socket under this number.
+// The file descriptor at which a worker finds its end of the socket.
 constexpr int kChannelFd = 3;
 
+// Room for the largest message, which is a bank with an entry for each job of a group.
 constexpr size_t kMaxPacketBytes = 65536;
 
-// A packet starts with a spare byte, since an empty one would read as the end of the stream.
+// A packet starts with a spare byte, since an empty packet would read as the end of the stream.
 inline bool Send(int fd, const google::protobuf::MessageLite& message) {
   const std::string packet = '\0' + message.SerializeAsString();
   return TEMP_FAILURE_RETRY(send(fd, packet.data(), packet.size(), MSG_NOSIGNAL)) >= 0;
 }
 
-// Blocks. False if the peer is gone or sent nonsense.
+// Waits for a message. False if the peer is gone, or its packet does not parse.
 inline bool Receive(int fd, google::protobuf::MessageLite& message) {
   std::array<char, kMaxPacketBytes> packet;
   const auto size = TEMP_FAILURE_RETRY(recv(fd, packet.data(), packet.size(), 0));

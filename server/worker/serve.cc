@@ -17,15 +17,20 @@ namespace {
 void BecomeExpendable() {
   // A hung kernel must not outlive the daemon.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // A service manager signals the whole group, and the daemon would take that for a crash.
+  // A service manager sends SIGTERM to the daemon's workers too. A worker that died of it would
+  // look like a crashed kernel, so workers ignore it and end with the daemon.
   std::signal(SIGTERM, SIG_IGN);
-  // A core dump of the operands would take longer than the job.
+  // A crashed worker writes no core dump, since dumping the operands would take longer than the
+  // job.
   const rlimit no_core = {.rlim_cur = 0, .rlim_max = 0};
   setrlimit(RLIMIT_CORE, &no_core);
+  // When memory runs out, the system kills a worker before the daemon.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 }
 
 absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
+  if (request.version() != VERSION_CURRENT)
+    return absl::FailedPreconditionError("another protocol");
   if (request.has_launch()) {
     const Launch& launch = request.launch();
     if (launch.check()) return runner.Check(launch.tiling());
@@ -37,11 +42,13 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
     TT_RETURN_IF_ERROR(runner.Prepare(request.prepare().key(), request.prepare().seed()));
   } else if (request.has_build()) {
     TT_RETURN_IF_ERROR(runner.Build(request.build()));
+  } else if (request.has_compile()) {
+    TT_RETURN_IF_ERROR(runner.Compile(request.compile().key(), request.compile().variant()));
   } else if (request.has_bank()) {
     const auto& entries = request.bank().entries();
     TT_RETURN_IF_ERROR(runner.UseBank(request.bank().file(),
                                       std::vector<std::string>(entries.begin(), entries.end())));
-  } else if (!request.ask_busy()) {
+  } else if (request.release()) {
     runner.Release();
   }
   return 0;
@@ -64,6 +71,8 @@ int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
     const absl::StatusOr<double> time_us =
         runner.ok() ? Perform(request, **runner) : runner.status();
     Reply reply;
+    reply.set_version(VERSION_CURRENT);
+    reply.set_device_fault(IsDeviceFault(time_us.status()));
     reply.set_code(static_cast<int32_t>(time_us.status().code()));
     reply.set_message(std::string(time_us.status().message().substr(0, kMaxPacketBytes / 8)));
     reply.set_time_us(time_us.value_or(0));

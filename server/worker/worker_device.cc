@@ -18,15 +18,21 @@
 namespace tiletune {
 namespace {
 
-// How often a wait looks for a cancellation. Waking more often would disturb the timing.
+// How often the daemon looks for a cancellation while it waits for a worker. Waking more often
+// would disturb the timing of CPU kernels.
 constexpr double kPollSeconds = 0.05;
 
+// How long a worker gets to exit after closing its socket, or to answer a question that needs no
+// device.
 constexpr double kExitSeconds = 0.5;
+// How long a worker gets to free its operands, which may be gigabytes.
 constexpr double kReleaseSeconds = 5;
+// How long a worker gets to open its device and compile. The vendor's compiler can take minutes.
 constexpr double kBuildSeconds = 900;
 
 absl::Status StatusOf(const worker::Reply& reply) {
-  return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
+  const absl::Status status(static_cast<absl::StatusCode>(reply.code()), reply.message());
+  return reply.device_fault() ? AsDeviceFault(status) : status;
 }
 
 v1::Outcome OutcomeOf(absl::StatusCode code) {
@@ -55,10 +61,24 @@ WorkerDevice::WorkerDevice(const std::string& program, const v1::Device& device,
   command_.insert(command_.begin(), {program, device.id(), device.target()});
 }
 
-absl::Status WorkerDevice::Build(const v1::Query& key) {
+absl::Status WorkerDevice::Build(const v1::Query& key, const Space& space) {
+  const double deadline = Now() + kBuildSeconds;
   worker::Request request;
   *request.mutable_build() = key;
-  return SetUp(request, Now() + kBuildSeconds);
+  TT_RETURN_IF_ERROR(SetUp(request, deadline));
+
+  compile_errors_.clear();
+  *request.mutable_compile()->mutable_key() = key;
+  const std::vector<std::string> variants = space.Variants();
+  for (const std::string& variant : variants) {
+    request.mutable_compile()->set_variant(variant);
+    absl::Status compiled = SetUp(request, deadline);
+    if (compiled.ok()) continue;
+    if (variant == variants.front() || IsDeviceFault(compiled) || absl::IsCancelled(compiled))
+      return compiled;
+    compile_errors_[variant] = compiled;
+  }
+  return absl::OkStatus();
 }
 
 double WorkerDevice::Now() const { return MonotonicSeconds(); }
@@ -70,7 +90,11 @@ absl::Status WorkerDevice::Prepare(const v1::Query& key, uint32_t seed, double d
 }
 
 absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
-  // A worker that died between launches is no fault of this candidate.
+  if (const auto error = compile_errors_.find(order.variant); error != compile_errors_.end()) {
+    return LaunchResult{.outcome = v1::OUTCOME_LAUNCH_FAILED,
+                        .detail = std::string(error->second.message())};
+  }
+  // A worker that died between launches is replaced without blaming the next tiling.
   if (!IsRunning()) {
     TT_RETURN_IF_ERROR(SetUp(preparation_, order.deadline));
   }
@@ -100,7 +124,8 @@ absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
     absl::Status error = StatusOf(*reply);
     result.outcome = OutcomeOf(error.code());
     result.detail = reply->message();
-    // A kernel that went wrong may have written anywhere, or left the device's stream broken.
+    // The worker is replaced, since a kernel that went wrong may have written anywhere in its
+    // memory, or left the device's stream broken.
     if (result.outcome != v1::OUTCOME_LAUNCH_FAILED || IsDeviceFault(error)) process_.reset();
     if (IsDeviceFault(error)) return error;
   } else {
@@ -116,7 +141,9 @@ bool WorkerDevice::WasBusy() {
 }
 
 void WorkerDevice::Release() {
-  if (process_ && !Call({}, Now() + kReleaseSeconds).ok()) process_.reset();
+  worker::Request request;
+  request.set_release(true);
+  if (process_ && !Call(request, Now() + kReleaseSeconds).ok()) process_.reset();
 }
 
 absl::Status WorkerDevice::Restart(const v1::Query& key, std::span<const v1::Answer> entries,
@@ -174,14 +201,16 @@ absl::Status WorkerDevice::Configure(const worker::Request& request, double dead
     return absl::UnavailableError(absl::StrCat("during set-up, ", reply.status().message()));
   }
   TT_RETURN_IF_ERROR(reply.status());
-  if (reply->code() != 0) process_.reset();
+  // A compiler runs in a process of its own, so its failure leaves the worker sound.
+  if (reply->code() != 0 && (!request.has_compile() || reply->device_fault())) process_.reset();
   return StatusOf(*reply);
 }
 
-absl::StatusOr<worker::Reply> WorkerDevice::Call(const worker::Request& request, double deadline) {
+absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double deadline) {
   if (cancelled_()) return absl::CancelledError("the job was cancelled");
   if (!process_) return absl::AbortedError("the worker is not running");
   const int fd = process_->channel.get();
+  request.set_version(worker::VERSION_CURRENT);
   const bool sent = worker::Send(fd, request);
   while (sent && !Readable(fd, std::min(kPollSeconds, deadline - Now()))) {
     const bool cancelled = cancelled_();
@@ -191,7 +220,14 @@ absl::StatusOr<worker::Reply> WorkerDevice::Call(const worker::Request& request,
                      : absl::DeadlineExceededError("the worker was stopped");
   }
   worker::Reply reply;
-  if (sent && worker::Receive(fd, reply)) return reply;
+  if (sent && worker::Receive(fd, reply)) {
+    if (reply.version() == worker::VERSION_CURRENT) return reply;
+    process_.reset();
+    return absl::FailedPreconditionError(
+        absl::StrFormat("%s speaks version %d of the worker protocol, and this daemon version %d; "
+                        "install both from one release",
+                        command_.front(), reply.version(), worker::VERSION_CURRENT));
+  }
   const std::optional<int> exit = process_->child.Wait(kExitSeconds);
   process_.reset();
   return absl::AbortedError(exit ? absl::StrCat("the worker ", DescribeExit(*exit))

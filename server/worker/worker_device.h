@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/child_process.h"
 #include "base/unique_fd.h"
@@ -14,15 +16,16 @@
 namespace tiletune {
 
 // A device behind a worker process, which is started when needed and replaced after any failure.
-// Use it from one thread: the worker dies with the thread that started it.
-class WorkerDevice final : public BankDevice {
+// Use it from one thread, because a worker dies with the thread that started it.
+class WorkerDevice final : public RestartableDevice {
  public:
   // While `cancelled` returns true, calls fail with CANCELLED, and stop the worker if it is busy.
   WorkerDevice(const std::string& program, const v1::Device& device, const BackendOptions& options,
                std::function<bool()> cancelled);
 
-  // Opens the device and compiles what the key needs. It comes before a job and its budget.
-  absl::Status Build(const v1::Query& key);
+  // Opens the device and compiles the space's variants, before a job's budget starts. Until the
+  // next call, a launch of a variant that did not compile fails with the compiler's message.
+  absl::Status Build(const v1::Query& key, const Space& space);
 
   double Now() const override;
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
@@ -31,7 +34,7 @@ class WorkerDevice final : public BankDevice {
   absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
                        double deadline) override;
 
-  // Ends the worker, and forgets its bank. That does not count as a replacement.
+  // Ends the worker, and forgets its bank. The next worker does not count as a replacement.
   void Stop();
 
   // How many workers have been replaced since the last call.
@@ -48,16 +51,18 @@ class WorkerDevice final : public BankDevice {
 
   bool IsRunning() const;
   absl::Status Start();
+  // Sends a request that is no launch, to a worker that is started if none runs.
   absl::Status SetUp(const worker::Request& request, double deadline);
   absl::Status Configure(const worker::Request& request, double deadline);
-
-  // ABORTED if the worker died, DEADLINE_EXCEEDED or CANCELLED if it was killed.
-  absl::StatusOr<worker::Reply> Call(const worker::Request& request, double deadline);
+  // One request and its reply. ABORTED if the worker died; DEADLINE_EXCEEDED or CANCELLED if it had
+  // to be killed.
+  absl::StatusOr<worker::Reply> Call(worker::Request request, double deadline);
 
   std::vector<std::string> command_;
   std::function<bool()> cancelled_;
-  worker::Request bank_;  // If there is one, each new worker is given it first.
-  worker::Request preparation_;
+  worker::Request bank_;         // The first request of each new worker, if it holds a bank.
+  worker::Request preparation_;  // Repeated for a worker that replaces another.
+  std::map<std::string, absl::Status> compile_errors_;  // By variant.
   std::optional<Process> process_;
   bool has_started_ = false;
   int restarts_ = 0;

@@ -4,6 +4,7 @@
 #include "client/cli/problem_flags.h"
 #include "client/cli/table.h"
 #include "tests/support/expect.h"
+#include "ops/operator.h"
 
 namespace tiletune::test {
 namespace {
@@ -60,12 +61,12 @@ TEST(QueryTextTest, Durations) {
 }
 
 TEST(FlagsTest, EveryFieldOfAProblemOrConstraintHasAFlag) {
-  EXPECT_EQ(cli::MatmulFlags().size(), v1::Matmul::GetDescriptor()->field_count());
-  EXPECT_EQ(cli::SoftmaxFlags().size(), v1::Softmax::GetDescriptor()->field_count());
+  EXPECT_EQ(FindOperator("matmul")->facts().fields.size(), v1::Matmul::GetDescriptor()->field_count());
+  EXPECT_EQ(FindOperator("softmax")->facts().fields.size(), v1::Softmax::GetDescriptor()->field_count());
   int count = 0;
-  for (const auto flags : {cli::CommonConstraintFlags(), cli::MatmulConstraintFlags(),
-                           cli::SoftmaxConstraintFlags()}) {
-    for (const cli::FieldFlag& flag : flags) {
+  for (const auto flags : {cli::CommonConstraintFlags(), std::span(FindOperator("matmul")->facts().constraints),
+                           std::span(FindOperator("softmax")->facts().constraints)}) {
+    for (const FieldFlag& flag : flags) {
       ++count;
       EXPECT_NE(v1::Constraints::GetDescriptor()->FindFieldByName(flag.field), nullptr)
           << flag.field;

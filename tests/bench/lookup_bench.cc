@@ -8,15 +8,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
+#include "api/json.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "grpcpp/grpcpp.h"
+#include "server/measure/statistics.h"
 #include "tiletune/cache.h"
 #include "tiletune/private_daemon.h"
-#include "grpcpp/grpcpp.h"
-#include "api/json.h"
-#include "server/measure/statistics.h"
 #include "tiletune/v1/service.grpc.pb.h"
+#include "base/child_process.h"
+#include "ops/problem_key.h"
 
 namespace {
 

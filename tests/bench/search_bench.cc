@@ -6,16 +6,16 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "api/json.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "tiletune/describe.h"
-#include "api/json.h"
-#include "tiletune/words.h"
 #include "server/lookup/lookup.h"
 #include "server/measure/statistics.h"
-#include "server/tuning/tuner.h"
+#include "server/tuning/resident_driver.h"
 #include "server/worker/worker_device.h"
+#include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace tiletune::bench {
 namespace {
@@ -101,14 +101,14 @@ class Bench {
     query.set_target("cpu");
     TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(query));
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
-    const Assignment assignment = {.key = key, .budget_seconds = seconds, .seed = ++seed_};
-    TT_ASSIGN_OR_RETURN(v1::Answer answer,
-                        Tune(assignment, {.exhaustive = exhaustive}, *space, device_).answer);
+    const JobSettings settings = {
+        .key = key, .budget_seconds = seconds, .seed = ++seed_, .exhaustive = exhaustive};
+    TT_ASSIGN_OR_RETURN(v1::Answer answer, RunResident(settings, *space, device_).answer);
     last_time_us_ = answer.time_us();
     return answer;
   }
 
-  // The first's time over the second's, for the problem that was tuned last.
+  // The time of the tiling `first` over that of `second`, for the problem that was tuned last.
   absl::StatusOr<double> TimeRatio(const v1::Answer& first, const v1::Answer& second) {
     const int launches = static_cast<int>(2000 / last_time_us_) + 1;
     std::array<std::vector<double>, 2> samples;

@@ -7,9 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "client/workload/native_csv.h"
-#include "tiletune/describe.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::test {
 namespace {

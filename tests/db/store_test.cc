@@ -1,8 +1,8 @@
 #include "db/store.h"
 
+#include "api/timestamp.h"
 #include "db/schema.h"
 #include "ops/key.h"
-#include "api/timestamp.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
 

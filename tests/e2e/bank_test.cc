@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "absl/strings/str_split.h"
+#include "api/json.h"
 #include "base/system.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "api/json.h"
 #include "tests/support/processes.h"
 
 namespace tiletune::test {

@@ -1,7 +1,29 @@
 # A project of its own, which knows tiletune only as installed.
 cmake_minimum_required(VERSION 3.25)
-project(uses_tiletune LANGUAGES CXX)
+project(uses_tiletune LANGUAGES C CXX)
 
 find_package(tiletune 0.1 REQUIRED)
+link_libraries(tiletune::client tiletune::cpu_kernels)
+
 add_executable(tuned_matmul ../../examples/tuned_matmul.cc)
-target_link_libraries(tuned_matmul PRIVATE tiletune::client tiletune::cpu_kernels)
+
+# Each public header compiles alone, and the kernel ABI's as C too.
+file(GLOB public RELATIVE "${PROJECT_SOURCE_DIR}/../../include" ../../include/tiletune/*.h)
+add_library(public_headers OBJECT)
+foreach(header IN LISTS public)
+  file(CONFIGURE OUTPUT "${header}.cc" CONTENT "#include <${header}>\n")
+  target_sources(public_headers PRIVATE "${PROJECT_BINARY_DIR}/${header}.cc")
+endforeach()
+file(CONFIGURE OUTPUT kernel_abi.c CONTENT "#include <tiletune/ascend_kernel.h>\n")
+target_sources(public_headers PRIVATE "${PROJECT_BINARY_DIR}/kernel_abi.c")
+
+# Programs that were written against release 0.1, which must stay as they are.
+add_executable(released_example released/tuned_matmul.cc)
+file(STRINGS ../../compat/released_headers.txt released)
+# The device code needs the vendor's compiler, and the -inl header a Highway target.
+list(FILTER released EXCLUDE REGEX "ascend/device/[^t]|ascend/device/transfer|cpu/simd/(lanes-inl|targets)")
+list(TRANSFORM released REPLACE "(.+)" "#include \"\\1\"\n")
+list(JOIN released "" includes)
+file(CONFIGURE OUTPUT every_released_header.h CONTENT "${includes}")
+add_executable(released_declarations released/declarations.cc)
+target_include_directories(released_declarations PRIVATE "${PROJECT_BINARY_DIR}")

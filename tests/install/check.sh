@@ -15,7 +15,10 @@ export PATH=$work/prefix/bin:$PATH TILETUNE_SERVER=unix:$work/socket TILETUNE_LO
 exec {ready}< <(exec tiletuned --db "$work/fleet.db" --listen "$TILETUNE_SERVER" --tune-devices none)
 daemon=$!
 read -r -u "$ready"
-"$work/outside/tuned_matmul" | grep 'y\[0\]\[0\] = 384'
+for example in tuned_matmul released_example; do
+  "$work/outside/$example" | grep 'y\[0\]\[0\] = 384'
+done
+"$work/outside/released_declarations"
 
 script=$(sed -n '/- |$/,/env:$/p' "$top/deploy/kubernetes/sweep.yaml" | sed '1d;$d')
 workload=$top/deploy/kubernetes/workload.csv

@@ -1,10 +1,10 @@
 #include "ops/matmul/block_schedule.h"
 
-#include "tiletune/describe.h"
+#include "ops/matmul/shape.h"
+#include "ops/problem.h"
 #include "tests/support/expect.h"
 #include "tests/support/random_cases.h"
-#include "ops/problem.h"
-#include "ops/matmul/shape.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::test {
 namespace {

@@ -1,10 +1,10 @@
 #include <random>
 
-#include "tiletune/describe.h"
 #include "ops/key.h"
 #include "server/lookup/lookup.h"
 #include "server/lookup/miss_log.h"
 #include "tests/support/expect.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::test {
 namespace {

@@ -1,9 +1,9 @@
-#include "server/tuning/tuner.h"
+#include "server/tuning/resident_driver.h"
 
 #include <set>
 
-#include "ops/problem.h"
 #include "ops/key.h"
+#include "ops/problem.h"
 #include "tests/support/expect.h"
 #include "tests/support/fake_device.h"
 #include "tests/support/noisy_runs.h"
@@ -11,10 +11,10 @@
 namespace tiletune::test {
 namespace {
 
-class TunerTest : public testing::Test {
+class ResidentDriverTest : public testing::Test {
  protected:
-  TunerTest() {
-    *assignment_.key.mutable_problem() =
+  ResidentDriverTest() {
+    *settings_.key.mutable_problem() =
         Must(CanonicalProblem(Parse<v1::Problem>("softmax {shape: 8}")));
   }
 
@@ -24,21 +24,25 @@ class TunerTest : public testing::Test {
 
   JobResult RunTune() {
     device_.now = 0;
-    return Tune(assignment_, options_, MakeSpace(), device_);
+    return RunResident(settings_, MakeSpace(), device_);
+  }
+
+  JobResult Measure(int number) {
+    settings_.given = NumberedTiling(number);
+    return RunTune();
   }
 
   int Winner() { return NumberOf(Must(RunTune().answer).tiling()); }
 
-  void SetIncumbent(int number) {
-    options_.incumbent = MakeAnswer(assignment_.key, v1::SOURCE_MEASURED, NumberedTiling(number));
+  void SetStored(int number) {
+    settings_.stored = MakeAnswer(settings_.key, v1::SOURCE_MEASURED, NumberedTiling(number));
   }
 
-  Assignment assignment_;
-  TuneOptions options_;
+  JobSettings settings_;
   FakeDevice device_;
 };
 
-TEST_F(TunerTest, FindsTheFastestAndReportsThePlayoff) {
+TEST_F(ResidentDriverTest, FindsTheFastestAndReportsThePlayoff) {
   device_.times_us = {100, 120, 90, 50, 95};
   const JobResult result = RunTune();
   const v1::Answer answer = Must(result.answer);
@@ -52,22 +56,22 @@ TEST_F(TunerTest, FindsTheFastestAndReportsThePlayoff) {
   EXPECT_EQ(result.trials.back().stage(), v1::STAGE_PLAYOFF);
 }
 
-TEST(NoisyTunerTest, SeldomClaimsAGainAmongEquals) {
+TEST(NoisyResidentDriverTest, SeldomClaimsAGainAmongEquals) {
   const NoisyRuns runs(300, 1);
   EXPECT_LE(runs.gains_claimed, 15);
   EXPECT_LE(runs.most_launches, 400);
 }
 
-TEST(NoisyTunerTest, FindsATrueGainOfATenth) {
+TEST(NoisyResidentDriverTest, FindsATrueGainOfATenth) {
   const NoisyRuns runs(300, 0.9);
   EXPECT_GE(runs.best_found, 270);
   EXPECT_LE(runs.most_launches, 400);
 }
 
-TEST_F(TunerTest, RetuningUnderNoiseKeepsTheStoredWinnerUnlessItIsBeaten) {
+TEST_F(ResidentDriverTest, RetuningUnderNoiseKeepsTheStoredWinnerUnlessItIsBeaten) {
   device_.times_us.assign(20, 100);
   device_.noise = device_.drift = 0.1;
-  SetIncumbent(7);
+  SetStored(7);
   int changes = 0;
   for (int run = 0; run < 100; ++run) changes += Winner() != 7 ? 1 : 0;
   EXPECT_LE(changes, 5);
@@ -75,7 +79,7 @@ TEST_F(TunerTest, RetuningUnderNoiseKeepsTheStoredWinnerUnlessItIsBeaten) {
   EXPECT_EQ(Winner(), 12);
 }
 
-TEST_F(TunerTest, ClearLosersGetOneSample) {
+TEST_F(ResidentDriverTest, ClearLosersGetOneSample) {
   device_.times_us = {100, 90, 900, 90.5};
   for (const v1::Trial& trial : RunTune().trials) {
     if (NumberOf(trial.tiling()) != 2) continue;
@@ -84,25 +88,27 @@ TEST_F(TunerTest, ClearLosersGetOneSample) {
   }
 }
 
-TEST_F(TunerTest, StopsWhenGainsDryUpUnlessExhaustive) {
+TEST_F(ResidentDriverTest, StopsWhenGainsDryUpUnlessExhaustive) {
   device_.times_us.assign(600, 100);
-  assignment_.budget_seconds = 100;
+  settings_.budget_seconds = 100;
   const v1::SearchSummary early = Must(RunTune().answer).search();
   EXPECT_TRUE(early.converged());
   EXPECT_EQ(early.candidates_tried(), 200);
-  options_.exhaustive = true;
+  settings_.exhaustive = true;
   EXPECT_EQ(Must(RunTune().answer).search().candidates_tried(), 600);
 }
 
-TEST_F(TunerTest, ASeedIsTriedEarlyAndRefiningTriesOnlyWhatIsNew) {
+TEST_F(ResidentDriverTest, ASeedIsTriedEarlyAndRefiningTriesOnlyWhatIsNew) {
   device_.times_us.assign(3000, 20000);
   device_.times_us[2345] = 10000;
-  options_.seeds = {NumberedTiling(2345)};
+  settings_.seeds = {NumberedTiling(2345)};
   const JobResult first = RunTune();
   EXPECT_EQ(NumberOf(first.trials[1].tiling()), 2345);
   EXPECT_FALSE(Must(first.answer).search().converged());
 
-  options_ = {.incumbent = *first.answer, .history = first.trials};
+  settings_.seeds.clear();
+  settings_.stored = *first.answer;
+  settings_.history = first.trials;
   std::set<int> tried;
   for (const v1::Trial& trial : first.trials) tried.insert(NumberOf(trial.tiling()));
   const JobResult second = RunTune();
@@ -113,7 +119,7 @@ TEST_F(TunerTest, ASeedIsTriedEarlyAndRefiningTriesOnlyWhatIsNew) {
   }
 }
 
-TEST_F(TunerTest, ABusyOrErraticDeviceIsFlagged) {
+TEST_F(ResidentDriverTest, ABusyOrErraticDeviceIsFlagged) {
   device_.times_us = {100, 50};
   EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
   device_.busy = true;
@@ -123,7 +129,7 @@ TEST_F(TunerTest, ABusyOrErraticDeviceIsFlagged) {
   EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
 }
 
-TEST_F(TunerTest, FailuresAreDataAndNeverWin) {
+TEST_F(ResidentDriverTest, FailuresAreDataAndNeverWin) {
   device_.times_us = {100, 10, 10, 10, 10, 80};
   device_.faults = {{1, {.outcome = v1::OUTCOME_CRASHED}},
                     {2, {.outcome = v1::OUTCOME_TIMED_OUT}},
@@ -136,13 +142,13 @@ TEST_F(TunerTest, FailuresAreDataAndNeverWin) {
     EXPECT_EQ(trial.has_time_us(), trial.outcome() == v1::OUTCOME_OK);
 }
 
-TEST_F(TunerTest, AChampionThatFailsItsSecondCheckDoesNotWin) {
+TEST_F(ResidentDriverTest, AChallengerThatFailsItsSecondCheckDoesNotWin) {
   device_.times_us = {100, 10};
   device_.faults = {{1, {.outcome = v1::OUTCOME_WRONG_RESULT, .after_checks = 1}}};
   EXPECT_EQ(Winner(), 0);
 }
 
-TEST_F(TunerTest, ARivalWinsWhenTheDefaultFails) {
+TEST_F(ResidentDriverTest, ARivalWinsWhenTheDefaultFails) {
   device_.times_us = {100, 300, 200};
   device_.faults = {{0, {.outcome = v1::OUTCOME_CRASHED}}};
   const v1::Answer answer = Must(RunTune().answer);
@@ -150,8 +156,8 @@ TEST_F(TunerTest, ARivalWinsWhenTheDefaultFails) {
   EXPECT_FALSE(answer.has_default_time_us());
 }
 
-TEST_F(TunerTest, AGivenBudgetIsKeptWhateverTheLaunchTime) {
-  assignment_.budget_seconds = 2;
+TEST_F(ResidentDriverTest, AGivenBudgetIsKeptWhateverTheLaunchTime) {
+  settings_.budget_seconds = 2;
   for (const double time_us : {1.0, 1e3, 3e4, 2e5, 1.5e6}) {
     device_.times_us.assign(5000, time_us);
     device_.times_us[2] = 1e9;
@@ -160,8 +166,8 @@ TEST_F(TunerTest, AGivenBudgetIsKeptWhateverTheLaunchTime) {
   }
 }
 
-TEST_F(TunerTest, ABudgetTooShortForOneLaunchIsARefusal) {
-  assignment_.budget_seconds = 2;
+TEST_F(ResidentDriverTest, ABudgetTooShortForOneLaunchIsARefusal) {
+  settings_.budget_seconds = 2;
   device_.times_us = {1e7, 1e7};
   EXPECT_THAT(RunTune().answer, FailsWith(absl::StatusCode::kDeadlineExceeded,
                                           "budget of 2 s ended before one launch"));
@@ -172,37 +178,37 @@ TEST_F(TunerTest, ABudgetTooShortForOneLaunchIsARefusal) {
   EXPECT_LE(device_.now, 2.25);
 }
 
-TEST_F(TunerTest, AnOpenBudgetStretchesToSomeThirtyLaunches) {
+TEST_F(ResidentDriverTest, AnOpenBudgetStretchesToSomeThirtyLaunches) {
   device_.times_us.assign(100, 1e6);
   device_.times_us[1] = 0.8e6;
   EXPECT_EQ(Winner(), 1);
   EXPECT_NEAR(device_.launches, 30, 4);
 }
 
-TEST_F(TunerTest, TheIncumbentStaysUnlessBeaten) {
+TEST_F(ResidentDriverTest, TheStoredWinnerStaysUnlessBeaten) {
   device_.times_us = {100, 80, 80.5, 90};
-  SetIncumbent(2);
+  SetStored(2);
   EXPECT_EQ(Winner(), 2);
-  SetIncumbent(3);
+  SetStored(3);
   EXPECT_EQ(Winner(), 1);
 }
 
-TEST_F(TunerTest, AHurriedRetuneLeavesTheStoredWinnerAlone) {
+TEST_F(ResidentDriverTest, AHurriedRetuneLeavesTheStoredWinnerAlone) {
   device_.times_us = {1e5, 1e5, 5e4};
-  assignment_.budget_seconds = 0.15;
-  SetIncumbent(2);
+  settings_.budget_seconds = 0.15;
+  SetStored(2);
   const JobResult result = RunTune();
   EXPECT_FALSE(result.is_new_winner);
   EXPECT_EQ(NumberOf(Must(result.answer).tiling()), 2);
 }
 
-TEST_F(TunerTest, CandidatesOverTheMemoryCapAreLeftOut) {
+TEST_F(ResidentDriverTest, CandidatesOverTheMemoryCapAreLeftOut) {
   device_.times_us = {100, 80, 10};
-  options_.max_workspace_bytes = 1;
+  settings_.max_workspace_bytes = 1;
   EXPECT_EQ(Winner(), 1);
 }
 
-TEST_F(TunerTest, CancellingKeepsTheTrialsButNoWinner) {
+TEST_F(ResidentDriverTest, CancellingKeepsTheTrialsButNoWinner) {
   device_.times_us.assign(5000, 1000);
   device_.cancel_at = 0.5;
   const JobResult result = RunTune();
@@ -211,18 +217,15 @@ TEST_F(TunerTest, CancellingKeepsTheTrialsButNoWinner) {
   EXPECT_GT(result.trials.size(), 10);
 }
 
-TEST_F(TunerTest, MeasureTimesAnyTilingAgainstTheDefault) {
+TEST_F(ResidentDriverTest, MeasureTimesAnyTilingAgainstTheDefault) {
   device_.times_us = {100, 400, 10};
   device_.faults = {{2, {.outcome = v1::OUTCOME_WRONG_RESULT}}};
-  const JobResult slow = Measure(assignment_, NumberedTiling(1), MakeSpace(), device_);
+  const JobResult slow = Measure(1);
   EXPECT_FALSE(slow.is_new_winner);
   EXPECT_EQ(Must(slow.answer).time_us(), 400);
   EXPECT_NEAR(slow.answer->gain().ratio(), 0.25, 1e-9);
-  EXPECT_EQ(
-      Must(Measure(assignment_, NumberedTiling(0), MakeSpace(), device_).answer).default_time_us(),
-      100);
-  EXPECT_THAT(Measure(assignment_, NumberedTiling(2), MakeSpace(), device_).answer,
-              FailsWith(absl::StatusCode::kAborted, "wrong_result"));
+  EXPECT_EQ(Must(Measure(0).answer).default_time_us(), 100);
+  EXPECT_THAT(Measure(2).answer, FailsWith(absl::StatusCode::kAborted, "wrong_result"));
 }
 
 }  // namespace

@@ -1,18 +1,17 @@
-#include "server/tuning/bank_search.h"
+#include "server/tuning/restart_driver.h"
 
 #include <functional>
 #include <list>
 #include <random>
 
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "server/tuning/bank_round.h"
 #include "tests/support/ascend_spaces.h"
 
 namespace tiletune::test {
 namespace {
 
 // An operator that takes 4 s to start, on a simulated clock.
-class SlowStarter final : public BankDevice {
+class SlowStarter final : public RestartableDevice {
  public:
   double Now() const override { return now_; }
   bool WasBusy() override { return false; }
@@ -43,7 +42,7 @@ class SlowStarter final : public BankDevice {
   double now_ = 0;
 };
 
-class BankSearchTest : public testing::Test {
+class RestartDriverTest : public testing::Test {
  protected:
   static v1::Query Key() {
     v1::Query query = QueryFor("matmul {m: 128 n: 1024 k: 2048 dtype: DTYPE_F16}");
@@ -61,29 +60,31 @@ class BankSearchTest : public testing::Test {
   }
 
   std::vector<JobResult> Play(int problems, std::optional<double> budget) {
-    const Assignment assignment = {.key = space_.key, .budget_seconds = budget};
-    std::list<BankSearch> searches;
-    for (int i = 0; i < problems; ++i) searches.emplace_back(assignment, options_, *space_.space);
+    settings_.key = space_.key;
+    settings_.budget_seconds = budget;
+    std::list<StockJob> jobs;
+    for (int i = 0; i < problems; ++i) jobs.emplace_back(settings_, *space_.space);
     while (true) {
-      std::vector<BankTurn> turns;
-      for (BankSearch& search : searches) {
-        if (auto entry = search.Next()) turns.push_back({.search = &search, .entry = *entry});
+      std::vector<StockJob*> visiting;
+      for (StockJob& job : jobs) {
+        if (job.PlanVisit()) visiting.push_back(&job);
       }
-      if (turns.empty()) break;
-      EXPECT_OK(PlayBankRound(turns, device_));
+      if (visiting.empty()) break;
+      EXPECT_OK(StockJob::VisitAll(visiting, device_));
     }
     std::vector<JobResult> results;
-    for (BankSearch& search : searches) results.push_back(search.Finish());
+    results.reserve(jobs.size());
+    for (StockJob& job : jobs) results.push_back(job.Finish());
     return results;
   }
 
   SpaceFor space_{Key()};
-  TuneOptions options_;
+  JobSettings settings_;
   SlowStarter device_;
   std::mt19937 random_{1};
 };
 
-TEST_F(BankSearchTest, ManyProblemsNeedNoMoreStartsThanOne) {
+TEST_F(RestartDriverTest, ManyProblemsNeedNoMoreStartsThanOne) {
   SetTimes(1.3);
   for (const JobResult& result : Play(8, std::nullopt)) {
     EXPECT_NEAR(Must(result.answer).gain().ratio(), 1.3, 0.05);
@@ -91,14 +92,14 @@ TEST_F(BankSearchTest, ManyProblemsNeedNoMoreStartsThanOne) {
   EXPECT_LE(device_.starts, 44);
 }
 
-TEST_F(BankSearchTest, AnOperatorAsSlowAsTheControlIsNotTakenToIgnoreIt) {
+TEST_F(RestartDriverTest, AnOperatorAsSlowAsTheControlIsNotTakenToIgnoreIt) {
   const double slowdown = space_->PriorCost(space_->Control().value_or(v1::Tiling())) /
                           space_->PriorCost(Must(space_->Default()));
   SetTimes(slowdown);
   EXPECT_GT(Must(Play(1, std::nullopt).front().answer).gain().low(), 7);
 }
 
-TEST_F(BankSearchTest, ABudgetIsKeptAndTooShortAOneClaimsNothing) {
+TEST_F(RestartDriverTest, ABudgetIsKeptAndTooShortAOneClaimsNothing) {
   SetTimes(1.3);
   for (const double budget : {3, 6, 20, 60, 100}) {
     const double start = device_.Now();
@@ -112,9 +113,9 @@ TEST_F(BankSearchTest, ABudgetIsKeptAndTooShortAOneClaimsNothing) {
   }
 }
 
-TEST_F(BankSearchTest, AnOperatorThatIsBetterAloneGetsNoEntry) {
+TEST_F(RestartDriverTest, AnOperatorThatIsBetterAloneGetsNoEntry) {
   SetTimes(1.3);
-  options_.incumbent = Must(Play(1, std::nullopt).front().answer);
+  settings_.stored = Must(Play(1, std::nullopt).front().answer);
   SetTimes(0.9);
   EXPECT_FALSE(Play(1, 20).front().is_new_winner) << "too short to judge the stored entry";
   const JobResult result = Play(1, std::nullopt).front();

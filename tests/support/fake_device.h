@@ -49,7 +49,7 @@ class FakeSpace final : public Space {
 struct FakeDevice final : Device {
   struct Fault {
     v1::Outcome outcome;
-    int after_checks = 0;  // It passes this many first.
+    int after_checks = 0;  // The tiling passes this many checks before the fault shows.
   };
 
   double Now() const override { return now; }
@@ -86,7 +86,7 @@ struct FakeDevice final : Device {
   std::vector<double> times_us;
   std::map<int, Fault> faults;
   double noise = 0;
-  double outliers = 0;  // Their share.
+  double outliers = 0;  // The share of launches that are 1.5 to 3 times as slow.
   double drift = 0;
   double drift_phase = 0;
   bool busy = false;

@@ -2,7 +2,7 @@
 // of at most 400 launches.
 #pragma once
 
-#include "server/tuning/tuner.h"
+#include "server/tuning/resident_driver.h"
 #include "tests/support/fake_device.h"
 
 namespace tiletune::test {
@@ -12,8 +12,8 @@ struct NoisyRuns {
   NoisyRuns(int runs, double best_share) {
     constexpr int kCandidates = 20;
     constexpr double kTimeUs = 10000;
-    Assignment assignment = {.budget_seconds = 4};
-    v1::Softmax& softmax = *assignment.key.mutable_problem()->mutable_softmax();
+    JobSettings settings = {.budget_seconds = 4};
+    v1::Softmax& softmax = *settings.key.mutable_problem()->mutable_softmax();
     softmax.add_shape(1);
     softmax.add_shape(1);
     FakeDevice device;
@@ -25,9 +25,9 @@ struct NoisyRuns {
       device.times_us[best] *= best_share;
       device.drift_phase = run;
       device.launches = 0;
-      assignment.seed = run;
+      settings.seed = run;
       const absl::StatusOr<v1::Answer> answer =
-          Tune(assignment, {}, FakeSpace(kCandidates, kTimeUs), device).answer;
+          RunResident(settings, FakeSpace(kCandidates, kTimeUs), device).answer;
       if (answer.ok() && answer->has_gain()) ++gains_claimed;
       if (answer.ok() && NumberOf(answer->tiling()) == best) ++best_found;
       most_launches = std::max(most_launches, device.launches);

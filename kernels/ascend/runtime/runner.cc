@@ -1,31 +1,32 @@
 #include "kernels/ascend/runtime/runner.h"
 
-#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/arithmetic.h"
 #include "base/shared_library.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "kernels/ascend/stock/aclnn.h"
 #include "kernels/ascend/runtime/kernel_versions.h"
 #include "kernels/ascend/runtime/npu.h"
 #include "kernels/ascend/runtime/plans.h"
-#include "ops/reference/test_case.h"
-#include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "ops/matmul/shape.h"
-#include "ops/softmax/shape.h"
+#include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/stock/stock_kernel.h"
 #include "ops/matmul/reference.h"
-#include "ops/softmax/reference.h"
-#include "base/arithmetic.h"
+#include "ops/matmul/shape.h"
+#include "ops/operator.h"
+#include "ops/reference/test_case.h"
+#include "ops/softmax/shape.h"
 
 namespace tiletune::ascend {
 namespace {
 
+// The workspace that the vendor's libraries expect of a registered kernel's launch on the 910B.
 constexpr int64_t kSystemWorkspaceBytes = 16 * kMiB;
 
-// The vendor states no accuracy for the 910B's vector exponential and division.
-constexpr double kSoftmaxError = 1e-4;
+// The vendor states no accuracy for the 910B's vector exponential and division, so an NPU is
+// allowed ten times the CPU's relative error.
+constexpr double kFunctionError = 1e-4;
 
 class AscendRunner final : public Runner {
  public:
@@ -37,20 +38,17 @@ class AscendRunner final : public Runner {
       return absl::FailedPreconditionError(
           "a bank needs a fresh worker, and tiletuned --kernel-cache");
     }
-    // The device's lock keeps other daemons of this host out of the folder.
+    // The private bank's folder is named for the device, whose lock keeps other daemons out of it.
     return UsePrivateBank(std::filesystem::absolute(options_.kernel_cache) / "banks" /
                               absl::StrCat(HostName(), "-npu", index_),
                           file, entries);
   }
 
-  absl::Status Build(const v1::Query& key) override {
+  absl::Status Build(const v1::Query& key) override { return Open(key); }
+
+  absl::Status Compile(const v1::Query& key, const std::string& variant) override {
     TT_RETURN_IF_ERROR(Open(key));
-    if (IsRegistered(key) || IsStock(key)) return absl::OkStatus();
-    TT_RETURN_IF_ERROR(npu_->compiler().Build(SpecOf(key, false)));
-    if (key.problem().matmul().activation() > v1::ACTIVATION_NONE) {
-      fused_build_ = npu_->compiler().Build(SpecOf(key, true));
-    }
-    return absl::OkStatus();
+    return npu_->compiler().Build(SpecOf(key, variant));
   }
 
   absl::Status Prepare(const v1::Query& key, uint32_t seed) override {
@@ -59,9 +57,7 @@ class AscendRunner final : public Runner {
     auto trial = std::make_unique<Trial>();
     trial->key = key;
     const v1::Problem& problem = key.problem();
-    trial->test_case = problem.has_matmul()
-                           ? check::MakeMatmulCase(problem.matmul(), seed)
-                           : check::MakeSoftmaxCase(problem.softmax(), seed, kSoftmaxError);
+    trial->test_case = MakeTestCase(problem, seed, kFunctionError);
     const std::vector<int64_t> sizes = trial->test_case->InputBytes();
     for (int i = 0; i < std::ssize(sizes); ++i) {
       std::vector<std::byte> input(sizes[i]);
@@ -69,7 +65,7 @@ class AscendRunner final : public Runner {
       if (i == 1 && problem.matmul().b_format() == v1::WEIGHT_FORMAT_NZ) {
         input = ToNz(MatmulFacts(problem.matmul(), npu_->soc()), input);
       }
-      TT_ASSIGN_OR_RETURN(trial->inputs[i], DeviceBuffer::Upload(npu_->acl(), input));
+      TT_ASSIGN_OR_RETURN(trial->inputs.emplace_back(), DeviceBuffer::Upload(npu_->acl(), input));
     }
     trial->result.resize(trial->test_case->OutputBytes());
     TT_ASSIGN_OR_RETURN(trial->output,
@@ -78,9 +74,9 @@ class AscendRunner final : public Runner {
       TT_ASSIGN_OR_RETURN(trial->system_workspace,
                           DeviceBuffer::Allocate(npu_->acl(), kSystemWorkspaceBytes));
     }
-    if (IsStock(key)) {
-      trial->stock = std::make_unique<StockMatmul>(*aclnn_, *npu_, MatmulShape(problem.matmul()),
-                                                   trial->inputs, trial->output);
+    if (const StockKernel* stock = FindStockKernel(key.kernel())) {
+      TT_ASSIGN_OR_RETURN(trial->stock,
+                          stock->make_call(*aclnn_, *npu_, problem, trial->inputs, trial->output));
     }
     trial_ = std::move(trial);
     return absl::OkStatus();
@@ -93,7 +89,8 @@ class AscendRunner final : public Runner {
     const int64_t workspace_bytes = kernel.matmul.workspace_bytes;
     TT_RETURN_IF_ERROR(trial_->output.Poison(trial_->output.size()));
     TT_RETURN_IF_ERROR(trial_->workspace.Poison(workspace_bytes));
-    // Only one launch, so that a kernel cannot pass on what an earlier one left.
+    // A check is a single launch, so that a kernel cannot pass thanks to what an earlier launch
+    // left.
     TT_ASSIGN_OR_RETURN(const double time_us, Run(kernel, 1, /*warm_up=*/false));
     TT_RETURN_IF_ERROR(trial_->workspace.RequireGuardsIntact(workspace_bytes, "workspace"));
     if (trial_->stock) TT_RETURN_IF_ERROR(trial_->stock->RequireGuardsIntact());
@@ -112,13 +109,14 @@ class AscendRunner final : public Runner {
   struct Trial {
     v1::Query key;
     std::unique_ptr<check::TestCase> test_case;
-    std::array<DeviceBuffer, 3> inputs;
+    std::vector<DeviceBuffer> inputs;
     DeviceBuffer output, workspace, system_workspace;
     std::vector<std::byte> result;
-    std::unique_ptr<StockMatmul> stock;
+    std::unique_ptr<StockCall> stock;
   };
 
-  // One of the two entry points, and its plan. The stock operator has neither.
+  // A kernel library's entry point for a matmul or for a softmax, with its arguments. Both entry
+  // points are null for a stock operator.
   struct BoundKernel {
     decltype(&tiletune_launch_matmul) launch_matmul = nullptr;
     decltype(&tiletune_launch_softmax) launch_softmax = nullptr;
@@ -149,11 +147,8 @@ class AscendRunner final : public Runner {
     return absl::OkStatus();
   }
 
-  LibrarySpec SpecOf(const v1::Query& key, bool fused) const {
-    return {.source = key.problem().has_softmax() ? "softmax.asc"
-                      : fused                     ? "fused_matmul.asc"
-                                                  : "matmul.asc",
-            .variant = VariantOf(key.problem(), npu_->soc())};
+  LibrarySpec SpecOf(const v1::Query& key, const std::string& variant) const {
+    return {.source = variant + ".asc", .variant = VariantOf(key.problem(), npu_->soc())};
   }
 
   absl::StatusOr<BoundKernel> Bind(const v1::Tiling& tiling) {
@@ -170,13 +165,12 @@ class AscendRunner final : public Runner {
 
   absl::StatusOr<BoundKernel> Plan(const v1::Tiling& tiling) const {
     const v1::Query& key = trial_->key;
-    const bool fused = tiling.matmul().ascend().ring_depth() > 0;
-    if (fused) TT_RETURN_IF_ERROR(fused_build_);
     TT_ASSIGN_OR_RETURN(
         const SharedLibrary library,
-        SharedLibrary::Open(IsRegistered(key)
-                                ? options_.kernels.at(key.kernel())
-                                : npu_->compiler().PathOf(SpecOf(key, fused)).string()));
+        SharedLibrary::Open(
+            IsRegistered(key)
+                ? options_.kernels.at(key.kernel())
+                : npu_->compiler().PathOf(SpecOf(key, BuiltInVariantOf(tiling))).string()));
     BoundKernel kernel;
     if (tiling.has_softmax()) {
       TT_RETURN_IF_ERROR(library.Find("tiletune_launch_softmax", kernel.launch_softmax));
@@ -190,9 +184,12 @@ class AscendRunner final : public Runner {
   }
 
   absl::StatusOr<double> Run(const BoundKernel& kernel, int launches, bool warm_up) const {
-    const TiletuneBuffers buffers = {.input = trial_->inputs[0].data(),
-                                     .weights = trial_->inputs[1].data(),
-                                     .bias = trial_->inputs[2].data(),
+    const auto input = [&](size_t i) {
+      return i < trial_->inputs.size() ? trial_->inputs[i].data() : nullptr;
+    };
+    const TiletuneBuffers buffers = {.input = input(0),
+                                     .weights = input(1),
+                                     .bias = input(2),
                                      .output = trial_->output.data(),
                                      .workspace = trial_->workspace.data(),
                                      .system_workspace = trial_->system_workspace.data()};
@@ -217,7 +214,6 @@ class AscendRunner final : public Runner {
   std::unique_ptr<Npu> npu_;
   std::unique_ptr<Aclnn> aclnn_;
   std::unique_ptr<Trial> trial_;
-  absl::Status fused_build_;  // Its failure costs only the fused candidates.
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Finds out what NPUs this host has.
 #pragma once
 
-#include "inventory.pb.h"
 #include "kernels/backend.h"
+#include "runtime/inventory.pb.h"
 
 namespace tiletune::ascend {
 

@@ -1,17 +1,17 @@
 #include <utility>
 
-#include "ops/matmul/adaptation.h"
 #include "kernels/ascend/model/cost_model.h"
 #include "kernels/ascend/model/cube_tiling.h"
-#include "kernels/ascend/spaces/matmul_proposals.h"
 #include "kernels/ascend/model/matmul_rules.h"
+#include "kernels/ascend/spaces/matmul_proposals.h"
 #include "kernels/ascend/spaces/spaces.h"
-#include "ops/matmul/features.h"
-#include "ops/matmul/tiling_rules.h"
-#include "ops/matmul/shape.h"
-#include "ops/matmul/constraints.h"
 #include "ops/constraints.h"
 #include "ops/features.h"
+#include "ops/matmul/adaptation.h"
+#include "ops/matmul/constraints.h"
+#include "ops/matmul/features.h"
+#include "ops/matmul/shape.h"
+#include "ops/matmul/tiling_rules.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -43,6 +43,16 @@ class MatmulSpace final : public Space {
 
   int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {
     return MatmulWorkspace(facts_, tiling.matmul()).bytes;
+  }
+
+  std::vector<std::string> Variants() const override {
+    if (!support_.built_in) return {};
+    if (facts_.shape.activation <= v1::ACTIVATION_NONE) return {kMatmulVariant};
+    return {kMatmulVariant, kFusedMatmulVariant};
+  }
+
+  std::string VariantOf(const v1::Tiling& tiling) const override {
+    return support_.built_in ? BuiltInVariantOf(tiling) : "";
   }
 
  private:

@@ -1,17 +1,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "kernels/ascend/model/cost_model.h"
 #include "kernels/ascend/model/softmax_layout.h"
 #include "kernels/ascend/spaces/spaces.h"
 #include "ops/constraints.h"
 #include "ops/sizes.h"
+#include "ops/softmax/adaptation.h"
+#include "ops/softmax/constraints.h"
+#include "ops/softmax/features.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "ops/softmax/constraints.h"
-#include "ops/softmax/adaptation.h"
-#include "ops/softmax/features.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -39,6 +39,15 @@ class SoftmaxSpace final : public Space {
   }
 
   int64_t WorkspaceBytes(const v1::Tiling& /*tiling*/) const override { return 0; }
+
+  std::vector<std::string> Variants() const override {
+    if (!support_.built_in) return {};
+    return {kSoftmaxVariant};
+  }
+
+  std::string VariantOf(const v1::Tiling& tiling) const override {
+    return support_.built_in ? BuiltInVariantOf(tiling) : "";
+  }
 
  private:
   static bool TilesRows(v1::SoftmaxTemplate algorithm) {

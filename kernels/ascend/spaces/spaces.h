@@ -8,10 +8,19 @@
 
 namespace tiletune::ascend {
 
+// The variants of the built-in kernels. Each is compiled from the file device/VARIANT.asc.
+inline constexpr const char* kMatmulVariant = "matmul";
+inline constexpr const char* kFusedMatmulVariant = "fused_matmul";
+inline constexpr const char* kSoftmaxVariant = "softmax";
+
+// The variant of the built-in kernels that runs a tiling.
+inline const char* BuiltInVariantOf(const v1::Tiling& tiling) {
+  if (tiling.has_softmax()) return kSoftmaxVariant;
+  return tiling.matmul().ascend().ring_depth() > 0 ? kFusedMatmulVariant : kMatmulVariant;
+}
+
 std::unique_ptr<Space> MakeMatmulSpace(const v1::Query& key, const Soc& soc,
                                        const KernelSupport& support);
-// For a problem that RequireBankKey accepts.
-std::unique_ptr<Space> MakeStockSpace(const v1::Query& key, const Soc& soc);
 std::unique_ptr<Space> MakeSoftmaxSpace(const v1::Query& key, const Soc& soc,
                                         const KernelSupport& support);
 

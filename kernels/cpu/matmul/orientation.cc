@@ -1,6 +1,7 @@
 #include "kernels/cpu/matmul/orientation.h"
 
 #include <utility>
+
 #include "ops/matmul/shape.h"
 
 namespace tiletune::cpu {

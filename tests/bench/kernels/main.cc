@@ -13,7 +13,7 @@
 #include "ops/key.h"
 #include "ops/operands.h"
 #include "server/measure/statistics.h"
-#include "server/tuning/tuner.h"
+#include "server/tuning/resident_driver.h"
 #include "server/worker/worker_device.h"
 #include "tests/bench/kernels/peaks.h"
 #include "tests/bench/kernels/results.h"
@@ -91,7 +91,8 @@ class Bench {
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
     WorkerDevice device(SiblingProgram("tiletune-worker"), catalog_.devices().back(), {},
                         [] { return false; });
-    TT_ASSIGN_OR_RETURN(v1::Answer tuned, Tune({.key = key, .seed = 1}, {}, *space, device).answer);
+    TT_ASSIGN_OR_RETURN(v1::Answer tuned,
+                        RunResident({.key = key, .seed = 1}, *space, device).answer);
     TT_ASSIGN_OR_RETURN(cpu::TrialData data, cpu::TrialData::Create(key, target_, 2));
     data_.push_back(std::move(data));
     TT_RETURN_IF_ERROR(Enter(key.problem(), tuned.tiling()));

@@ -2,10 +2,10 @@
 
 #include "kernels/catalog.h"
 #include "kernels/cpu/target.h"
-#include "tiletune/describe.h"
 #include "ops/key.h"
 #include "tests/support/expect.h"
 #include "tests/support/random_cases.h"
+#include "tiletune/describe.h"
 
 namespace tiletune::test {
 namespace {

@@ -1,8 +1,8 @@
 #include "kernels/cpu/target.h"
 
+#include "base/arithmetic.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_dir.h"
-#include "base/arithmetic.h"
 
 namespace tiletune::test {
 namespace {

@@ -1,9 +1,8 @@
-#include "tiletune/cpu_thread_pool.h"
-
 #include <chrono>
 #include <set>
 
 #include "tests/support/expect.h"
+#include "tiletune/cpu_thread_pool.h"
 
 namespace tiletune::test {
 namespace {

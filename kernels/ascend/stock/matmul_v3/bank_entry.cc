@@ -10,10 +10,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "api/json.h"
 #include "base/arithmetic.h"
 #include "base/status_macros.h"
 #include "google/protobuf/struct.pb.h"
-#include "api/json.h"
 
 namespace tiletune {
 namespace {
@@ -21,12 +21,13 @@ namespace {
 using google::protobuf::Struct;
 using google::protobuf::Value;
 
-// The vendor's codes.
+// The vendor's codes for the types and layouts in a bank's key.
 constexpr int64_t kF32 = 0;
 constexpr int64_t kF16 = 1;
 constexpr int64_t kNd = 2;
 constexpr int64_t kNz = 29;
 
+// MatMulV3 rounds the sizes in a key up to this, except K in f32.
 constexpr int64_t kSizeUnit = 16;
 
 constexpr auto kKeyNumbers = std::to_array({
@@ -50,7 +51,7 @@ constexpr auto kKeyFlags = std::to_array({
     {"n_align_flag", &BankKey::n_aligned},
 });
 
-// In the order of the vendor's files.
+// The fields of an entry's knowledge, in the order in which the vendor's files have them.
 constexpr auto kKnowledge = std::to_array({
     std::pair("usedCoreNum", &BankKnowledge::used_cores),
     {"singleCoreM", &BankKnowledge::single_core_m},
@@ -90,7 +91,7 @@ void Pack(std::string& bytes, std::initializer_list<T> values) {
   for (const T& value : values) bytes.append(reinterpret_cast<const char*>(&value), sizeof(T));
 }
 
-// The operator's own packed struct, of 183 bytes.
+// A key as MatMulV3's own packed struct of 183 bytes, which is what an entry's id hashes.
 std::string Pack(const BankKey& key) {
   std::string bytes;
   Pack<int64_t>(bytes, {key.m, key.k, key.n, 1, 1, 1, 1, 1, 1, 1, 1});
@@ -172,7 +173,7 @@ absl::Status RequireStockTunable(const v1::Problem& problem) {
       {{matmul.b_format() != v1::WEIGHT_FORMAT_NZ, "cannot be tuned for NZ weights"},
        {matmul.out_dtype() == matmul.dtype(),
         "cannot be tuned for an output of another type than the inputs"},
-       // The operator takes K from the entry.
+       // MatMulV3 takes K from the entry, and not from its operands.
        {BankKey::Of(matmul).k_aligned,
         "cannot be tuned unless K is a multiple of 16 (8 in f32), since the entry would be wrong "
         "for the other values of K that share its key"}});
@@ -207,7 +208,8 @@ uint32_t BankKey::Id() const {
     std::memcpy(&word, &bytes[at], sizeof(word));
     mix();
   }
-  // In place of the three bytes left over, the vendor's hash takes the first three again.
+  // In place of the key's last three bytes, which fill no word, the vendor's hash takes its first
+  // three.
   for (const int at : {2, 1, 0}) word = word << 8 | static_cast<uint8_t>(bytes[at]);
   mix();
   hash ^= static_cast<uint32_t>(bytes.size());
@@ -215,7 +217,7 @@ uint32_t BankKey::Id() const {
 }
 
 v1::Matmul BankKey::Problem() const {
-  // The cube takes fewer types of bias with bf16 than with f16, and those are wider.
+  // A key does not tell f16 from bf16. bf16 stands for both, since its bias takes more room.
   const auto type = [](int64_t code) { return code == kF32 ? v1::DTYPE_F32 : v1::DTYPE_BF16; };
   v1::Matmul matmul;
   matmul.set_m(static_cast<int32_t>(m));
@@ -235,7 +237,8 @@ v1::Matmul BankKey::Problem() const {
 BankKnowledge BankKnowledge::Of(const BankKey& key, const v1::MatmulTiling& tiling) {
   const v1::AscendMatmulTiling& ascend = tiling.ascend();
   const bool splits = tiling.schedule() == v1::SCHEDULE_SPLIT_K;
-  // How many groups an axis has, and how many blocks are in each. Split-K reads neither.
+  // How many groups an axis has, and how many blocks are in each. The split-K template reads
+  // neither number.
   const auto groups = [&](int64_t extent, int64_t block, int64_t wanted) {
     const int64_t blocks = splits ? 1 : CeilDiv(extent, block);
     const int64_t size = wanted > 0 ? std::min(wanted, blocks) : blocks;

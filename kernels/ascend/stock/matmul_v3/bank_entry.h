@@ -12,21 +12,21 @@ namespace tiletune {
 
 inline constexpr const char* kStockKernel = "MatMulV3";
 
-inline bool IsStock(const v1::Query& key) { return key.kernel() == kStockKernel; }
-
-// The operator as it runs with no entry.
+// The tiling that stands for MatMulV3's own choice, with no entry in its bank.
 v1::Tiling NoEntry();
 inline bool IsNoEntry(const v1::Tiling& tiling) { return tiling.matmul().ascend().no_entry(); }
 
-// For a canonical problem: INVALID_ARGUMENT unless a bank has a key for it.
+// INVALID_ARGUMENT unless MatMulV3's bank has a key for this canonical problem.
 absl::Status RequireBankKey(const v1::Problem& problem);
 
-// The same, unless it can also be timed, and its entry is right for all that shares its key.
+// INVALID_ARGUMENT unless the problem has a key, can be timed, and can be given an entry that is
+// right for every problem that shares the key.
 absl::Status RequireStockTunable(const v1::Problem& problem);
 
-// What the operator looks up. Sizes are rounded up and bf16 counts as f16, so problems share keys.
+// The key under which MatMulV3 looks a problem up. Sizes are rounded up and bf16 counts as f16, so
+// problems share keys.
 struct BankKey {
-  // For a problem that RequireBankKey accepts.
+  // The problem must be one that RequireBankKey accepts.
   static BankKey Of(const v1::Matmul& matmul);
 
   uint32_t Id() const;
@@ -43,15 +43,16 @@ struct BankKey {
   bool m_aligned = false, k_aligned = false, n_aligned = false;
 };
 
-// The vendor's fields.
+// The tiling in a bank's entry, which the vendor calls its "knowledge".
 struct BankKnowledge {
+  // The values of `tiling_enable` for the two templates that can be tuned.
   static constexpr int32_t kBase = 0;
   static constexpr int32_t kMultiCoreSplitK = 4;
 
-  // For a legal tiling.
+  // The tiling must be legal for the key.
   static BankKnowledge Of(const BankKey& key, const v1::MatmulTiling& tiling);
 
-  // Nothing for a template other than those two.
+  // Nothing for an entry of any template but the base and multi-core split-K.
   std::optional<v1::MatmulTiling> Tiling() const;
 
   int32_t used_cores = 0, single_core_m = 0, single_core_n = 0, single_core_k = 0;
@@ -69,16 +70,16 @@ struct BankEntry {
   BankKnowledge knowledge;
 };
 
-// What can be told of a line that another tool may have written.
+// A line of a bank, as far as it can be read: another tool may have written it.
 struct BankLine {
   // Fails only if the line is no JSON object.
   static absl::StatusOr<BankLine> Parse(absl::string_view line);
 
   std::optional<double> id;
-  absl::StatusOr<BankEntry> entry;  // An error for another operator's, or a batch's.
+  absl::StatusOr<BankEntry> entry;  // An error if the line is for another operator, or a batch.
 };
 
-// Where the operator looks, relative to TUNE_BANK_PATH.
+// The file in which MatMulV3 looks for its entries, relative to TUNE_BANK_PATH.
 std::string BankFileName(const std::string& soc, int cube_cores);
 
 }  // namespace tiletune

@@ -1,33 +1,36 @@
 // The bank entries of the stock MatMulV3 operator: its base template, and multi-core split-K.
+#include "kernels/ascend/stock/matmul_v3/space.h"
+
 #include <algorithm>
 #include <utility>
 
-#include "ops/matmul/adaptation.h"
+#include "base/arithmetic.h"
 #include "kernels/ascend/model/cost_model.h"
 #include "kernels/ascend/model/cube_tiling.h"
-#include "kernels/ascend/spaces/matmul_proposals.h"
 #include "kernels/ascend/model/matmul_rules.h"
-#include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/spaces/matmul_proposals.h"
 #include "kernels/ascend/stock/matmul_v3/rules.h"
-#include "ops/matmul/features.h"
-#include "ops/sizes.h"
-#include "ops/matmul/block_schedule.h"
-#include "ops/matmul/shape.h"
-#include "ops/matmul/constraints.h"
 #include "ops/constraints.h"
 #include "ops/features.h"
-#include "base/arithmetic.h"
+#include "ops/matmul/adaptation.h"
+#include "ops/matmul/block_schedule.h"
+#include "ops/matmul/constraints.h"
+#include "ops/matmul/features.h"
+#include "ops/matmul/shape.h"
+#include "ops/sizes.h"
 
 namespace tiletune::ascend {
 namespace {
 
+// MatMulV3 is compiled with the MDL template only.
 constexpr KernelSupport kSupport = {.matmul_templates = 1U << v1::ASCEND_TEMPLATE_MDL,
                                     .built_in = false};
 
-// The part of L2 that a group's operands can count on.
+// The share of L2 that the operands of a group of blocks can count on; the output takes room too.
 constexpr double kUsableL2 = 0.6;
 
-// By the prior, the control is this many times slower than the default.
+// The control is made this many times slower than the default, by the prior, so that its effect
+// shows even where the prior is well off.
 constexpr double kControlSlowdown = 8;
 
 class StockSpace final : public Space {
@@ -62,10 +65,11 @@ class StockSpace final : public Space {
     return features;
   }
 
-  // The operator asks for its own, which no entry changes much.
+  // MatMulV3 asks for its own workspace, whose size no entry changes much.
   int64_t WorkspaceBytes(const v1::Tiling& /*tiling*/) const override { return 0; }
 
-  // Gives up cores, and then shrinks the tile.
+  // The control is the default on fewer cores and then, if that is not slow enough, with smaller
+  // tiles.
   std::optional<v1::Tiling> Control() const override {
     const absl::StatusOr<v1::Tiling> best = Default();
     if (!best.ok()) return std::nullopt;
@@ -169,7 +173,7 @@ class StockSpace final : public Space {
         ascend.clear_group_n();
         ascend.clear_group_order();
       }
-      // Equal steps suit every K, and take no more of L1.
+      // If the lender's L1 steps do not suit this K, equal steps for A and B do, in no more of L1.
       if (!Explain(adapted).empty()) {
         SetSteps(std::max(std::min(ascend.depth_a1(), ascend.depth_b1()) / 2, 1), 2, ascend);
       }

@@ -1,0 +1,62 @@
+#include "client/cli/run.h"
+
+#include <csignal>
+#include <iostream>
+#include <memory>
+
+#include "base/status_macros.h"
+#include "base/system.h"
+#include "client/cli/commands.h"
+#include "client/cli/output.h"
+#include "tiletune/private_daemon.h"
+
+namespace tiletune::cli {
+namespace {
+
+constexpr int kGateNotMetExitCode = 3;
+
+absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
+  TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
+  if (invocation.command.empty()) return Verdict::kDone;
+  if (invocation.command == "shapes") return Shapes(invocation);
+  if (invocation.db.empty()) {
+    TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(invocation.credentials));
+    const Client client(invocation.server, {.credentials = credentials});
+    // `check` and `doctor` store nothing and are what a newcomer runs first, so they work without a
+    // daemon.
+    const bool can_do_alone = invocation.server_is_default &&
+                              (invocation.command == "check" || invocation.command == "doctor");
+    if (!can_do_alone || client.ListDevices().ok()) return RunCommand(invocation, client);
+  }
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<PrivateDaemon> daemon,
+                      PrivateDaemon::Start(SiblingProgram("tiletuned"), invocation.db));
+  return RunCommand(invocation, Client(daemon->address()));
+}
+
+// SIGPIPE is held back until the private daemon has been stopped, so that `tiletune list | head`
+// leaves nothing behind.
+void HoldBrokenPipe(int how) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  pthread_sigmask(how, &signals, nullptr);
+}
+
+}  // namespace
+
+int Main(int argc, const char* const* argv) {
+  HoldBrokenPipe(SIG_BLOCK);
+  const absl::StatusOr<Verdict> verdict = Run(argc, argv);
+  HoldBrokenPipe(SIG_UNBLOCK);
+  if (!verdict.ok()) {
+    Warn(std::string(verdict.status().message()));
+    return ExitCodeFor(verdict.status());
+  }
+  if (!std::cout.flush()) {
+    std::cerr << "tiletune: cannot write to standard output\n";
+    return 1;
+  }
+  return *verdict == Verdict::kGateNotMet ? kGateNotMetExitCode : 0;
+}
+
+}  // namespace tiletune::cli

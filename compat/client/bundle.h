@@ -1,0 +1,4 @@
+#pragma once
+
+#include "client/client.h"
+#include "tiletune/bundle.h"

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "client/client.h"
+#include "client/problem_key.h"
+#include "tiletune/cache.h"

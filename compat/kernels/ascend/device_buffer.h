@@ -1,0 +1,4 @@
+#pragma once
+
+#include "kernels/ascend/acl.h"
+#include "kernels/ascend/runtime/device_buffer.h"

@@ -1,0 +1,4 @@
+#pragma once
+
+#include "kernels/ascend/runtime/runner.h"
+#include "kernels/backend.h"

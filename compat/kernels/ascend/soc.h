@@ -1,0 +1,3 @@
+#pragma once
+
+#include "kernels/ascend/model/soc.h"

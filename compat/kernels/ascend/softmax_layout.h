@@ -1,0 +1,4 @@
+#pragma once
+
+#include "kernels/ascend/model/softmax_layout.h"
+#include "proto/problem.h"

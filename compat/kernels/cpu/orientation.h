@@ -1,0 +1,4 @@
+#pragma once
+
+#include "kernels/cpu/matmul/orientation.h"
+#include "proto/problem.h"

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "tiletune/cpu_thread_pool.h"

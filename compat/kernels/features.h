@@ -1,0 +1,4 @@
+#pragma once
+
+#include "ops/matmul/features.h"
+#include "ops/softmax/features.h"

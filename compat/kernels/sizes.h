@@ -1,0 +1,4 @@
+#pragma once
+
+#include "base/arithmetic.h"
+#include "ops/sizes.h"

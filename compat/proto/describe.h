@@ -1,0 +1,4 @@
+#pragma once
+
+#include "api/field_text.h"
+#include "tiletune/describe.h"

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "api/field_rules.h"

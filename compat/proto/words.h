@@ -1,0 +1,4 @@
+#pragma once
+
+#include "base/status_macros.h"
+#include "tiletune/words.h"

@@ -1,0 +1,36 @@
+#include "kernels/stock_operator.h"
+
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "kernels/ascend/stock/matmul_v3/description.h"
+
+namespace tiletune {
+namespace {
+
+// Never destroyed, so that a thread may still look an operator up while the process exits.
+std::vector<const StockOperator*>& Registry() {
+  static auto* const operators = new std::vector{&ascend::MatMulV3()};
+  return *operators;
+}
+
+}  // namespace
+
+void RegisterStockOperator(const StockOperator& op) { Registry().push_back(&op); }
+
+std::span<const StockOperator* const> StockOperators() { return Registry(); }
+
+const StockOperator* FindStockOperator(absl::string_view kernel) {
+  for (const StockOperator* op : StockOperators()) {
+    if (absl::EqualsIgnoreCase(kernel, op->name())) return op;
+  }
+  return nullptr;
+}
+
+std::string StockOperatorNames() {
+  return absl::StrJoin(StockOperators(), " or ",
+                       [](std::string* out, const StockOperator* op) { *out += op->name(); });
+}
+
+}  // namespace tiletune

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "tiletune/v1/record.pb.h"
+
+namespace tiletune {
+
+// An entry of someone else's bank, as a tiling to try.
+struct BankSeed {
+  uint32_t id = 0;      // As StockOperator::EntryId gives it.
+  v1::Problem problem;  // The problem that the entry is for.
+  v1::Tiling tiling;
+};
+
+// A vendor's ready-made kernel, which reads its tilings from a file, its "bank", when its process
+// starts. This is all that the server and the client know of one; its space and its launch belong
+// to its back end. The space's answers carry their line of the bank in `ascend.bank_entry`, and
+// that line's file in `ascend.bank_file`. Thread-safe.
+class StockOperator {
+ public:
+  virtual ~StockOperator() = default;
+
+  // The kernel's name in queries, in which any letter case is taken.
+  virtual std::string name() const = 0;
+
+  // The tiling that stands for the operator's own choice, with no entry in its bank.
+  virtual v1::Tiling NoEntry() const = 0;
+
+  // INVALID_ARGUMENT, with the reason, unless a canonical problem reaches the operator and can be
+  // given an entry that is right for every problem with the same id.
+  virtual absl::Status RequireTunable(const v1::Problem& problem) const = 0;
+
+  // The id under which the operator looks up a tunable problem. Problems may share an id, and a
+  // bank holds one entry for each id.
+  virtual uint32_t EntryId(const v1::Problem& problem) const = 0;
+
+  // The id of a line of the operator's bank, which another tool may have written; nothing if the
+  // line has none. Fails if the line is damaged.
+  virtual absl::StatusOr<std::optional<uint32_t>> IdOfLine(absl::string_view line) const = 0;
+
+  // How the names of the operator's bank files end.
+  virtual std::string BankFileSuffix() const = 0;
+
+  // A line of a bank as a tiling to try; nothing if the line is another operator's, or of no use.
+  // Fails if the line is damaged.
+  virtual absl::StatusOr<std::optional<BankSeed>> ReadSeed(absl::string_view line) const = 0;
+
+  // How many doublings of their sizes lie between a seed's problem and a tunable one; nothing if
+  // the two cannot share a tiling.
+  virtual std::optional<double> Distance(const BankSeed& seed,
+                                         const v1::Problem& problem) const = 0;
+};
+
+// Adds a stock operator. Call it at the start of `main`, before any thread, in the daemon, the
+// worker and the CLI alike. The operator must outlive them.
+void RegisterStockOperator(const StockOperator& op);
+
+// The built-in stock operators, and then the registered ones. `--bank-out` tunes the first, unless
+// `--kernel` names another.
+std::span<const StockOperator* const> StockOperators();
+
+// Null if this kernel is no stock operator.
+const StockOperator* FindStockOperator(absl::string_view kernel);
+
+inline bool IsStock(const v1::Query& key) { return FindStockOperator(key.kernel()) != nullptr; }
+
+// The stock operators' names, joined by " or ", for a message.
+std::string StockOperatorNames();
+
+}  // namespace tiletune

@@ -1,0 +1,85 @@
+#include "server/tuning/candidates.h"
+
+#include <utility>
+
+#include "ops/key.h"
+
+namespace tiletune {
+
+Candidates::Candidates(const JobSettings& settings, const Space& space,
+                       std::vector<v1::Tiling> ranked, const v1::Tiling& baseline)
+    : settings_(settings), space_(space) {
+  for (v1::Tiling& tiling : ranked) Add(std::move(tiling));
+  if (settings.stored && IdentityOf(settings.stored->tiling()) != IdentityOf(baseline)) {
+    stored_ = AddToOpening(settings.stored->tiling());
+  }
+  for (const v1::Tiling& tiling : settings.seeds) AddToOpening(tiling);
+  opening_.push_back(0);  // The default, for a job whose baseline is something else.
+
+  std::vector<SearchPoint> points;
+  points.reserve(tilings_.size());
+  for (const v1::Tiling& tiling : tilings_) {
+    points.push_back({.features = space.Features(tiling), .prior = space.PriorCost(tiling)});
+  }
+  search_ = std::make_unique<Search>(points, settings.seed);
+  tried_.resize(tilings_.size());
+}
+
+const v1::Tiling* Candidates::Next(const Contender& baseline) {
+  while (!opening_.empty() && tried_[opening_.front()]) opening_.pop_front();
+  if (!opening_.empty()) return &tilings_[opening_.front()];
+  if (!std::exchange(recalled_, true)) RecallHistory(baseline);
+  if (search_->converged() && !settings_.exhaustive) return nullptr;
+  const std::optional<size_t> next = search_->Next();
+  return next ? &tilings_[*next] : nullptr;
+}
+
+bool Candidates::Report(const Contender& screened) {
+  const std::optional<size_t> index = IndexOf(screened.tiling);
+  if (!index) return false;
+  tried_[*index] = true;
+  search_->Report(*index, screened.failed ? std::nullopt : std::optional(screened.time_us));
+  return true;
+}
+
+std::optional<size_t> Candidates::IndexOf(const v1::Tiling& tiling) const {
+  const auto found = index_of_.find(IdentityOf(tiling));
+  return found == index_of_.end() ? std::nullopt : std::optional(found->second);
+}
+
+// The default comes first, and is exempt from the memory cap: the job was admitted with it.
+std::optional<size_t> Candidates::Add(v1::Tiling tiling) {
+  if (!tilings_.empty() && space_.WorkspaceBytes(tiling) > settings_.max_workspace_bytes)
+    return std::nullopt;
+  const auto [entry, is_new] = index_of_.emplace(IdentityOf(tiling), tilings_.size());
+  if (is_new) tilings_.push_back(std::move(tiling));
+  return entry->second;
+}
+
+std::optional<size_t> Candidates::AddToOpening(const v1::Tiling& tiling) {
+  const std::optional<size_t> index = space_.Explain(tiling).empty() ? Add(tiling) : std::nullopt;
+  if (index) opening_.push_back(*index);
+  return index;
+}
+
+// Tells the search what earlier jobs found. The device's speed may have drifted since, so each
+// job's times are scaled by how the baseline, with which every job opens, ran then and runs now.
+void Candidates::RecallHistory(const Contender& baseline) {
+  if (baseline.failed) return;
+  const std::string baseline_identity = IdentityOf(baseline.tiling);
+  std::optional<double> scale;
+  for (const v1::Trial& trial : settings_.history) {
+    if (trial.stage() != v1::STAGE_SEARCH) continue;
+    if (trial.has_time_us() && IdentityOf(trial.tiling()) == baseline_identity) {
+      scale = baseline.time_us / trial.time_us();
+    }
+    const std::optional<size_t> index = IndexOf(trial.tiling());
+    // A tiling that timed out is tried again, since its job's budget may simply have ended.
+    if (!scale || !index || tried_[*index] || trial.outcome() == v1::OUTCOME_TIMED_OUT) continue;
+    tried_[*index] = true;
+    search_->Report(*index,
+                    trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt);
+  }
+}
+
+}  // namespace tiletune

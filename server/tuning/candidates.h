@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "kernels/space.h"
+#include "server/search/search.h"
+#include "server/tuning/contender.h"
+#include "server/tuning/job_settings.h"
+
+namespace tiletune {
+
+// The candidates of one job, and the order in which to try them: the stored winner, the seeds and
+// the default, and then whatever the search picks.
+class Candidates {
+ public:
+  // `ranked` is what Space::Candidates gave. The baseline need not be a candidate.
+  Candidates(const JobSettings& settings, const Space& space, std::vector<v1::Tiling> ranked,
+             const v1::Tiling& baseline);
+
+  // An untried candidate, or null once the search is over. `baseline` has been screened.
+  const v1::Tiling* Next(const Contender& baseline);
+
+  // Tells the search how a tiling screened. Returns false if the tiling is no candidate.
+  bool Report(const Contender& screened);
+
+  // Whether the stored winner is a candidate that has not been screened yet.
+  bool stored_is_untried() const { return stored_ && !tried_[*stored_]; }
+  bool IsStored(const v1::Tiling& tiling) const { return stored_ && IndexOf(tiling) == stored_; }
+
+  size_t size() const { return tilings_.size(); }
+  bool converged() const { return search_->converged(); }
+
+ private:
+  std::optional<size_t> IndexOf(const v1::Tiling& tiling) const;
+  std::optional<size_t> Add(v1::Tiling tiling);
+  std::optional<size_t> AddToOpening(const v1::Tiling& tiling);
+  void RecallHistory(const Contender& baseline);
+
+  const JobSettings& settings_;
+  const Space& space_;
+  std::vector<v1::Tiling> tilings_;
+  absl::flat_hash_map<std::string, size_t> index_of_;
+  std::vector<bool> tried_;
+  std::deque<size_t> opening_;  // The candidates to try before the search picks any.
+  std::optional<size_t> stored_;
+  std::unique_ptr<Search> search_;
+  bool recalled_ = false;
+};
+
+}  // namespace tiletune

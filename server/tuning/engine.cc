@@ -1,0 +1,282 @@
+#include "server/tuning/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "kernels/stock_operator.h"
+#include "ops/key.h"
+#include "server/measure/statistics.h"
+#include "server/tuning/screening.h"
+
+namespace tiletune {
+namespace {
+
+// A control must change a stock operator's time by this ratio to count as read. Noise between two
+// processes stays well below it, and the poor control is built to be eight times slower.
+constexpr double kVisibleEffect = 1.5;
+
+// The share of the budget that the search leaves for the race and the playoff, within Pace's
+// bounds.
+constexpr double kFinalShare = 0.35;
+// While every tiling has failed there is nothing to race, so the search may use this much of the
+// budget.
+constexpr double kSearchShareWhileAllFail = 0.9;
+// The playoff's share of the time that the search has left. The race needs more, for its larger
+// field.
+constexpr double kPlayoffShare = 0.27;
+
+// If one tiling's samples have this relative deviation, other work is running on the device.
+constexpr double kBusyScatter = 0.2;
+
+// A control that fails has shown an effect too: the operator must have read its entry.
+bool ShowsEffect(const Contender& control, const Contender& baseline) {
+  return control.failed || control.time_us >= kVisibleEffect * baseline.time_us ||
+         baseline.time_us >= kVisibleEffect * control.time_us;
+}
+
+}  // namespace
+
+Engine::Engine(const JobSettings& settings, const Space& space, const Pace& pace)
+    : settings_(settings), space_(space), pace_(pace), job_(settings, space, pace) {
+  status_ = PlanPhases();
+}
+
+absl::Status Engine::PlanPhases() {
+  TT_ASSIGN_OR_RETURN(baseline_tiling_, space_.Default());
+  if (const StockOperator* stock = FindStockOperator(settings_.key.kernel())) {
+    is_stock_ = true;
+    if (std::optional<v1::Tiling> poor = space_.Control()) controls_.push_back(*std::move(poor));
+    // The operator's own tiling may be as slow as the poor control, so the default is a second
+    // control. Only if neither changes the time does the operator ignore its bank.
+    controls_.push_back(std::exchange(baseline_tiling_, stock->NoEntry()));
+  }
+
+  if (!settings_.given) {
+    TT_ASSIGN_OR_RETURN(std::vector<v1::Tiling> ranked, space_.Candidates());
+    const Candidates& candidates =
+        candidates_.emplace(settings_, space_, std::move(ranked), baseline_tiling_);
+    job_.log.summary().set_candidates_total(static_cast<int32_t>(candidates.size()));
+    phases_ = {Phase::kBaseline, Phase::kSearch, Phase::kRace, Phase::kPlayoff};
+    if (is_stock_) phases_.insert(phases_.begin() + 1, Phase::kControl);
+  } else if (IdentityOf(*settings_.given) == IdentityOf(baseline_tiling_)) {
+    phases_ = {Phase::kBaseline, Phase::kPlayoff};
+  } else if (is_stock_) {
+    phases_ = {Phase::kBaseline, Phase::kControl, Phase::kGiven, Phase::kPlayoff};
+  } else {
+    // The given tiling goes first, so that a short budget is spent on what was asked for.
+    phases_ = {Phase::kGiven, Phase::kBaseline, Phase::kPlayoff};
+  }
+  return absl::OkStatus();
+}
+
+std::optional<LaunchOrder> Engine::Ask(double elapsed) {
+  job_.budget.set_elapsed(elapsed);
+  while (status_.ok() && !phases_.empty()) {
+    if (series_ == nullptr) series_ = Begin(phases_.front());
+    if (series_ == nullptr) {
+      phases_.pop_front();
+    } else if (std::optional<LaunchOrder> order = series_->Ask()) {
+      return order;
+    } else {
+      EndSeries();
+    }
+  }
+  return std::nullopt;
+}
+
+void Engine::Tell(const absl::StatusOr<LaunchResult>& result, double elapsed) {
+  job_.budget.set_elapsed(elapsed);
+  if (result.ok()) {
+    series_->Tell(*result);
+  } else if (absl::IsDeadlineExceeded(result.status())) {
+    series_->CutShort();
+    out_of_time_ = true;
+  } else {
+    Stop(result.status());
+  }
+}
+
+std::unique_ptr<Series> Engine::Begin(Phase phase) {
+  const Budget& budget = job_.budget;
+  switch (phase) {
+    case Phase::kBaseline:
+      if (playoff_.challenger != nullptr && playoff_.challenger->check_seconds >= budget.left())
+        return nullptr;
+      return Screen(v1::STAGE_SEARCH, baseline_tiling_, budget.seconds());
+    case Phase::kControl:
+      return BeginControl();
+    case Phase::kGiven:
+      return Screen(v1::STAGE_SEARCH, settings_.given.value_or(v1::Tiling()), budget.seconds());
+    case Phase::kSearch:
+      return BeginTrial();
+    case Phase::kRace:
+      return BeginRace();
+    case Phase::kPlayoff:
+      if (!settings_.given) playoff_.challenger = race_.Winner();
+      return std::make_unique<Rounds>(job_, playoff_.Plan(job_, pace_, race_.noise()));
+  }
+  return nullptr;
+}
+
+std::unique_ptr<Series> Engine::BeginControl() {
+  return controls_.empty() ? nullptr
+                           : Screen(v1::STAGE_CONTROL, controls_.front(), job_.budget.seconds());
+}
+
+std::unique_ptr<Series> Engine::BeginTrial() {
+  const double trial_seconds = fastest_ != nullptr ? job_.planner.CheckSeconds(*fastest_) : 0;
+  const bool has_tried_enough =
+      !settings_.budget_seconds &&
+      job_.log.summary().candidates_tried() >= pace_.most_candidates_in_open_budget;
+  if (!candidates_ || has_tried_enough || job_.budget.elapsed() + trial_seconds >= SearchEnd())
+    return nullptr;
+  const v1::Tiling* next = candidates_->Next(*playoff_.baseline);
+  if (next == nullptr) return nullptr;
+  // A very slow candidate may take half of the time that is kept for the playoff, but no more.
+  return Screen(v1::STAGE_SEARCH, *next, (SearchEnd() + job_.budget.seconds()) / 2);
+}
+
+std::unique_ptr<Series> Engine::BeginRace() {
+  if (!pace_.races_slower_than_baseline) {
+    std::erase_if(rivals_, [&](const Contender* rival) {
+      return rival->time_us >= playoff_.baseline->time_us;
+    });
+  }
+  if (rivals_.empty()) return nullptr;
+  const double kept = std::max(kPlayoffShare * job_.budget.left(),
+                               pace_.fewest_playoff_samples * FinalSampleSeconds());
+  std::optional<Rounds::Plan> plan = race_.Plan(job_, pace_, rivals_, job_.budget.seconds() - kept);
+  return plan ? std::make_unique<Rounds>(job_, *std::move(plan)) : nullptr;
+}
+
+std::unique_ptr<Series> Engine::Screen(v1::Stage stage, const v1::Tiling& tiling, double stop_by) {
+  job_.log.Report(stage);
+  // A job's first launch gets all the time there is, since without it the job has no answer.
+  if (contenders_.empty()) stop_by = job_.budget.HardStop();
+  return std::make_unique<Screening>(
+      job_, stage, contenders_.emplace_back(Contender{.tiling = tiling}), stop_by);
+}
+
+void Engine::EndSeries() {
+  std::exchange(series_, nullptr)->End();
+  const Phase phase = phases_.front();
+  if (phase != Phase::kControl && phase != Phase::kSearch) phases_.pop_front();
+  if (phase != Phase::kRace && phase != Phase::kPlayoff) {
+    Contender& screened = contenders_.back();
+    const bool ran_out =
+        screened.failed && (out_of_time_ || job_.budget.elapsed() >= job_.budget.HardStop());
+    if (ran_out && contenders_.size() == 1) {
+      Stop(job_.budget.TooShort(is_stock_ ? "one launch had been checked, in a process of its own"
+                                          : "one launch had been checked"));
+    } else if (!screened.failed || !out_of_time_) {
+      TakeScreened(phase, screened);
+    }
+  }
+  if (out_of_time_) phases_.clear();
+}
+
+void Engine::TakeScreened(Phase phase, Contender& screened) {
+  v1::SearchSummary& summary = job_.log.summary();
+  if (phase == Phase::kControl) {
+    controls_.pop_front();
+    if (ShowsEffect(screened, *playoff_.baseline)) {
+      controls_.clear();
+    } else if (controls_.empty()) {
+      summary.set_entry_ignored(true);
+      phases_.clear();
+    }
+    return;
+  }
+
+  if (!candidates_ || candidates_->Report(screened))
+    summary.set_candidates_tried(summary.candidates_tried() + 1);
+  if (!screened.failed && (fastest_ == nullptr || screened.time_us < fastest_->time_us))
+    fastest_ = &screened;
+  if (phase == Phase::kBaseline) {
+    playoff_.baseline = &screened;
+    if (!screened.failed) job_.log.progress().set_default_time_us(screened.time_us);
+    // Without the baseline's time, no control can show whether a stock operator reads its bank.
+    if (screened.failed && is_stock_) {
+      Stop(absl::AbortedError("with no entry, the operator failed with " +
+                              job_.log.FailureOf(screened.tiling)));
+    }
+  } else if (phase == Phase::kGiven) {
+    playoff_.challenger = &screened;
+    if (screened.failed) phases_.clear();
+  } else if (candidates_ && candidates_->IsStored(screened.tiling)) {
+    playoff_.stored = &screened;
+  } else if (!screened.failed) {
+    rivals_.push_back(&screened);
+  }
+}
+
+double Engine::FinalSampleSeconds() const {
+  return job_.planner.SampleSeconds(playoff_.baseline->failed ? *fastest_ : *playoff_.baseline);
+}
+
+double Engine::SearchEnd() const {
+  const double budget = job_.budget.seconds();
+  if (fastest_ == nullptr) return kSearchShareWhileAllFail * budget;
+  const double sample = FinalSampleSeconds();
+  const double kept = std::clamp(kFinalShare * budget, pace_.fewest_final_samples * sample,
+                                 pace_.most_final_samples * sample);
+  return budget - std::min(kept + pace_.final_checks * job_.planner.CheckSeconds(*fastest_),
+                           pace_.largest_final_share * budget);
+}
+
+JobResult Engine::Finish(bool device_was_busy) {
+  if (!status_.ok()) return {.answer = status_, .trials = job_.log.trials()};
+  job_.log.Report(v1::STAGE_PLAYOFF);
+  bool is_new_winner = false;
+  absl::StatusOr<v1::Answer> answer =
+      settings_.given ? AnswerForGiven() : AnswerForSearch(device_was_busy, is_new_winner);
+  return {.answer = std::move(answer), .trials = job_.log.trials(), .is_new_winner = is_new_winner};
+}
+
+absl::StatusOr<v1::Answer> Engine::AnswerForGiven() {
+  if (job_.log.summary().entry_ignored()) {
+    return absl::FailedPreconditionError(
+        "the operator ignores bank entries for this problem, so the tiling cannot be timed");
+  }
+  const bool is_baseline =
+      settings_.given && IdentityOf(*settings_.given) == IdentityOf(baseline_tiling_);
+  const Contender* given = is_baseline ? playoff_.baseline : playoff_.challenger;
+  if (given == nullptr) return job_.budget.TooShort("the tiling had been timed");
+  if (given->failed)
+    return absl::AbortedError("the tiling failed with " + job_.log.FailureOf(given->tiling));
+  return MeasuredAnswer(space_, settings_.key, *given, playoff_.baseline);
+}
+
+absl::StatusOr<v1::Answer> Engine::AnswerForSearch(bool device_was_busy, bool& is_new_winner) {
+  v1::SearchSummary& summary = job_.log.summary();
+  const Contender* winner = playoff_.Winner();
+  if (winner == nullptr || !candidates_) {
+    return absl::AbortedError(
+        absl::StrCat("no tiling gave a correct result in ", summary.candidates_tried(),
+                     " tried; the last failure was ", job_.log.LastFailure()));
+  }
+  const bool fair = playoff_.IsFair();
+  if (settings_.stored && !summary.entry_ignored() && (!fair || candidates_->stored_is_untried())) {
+    return *settings_.stored;
+  }
+
+  const bool stored_trails = winner == playoff_.stored && !playoff_.baseline->failed &&
+                             winner->time_us > playoff_.baseline->time_us;
+  // A stock operator's entry that no longer gains anything is only a risk, so it is dropped.
+  if (stored_trails && is_stock_) winner = playoff_.baseline;
+  v1::Answer answer = MeasuredAnswer(space_, settings_.key, *winner, playoff_.baseline);
+  // Any other stored winner that trails the baseline within the noise keeps the figures it won by.
+  if (stored_trails && !is_stock_ && settings_.stored) answer = *settings_.stored;
+
+  // Without a fair playoff the search's finds have lost unjudged, so a longer job may do better.
+  summary.set_converged(summary.entry_ignored() ||
+                        (candidates_->converged() && (fair || rivals_.empty())));
+  summary.set_device_busy(device_was_busy || (fair && Scatter(winner->samples) > kBusyScatter));
+  *answer.mutable_search() = summary;
+  is_new_winner = true;
+  return answer;
+}
+
+}  // namespace tiletune
