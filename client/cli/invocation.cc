@@ -51,7 +51,7 @@ absl::Status ParseShard(const std::string& text, Invocation& invocation) {
 class Parser {
  public:
   Parser()
-      : app_("Finds and looks up the fastest tilings of matmul and softmax kernels.", "tiletune") {
+      : app_("Finds and looks up the fastest tilings of kernels.", "tiletune") {
     app_.fallthrough();
     app_.require_subcommand(0, 1);
     app_.set_version_flag("--version", "tiletune " + std::string(TunerVersion()));

@@ -31,7 +31,7 @@ std::span<const FieldFlag> FilterFlags() {
       {"target", "NAME", "Only this target"},
       {"kernel", "NAME", "Only this kernel"},
       {"kernel_version", "VERSION", "Only this version"},
-      {"op", "OP", "Only matmul or softmax"},
+      {"op", "OP", "Only this operator, such as matmul"},
   });
   return kFlags;
 }

@@ -96,7 +96,7 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
       "ASCEND_RT_VISIBLE_DEVICES hides nothing");
   for (const auto& [name, path] : options.kernels) {
     AddFinding(inventory, true, "kernel " + name, Register(*toolkit, name, path, inventory),
-               "build it against tiletune_kernel.h, as docs/ascend-kernels.md shows");
+               "build it against <tiletune/ascend_kernel.h>, as docs/ascend-kernels.md shows");
   }
   return inventory;
 }
