@@ -1,5 +1,6 @@
 #include "api/json.h"
 
+#include "base/printable.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace tiletune {
@@ -26,13 +27,35 @@ std::string ToJson(const google::protobuf::Message& message) { return Print(mess
 
 std::string ToShortJson(const google::protobuf::Message& message) { return Print(message, false); }
 
+// Protobuf takes far longer to start printing than to print a record, so the records are printed
+// together, as the list of one message, and that text is cut at the list's items.
+std::vector<std::string> ToJsonLines(const v1::ListRecordsResponse& page) {
+  const std::string json = ToJson(page);
+  std::vector<std::string> lines;
+  size_t start = 0;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    if (json[i] == '\\') {
+      ++i;
+    } else if (json[i] == '"') {
+      quoted = !quoted;
+    } else if (!quoted && json[i] == '{' && ++depth == 2) {
+      start = i;
+    } else if (!quoted && json[i] == '}' && depth-- == 2) {
+      lines.push_back(json.substr(start, i + 1 - start));
+    }
+  }
+  return lines;
+}
+
 absl::Status ParseJson(absl::string_view json, google::protobuf::Message& message) {
   const auto status = google::protobuf::util::JsonStringToMessage(std::string(json), &message);
   if (status.ok()) return absl::OkStatus();
   // Only the first line of Protobuf's error is kept; the others quote the input, with a mark under
   // the fault.
   const std::string reason(status.message());
-  return absl::InvalidArgumentError("bad JSON: " + reason.substr(0, reason.find('\n')));
+  return absl::InvalidArgumentError("bad JSON: " + Excerpt(reason.substr(0, reason.find('\n'))));
 }
 
 }  // namespace tiletune

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/printable.h"
 #include "base/status_macros.h"
 
 namespace tiletune {
@@ -41,8 +42,8 @@ absl::StatusOr<int> ParseEnumWord(const google::protobuf::EnumDescriptor& type,
     choices.push_back(EnumWord(type, value));
     if (choices.back() == word) return value;
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat("unknown value \"", text, "\"; choose from ", absl::StrJoin(choices, ", ")));
+  return absl::InvalidArgumentError(absl::StrCat("unknown value \"", Excerpt(text),
+                                                 "\"; choose from ", absl::StrJoin(choices, ", ")));
 }
 
 template <>

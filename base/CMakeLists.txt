@@ -1,5 +1,5 @@
 tiletune_library(base
-  SOURCES child_process.cc files.cc line_reader.cc parse.cc system.cc
+  SOURCES child_process.cc core_waits.cc files.cc line_reader.cc parse.cc printable.cc system.cc
   DEPENDS absl::cleanup absl::cord absl::flat_hash_map absl::flat_hash_set absl::statusor
           absl::str_format absl::strings absl::time Threads::Threads
   NO_PRECOMPILED)

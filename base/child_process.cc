@@ -71,12 +71,19 @@ void ChildProcess::Signal(int signal) const {
   if (!wait_status_) kill(pid_, signal);
 }
 
+bool ChildProcess::IsStopped() const {
+  siginfo_t info = {};
+  return !wait_status_ && waitid(P_PID, pid_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+         info.si_pid == pid_;
+}
+
 std::optional<int> ChildProcess::Wait(double seconds) {
   const double deadline = MonotonicSeconds() + seconds;
   while (!wait_status_) {
     int status = 0;
-    if (waitpid(pid_, &status, WNOHANG) != 0) {
-      wait_status_ = status;
+    if (const pid_t ended = TEMP_FAILURE_RETRY(waitpid(pid_, &status, WNOHANG)); ended != 0) {
+      // waitpid fails if the child was reaped elsewhere, as under an ignored SIGCHLD.
+      wait_status_ = ended == pid_ ? status : kUnknownExit;
     } else if (MonotonicSeconds() >= deadline) {
       break;
     } else {
@@ -104,6 +111,7 @@ absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments
 }
 
 std::string DescribeExit(int wait_status) {
+  if (wait_status == ChildProcess::kUnknownExit) return "ended, and its status is unknown";
   if (!WIFSIGNALED(wait_status))
     return absl::StrCat("exited with status ", WEXITSTATUS(wait_status));
   const int signal = WTERMSIG(wait_status);

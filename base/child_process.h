@@ -27,7 +27,14 @@ class ChildProcess {
   ChildProcess& operator=(ChildProcess&& other) noexcept;
   ~ChildProcess();
 
+  // The wait status of a child that has ended in an unknown way. It is neither an exit nor a
+  // signal.
+  static constexpr int kUnknownExit = -1;
+
   pid_t pid() const { return pid_; }
+
+  // Whether a signal such as SIGSTOP has suspended the child.
+  bool IsStopped() const;
 
   // Sends no signal once the child has been reaped, because its pid may have been reused.
   void Signal(int signal) const;

@@ -1,10 +1,12 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "base/system.h"
@@ -26,6 +28,12 @@ absl::Status ReplaceFile(const std::filesystem::path& path, absl::string_view co
 
 absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
                                  absl::FunctionRef<absl::Status(WritePiece)> produce) {
+  return ReplacePrivateFile(path, produce, [] { return std::filesystem::perms::all; });
+}
+
+absl::Status ReplacePrivateFile(const std::filesystem::path& path,
+                                absl::FunctionRef<absl::Status(WritePiece)> produce,
+                                absl::FunctionRef<std::filesystem::perms()> most_permissions) {
   const auto failure = [&] {
     return ErrnoError(absl::StatusCode::kUnavailable, "cannot write " + path.string());
   };
@@ -37,7 +45,13 @@ absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
   const std::string draft = in_place ? path.string() : absl::StrCat(target, ".", getpid(), ".tmp");
   const UniqueFd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!fd.valid()) return failure();
+  bool has_mode = in_place;
   absl::Status status = produce([&](absl::string_view piece) {
+    // The draft gets its permissions before it holds anything: those of the file that it replaces.
+    if (struct stat info = {}; !std::exchange(has_mode, true) &&
+                               (stat(target.c_str(), &info) == 0 || fstat(fd.get(), &info) == 0)) {
+      fchmod(fd.get(), info.st_mode & static_cast<mode_t>(most_permissions()));
+    }
     while (!piece.empty()) {
       const auto written = TEMP_FAILURE_RETRY(write(fd.get(), piece.data(), piece.size()));
       if (written <= 0) return failure();

@@ -23,4 +23,10 @@ using WritePiece = absl::FunctionRef<absl::Status(absl::string_view)>;
 absl::Status ReplaceFileInPieces(const std::filesystem::path& path,
                                  absl::FunctionRef<absl::Status(WritePiece)> produce);
 
+// ReplaceFileInPieces, for a file that may have no permissions beyond `most_permissions`, which is
+// asked when the first piece arrives.
+absl::Status ReplacePrivateFile(const std::filesystem::path& path,
+                                absl::FunctionRef<absl::Status(WritePiece)> produce,
+                                absl::FunctionRef<std::filesystem::perms()> most_permissions);
+
 }  // namespace tiletune

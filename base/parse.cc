@@ -9,12 +9,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "base/printable.h"
 
 namespace tiletune {
 namespace {
 
 absl::Status NotA(absl::string_view text, absl::string_view expected) {
-  return absl::InvalidArgumentError(absl::StrCat("\"", text, "\" is not ", expected));
+  return absl::InvalidArgumentError(absl::StrCat("\"", Excerpt(text), "\" is not ", expected));
 }
 
 }  // namespace

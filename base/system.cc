@@ -7,9 +7,15 @@
 #include <climits>
 #include <system_error>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 
 namespace tiletune {
+namespace {
+
+constexpr absl::string_view kTransientPayload = "tiletune/transient";
+
+}  // namespace
 
 absl::Status ErrnoError(absl::StatusCode code, absl::string_view what) {
   const int error = errno;
@@ -30,7 +36,17 @@ std::filesystem::path SiblingProgram(absl::string_view name) {
 
 absl::string_view TunerVersion() { return TILETUNE_VERSION; }
 
+absl::Status AsTransient(absl::Status error) {
+  error.SetPayload(kTransientPayload, absl::Cord());
+  return error;
+}
+
+bool IsTransient(const absl::Status& status) {
+  return status.GetPayload(kTransientPayload).has_value();
+}
+
 int ExitCodeFor(const absl::Status& status) {
+  if (IsTransient(status)) return 1;
   switch (status.code()) {
     case absl::StatusCode::kOk:
       return 0;

@@ -18,6 +18,10 @@ std::filesystem::path SiblingProgram(absl::string_view name);
 
 absl::string_view TunerVersion();
 
+// Marks an error as one of the moment, such as a full queue: the request itself was sound.
+absl::Status AsTransient(absl::Status error);
+bool IsTransient(const absl::Status& status);
+
 // The exit code for a status: 0 for OK, 2 for bad usage or input, and 1 for any other error.
 int ExitCodeFor(const absl::Status& status);
 

@@ -15,7 +15,7 @@ tiletune_library(report
 
 tiletune_library(cli
   SOURCES cli/bundle_commands.cc cli/check_command.cc cli/commands.cc cli/doctor_command.cc
-          cli/invocation.cc cli/output.cc cli/problem_flags.cc cli/progress_display.cc cli/run.cc
+          cli/invocation.cc cli/output.cc cli/output_file.cc cli/record_notes.cc cli/problem_flags.cc cli/progress_display.cc cli/run.cc
           cli/table.cc cli/views.cc cli/workload_commands.cc
   DEPENDS tiletune::client tiletune::report CLI11::CLI11)
 tiletune_program(tiletune SOURCES cli/main.cc DEPENDS tiletune::cli)

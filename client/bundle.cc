@@ -1,8 +1,10 @@
 #include "tiletune/bundle.h"
 
 #include <algorithm>
+#include <map>
 #include <span>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -60,6 +62,7 @@ class Importer {
       const absl::Status parsed = ParseJson(line, record);
       cut_line = !parsed.ok() && IsCutShort(line) ? number : 0;
       if (parsed.ok()) {
+        if (record.bundle_lines() > 0) ++lines_by_count_[record.bundle_lines()];
         lines_.push_back({.number = number, .record = record.SerializeAsString()});
       } else {
         Reject(number, parsed.message());
@@ -67,6 +70,7 @@ class Importer {
       return absl::OkStatus();
     };
     TT_RETURN_IF_ERROR(ForEachLine(path_, read_line));
+    WarnOfMissingLines();
     if (cut_line == 0) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat(
         path_, ":", cut_line, ": the file is truncated inside a record; nothing was imported"));
@@ -85,6 +89,7 @@ class Importer {
       summary_.added += response.added();
       summary_.replaced += response.replaced();
       summary_.kept += response.kept();
+      summary_.provisional += response.provisional();
       for (const v1::Rejection& rejection : response.rejections()) {
         Reject(rest[std::min<size_t>(rejection.index(), rest.size() - 1)].number,
                rejection.reason());
@@ -95,6 +100,18 @@ class Importer {
   }
 
  private:
+  // Joined bundles are whole if, for each count, the lines that state it are a multiple of it.
+  void WarnOfMissingLines() {
+    if (lines_.empty() && summary_.rejected == 0)
+      summary_.warnings.push_back(path_ + " holds no records");
+    for (const auto& [count, lines] : lines_by_count_) {
+      if (lines % count == 0 || summary_.warnings.size() == kRejectionsListed) continue;
+      summary_.warnings.push_back(absl::StrCat(
+          path_, " has ", lines % count, " of the ", count,
+          " lines that its bundle was written with; unless it was edited, it has been cut"));
+    }
+  }
+
   void Reject(int64_t line, absl::string_view reason) {
     ++summary_.rejected;
     if (summary_.rejections.size() == kRejectionsListed) return;
@@ -103,20 +120,31 @@ class Importer {
 
   const std::string& path_;
   std::vector<Line> lines_;
+  std::map<int32_t, int64_t> lines_by_count_;  // How many lines state each bundle_lines.
   ImportSummary summary_;
 };
 
 }  // namespace
 
 std::string FormatBundle(std::vector<v1::Answer> records) {
-  std::vector<std::string> lines;
-  lines.reserve(records.size());
-  for (v1::Answer& record : records) {
+  absl::flat_hash_set<std::string> seen;
+  std::erase_if(records, [&](v1::Answer& record) {
     record.set_bundle_version(kBundleVersion);
-    lines.push_back(ToJson(record) + '\n');
+    record.clear_bundle_lines();
+    return !seen.insert(record.SerializeAsString()).second;
+  });
+  // Records are printed this many at a time, which is quick and takes little memory.
+  constexpr int kPrintedTogether = 500;
+  std::vector<std::string> lines;
+  v1::ListRecordsResponse page;
+  for (v1::Answer& record : records) {
+    record.set_bundle_lines(static_cast<int32_t>(records.size()));
+    *page.add_records() = std::move(record);
+    if (page.records_size() < kPrintedTogether && &record != &records.back()) continue;
+    for (std::string& line : ToJsonLines(std::exchange(page, {})))
+      lines.push_back(std::move(line) + '\n');
   }
   std::ranges::sort(lines);
-  lines.erase(std::ranges::unique(lines).begin(), lines.end());
   return absl::StrJoin(lines, "");
 }
 

@@ -10,6 +10,7 @@
 #include "base/status_macros.h"
 #include "ops/key.h"
 #include "ops/problem_key.h"
+#include "ops/provisional.h"
 
 namespace tiletune {
 namespace {
@@ -17,19 +18,17 @@ namespace {
 // The timeout of Preload and Refresh, which fetch many problems and are not on the hot path.
 constexpr double kBatchTimeoutSeconds = 5;
 
-// The answers kept for each problem, on average: room to go from default to borrowed to measured,
-// and to be retuned.
-constexpr size_t kAnswersPerProblem = 4;
-
 }  // namespace
 
 struct TilingCache::Entry {
   Entry(const v1::Problem& asked, const v1::Answer* first)
-      : key(asked), answer(first), problem(asked) {}
+      : key(asked), answer(first), problem(asked), known{first} {}
 
   ProblemKey key;
   std::atomic<const v1::Answer*> answer;
   v1::Problem problem;
+  std::vector<const v1::Answer*>
+      known;  // Every answer that the problem has had. Only writers use it.
 };
 
 // Owns what the slots point to. Only writers take the mutex: readers go through the slots' atomic
@@ -118,13 +117,15 @@ void TilingCache::Put(const v1::Problem& problem, const v1::Answer& answer) {
         &storage_->entries.emplace_back(problem, &storage_->answers.emplace_back(answer)));
     return;
   }
-  const v1::Answer& held = *entry->answer.load();
-  const bool changed =
-      held.source() != answer.source() || IdentityOf(held.tiling()) != IdentityOf(answer.tiling());
-  if (changed && storage_->answers.size() - storage_->entries.size() <
-                     (kAnswersPerProblem - 1) * options_.capacity) {
-    entry->answer.store(&storage_->answers.emplace_back(answer));
-  }
+  // An answer must outlive the cache's readers, so none is ever freed. One that comes back is used
+  // again, so a problem holds no more answers than it has had different tilings.
+  auto& known = entry->known;
+  auto same = std::ranges::find_if(known, [&](const v1::Answer* other) {
+    return other->source() == answer.source() && IsProvisional(*other) == IsProvisional(answer) &&
+           IdentityOf(other->tiling()) == IdentityOf(answer.tiling());
+  });
+  if (same == known.end()) same = known.insert(same, &storage_->answers.emplace_back(answer));
+  entry->answer.store(*same);
 }
 
 }  // namespace tiletune

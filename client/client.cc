@@ -188,8 +188,15 @@ class Client::Transport {
           GRPC_CHANNEL_READY, std::chrono::system_clock::now() + std::chrono::milliseconds(200));
     }
     const bool unreachable = unavailable && channel_->GetState(false) != GRPC_CHANNEL_READY;
-    if (!unreachable)
-      return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+    if (!unreachable) {
+      const absl::Status error(static_cast<absl::StatusCode>(status.error_code()),
+                               status.error_message());
+      if (error.ok()) return absl::OkStatus();
+      const auto kind = context.GetServerTrailingMetadata().find(kDaemonErrorHeader);
+      return kind != context.GetServerTrailingMetadata().end() && kind->second == kTransientError
+                 ? AsTransient(error)
+                 : error;
+    }
     return absl::UnavailableError(
         absl::StrCat("cannot reach tiletuned at ", address_, " (", status.error_message(), ")"));
   }
@@ -223,12 +230,26 @@ absl::StatusOr<v1::Answer> Client::Lookup(const v1::Query& query) const {
 
 absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookup(
     const std::vector<v1::Query>& queries, bool counted) const {
+  v1::BatchLookupRequest options;
+  options.set_uncounted(!counted);
+  return LookUpAll(queries, options);
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::FindRecords(
+    const std::vector<v1::Query>& queries) const {
+  v1::BatchLookupRequest options;
+  options.set_uncounted(true);
+  options.set_only_measured(true);
+  return LookUpAll(queries, options);
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::LookUpAll(
+    const std::vector<v1::Query>& queries, const v1::BatchLookupRequest& options) const {
   // Small enough that the client and the daemon work at the same time, and large enough to hide a
   // call's cost.
   constexpr size_t kQueriesPerCall = 125;
   const auto make_request = [&](size_t part) {
-    v1::BatchLookupRequest request;
-    request.set_uncounted(!counted);
+    v1::BatchLookupRequest request = options;
     const size_t first = part * kQueriesPerCall;
     for (size_t i = first; i < std::min(first + kQueriesPerCall, queries.size()); ++i) {
       *request.add_queries() = queries[i];
@@ -280,9 +301,15 @@ absl::StatusOr<v1::ForgetResponse> Client::Forget(const v1::ForgetRequest& reque
 }
 
 absl::Status Client::Backup(WritePiece write) const {
+  uint32_t ignored = 0;
+  return BackupWithMode(write, ignored);
+}
+
+absl::Status Client::BackupWithMode(WritePiece write, uint32_t& mode) const {
   absl::Status written;
   const absl::Status read =
       transport_->Read(&Stub::Backup, v1::BackupRequest(), [&](const auto& piece) {
+        mode = piece.mode();
         written = write(piece.data());
         return written.ok();
       });
@@ -370,13 +397,23 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() const {
   return std::vector(response.jobs().begin(), response.jobs().end());
 }
 
-absl::StatusOr<std::vector<v1::Miss>> Client::ListMisses() const {
+absl::StatusOr<std::vector<v1::Miss>> Client::ListMisses() const { return FindMisses({}); }
+
+absl::StatusOr<v1::ForgetMissesResponse> Client::ForgetMisses(
+    const v1::RecordFilter& filter) const {
+  v1::ForgetMissesRequest request;
+  *request.mutable_filter() = filter;
+  return transport_->Call(&Stub::ForgetMisses, request);
+}
+
+absl::StatusOr<std::vector<v1::Miss>> Client::FindMisses(const v1::RecordFilter& filter) const {
+  v1::ListMissesRequest request;
+  *request.mutable_filter() = filter;
   std::vector<v1::Miss> misses;
-  TT_RETURN_IF_ERROR(
-      transport_->Read(&Stub::ListMisses, v1::ListMissesRequest(), [&](const auto& page) {
-        misses.insert(misses.end(), page.misses().begin(), page.misses().end());
-        return true;
-      }));
+  TT_RETURN_IF_ERROR(transport_->Read(&Stub::ListMisses, request, [&](const auto& page) {
+    misses.insert(misses.end(), page.misses().begin(), page.misses().end());
+    return true;
+  }));
   return misses;
 }
 

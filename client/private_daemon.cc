@@ -31,6 +31,16 @@ bool IsReadOnly(const std::string& db) {
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
     const std::filesystem::path& program, const std::string& db) {
+  return StartWith(program, db, IsReadOnly(db) ? "--read-only" : nullptr);
+}
+
+absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::StartReader(
+    const std::filesystem::path& program, const std::string& db) {
+  return StartWith(program, db, "--shared");
+}
+
+absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::StartWith(
+    const std::filesystem::path& program, const std::string& db, const char* flag) {
   // The socket's folder is not under TMPDIR, which can be longer than a socket's path may be.
   std::string folder = "/tmp/tiletune-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) {
@@ -50,7 +60,7 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
                                         "--listen",
                                         daemon->address(),
                                         "--db=" + (db.empty() ? folder + "/tilings.db" : db)};
-  if (IsReadOnly(db)) arguments.emplace_back("--read-only");
+  if (flag != nullptr) arguments.emplace_back(flag);
   TT_ASSIGN_OR_RETURN(
       ChildProcess process,
       ChildProcess::Start(arguments, {{.ours = input.get(), .theirs = STDOUT_FILENO}}));

@@ -5,9 +5,12 @@
 #include <sys/vfs.h>
 
 #include <cerrno>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "api/database_lock.h"
+#include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "db/schema.h"
@@ -32,26 +35,33 @@ std::string ReadOwner(const std::string& path) {
 
 }  // namespace
 
-// The database's lock covers one byte far beyond the bytes that SQLite locks. Linux releases the
-// lock however the process ends, and the lock holds under any name for the file.
-absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path, bool read_only) {
+absl::StatusOr<UniqueFd> OpenDatabaseFile(const std::string& path, bool writable) {
   UniqueFd fd(
-      open(path.c_str(), (read_only ? O_RDONLY : O_RDWR | O_CREAT) | O_NONBLOCK | O_CLOEXEC, 0666));
+      open(path.c_str(), (writable ? O_RDWR | O_CREAT : O_RDONLY) | O_NONBLOCK | O_CLOEXEC, 0666));
   struct stat info = {};
   if (!fd.valid() || fstat(fd.get(), &info) != 0) {
     return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot open the database " + path);
   }
   if (!S_ISREG(info.st_mode)) return absl::InvalidArgumentError(path + " is not a regular file");
   TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path, CurrentMigrations()));
-  struct flock lock = {.l_type = static_cast<int16_t>(read_only ? F_RDLCK : F_WRLCK),
-                       .l_whence = SEEK_SET,
-                       .l_start = off_t{1} << 48,
-                       .l_len = 1};
-  if (fcntl(fd.get(), F_OFD_SETLK, &lock) == 0) return fd;
-  if (errno != EAGAIN && errno != EACCES) {
-    return ErrnoError(absl::StatusCode::kInternal, "cannot lock the database " + path);
+  return fd;
+}
+
+absl::Status LockDatabaseFile(int fd, const std::string& path, bool read_only) {
+  // A reading command on a file that it cannot write holds a reader's lock, but only briefly.
+  constexpr double kReaderPatienceSeconds = 5;
+  const double deadline = MonotonicSeconds() + kReaderPatienceSeconds;
+  struct flock lock = DatabaseLock(read_only ? F_RDLCK : F_WRLCK);
+  while (fcntl(fd, F_OFD_SETLK, &lock) != 0) {
+    if (errno != EAGAIN && errno != EACCES) {
+      return ErrnoError(absl::StatusCode::kInternal, "cannot lock the database " + path);
+    }
+    if (DatabaseLockOn(fd) == F_WRLCK || MonotonicSeconds() > deadline) {
+      return absl::FailedPreconditionError(absl::StrCat(path, " is in use by ", ReadOwner(path)));
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  return absl::FailedPreconditionError(absl::StrCat(path, " is in use by ", ReadOwner(path)));
+  return absl::OkStatus();
 }
 
 std::string NetworkFileSystemOf(int fd) {

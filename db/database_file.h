@@ -8,10 +8,13 @@
 
 namespace tiletune::db {
 
-// Opens the database file, and creates a missing one unless `read_only`. Refuses a file that is not
-// a tiletune database. The file stays locked, for one writer or any number of readers, as long as
-// the returned descriptor is open.
-absl::StatusOr<UniqueFd> OpenAndLock(const std::string& path, bool read_only);
+// Opens the database file, and creates a missing one if `writable`. Refuses a file that is not a
+// tiletune database.
+absl::StatusOr<UniqueFd> OpenDatabaseFile(const std::string& path, bool writable);
+
+// Locks the file for one writer, or for any number of read-only daemons, for as long as `fd` is
+// open.
+absl::Status LockDatabaseFile(int fd, const std::string& path, bool read_only);
 
 // The name of the file system that holds `fd`, if other hosts may share that file system. The name
 // is empty for a local file system.

@@ -113,13 +113,25 @@ absl::Status InspectHeader(int fd, const std::string& path, Migrations migration
 
 absl::Status Migrate(Connection& connection, Migrations migrations) {
   // The version is checked again through SQLite, because a write-ahead log can hold a newer schema
-  // version than the file's header shows.
-  TT_ASSIGN_OR_RETURN(const int64_t version, connection.QueryInteger("PRAGMA user_version"));
-  TT_ASSIGN_OR_RETURN(const int64_t id, connection.QueryInteger("PRAGMA application_id"));
-  TT_ASSIGN_OR_RETURN(const int64_t pages, connection.QueryInteger("PRAGMA page_count"));
-  if (pages > 0) TT_RETURN_IF_ERROR(RequireOurs(connection.path(), id, version, migrations));
+  // version than the file's header shows. One statement reads it all, as another process may be
+  // creating the schema just now.
+  int64_t version = 0;
+  const auto read_version = [&] {
+    return connection.Query(
+        "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_user_version, pragma_application_id",
+        {}, [&](const Row& row) {
+          version = row.Integer(0);
+          const bool is_empty = version == 0 && row.Integer(1) == 0 && row.Integer(2) == 0;
+          return is_empty ? absl::OkStatus()
+                          : RequireOurs(connection.path(), row.Integer(1), version, migrations);
+        });
+  };
+  TT_RETURN_IF_ERROR(read_version());
   if (version == std::ssize(migrations)) return absl::OkStatus();
+
   return connection.Transaction([&] {
+    TT_RETURN_IF_ERROR(read_version());
     for (const char* script : migrations.subspan(version))
       TT_RETURN_IF_ERROR(connection.Script(script));
     return connection.Script(absl::StrCat("PRAGMA application_id = ", kApplicationId,

@@ -11,9 +11,9 @@
 namespace tiletune::db {
 namespace {
 
-// A write waits up to five seconds for SQLite's lock, to outlast another program's read, such as a
-// backup's.
-constexpr int kBusyTimeoutMs = 5000;
+// A connection waits this long for SQLite's lock, to outlast another process that is loading a
+// million records.
+constexpr int kBusyTimeoutMs = 30000;
 
 struct Binder {
   int operator()(int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
@@ -64,7 +64,7 @@ absl::StatusOr<Connection> Connection::Open(const std::string& path, Mode mode) 
   connection.path_ = path;
   connection.handle_.reset(handle);
   TT_RETURN_IF_ERROR(connection.ToStatus(code));
-  if (mode == Mode::kReadWrite) sqlite3_busy_timeout(handle, kBusyTimeoutMs);
+  sqlite3_busy_timeout(handle, kBusyTimeoutMs);
   return connection;
 }
 
@@ -109,6 +109,20 @@ absl::Status Connection::Transaction(absl::FunctionRef<absl::Status()> body) {
   if (status.ok()) status = Script("COMMIT");
   // ROLLBACK may fail harmlessly, because after some errors SQLite has already rolled back.
   if (!status.ok()) Script("ROLLBACK").IgnoreError();
+  return status;
+}
+
+absl::Status Connection::ExecuteWhile(const char* sql, const std::vector<Value>& parameters,
+                                      absl::FunctionRef<absl::Status()> still_wanted) {
+  // This many of SQLite's steps take well under a millisecond.
+  constexpr int kStepsBetweenLooks = 1000;
+  const auto gives_up = [](void* ask) {
+    return (*static_cast<decltype(&still_wanted)>(ask))().ok() ? 0 : 1;
+  };
+  sqlite3_progress_handler(handle_.get(), kStepsBetweenLooks, gives_up, &still_wanted);
+  absl::Status status = Execute(sql, parameters);
+  sqlite3_progress_handler(handle_.get(), 0, nullptr, nullptr);
+  if (!status.ok()) TT_RETURN_IF_ERROR(still_wanted());
   return status;
 }
 

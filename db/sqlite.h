@@ -52,6 +52,10 @@ class Connection {
   absl::Status Script(const std::string& sql);
 
   absl::Status Execute(const char* sql, const std::vector<Value>& parameters);
+  // Execute, for a long statement that stops with the error of `still_wanted` once that fails.
+  absl::Status ExecuteWhile(const char* sql, const std::vector<Value>& parameters,
+                            absl::FunctionRef<absl::Status()> still_wanted);
+
   absl::Status Query(const char* sql, const std::vector<Value>& parameters,
                      absl::FunctionRef<absl::Status(const Row&)> visit);
 

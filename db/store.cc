@@ -1,9 +1,13 @@
 #include "db/store.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "api/database_lock.h"
 #include "api/json.h"
 #include "base/status_macros.h"
 #include "db/database_file.h"
@@ -22,8 +26,14 @@ std::optional<double> OrNull(bool present, double value) {
   return present ? std::optional(value) : std::nullopt;
 }
 
-absl::Status Damaged(const std::string& path, absl::string_view what) {
-  return absl::DataLossError(absl::StrCat("database ", path, ": ", what, " is damaged"));
+constexpr absl::string_view kWriteErrorPayload = "tiletune/write-error";
+
+// Whether SQLite could write the file, which needs the folder too, for the journal.
+bool CanWrite(const std::string& path) {
+  std::error_code missing;
+  const std::filesystem::path file = std::filesystem::canonical(path, missing);
+  return missing ||
+         (access(file.c_str(), W_OK) == 0 && access(file.parent_path().c_str(), W_OK) == 0);
 }
 
 absl::Status RequireIntact(Connection& connection) {
@@ -75,8 +85,19 @@ absl::Status PutWinner(Connection& connection, int64_t run_id, const v1::Answer&
 
 }  // namespace
 
+bool IsWriteError(const absl::Status& status) {
+  return status.GetPayload(kWriteErrorPayload).has_value();
+}
+
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, StoreOptions options) {
-  TT_ASSIGN_OR_RETURN(UniqueFd lock, OpenAndLock(path, options.read_only));
+  if (options.shared && !CanWrite(path)) options.read_only = true;
+  TT_ASSIGN_OR_RETURN(UniqueFd lock, OpenDatabaseFile(path, !options.read_only));
+  // A shared reader leaves all to SQLite's own locks. One that cannot write takes a read-only
+  // daemon's lock if it can, since it can then read the file without making any beside it.
+  const absl::Status locked = options.shared && !options.read_only
+                                  ? absl::OkStatus()
+                                  : LockDatabaseFile(lock.get(), path, options.read_only);
+  if (!options.shared) TT_RETURN_IF_ERROR(locked);
   // A write-ahead log or journal that a killed owner left next to the file is part of the database.
   std::error_code ignored;
   const std::string real = std::filesystem::weakly_canonical(path, ignored);
@@ -84,9 +105,9 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(const std::string& path, Stor
                               !std::filesystem::exists(real + "-journal", ignored);
   using Mode = Connection::Mode;
   TT_ASSIGN_OR_RETURN(Connection connection,
-                      Connection::Open(path, !options.read_only ? Mode::kReadWrite
-                                             : self_contained   ? Mode::kFrozen
-                                                                : Mode::kReadOnly));
+                      Connection::Open(path, !options.read_only              ? Mode::kReadWrite
+                                             : self_contained && locked.ok() ? Mode::kFrozen
+                                                                             : Mode::kReadOnly));
   connection.SetCheckpointOnClose(self_contained);
   TT_RETURN_IF_ERROR(RequireIntact(connection));
   TT_RETURN_IF_ERROR(Migrate(connection, CurrentMigrations()));
@@ -99,15 +120,18 @@ Store::Store(UniqueFd lock, Connection connection, StoreOptions options)
       path_(connection.path()),
       options_(options),
       network_file_system_(NetworkFileSystemOf(lock_.get())),
-      connection_(std::move(connection)) {}
+      connection_(std::move(connection)),
+      watch_(lock_.get(), path_) {}
 
 Store::~Store() {
   // Leaving write-ahead mode makes the database one plain file. If another program has the database
   // open, the write-ahead log stays, and no data is at risk.
-  if (owned_) {
-    connection_.Script("PRAGMA busy_timeout = 0; DELETE FROM owner; PRAGMA journal_mode = DELETE")
-        .IgnoreError();
-  }
+  if (!owned_ || !RequireSameFile().ok()) return;
+  if (!options_.shared)
+    connection_.Script("PRAGMA busy_timeout = 500; DELETE FROM owner").IgnoreError();
+  // Of a file's shared readers, the last to leave does this if the owner could not.
+  if (DatabaseLockOn(lock_.get()) == F_UNLCK)
+    connection_.Script("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE").IgnoreError();
 }
 
 absl::Status Store::Claim(const std::string& description) {
@@ -116,7 +140,10 @@ absl::Status Store::Claim(const std::string& description) {
     const MutexLock lock(mutex_);
     owned_ = true;
     connection_.SetCheckpointOnClose(true);
+    // A checkpoint writes to the file, which its owner would take for an overwrite.
+    if (options_.shared) return connection_.Script("PRAGMA wal_autocheckpoint = 0");
     TT_ASSIGN_OR_RETURN(most_trials_held_, CountTrials(connection_));
+    watch_.Note();
   }
   return Write([&](Connection& connection) {
     TT_RETURN_IF_ERROR(connection.Script("DELETE FROM owner"));
@@ -125,7 +152,7 @@ absl::Status Store::Claim(const std::string& description) {
 }
 
 absl::Status Store::RequireWritable() const {
-  if (!options_.read_only) return absl::OkStatus();
+  if (!options_.read_only && !options_.shared) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       "the database ", path_, " is served read-only, so nothing can be tuned or changed"));
 }
@@ -133,7 +160,8 @@ absl::Status Store::RequireWritable() const {
 absl::Status Store::Write(absl::FunctionRef<absl::Status(Connection&)> body) {
   TT_RETURN_IF_ERROR(RequireWritable());
   const MutexLock lock(mutex_);
-  if (owned_ && !journal_chosen_) {
+  absl::Status status = RequireSameFile();
+  if (status.ok() && owned_ && !journal_chosen_) {
     // With a write-ahead log, a program that reads the file cannot hold up a commit. But the log's
     // index is shared memory, which hosts cannot share, so a network file system gets a rollback
     // journal.
@@ -142,12 +170,54 @@ absl::Status Store::Write(absl::FunctionRef<absl::Status(Connection&)> body) {
                                                                : "PRAGMA journal_mode = DELETE")
                           .ok();
   }
-  absl::Status status = connection_.Transaction([&] {
-    mutex_.AssertHeld();
-    return body(connection_);
-  });
+  if (status.ok()) {
+    status = connection_.Transaction([&] {
+      mutex_.AssertHeld();
+      return body(connection_);
+    });
+    watch_.Note();
+    status.Update(RequireSameFile());
+  }
   if (!status.ok()) healthy_ = false;
+  status.SetPayload(kWriteErrorPayload, absl::Cord());
   return status;
+}
+
+absl::Status Store::RequireSameFile() {
+  const FileWatch::Change change =
+      file_is_lost_ || options_.shared ? FileWatch::Change::kNone : watch_.Look();
+  if (change != FileWatch::Change::kNone) {
+    file_is_lost_ = true;
+    healthy_ = false;
+    // A file that was only moved gets all that it is owed. Another database's pages must get none
+    // of it.
+    if (change == FileWatch::Change::kMoved)
+      connection_.Script("PRAGMA wal_checkpoint(FULL)").IgnoreError();
+    connection_.SetCheckpointOnClose(false);
+    watch_.RemoveLog();
+  }
+  if (!file_is_lost_) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrCat("the database ", path_,
+                   " was removed or replaced while in use, so nothing more can be stored; "
+                   "export the records that are being served, and then restart the daemon"));
+}
+
+void Store::CheckFile() {
+  // A long write or backup must not hold up the monitor, and a write checks the file by itself.
+  if (options_.read_only || !mutex_.TryLock()) return;
+  RequireSameFile().IgnoreError();
+  mutex_.Unlock();
+}
+
+uint32_t Store::mode() const {
+  struct stat info = {};
+  fstat(lock_.get(), &info);
+  return info.st_mode & ACCESSPERMS;
+}
+
+absl::Status Store::Damaged(absl::string_view what) const {
+  return absl::DataLossError(absl::StrCat("database ", path_, ": ", what, " is damaged"));
 }
 
 void Store::TryWriting() {
@@ -186,10 +256,11 @@ absl::Status Store::Commit(const Run& run) {
   });
 }
 
-absl::Status Store::CopyTo(const std::string& path) {
+absl::Status Store::CopyTo(const std::string& path,
+                           absl::FunctionRef<absl::Status()> still_wanted) {
   {
     const MutexLock lock(mutex_);
-    TT_RETURN_IF_ERROR(connection_.Execute("VACUUM INTO ?", {path}));
+    TT_RETURN_IF_ERROR(connection_.ExecuteWhile("VACUUM INTO ?", {path}, still_wanted));
   }
   TT_ASSIGN_OR_RETURN(Connection copy, Connection::Open(path, Connection::Mode::kReadWrite));
   return copy.Script("DELETE FROM owner; PRAGMA journal_mode = DELETE");
@@ -212,51 +283,6 @@ absl::Status Store::Forget(const std::vector<std::string>& keys) {
   });
 }
 
-absl::StatusOr<int64_t> Store::AddSweep(const Sweep& sweep) {
-  int64_t id = 0;
-  const auto insert = [&](Connection& connection) -> absl::Status {
-    TT_ASSIGN_OR_RETURN(
-        id, connection.QueryInteger("INSERT INTO sweeps VALUES (NULL, ?, 0) RETURNING id",
-                                    {sweep.created_unix_us}));
-    return connection.Execute("INSERT INTO sweep_requests VALUES (?, ?)",
-                              {id, Blob{sweep.request.SerializeAsString()}});
-  };
-  TT_RETURN_IF_ERROR(Write(insert));
-  return id;
-}
-
-absl::Status Store::SetSweepTime(int64_t id, double spent_seconds) {
-  return Write([&](Connection& connection) {
-    return connection.Execute("UPDATE sweeps SET spent_seconds = ? WHERE id = ?",
-                              {std::optional(spent_seconds), id});
-  });
-}
-
-absl::Status Store::RemoveSweep(int64_t id) {
-  return Write([&](Connection& connection) {
-    return connection.Execute("DELETE FROM sweeps WHERE id = ?", {id});
-  });
-}
-
-absl::StatusOr<std::vector<Sweep>> Store::ListSweeps() {
-  const MutexLock lock(mutex_);
-  std::vector<Sweep> sweeps;
-  const auto read = [&](const Row& row) {
-    sweeps.push_back({.id = row.Integer(0),
-                      .created_unix_us = row.Integer(1),
-                      .spent_seconds = row.Real(2).value_or(0)});
-    return sweeps.back().request.ParseFromString(std::string(row.Bytes(3)))
-               ? absl::OkStatus()
-               : Damaged(path_, "a sweep");
-  };
-  TT_RETURN_IF_ERROR(
-      connection_.Query("SELECT id, created_unix_us, spent_seconds, request FROM sweeps JOIN "
-                        "sweep_requests USING (id)"
-                        " ORDER BY id",
-                        {}, read));
-  return sweeps;
-}
-
 absl::Status Store::ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> visit) {
   const MutexLock lock(mutex_);
   v1::Answer answer;
@@ -264,7 +290,7 @@ absl::Status Store::ForEachWinner(absl::FunctionRef<void(const v1::Answer&)> vis
     const absl::string_view bytes = row.Bytes(1);
     if (!answer.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
         !answer.has_tiling()) {
-      return Damaged(path_, absl::StrCat("winner ", row.Integer(0)));
+      return Damaged(absl::StrCat("winner ", row.Integer(0)));
     }
     visit(answer);
     return absl::OkStatus();
@@ -297,30 +323,6 @@ absl::Status Store::ForEachRun(
   return absl::OkStatus();
 }
 
-absl::Status Store::SaveMisses(const std::vector<v1::Miss>& misses) {
-  return Write([&](Connection& connection) {
-    TT_RETURN_IF_ERROR(connection.Script("DELETE FROM misses"));
-    for (const v1::Miss& miss : misses) {
-      TT_RETURN_IF_ERROR(
-          connection.Execute("INSERT INTO misses VALUES (?, ?)",
-                             {Blob{IdentityOf(miss.query())}, int64_t{miss.count()}}));
-    }
-    return absl::OkStatus();
-  });
-}
-
-absl::Status Store::ForEachMiss(absl::FunctionRef<void(const v1::Query&, int64_t count)> visit) {
-  const MutexLock lock(mutex_);
-  return connection_.Query("SELECT key, count FROM misses ORDER BY rowid DESC", {},
-                           [&](const Row& row) {
-                             v1::Query key;
-                             if (!key.ParseFromString(std::string(row.Bytes(0))))
-                               return Damaged(path_, "a miss");
-                             visit(key, row.Integer(1));
-                             return absl::OkStatus();
-                           });
-}
-
 absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {
   const MutexLock lock(mutex_);
   std::vector<v1::Trial> trials;
@@ -333,7 +335,7 @@ absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {
         const auto outcome = ParseWord<v1::Outcome>(row.Bytes(2));
         if (!stage.ok() || !outcome.ok() ||
             !ParseJson(row.Bytes(1), *trial.mutable_tiling()).ok()) {
-          return Damaged(path_, absl::StrCat("a trial of run ", run_id));
+          return Damaged(absl::StrCat("a trial of run ", run_id));
         }
         trial.set_stage(*stage);
         trial.set_outcome(*outcome);

@@ -4,12 +4,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
 #include "base/unique_fd.h"
+#include "db/file_watch.h"
 #include "db/sqlite.h"
 #include "tiletune/v1/service.pb.h"
 
@@ -33,8 +35,22 @@ struct Sweep {
   double spent_seconds = 0;
 };
 
+// What one process has changed in its miss log. Each key comes from IdentityOf.
+struct MissChanges {
+  std::vector<std::pair<std::string, int64_t>>
+      added;  // Keys and counts, the one missed last at the end.
+  std::vector<std::string> removed;
+  size_t capacity = 0;  // The stored log keeps this many keys: those that were missed last.
+};
+
+// Whether an error is that of a write to the database, as on a full disk.
+bool IsWriteError(const absl::Status& status);
+
 struct StoreOptions {
+  // Never write to the file or its folder, and keep writers out.
   bool read_only = false;
+  // Read the file beside its owner and other such readers. Nothing but misses can be stored.
+  bool shared = false;
   // When the store holds more than `max_trials` trials, the oldest runs and their trials are
   // deleted. The newest run and all winners stay. The default trades the length of the history
   // against the size of the file.
@@ -64,13 +80,19 @@ class Store {
   // The store is unhealthy from a failed write until TryWriting succeeds.
   bool healthy() const { return healthy_; }
   void TryWriting();
+  // Makes the store unhealthy for good if its file has been removed or replaced. Every write checks
+  // that too.
+  void CheckFile();
+
+  // The permission bits of the file.
+  uint32_t mode() const;
 
   // The name of the network file system that holds the database, or empty on a local file system.
   const std::string& network_file_system() const { return network_file_system_; }
 
   // Writes a consistent copy of the database, as one file, to an absolute path that names an empty
   // file or no file.
-  absl::Status CopyTo(const std::string& path);
+  absl::Status CopyTo(const std::string& path, absl::FunctionRef<absl::Status()> still_wanted);
 
   // Stores a run in one transaction: the whole run is on disk after a success, and no part of the
   // run after a failure.
@@ -95,11 +117,12 @@ class Store {
 
   absl::StatusOr<int64_t> AddSweep(const Sweep& sweep);
   absl::Status SetSweepTime(int64_t id, double spent_seconds);
-  absl::Status RemoveSweep(int64_t id);
+  // The sweep is never listed again, even if the disk is full.
+  void RemoveSweep(int64_t id, int64_t created_unix_us);
   absl::StatusOr<std::vector<Sweep>> ListSweeps();
 
-  // Replaces the stored miss log.
-  absl::Status SaveMisses(const std::vector<v1::Miss>& misses);
+  // Applies changes to the stored miss log. Does nothing if the file cannot or must not be written.
+  absl::Status SaveMisses(const MissChanges& changes);
   absl::Status ForEachMiss(absl::FunctionRef<void(const v1::Query&, int64_t count)> visit);
 
  private:
@@ -108,6 +131,9 @@ class Store {
   // Runs `body` as one transaction, with `mutex_` held.
   absl::Status Write(absl::FunctionRef<absl::Status(Connection&)> body) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  absl::Status RequireSameFile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::string EndedSweepMark(int64_t id, int64_t created_unix_us) const;
+  absl::Status Damaged(absl::string_view what) const;
   absl::StatusOr<std::vector<v1::Trial>> ReadTrials(int64_t run_id) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // The file lock is declared first so as to outlive the connection, because closing any descriptor
@@ -119,6 +145,8 @@ class Store {
   std::atomic<bool> healthy_ = true;
   Mutex mutex_;
   Connection connection_ ABSL_GUARDED_BY(mutex_);
+  FileWatch watch_ ABSL_GUARDED_BY(mutex_);
+  bool file_is_lost_ ABSL_GUARDED_BY(mutex_) = false;
   bool owned_ ABSL_GUARDED_BY(mutex_) = false;
   bool journal_chosen_ ABSL_GUARDED_BY(mutex_) = false;
   // An upper bound on the number of stored trials. Forget leaves the bound too high until the

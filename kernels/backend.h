@@ -25,6 +25,9 @@ class Backend {
   // means that the host has such a device but cannot use it.
   virtual std::vector<v1::Finding> Findings() const { return {}; }
 
+  // The steps by which the back end loaded users' kernels. A failed one costs only its kernel.
+  virtual std::vector<v1::Finding> KernelFindings() const { return {}; }
+
   // The names of the users' kernels that were registered when the daemon started.
   virtual std::vector<std::string> RegisteredKernels() const { return {}; }
 

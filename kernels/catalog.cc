@@ -59,6 +59,7 @@ std::vector<v1::Finding> Catalog::Findings() const {
   std::vector<v1::Finding> findings;
   for (const auto& backend : backends_) {
     for (v1::Finding& finding : backend->Findings()) findings.push_back(std::move(finding));
+    for (v1::Finding& finding : backend->KernelFindings()) findings.push_back(std::move(finding));
   }
   return findings;
 }

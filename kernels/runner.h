@@ -67,7 +67,8 @@ class Runner {
   // The mean time of up to `launches` launches in a row, in microseconds.
   virtual absl::StatusOr<double> Time(const v1::Tiling& tiling, int launches) = 0;
 
-  // Whether other work is known to have competed for the device since Prepare.
+  // Whether other work is known to have competed for the device during the latest Check or Time.
+  // The daemon then throws that call's time away.
   virtual bool WasBusy() const { return false; }
 };
 

@@ -4,21 +4,21 @@ tiletune_library(search
   NO_PRECOMPILED)
 target_link_libraries(tiletune_search PRIVATE Boost::headers Eigen3::Eigen)
 tiletune_library(tuning
-  SOURCES tuning/budget.cc tuning/candidates.cc tuning/engine.cc tuning/launch_planner.cc
+  SOURCES tuning/budget.cc tuning/candidates.cc tuning/disturbance.cc tuning/engine.cc tuning/launch_planner.cc
           tuning/playoff.cc tuning/race.cc tuning/resident_driver.cc tuning/restart_driver.cc
-          tuning/rounds.cc tuning/screening.cc tuning/trial_log.cc
+          tuning/rounds.cc tuning/screening.cc tuning/trial_log.cc tuning/verdict.cc
   DEPENDS tiletune::kernels tiletune::search)
 
 add_subdirectory(worker)
 
-tiletune_library(log SOURCES log.cc DEPENDS spdlog::spdlog NO_PRECOMPILED)
+tiletune_library(log SOURCES log.cc DEPENDS tiletune::base spdlog::spdlog NO_PRECOMPILED)
 target_include_directories(tiletune_log SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 tiletune_library(server
   SOURCES backup.cc doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/job_runner.cc
-          jobs/miss_saver.cc jobs/miss_tuner.cc jobs/scheduler.cc jobs/sweep_plan.cc jobs/sweeper.cc
-          lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc lookup/record_index.cc
-          lookup/seed_banks.cc metrics.cc monitor.cc records.cc rpc/handlers.cc
-          rpc/listen_address.cc
+          jobs/miss_saver.cc jobs/miss_tuner.cc jobs/scheduler.cc jobs/sweep_plan.cc jobs/sweep_run.cc jobs/sweeper.cc
+          key_order.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc lookup/record_index.cc
+          lookup/seed_banks.cc metrics.cc monitor.cc record_filter.cc records.cc rpc/handlers.cc
+          rpc/listen_address.cc rpc/request_limits.cc
   DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker prometheus-cpp::pull)
 
 tiletune_proto_library(health PROTOS rpc/health.proto)
@@ -32,7 +32,7 @@ tiletune_library(daemon_config
 
 # All of tiletuned but the choice of its back ends.
 tiletune_library(daemon
-  SOURCES command_line.cc daemon.cc rpc/rpc_server.cc
+  SOURCES command_line.cc daemon.cc rpc/rpc_server.cc rpc/tuner_service.cc stop_signal.cc
   DEPENDS tiletune::daemon_config tiletune::server tiletune::stubs CLI11::CLI11
           $<LINK_LIBRARY:WHOLE_ARCHIVE,tiletune::health> gRPC::grpc++_reflection)
 tiletune_program(tiletuned SOURCES main.cc DEPENDS tiletune::backends tiletune::daemon)

@@ -9,13 +9,13 @@
 
 namespace tiletune {
 
-absl::Status SendBackup(db::Store& store, WritePiece send) {
+absl::Status SendBackup(db::Store& store, WritePiece send, const StillWanted& still_wanted) {
   std::error_code ignored;
   std::string path = std::filesystem::absolute(
       std::filesystem::temp_directory_path(ignored) / "tiletune-backup-XXXXXX", ignored);
   const UniqueFd fd(mkostemp(path.data(), O_CLOEXEC));
   if (!fd.valid()) return ErrnoError(absl::StatusCode::kInternal, "cannot make " + path);
-  const absl::Status copied = store.CopyTo(path);
+  const absl::Status copied = store.CopyTo(path, still_wanted);
   unlink(path.c_str());
   TT_RETURN_IF_ERROR(copied);
   // Pieces of 1 MiB stay well below gRPC's default limit of 4 MiB for a message.

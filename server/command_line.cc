@@ -98,6 +98,9 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
       ->type_name("FILE")
       ->required();
   app.add_flag("--read-only", options.read_only, "Only serve: never write the file or its folder");
+  app.add_flag(
+      "--shared", options.shared,
+      "Serve the records as they are now, beside a daemon that owns the file; store only misses");
   AddAccessFlags(app, options);
   app.add_option("--tune-devices", options.tune_devices,
                  "The devices that jobs may use, such as npu6,npu7; or none")
@@ -135,6 +138,9 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
       ->check(CLI::IsMember({"info", "warning", "error", "off"}));
   app.add_flag("--tune-on-miss", options.tune_on_miss,
                "Tune what lookups miss, while no other job wants a device");
+  app.add_flag("--assume-quiet", options.assume_quiet,
+               "Trust every sample, whatever the signs of other work on the device")
+      ->envname("TILETUNE_ASSUME_QUIET");
   app.add_flag("--private", options.is_private,
                "Stop with the parent process, as `tiletune --db` asks");
   try {

@@ -17,24 +17,10 @@
 #include "server/jobs/miss_tuner.h"
 #include "server/log.h"
 #include "server/rpc/rpc_server.h"
+#include "server/stop_signal.h"
 
 namespace tiletune {
 namespace {
-
-// Blocks the signals that stop the daemon. Every later thread inherits the mask, so only sigwait
-// sees them.
-sigset_t BlockStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
-    // Under nohup SIGHUP is meant to be ignored, and sigwait would receive it if it were blocked.
-    struct sigaction action = {};
-    sigaction(signal, nullptr, &action);
-    if (signal != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&signals, signal);
-  }
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
 
 std::string DescribeSelf(const DaemonOptions& options, const std::string& address) {
   const std::string process = absl::StrCat("(pid ", getpid(), " on ", HostName(), ")");
@@ -69,7 +55,8 @@ absl::StatusOr<SchedulerOptions> ParseSchedulerOptions(const DaemonOptions& opti
                              .backends = {.kernel_cache = options.kernel_cache,
                                           .survey_program = SiblingProgram("tiletune-npu-survey")},
                              .lock_dir = options.lock_dir,
-                             .max_waiting_jobs = static_cast<size_t>(options.max_queued_jobs)};
+                             .max_waiting_jobs = static_cast<size_t>(options.max_queued_jobs),
+                             .assume_quiet = options.assume_quiet};
   TT_ASSIGN_OR_RETURN(parsed.max_trial_bytes,
                       WithContext("--max-trial-memory", ParseBytes(options.max_trial_memory)));
   const double longest = parsed.max_budget_seconds;
@@ -123,7 +110,9 @@ void LogSurroundings(const Catalog& catalog, const db::Store& store) {
 }  // namespace
 
 absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options) {
-  const sigset_t stop_signals = BlockStopSignals();
+  StopSignal stop_signal;
+  // Under a SIGCHLD that the parent left ignored, the daemon could not learn how a worker ended.
+  std::signal(SIGCHLD, SIG_DFL);
   // A closed pipe or a file size limit must give an error to report, and not kill the daemon.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -132,6 +121,10 @@ absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options)
   TT_ASSIGN_OR_RETURN(const ListenAddress address,
                       WithContext("--listen", ListenAddress::Parse(options.listen)));
   TT_RETURN_IF_ERROR(RequireProtection(address, options));
+  if (options.tune_on_miss && (options.read_only || options.shared)) {
+    return absl::InvalidArgumentError(
+        "--tune-on-miss stores what it tunes, so it cannot go with --read-only or --shared");
+  }
   TT_ASSIGN_OR_RETURN(auto metrics_address,
                       WithContext("--metrics-listen", MetricsAddress(options)));
   TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(options.credentials));
@@ -141,13 +134,14 @@ absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options)
 
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store,
                       db::Store::Open(options.db, {.read_only = options.read_only,
+                                                   .shared = options.shared,
                                                    .max_trials = options.max_trials}));
   Records records(catalog, *store);
   TT_RETURN_IF_ERROR(records.Load());
   Metrics metrics;
   Scheduler scheduler(catalog, records, metrics, scheduling);
   Sweeper sweeper(catalog, records, scheduler,
-                  /*lasting=*/!options.is_private && !options.read_only);
+                  /*lasting=*/!options.is_private && !options.read_only && !options.shared);
   const Handlers handlers(catalog, records, scheduler, sweeper, metrics);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
                       RpcServer::Start(handlers, address, credentials));
@@ -182,8 +176,7 @@ absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options)
   // A private daemon whose parent died before PR_SET_PDEATHSIG was set finds its output closed.
   if (options.is_private && !std::cout) return absl::OkStatus();
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  stop_signal.Await();
   LogInfo("stopping");
   return absl::OkStatus();
 }

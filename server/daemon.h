@@ -18,6 +18,8 @@ struct DaemonOptions {
   bool insecure = false;
   bool public_metrics = false;
   bool read_only = false;
+  bool shared = false;
+  bool assume_quiet = false;
   int64_t max_trials = 0;
   int32_t max_queued_jobs = 0;
   std::string max_budget;

@@ -24,12 +24,13 @@ constexpr double kStepSeconds = 60;
 class DeviceExam {
  public:
   DeviceExam(const Catalog& catalog, const Backend& backend, const SchedulerOptions& options,
-             const v1::Device& device, const Report& report)
+             const v1::Device& device, const Report& report, const StillWanted& still_wanted)
       : catalog_(catalog),
         backend_(backend),
         description_(device),
         report_(report),
-        device_(options.worker_program, device, options.backends, [] { return false; }) {}
+        device_(options.worker_program, device, options.backends,
+                [&still_wanted] { return !still_wanted().ok(); }) {}
 
   absl::Status Run() {
     for (v1::Query& probe : backend_.Probes()) {
@@ -125,7 +126,8 @@ class DeviceExam {
 }  // namespace
 
 absl::Status Diagnose(const Catalog& catalog, const SchedulerOptions& options,
-                      const std::string& target, const Report& report) {
+                      const std::string& target, const Report& report,
+                      const StillWanted& still_wanted) {
   std::string wanted;
   if (!target.empty()) {
     TT_ASSIGN_OR_RETURN(wanted, catalog.CanonicalTarget(target));
@@ -138,10 +140,12 @@ absl::Status Diagnose(const Catalog& catalog, const SchedulerOptions& options,
   }
   for (const v1::Device& device : options.devices) {
     if (!wanted.empty() && device.target() != wanted) continue;
-    const auto lock = LockDevice(options.lock_dir, device.id(), [] { return true; });
+    const auto lock = DeviceLock(options.lock_dir, device.id())
+                          .Acquire([] { return true; }, /*is_requested=*/false);
     if (lock.ok()) {
       TT_ASSIGN_OR_RETURN(const Backend* backend, catalog.BackendOf(device.target()));
-      TT_RETURN_IF_ERROR(DeviceExam(catalog, *backend, options, device, report).Run());
+      TT_RETURN_IF_ERROR(
+          DeviceExam(catalog, *backend, options, device, report, still_wanted).Run());
     } else {
       TT_RETURN_IF_ERROR(report(MakeFinding(device.id(),
                                             absl::IsCancelled(lock.status())

@@ -1,5 +1,6 @@
 #include "server/log.h"
 
+#include "base/printable.h"
 #include "rapidjson/stringbuffer.h"
 #include "rapidjson/writer.h"
 #include "spdlog/sinks/stdout_sinks.h"
@@ -11,7 +12,7 @@ namespace {
 bool as_json = false;
 
 void Log(spdlog::level::level_enum level, const std::string& message, const LogFields& fields) {
-  if (!as_json) return spdlog::log(level, "{}", message);
+  if (!as_json) return spdlog::log(level, "{}", Printable(message));
   rapidjson::StringBuffer buffer;
   rapidjson::Writer<rapidjson::StringBuffer> writer(buffer);
   writer.StartObject();

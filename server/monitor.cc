@@ -20,12 +20,13 @@ Monitor::Monitor(const Catalog& catalog, Records& records, Scheduler& scheduler,
   report(first);
   thread_ = std::jthread([this, first, report = std::move(report)](const std::stop_token& stop) {
     for (Health last = first; Pause(stop, kSampleSeconds);) {
+      records_.store().CheckFile();
       if (!last.database) records_.store().TryWriting();
       const Health now = Sample();
       if (now == last) continue;
       if (now.database && !last.database) LogInfo("the database can be written again");
       if (!now.database && last.database)
-        LogWarning("the database cannot be written; lookups go on");
+        LogWarning("the database cannot be written, or is no longer at its path; lookups go on");
       report(last = now);
     }
   });

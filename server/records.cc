@@ -7,31 +7,37 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "api/field_rules.h"
+#include "absl/time/clock.h"
 #include "api/limits.h"
 #include "base/status_macros.h"
-#include "google/protobuf/util/time_util.h"
 #include "ops/key.h"
-#include "ops/operator.h"
-#include "ops/problem.h"
+#include "ops/provisional.h"
+#include "server/record_filter.h"
 
 namespace tiletune {
 namespace {
 
-using google::protobuf::util::TimeUtil;
-
 // Several times the size of any real record. It keeps an import from filling the daemon's memory.
 constexpr size_t kMaxRecordBytes = 4096;
+
+// A day's margin allows for a host whose clock is set to the wrong time zone.
+bool IsInTheFuture(const google::protobuf::Timestamp& time) {
+  return time.seconds() > absl::ToUnixSeconds(absl::Now() + absl::Hours(24));
+}
 
 // Of two records with one key, an import keeps the greater by this order. The records' measured
 // times have no part in it, since times from two hosts do not compare.
 auto Precedence(const v1::Answer& record) {
-  return std::tuple(record.search().converged(), record.provenance().time().seconds(),
-                    record.provenance().time().nanos(), record.SerializeAsString());
+  // A record that release 0.1 accepted with a date in the future must not stay the newest for ever.
+  const google::protobuf::Timestamp& time = record.provenance().time();
+  return std::tuple(!IsProvisional(record), !record.search().entry_ignored(), IsConverged(record),
+                    IsInTheFuture(time) ? 0 : time.seconds(), time.nanos(),
+                    record.SerializeAsString());
 }
 
 absl::Status RequireMeasured(const v1::Answer& record) {
   const auto is_time = [](double time_us) { return time_us > 0 && std::isfinite(time_us); };
+  const auto is_amount = [](double value) { return value >= 0 && std::isfinite(value); };
   const google::protobuf::Timestamp& time = record.provenance().time();
   for (const auto& [holds, rule] :
        {std::pair(record.bundle_version() <= kBundleVersion,
@@ -42,13 +48,19 @@ absl::Status RequireMeasured(const v1::Answer& record) {
         {!record.has_default_time_us() || is_time(record.default_time_us()),
          "default_time_us is not positive"},
         {!record.has_gain() || is_time(record.gain().ratio()), "gain.ratio is not positive"},
+        {is_amount(record.gain().low()) && is_amount(record.gain().high()) &&
+             record.gain().low() <= record.gain().high() && record.gain().rounds() >= 0,
+         "gain.low, gain.high and gain.rounds are no interval"},
+        {is_amount(record.search().budget_seconds()) &&
+             is_amount(record.search().elapsed_seconds()),
+         "search has a time that is negative or no number"},
         // An empty or short target, or an empty version, would come to mean this host's own.
         {!record.target().empty() && !absl::EqualsIgnoreCase(record.target(), "cpu"),
          "target must be given in full"},
         {!record.kernel_version().empty(), "kernel_version is missing"},
-        {time.seconds() >= 0 && time.seconds() <= TimeUtil::kTimestampMaxSeconds &&
-             time.nanos() >= 0 && time.nanos() < 1000000000,
-         "provenance.time is out of range"}}) {
+        {time.seconds() >= 0 && !IsInTheFuture(time) && time.nanos() >= 0 &&
+             time.nanos() < 1000000000,
+         "provenance.time is out of range, or in the future"}}) {
     if (!holds) return absl::InvalidArgumentError(rule);
   }
   return absl::OkStatus();
@@ -58,14 +70,21 @@ absl::Status RequireMeasured(const v1::Answer& record) {
 
 absl::Status Records::Load() {
   TT_RETURN_IF_ERROR(store_.ForEachWinner([&](const v1::Answer& winner) { index_.Put(winner); }));
-  TT_RETURN_IF_ERROR(
-      store_.ForEachMiss([&](const v1::Query& key, int64_t count) { misses_.Add(key, count); }));
-  misses_.TakeChanges();
-  return absl::OkStatus();
+  return store_.ForEachMiss([&](const v1::Query& key, int64_t count) {
+    misses_.Restore(key, count);
+    // Another process may have logged the miss while this database's owner was tuning the key.
+    const absl::StatusOr<v1::Query> versioned = catalog_.MakeKey(key);
+    if (versioned.ok() && index_.Find(*versioned)) misses_.Remove(key);
+  });
 }
 
-absl::Status Records::Commit(const db::Run& run) {
+absl::Status Records::Commit(db::Run run) {
   const MutexLock lock(writer_);
+  // A quiet record may have been imported while the job ran.
+  if (run.winner && IsProvisional(*run.winner)) {
+    const std::optional<v1::Answer> held = index_.Find(run.key);
+    if (held && !IsProvisional(*held)) run.winner.reset();
+  }
   TT_RETURN_IF_ERROR(store_.Commit(run));
   if (run.winner) Publish(*run.winner);
   return absl::OkStatus();
@@ -106,16 +125,14 @@ absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
   return admitted;
 }
 
-absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportResponse& response) {
+absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportResponse& response,
+                             const StillWanted& still_wanted) {
   TT_RETURN_IF_ERROR(store_.RequireWritable());
-  if (request.records_size() > kMaxBatch) {
-    return absl::ResourceExhaustedError(absl::StrCat("records has ", request.records_size(),
-                                                     " items, above the limit of ", kMaxBatch));
-  }
   const MutexLock lock(writer_);
   std::vector<v1::Answer> winners;
   std::map<std::string, size_t> positions;
   for (int i = 0; i < request.records_size(); ++i) {
+    TT_RETURN_IF_ERROR(still_wanted());
     absl::StatusOr<v1::Answer> record = Admit(request.records(i));
     if (!record.ok()) {
       v1::Rejection& rejection = *response.add_rejections();
@@ -133,6 +150,7 @@ absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportRespons
     }
     held ? response.set_replaced(response.replaced() + 1)
          : response.set_added(response.added() + 1);
+    if (IsProvisional(*record)) response.set_provisional(response.provisional() + 1);
     positions[IdentityOf(key)] = winners.size();
     winners.push_back(*std::move(record));
   }
@@ -141,54 +159,53 @@ absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportRespons
   return absl::OkStatus();
 }
 
-absl::Status Records::Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response) {
+absl::Status Records::Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response,
+                             const StillWanted& still_wanted) {
   if (request.filter().ByteSizeLong() == 0 && !request.all()) {
     return absl::InvalidArgumentError("forgetting needs a filter, or `all` for every record");
   }
   const MutexLock lock(writer_);
-  std::vector<std::string> keys;
-  TT_RETURN_IF_ERROR(ForEach(request.filter(), [&](const v1::Answer& record) {
-    keys.push_back(IdentityOf(KeyOf(record)));
+  std::vector<v1::Query> keys;
+  std::vector<std::string> identities;
+  TT_RETURN_IF_ERROR(ForEach(request.filter(), still_wanted, [&](const v1::Answer& record) {
+    identities.push_back(IdentityOf(keys.emplace_back(KeyOf(record))));
     return absl::OkStatus();
   }));
-  TT_RETURN_IF_ERROR(store_.Forget(keys));
-  index_.Remove({keys.begin(), keys.end()});
+  TT_RETURN_IF_ERROR(store_.Forget(identities));
+  index_.Remove(keys);
   response.set_forgotten(static_cast<int32_t>(keys.size()));
   return absl::OkStatus();
 }
 
-absl::Status Records::ForEach(const v1::RecordFilter& filter,
+absl::Status Records::ForEach(const v1::RecordFilter& filter, const StillWanted& still_wanted,
                               absl::FunctionRef<absl::Status(v1::Answer&)> visit) const {
-  // Ignoring a newer client's filter field would select too many records.
-  TT_RETURN_IF_ERROR(RequireKnownFields("filter", filter));
-  std::string target;
-  if (!filter.target().empty()) {
-    TT_ASSIGN_OR_RETURN(target, catalog_.CanonicalTarget(filter.target()));
-  }
-  if (!filter.op().empty() && FindOperator(filter.op()) == nullptr) {
-    return absl::InvalidArgumentError("filter.op must be " + OperatorNames());
-  }
-  std::string problem;
-  if (filter.has_problem()) {
-    TT_ASSIGN_OR_RETURN(const v1::Problem canonical, CanonicalProblem(filter.problem()));
-    problem = canonical.SerializeAsString();
-  }
-  const auto fits = [](const std::string& wanted, const std::string& value) {
-    return wanted.empty() || wanted == value;
-  };
+  TT_ASSIGN_OR_RETURN(const RecordFilter checked, RecordFilter::Create(catalog_, filter));
   // Records are copied out of the index in pages, so that its lock is never held for long.
   constexpr size_t kAtOnce = 500;
-  for (size_t first = 0; first < index_.size(); first += kAtOnce) {
-    for (v1::Answer& record : index_.Page(first, kAtOnce)) {
-      if (fits(target, record.target()) && fits(filter.kernel(), record.kernel()) &&
-          fits(filter.kernel_version(), record.kernel_version()) &&
-          fits(filter.op(), OperatorOf(record.problem()).facts().name) &&
-          (problem.empty() || problem == record.problem().SerializeAsString())) {
-        TT_RETURN_IF_ERROR(visit(record));
-      }
+  for (uint64_t cursor = 0;;) {
+    TT_RETURN_IF_ERROR(still_wanted());
+    std::vector<v1::Answer> page = index_.Page(cursor, kAtOnce);
+    if (page.empty()) return absl::OkStatus();
+    for (v1::Answer& record : page) {
+      if (checked.Selects(record)) TT_RETURN_IF_ERROR(visit(record));
     }
   }
-  return absl::OkStatus();
+}
+
+absl::Status Records::SaveMisses() {
+  const MutexLock lock(miss_saver_);
+  const db::MissChanges changes = misses_.TakeChanges();
+  return changes.added.empty() && changes.removed.empty() ? absl::OkStatus()
+                                                          : store_.SaveMisses(changes);
+}
+
+absl::Status Records::ForgetMisses(const v1::ForgetMissesRequest& request,
+                                   v1::ForgetMissesResponse& response) {
+  TT_RETURN_IF_ERROR(store_.RequireWritable());
+  TT_ASSIGN_OR_RETURN(const RecordFilter filter, RecordFilter::Create(catalog_, request.filter()));
+  response.set_forgotten(
+      misses_.RemoveIf([&](const v1::Query& key) { return filter.Selects(key); }));
+  return SaveMisses();
 }
 
 }  // namespace tiletune

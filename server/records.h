@@ -7,6 +7,7 @@
 #include "kernels/catalog.h"
 #include "server/lookup/miss_log.h"
 #include "server/lookup/record_index.h"
+#include "server/still_wanted.h"
 
 namespace tiletune {
 
@@ -22,14 +23,23 @@ class Records {
   const RecordIndex& index() const { return index_; }
   MissLog& misses() { return misses_; }
 
-  absl::Status Commit(const db::Run& run);
+  // Stores a job's trials and winner. A provisional winner is dropped if the key has a quiet
+  // record.
+  absl::Status Commit(db::Run run);
 
-  // The calls Import and Forget, which service.proto documents.
-  absl::Status Import(const v1::ImportRequest& request, v1::ImportResponse& response);
-  absl::Status Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response);
+  // Adds the miss log's changes to the database.
+  absl::Status SaveMisses();
+
+  // The calls Import, Forget and ForgetMisses, which service.proto documents.
+  absl::Status Import(const v1::ImportRequest& request, v1::ImportResponse& response,
+                      const StillWanted& still_wanted);
+  absl::Status Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response,
+                      const StillWanted& still_wanted);
+  absl::Status ForgetMisses(const v1::ForgetMissesRequest& request,
+                            v1::ForgetMissesResponse& response);
 
   // Visits the records that a filter selects, in the index's order, while `visit` succeeds.
-  absl::Status ForEach(const v1::RecordFilter& filter,
+  absl::Status ForEach(const v1::RecordFilter& filter, const StillWanted& still_wanted,
                        absl::FunctionRef<absl::Status(v1::Answer&)> visit) const;
 
  private:
@@ -42,6 +52,8 @@ class Records {
   MissLog misses_;
   // Held through every change, so that the disk and the index take changes in the same order.
   Mutex writer_;
+  // Held while the miss log's changes are taken and saved, so that they are saved in order.
+  Mutex miss_saver_;
 };
 
 }  // namespace tiletune

@@ -1,52 +1,43 @@
 // The commands that move records in and out of a database.
+#include <sys/stat.h>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/files.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 #include "kernels/stock_operator.h"
 #include "tiletune/bundle.h"
-#include "base/files.h"
 
 namespace tiletune::cli {
-namespace {
-
-// A database in use has a write-ahead log beside it, which SQLite would apply to any file that took
-// the database's place.
-absl::Status RequireNotInUse(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(path + "-wal", ignored)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(path, " is a database in use; choose another name"));
-}
-
-}  // namespace
 
 absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& client) {
-  const std::string path = invocation.out == "-" ? "/dev/stdout" : invocation.out;
-  TT_RETURN_IF_ERROR(RequireNotInUse(path));
-  TT_RETURN_IF_ERROR(
-      ReplaceFileInPieces(path, [&](WritePiece write) { return client.Backup(write); }));
+  uint32_t mode = 0;
+  TT_RETURN_IF_ERROR(ReplacePrivateFile(
+      invocation.out == "-" ? "/dev/stdout" : invocation.out,
+      [&](WritePiece write) { return client.BackupWithMode(write, mode); },
+      // The copy's owner may always read and write it.
+      [&] { return static_cast<std::filesystem::perms>(mode | S_IRUSR | S_IWUSR); }));
   return Verdict::kDone;
 }
 
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client) {
-  if (!invocation.bank_out.empty()) {
-    std::vector<v1::Answer> records;
-    for (const StockOperator* stock : StockOperators()) {
-      v1::RecordFilter filter = invocation.filter;
-      if (filter.kernel().empty()) filter.set_kernel(stock->name());
-      if (filter.kernel() != stock->name()) continue;
-      TT_RETURN_IF_ERROR(
-          client.Export(filter, [&](const v1::Answer& record) { records.push_back(record); }));
-    }
-    TT_RETURN_IF_ERROR(DeliverBank(invocation, records));
-    return Verdict::kDone;
+  std::vector<v1::RecordFilter> filters = {invocation.filter};
+  if (!invocation.bank_out.empty() && invocation.filter.kernel().empty()) {
+    filters.clear();
+    for (const StockOperator* stock : StockOperators())
+      filters.emplace_back(invocation.filter).set_kernel(stock->name());
   }
-  std::string text;
-  TT_RETURN_IF_ERROR(client.Export(invocation.filter, [&](const v1::Answer& record) {
-    absl::StrAppend(&text, ToJson(record), "\n");
-  }));
-  TT_RETURN_IF_ERROR(Deliver(invocation, text));
+  std::vector<v1::Answer> records;
+  ProvisionalCount provisional;
+  for (const v1::RecordFilter& filter : filters) {
+    TT_RETURN_IF_ERROR(client.Export(
+        filter, [&](const v1::Answer& record) { provisional.Add(records.emplace_back(record)); }));
+  }
+  TT_RETURN_IF_ERROR(invocation.bank_out.empty()
+                         ? Deliver(invocation, FormatBundle(std::move(records)))
+                         : DeliverBank(invocation, records));
+  provisional.Warn();
   return Verdict::kDone;
 }
 
@@ -55,6 +46,10 @@ absl::StatusOr<Verdict> Import(const Invocation& invocation, const Client& clien
   for (const std::string& file : invocation.files) {
     TT_ASSIGN_OR_RETURN(const ImportSummary summary, ImportBundle(client, file));
     for (const std::string& rejection : summary.rejections) Warn(rejection);
+    for (const std::string& warning : summary.warnings) Warn(warning);
+    if (summary.provisional > 0)
+      Warn(absl::StrCat(file, ": ", summary.provisional,
+                        " of the stored records provisional: measured on a busy device"));
     std::cout << (invocation.json
                       ? absl::StrFormat(R"({"added":%d,"replaced":%d,"kept":%d,"rejected":%d})",
                                         summary.added, summary.replaced, summary.kept,

@@ -10,8 +10,7 @@
 #include "client/cli/output.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/views.h"
-#include "ops/key.h"
-#include "tiletune/describe.h"
+#include "ops/provisional.h"
 
 namespace tiletune::cli {
 namespace {
@@ -30,6 +29,9 @@ Result PrintAll(const Invocation& invocation, ListView<Item> view,
 Verdict PrintAnswer(const Invocation& invocation, const v1::Answer& answer) {
   if (invocation.json) {
     std::cout << ToJson(answer) << '\n';
+    ProvisionalCount count;
+    count.Add(answer);
+    count.Warn();
   } else {
     AnswerView(answer).Print(std::cout);
   }
@@ -41,10 +43,16 @@ Result RunJob(const Invocation& invocation, const Client& client, Request reques
   *request.mutable_query() = invocation.query;
   if (invocation.budget_seconds) request.set_budget_seconds(*invocation.budget_seconds);
   absl::StatusOr<v1::Answer> answer;
-  TT_RETURN_IF_ERROR(FollowJob(client, [&](const Client::OnProgress& on_progress) {
-    answer = (client.*start)(request, on_progress);
-    return answer.status();
-  }));
+  v1::Job job;
+  TT_RETURN_IF_ERROR(FollowJob(
+      client,
+      [&](const Client::OnProgress& on_progress) {
+        answer = (client.*start)(request, on_progress);
+        return answer.status();
+      },
+      &job));
+  if (job.progress().search().device_busy() && !IsProvisional(*answer))
+    Warn("other work disturbed the job, so the stored record stays as it was");
   return PrintAnswer(invocation, *answer);
 }
 
@@ -67,8 +75,9 @@ Result Lookup(const Invocation& invocation, const Client& client) {
   if (!invocation.file.empty()) return LookupWorkload(invocation, client);
   TT_ASSIGN_OR_RETURN(const v1::Answer answer, client.Lookup(invocation.query));
   PrintAnswer(invocation, answer);
-  if (!invocation.require_measured || answer.source() == v1::SOURCE_MEASURED) return Verdict::kDone;
-  std::cerr << "tiletune: " << Describe(KeyOf(answer)) << " has not been tuned\n";
+  const std::string failure = WhyGateFails(answer, invocation.require_quiet);
+  if (!invocation.require_measured || failure.empty()) return Verdict::kDone;
+  Warn(failure);
   return Verdict::kGateNotMet;
 }
 

@@ -15,6 +15,7 @@
 #include "api/field_text.h"
 #include "api/json.h"
 #include "base/parse.h"
+#include "base/printable.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/problem_flags.h"
@@ -50,8 +51,7 @@ absl::Status ParseShard(const std::string& text, Invocation& invocation) {
 // parsers, so that a value reads the same in a flag as in a workload file.
 class Parser {
  public:
-  Parser()
-      : app_("Finds and looks up the fastest tilings of kernels.", "tiletune") {
+  Parser() : app_("Finds and looks up the fastest tilings of kernels.", "tiletune") {
     app_.fallthrough();
     app_.require_subcommand(0, 1);
     app_.set_version_flag("--version", "tiletune " + std::string(TunerVersion()));
@@ -79,7 +79,7 @@ class Parser {
       app_.exit(request);
       return Invocation();
     } catch (const CLI::ParseError& error) {
-      return absl::InvalidArgumentError(absl::StrCat(error.what(), " (see --help)"));
+      return absl::InvalidArgumentError(absl::StrCat(Excerpt(error.what()), " (see --help)"));
     }
     if (app_.get_subcommands().empty())
       return absl::InvalidArgumentError("a command is required (see --help)");
@@ -94,6 +94,7 @@ class Parser {
       if (value.option->count() > 0)
         TT_RETURN_IF_ERROR(WithContext(value.name, value.convert(value.text)));
     }
+    result_.require_measured = result_.require_measured || result_.require_quiet;
     TT_RETURN_IF_ERROR(SettleBank(command));
     return result_;
   }
@@ -230,9 +231,15 @@ class Parser {
              Into(result_.budget_seconds, ParseSeconds));
   }
 
+  void AddQuietGate(CLI::App& command) {
+    command.add_flag("--require-quiet", result_.require_quiet,
+                     "Exit 3 unless all was tuned, and on a quiet device");
+  }
+
   void AddRetuning(CLI::App& command) {
     command.add_flag("--force", result_.force, "Search again, even if a winner is stored");
-    command.add_flag("--refine", result_.refine, "Go on with a search that did not converge");
+    command.add_flag("--refine", result_.refine,
+                     "Go on with a search that did not converge, or was disturbed");
   }
 
   void AddWorkloadOptions(CLI::App& command) {
@@ -281,6 +288,7 @@ class Parser {
                Into(result_.total_budget_seconds, ParseSeconds));
       AddRetuning(*command);
     }
+    AddQuietGate(warmup);
     warmup.add_option("-o,--out", result_.out, "Write the workload's bundle")->type_name("FILE");
     warmup
         .add_option("--bank-out", result_.bank_out,
@@ -323,6 +331,7 @@ class Parser {
     CLI::App& lookup =
         AddProblemCommand("lookup", "Print the stored tiling, a borrowed one, or the default");
     lookup.add_flag("--require-measured", result_.require_measured, "Exit 3 unless all was tuned");
+    AddQuietGate(lookup);
     lookup.add_option("-f,--file", result_.file, "A workload, in place of one problem")
         ->type_name("WORKLOAD");
     AddWorkloadOptions(lookup);
@@ -354,7 +363,9 @@ class Parser {
   void AddListingCommands() {
     CLI::App& list = *app_.add_subcommand("list", "List the stored winners");
     AddFields(list, "Options", FilterFlags(), FieldsOf(result_.filter));
-    app_.add_subcommand("misses", "Print what lookups missed, as a workload");
+    CLI::App& misses = *app_.add_subcommand("misses", "Print what lookups missed, as a workload");
+    misses.add_flag("--clear", result_.clear, "Remove them from the log instead");
+    AddFields(misses, "Options", FilterFlags(), FieldsOf(result_.filter));
     app_.add_subcommand("devices", "List the devices that can be tuned on");
     AddValue(*app_.add_subcommand("jobs", "List the daemon's jobs"), "--watch", "ID",
              "Follow one job until it ends", Into(result_.job_id, ParseInt32));

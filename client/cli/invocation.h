@@ -37,6 +37,8 @@ struct Invocation {
   bool exhaustive = false;
   std::optional<int32_t> seed;
   bool require_measured = false;
+  bool require_quiet = false;
+  bool clear = false;
   v1::Tiling tiling;
   int32_t limit = 0;
   v1::RecordFilter filter;

@@ -5,7 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
+#include "base/printable.h"
 #include "base/status_macros.h"
+#include "client/cli/output_file.h"
 #include "client/cli/progress_display.h"
 #include "tiletune/bank.h"
 #include "tiletune/describe.h"
@@ -26,15 +28,24 @@ void CatchInterrupt() {
 }  // namespace
 
 void Warn(const std::string& text) {
-  Table table;
-  table.Add({"tiletune: " + text});
-  table.Print(std::cerr);
+  // The longest real message quotes a compiler, in a few thousand bytes.
+  constexpr size_t kLongestMessageBytes = 4096;
+  std::cerr << "tiletune: " + Printable(Excerpt(text, kLongestMessageBytes)) + '\n';
 }
 
 absl::Status Deliver(const Invocation& invocation, const std::string& text) {
-  if (!invocation.out.empty() && invocation.out != "-") return ReplaceFile(invocation.out, text);
-  std::cout << text;
-  return absl::OkStatus();
+  if (invocation.out.empty() || invocation.out == "-") {
+    std::cout << text;
+    return absl::OkStatus();
+  }
+  // The file may have become a database during a long warmup.
+  TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation));
+  if (std::error_code missing;
+      text.empty() && std::filesystem::file_size(invocation.out, missing) > 0 && !missing) {
+    return absl::InvalidArgumentError("there are no records to write, so " + invocation.out +
+                                      " was left untouched");
+  }
+  return ReplaceFile(invocation.out, text);
 }
 
 absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records) {
@@ -54,7 +65,8 @@ absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Ans
 }
 
 absl::Status FollowJob(const Client& client,
-                       absl::FunctionRef<absl::Status(const Client::OnProgress&)> start) {
+                       absl::FunctionRef<absl::Status(const Client::OnProgress&)> start,
+                       v1::Job* last_state) {
   CatchInterrupt();
   v1::Job job;
   absl::Status status = [&] {
@@ -65,8 +77,9 @@ absl::Status FollowJob(const Client& client,
       return interrupted == 0;
     });
   }();
+  if (last_state != nullptr) *last_state = job;
   if (interrupted == 0 || !absl::IsCancelled(status)) return status;
-  if (job.requests() > 1) {
+  if ((job.has_waiting() ? job.waiting() : job.requests()) > 1) {
     return absl::CancelledError(
         absl::StrCat("interrupted; job ", job.id(), " goes on for the others who asked"));
   }

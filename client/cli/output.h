@@ -2,11 +2,13 @@
 #pragma once
 
 #include <iostream>
+#include <type_traits>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "api/json.h"
 #include "client/cli/commands.h"
+#include "client/cli/record_notes.h"
 #include "client/cli/views.h"
 
 namespace tiletune::cli {
@@ -22,6 +24,7 @@ class Listing {
 
   void Add(const Item& item) {
     empty_ = false;
+    if constexpr (std::is_same_v<Item, v1::Answer>) provisional_.Add(item);
     if (json_) {
       std::cout << ToJson(item) << '\n';
     } else {
@@ -32,6 +35,7 @@ class Listing {
   Verdict Finish() const {
     if (!json_ && empty_) std::cerr << view_.when_empty << '\n';
     if (!json_ && !empty_) table_.Print(std::cout);
+    provisional_.Warn();
     return Verdict::kDone;
   }
 
@@ -40,6 +44,7 @@ class Listing {
   ListView<Item> view_;
   Table table_;
   bool empty_ = true;
+  ProvisionalCount provisional_;
 };
 
 // Prints one line on standard error. Control characters become spaces, so that text from a file
@@ -55,6 +60,7 @@ absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Ans
 // Shows the progress of the job that `start` starts. Ctrl-C cancels the job, unless other callers
 // are waiting for it too.
 absl::Status FollowJob(const Client& client,
-                       absl::FunctionRef<absl::Status(const Client::OnProgress&)> start);
+                       absl::FunctionRef<absl::Status(const Client::OnProgress&)> start,
+                       v1::Job* last_state = nullptr);
 
 }  // namespace tiletune::cli

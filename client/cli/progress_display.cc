@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "base/clock.h"
+#include "base/printable.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
 
@@ -35,7 +36,7 @@ std::string Bar(double done) {
 }
 
 std::string SweepLine(const v1::SweepProgress& sweep) {
-  const int done = sweep.stored() + sweep.tuned() + sweep.failed();
+  const int done = sweep.stored() + sweep.tuned() + sweep.failed() + sweep.skipped();
   return absl::StrCat(Bar(1.0 * done / std::max(sweep.total(), 1)), " ", done, "/", sweep.total(),
                       sweep.failed() > 0 ? absl::StrCat(", ", sweep.failed(), " failed") : "",
                       "  ETA ", absl::FormatDuration(absl::Seconds(std::ceil(sweep.eta_seconds()))),
@@ -79,10 +80,10 @@ ProgressDisplay::~ProgressDisplay() {
 
 void ProgressDisplay::Show(const v1::Job& job) {
   if (terminal_) {
-    std::cerr << kEraseLine + ProgressLine(job).substr(0, UsableColumns());
+    std::cerr << kEraseLine + Printable(ProgressLine(job)).substr(0, UsableColumns());
   } else if (MonotonicSeconds() >= next_line_at_) {
     next_line_at_ = MonotonicSeconds() + kSecondsBetweenLines;
-    std::cerr << ProgressLine(job) + '\n';
+    std::cerr << Printable(ProgressLine(job)) + '\n';
   }
 }
 

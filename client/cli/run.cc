@@ -1,13 +1,16 @@
 #include "client/cli/run.h"
 
+#include <array>
 #include <csignal>
 #include <iostream>
 #include <memory>
 
+#include "absl/algorithm/container.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "client/cli/output_file.h"
 #include "tiletune/private_daemon.h"
 
 namespace tiletune::cli {
@@ -15,10 +18,19 @@ namespace {
 
 constexpr int kGateNotMetExitCode = 3;
 
+// A command that writes must own its --db. Any other shares the file, so that pipes and the ranks
+// of one job can use it together.
+bool Writes(const Invocation& invocation) {
+  return invocation.clear ||
+         absl::c_linear_search(std::array{"tune", "measure", "sweep", "warmup", "import", "forget"},
+                               invocation.command);
+}
+
 absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
   if (invocation.command.empty()) return Verdict::kDone;
   if (invocation.command == "shapes") return Shapes(invocation);
+  TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation));
   if (invocation.db.empty()) {
     TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(invocation.credentials));
     const Client client(invocation.server, {.credentials = credentials});
@@ -29,7 +41,8 @@ absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
     if (!can_do_alone || client.ListDevices().ok()) return RunCommand(invocation, client);
   }
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<PrivateDaemon> daemon,
-                      PrivateDaemon::Start(SiblingProgram("tiletuned"), invocation.db));
+                      (Writes(invocation) ? PrivateDaemon::Start : PrivateDaemon::StartReader)(
+                          SiblingProgram("tiletuned"), invocation.db));
   return RunCommand(invocation, Client(daemon->address()));
 }
 
@@ -45,6 +58,8 @@ void HoldBrokenPipe(int how) {
 }  // namespace
 
 int Main(int argc, const char* const* argv) {
+  // Under a SIGCHLD that the parent left ignored, the status of a private daemon would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
   HoldBrokenPipe(SIG_BLOCK);
   const absl::StatusOr<Verdict> verdict = Run(argc, argv);
   HoldBrokenPipe(SIG_UNBLOCK);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "base/printable.h"
 
 namespace tiletune::cli {
 
@@ -17,7 +18,7 @@ void Table::Print(std::ostream& out) const {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i)
       line += row[i] + std::string(widths[i] + kGap - row[i].size(), ' ');
-    std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
+    line = Printable(line);
     absl::StripTrailingAsciiWhitespace(&line);
     out << line << '\n';
   }

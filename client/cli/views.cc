@@ -3,8 +3,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
+#include "client/cli/record_notes.h"
 #include "ops/key.h"
 #include "ops/operator.h"
+#include "ops/provisional.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
 
@@ -24,6 +26,7 @@ std::string Throughput(const v1::Problem& problem, double time_us) {
 }
 
 std::string DescribeGain(const v1::Answer& answer) {
+  if (IsProvisional(answer)) return "unknown: the device was busy";
   if (!answer.has_default_time_us()) return "unknown: the default has no time";
   if (!answer.has_gain()) {
     return answer.time_us() == answer.default_time_us() ? "none: this is the default tiling"
@@ -36,10 +39,10 @@ std::string DescribeGain(const v1::Answer& answer) {
 }
 
 std::string DescribeSearch(const v1::SearchSummary& search) {
-  return absl::StrFormat("%d of %d candidates in %.1f s, %d failed, %s", search.candidates_tried(),
-                         search.candidates_total(), search.elapsed_seconds(),
-                         search.candidates_failed(),
-                         search.converged() ? "converged" : "not converged");
+  return absl::StrFormat(
+      "%d of %d candidates in %.1f s, %d failed, %s", search.candidates_tried(),
+      search.candidates_total(), search.elapsed_seconds(), search.candidates_failed(),
+      search.converged() && !search.device_busy() ? "converged" : "not converged");
 }
 
 std::string DescribeTime(const google::protobuf::Timestamp& time) {
@@ -48,6 +51,7 @@ std::string DescribeTime(const google::protobuf::Timestamp& time) {
 }
 
 std::string GainOrDash(const v1::Answer& answer) {
+  if (IsProvisional(answer)) return "provisional";
   if (!answer.has_default_time_us()) return "-";
   if (answer.search().entry_ignored()) return "ignored";
   return absl::StrFormat("%.2fx", answer.has_gain() ? answer.gain().ratio() : 1);
@@ -97,11 +101,11 @@ Row JobRow(const v1::Job& job) {
   return {absl::StrCat(job.id()),
           Word(job.kind()),
           Word(job.state()),
-          job.has_sweep()
-              ? absl::StrFormat("%d of %d problems done",
-                                job.sweep().stored() + job.sweep().tuned() + job.sweep().failed(),
-                                job.sweep().total())
-              : Describe(job.query()),
+          job.has_sweep() ? absl::StrFormat("%d of %d problems done",
+                                            job.sweep().stored() + job.sweep().tuned() +
+                                                job.sweep().failed() + job.sweep().skipped(),
+                                            job.sweep().total())
+                          : Describe(job.query()),
           absl::StrFormat("%.1f s", progress.search().elapsed_seconds()),
           absl::StrCat(progress.search().candidates_tried()),
           TimeOrDash(progress.has_best_time_us(), progress.best_time_us()),
@@ -118,15 +122,18 @@ Table AnswerView(const v1::Answer& answer) {
   table.Add({"source", Word(answer.source()) +
                            (answer.source() == v1::SOURCE_DEFAULT ? " (not tuned)" : "")});
   if (answer.has_borrowed_from()) table.Add({"from", Describe(answer.borrowed_from())});
+  if (answer.has_measured_for()) table.Add({"note", DescribeMeasuredFor(answer)});
   table.Add({"tiling", Describe(answer.tiling())});
   if (answer.has_time_us()) {
     table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()), " (",
                                     Throughput(answer.problem(), answer.time_us()), ")")});
     table.Add({"gain", DescribeGain(answer)});
   }
-  if (answer.has_search()) table.Add({"search", DescribeSearch(answer.search())});
+  if (answer.search().candidates_total() > 0)
+    table.Add({"search", DescribeSearch(answer.search())});
   if (answer.search().entry_ignored()) table.Add({"warning", kEntryIgnored});
-  if (answer.search().device_busy()) table.Add({"warning", "the device was busy with other work"});
+  if (answer.search().device_busy())
+    table.Add({"warning", "provisional: the device was busy with other work"});
   if (answer.has_provenance()) {
     table.Add({"measured", absl::StrCat(DescribeTime(answer.provenance().time()), " on ",
                                         answer.provenance().host())});

@@ -1,5 +1,6 @@
 // The commands that take a workload.
 #include <algorithm>
+#include <map>
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
@@ -16,40 +17,71 @@
 namespace tiletune::cli {
 namespace {
 
+// A gate names this many of the problems that fail it, and counts the rest.
+constexpr int64_t kMostListed = 100;
+
 using Answers = std::vector<absl::StatusOr<v1::Answer>>;
 
-absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation) {
+absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation,
+                                                bool may_be_empty = true) {
   WorkloadOptions options = invocation.workload;
   options.defaults = invocation.query;
   TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(invocation.file, options));
   for (const std::string& note : workload.notes) Warn(invocation.file + ": " + note);
+  // A gate or a bundle for a workload with no problems would vouch for nothing.
+  if (workload.items.empty() && !may_be_empty)
+    return absl::InvalidArgumentError(invocation.file + " has no problems");
   if (workload.items.empty()) Warn(invocation.file + " has no problems");
   if (invocation.shards == 1) return std::move(workload.items);
   return ShardOf(std::move(workload.items), invocation.shard, invocation.shards);
 }
 
-absl::StatusOr<Answers> LookUp(const std::vector<WorkItem>& items, const Client& client,
-                               bool counted) {
+std::vector<v1::Query> QueriesOf(const std::vector<WorkItem>& items) {
   std::vector<v1::Query> queries(items.size());
   std::ranges::transform(items, queries.begin(), &WorkItem::query);
-  return client.BatchLookup(queries, counted);
+  return queries;
 }
 
 bool IsMeasured(const absl::StatusOr<v1::Answer>& answer) {
   return answer.ok() && answer->source() == v1::SOURCE_MEASURED;
 }
 
-// Warns of each problem that has no measured answer, and returns how many there are.
-int64_t ListGaps(const std::vector<WorkItem>& items, const Answers& answers) {
+// Warns of the problems that do not pass the gate, and returns whether there are any. A problem
+// that FindRecords found no record for is looked up, to learn if another target has one.
+absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<WorkItem>& items,
+                              const Answers& answers, const Client& client) {
   int64_t gaps = 0;
   for (size_t i = 0; i < items.size(); ++i) {
-    if (IsMeasured(answers[i])) continue;
-    ++gaps;
-    Warn(absl::StrCat("not tuned: ", Describe(items[i].query), answers[i].ok() ? "" : ": ",
-                      answers[i].status().message()));
+    if (answers[i].ok() && WhyGateFails(*answers[i], invocation.require_quiet).empty()) continue;
+    if (++gaps > kMostListed) continue;
+    absl::StatusOr<v1::Answer> answer = answers[i];
+    if (absl::IsNotFound(answer.status())) {
+      TT_ASSIGN_OR_RETURN(const Answers looked_up,
+                          client.BatchLookup({items[i].query}, /*counted=*/false));
+      answer = looked_up.front();
+    }
+    Warn(answer.ok() ? WhyGateFails(*answer, invocation.require_quiet)
+                     : absl::StrCat("not tuned: ", Describe(items[i].query), ": ",
+                                    answer.status().message()));
   }
-  if (gaps > 0) Warn(absl::StrCat(gaps, " of ", items.size(), " problems are not tuned"));
-  return gaps;
+  if (gaps > 0)
+    Warn(absl::StrCat(gaps, " of ", items.size(), " problems are not tuned",
+                      invocation.require_quiet ? " on a quiet device" : ""));
+  return gaps > 0;
+}
+
+// Says each cause once, with the first problem that it struck.
+void ListFailures(const v1::SweepProgress& sweep) {
+  std::map<std::string, int> counts;
+  for (const v1::SweepFailure& failure : sweep.failures()) ++counts[failure.error().message()];
+  const char* bound = sweep.failed() > sweep.failures_size() ? " and at least " : " and ";
+  for (const v1::SweepFailure& failure : sweep.failures()) {
+    const int count = std::exchange(counts[failure.error().message()], 0);
+    if (count == 0) continue;
+    Warn(absl::StrCat("failed: ", Describe(failure.query()),
+                      count > 1 ? absl::StrCat(bound, count - 1, " more") : "", ": ",
+                      failure.error().message()));
+  }
 }
 
 void PrintAnswers(const Invocation& invocation, const Answers& answers, bool only_measured) {
@@ -68,6 +100,7 @@ absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector
     v1::SweepItem& added = *request.add_items();
     *added.mutable_query() = item.query;
     added.set_weight(item.weight);
+    added.set_may_skip(item.name == kMissName);
   }
   if (invocation.budget_seconds) request.set_budget_seconds(*invocation.budget_seconds);
   if (invocation.total_budget_seconds)
@@ -80,9 +113,13 @@ absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector
     return job.status();
   }));
   const v1::SweepProgress& sweep = job->sweep();
-  for (const v1::SweepFailure& failure : sweep.failures()) {
-    Warn(absl::StrCat("failed: ", Describe(failure.query()), ": ", failure.error().message()));
-  }
+  ListFailures(sweep);
+  if (sweep.skipped() > 0)
+    Warn(absl::StrCat("skipped ", sweep.skipped(),
+                      " misses that this daemon cannot tune; `misses --clear` removes misses"));
+  if (sweep.disturbed() > 0)
+    Warn(absl::StrCat("other work disturbed ", sweep.disturbed(),
+                      " of the jobs; no quiet record was replaced"));
   Warn(absl::StrFormat("%d problems: %d stored already, %d tuned, %d failed, in %.1f s",
                        sweep.total(), sweep.stored(), sweep.tuned(), sweep.failed(),
                        job->progress().search().elapsed_seconds()));
@@ -105,7 +142,8 @@ absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invoc
     return entries;
   }
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
-  TT_ASSIGN_OR_RETURN(const Answers answers, LookUp(items, client, /*counted=*/false));
+  TT_ASSIGN_OR_RETURN(const Answers answers,
+                      client.BatchLookup(QueriesOf(items), /*counted=*/false));
   for (size_t i = 0; i < items.size(); ++i) {
     TT_RETURN_IF_ERROR(WithContext(Describe(items[i].query), answers[i].status()));
     entries.push_back({.item = items[i], .answer = *answers[i]});
@@ -127,21 +165,39 @@ absl::StatusOr<Verdict> Shapes(const Invocation& invocation) {
 }
 
 absl::StatusOr<Verdict> Misses(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const std::vector<v1::Miss> misses, client.ListMisses());
+  if (invocation.clear) {
+    TT_ASSIGN_OR_RETURN(const v1::ForgetMissesResponse response,
+                        client.ForgetMisses(invocation.filter));
+    std::cout << (invocation.json ? ToJson(response)
+                                  : absl::StrCat(response.forgotten(), " forgotten"))
+              << '\n';
+    return Verdict::kDone;
+  }
+  TT_ASSIGN_OR_RETURN(const std::vector<v1::Miss> misses, client.FindMisses(invocation.filter));
   std::vector<WorkItem> items;
   for (const v1::Miss& miss : misses) {
     if (invocation.json) std::cout << ToJson(miss) << '\n';
-    items.push_back({.query = miss.query(), .weight = static_cast<double>(miss.count())});
+    items.push_back(
+        {.query = miss.query(), .weight = static_cast<double>(miss.count()), .name = kMissName});
   }
   if (!invocation.json) PrintItems(items);
   return Verdict::kDone;
 }
 
 absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
-  TT_ASSIGN_OR_RETURN(const Answers answers, LookUp(items, client, /*counted=*/true));
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
+                      ReadItems(invocation, !invocation.require_measured));
+  TT_ASSIGN_OR_RETURN(const Answers answers, client.BatchLookup(QueriesOf(items)));
   PrintAnswers(invocation, answers, /*only_measured=*/false);
-  const bool has_gaps = invocation.require_measured && ListGaps(items, answers) > 0;
+  bool has_gaps = false;
+  if (invocation.require_measured) {
+    TT_ASSIGN_OR_RETURN(has_gaps, ListGaps(invocation, items, answers, client));
+  } else if (const auto near = std::ranges::find_if(
+                 answers,
+                 [](const auto& answer) { return answer.ok() && answer->has_measured_for(); });
+             near != answers.end()) {
+    Warn(WhyGateFails(**near, /*require_quiet=*/false));
+  }
   for (size_t i = 0; i < items.size(); ++i) {
     TT_RETURN_IF_ERROR(WithContext(Describe(items[i].query), answers[i].status()));
   }
@@ -151,23 +207,28 @@ absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Clien
 absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client) {
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
   TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
-  TT_ASSIGN_OR_RETURN(const Answers answers, LookUp(items, client, /*counted=*/false));
+  TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
   PrintAnswers(invocation, answers, /*only_measured=*/true);
   if (failed == 0) return Verdict::kDone;
   return absl::AbortedError(absl::StrCat(failed, " of the problems failed"));
 }
 
 absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
+                      ReadItems(invocation, /*may_be_empty=*/false));
   TT_RETURN_IF_ERROR(RunSweep(invocation, items, client).status());
-  TT_ASSIGN_OR_RETURN(const Answers answers, LookUp(items, client, /*counted=*/false));
+  TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
   if (invocation.out != "-") PrintAnswers(invocation, answers, /*only_measured=*/true);
   // Warmup writes nothing while a problem is untuned, so that a partial bundle never replaces a
   // whole one.
-  if (ListGaps(items, answers) > 0) return Verdict::kGateNotMet;
+  TT_ASSIGN_OR_RETURN(const bool has_gaps, ListGaps(invocation, items, answers, client));
+  if (has_gaps) return Verdict::kGateNotMet;
   std::vector<v1::Answer> records;
   records.reserve(answers.size());
-  for (const absl::StatusOr<v1::Answer>& answer : answers) records.push_back(*answer);
+  ProvisionalCount provisional;
+  for (const absl::StatusOr<v1::Answer>& answer : answers)
+    provisional.Add(records.emplace_back(*answer));
+  if (invocation.out == "-") provisional.Warn();
   if (!invocation.bank_out.empty()) TT_RETURN_IF_ERROR(DeliverBank(invocation, records));
   if (!invocation.out.empty())
     TT_RETURN_IF_ERROR(Deliver(invocation, FormatBundle(std::move(records))));
@@ -192,6 +253,9 @@ absl::StatusOr<Verdict> Report(const Invocation& invocation, const Client& clien
     report::WriteHtml(entries, text);
   }
   TT_RETURN_IF_ERROR(Deliver(invocation, text.str()));
+  ProvisionalCount provisional;
+  for (const report::Entry& entry : entries) provisional.Add(entry.answer);
+  provisional.Warn();
   return Verdict::kDone;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ops/operator.h"
+#include "ops/provisional.h"
 
 namespace tiletune::report {
 namespace {
@@ -26,7 +27,7 @@ using Groups =
 }  // namespace
 
 v1::Gain GainOf(const v1::Answer& answer) {
-  if (answer.has_gain()) return answer.gain();
+  if (answer.has_gain() && !IsProvisional(answer)) return answer.gain();
   v1::Gain none;
   none.set_ratio(1);
   none.set_low(1);
@@ -49,6 +50,9 @@ double WeightedGain(const std::vector<Entry>& entries) {
 std::vector<Knob> KnobsOf(const std::vector<v1::Trial>& trials) {
   // A knob that explains less than this would be a bar too short to see.
   constexpr double kLeastShare = 0.02;
+  // With fewer trials than this beyond a knob's number of values, chance alone often gives a large
+  // share.
+  constexpr double kLeastFreedom = 12;
   Groups groups;
   Moments all;
   for (const v1::Trial& trial : trials) {
@@ -61,7 +65,7 @@ std::vector<Knob> KnobsOf(const std::vector<v1::Trial>& trials) {
   std::vector<Knob> knobs;
   for (const auto& [name, values] : groups) {
     const double freedom = all.count - static_cast<double>(values.size());
-    if (freedom < 2 || all.Spread() < 1e-9) continue;
+    if (freedom < kLeastFreedom || all.Spread() < 1e-9) continue;
     double within = 0;
     for (const auto& [value, moments] : values) within += moments.Spread();
     const double share = 1 - (within / freedom) / (all.Spread() / (all.count - 1));

@@ -8,8 +8,8 @@
 
 namespace tiletune::report {
 
-// An answer's gain. Its ratio, low and high are all 1 where the default stayed, or nothing was
-// measured.
+// An answer's gain. Its ratio, low and high are all 1 where the default stayed, nothing was
+// measured, or the measurement is provisional.
 v1::Gain GainOf(const v1::Answer& answer);
 
 // How many times faster a whole workload runs with these answers than with defaults. Each weight is

@@ -73,7 +73,8 @@ std::string ConvergenceChart(const std::vector<v1::Trial>& trials) {
   for (const v1::Trial& trial : trials) {
     if (trial.stage() == v1::STAGE_SEARCH && trial.has_time_us()) times.push_back(trial.time_us());
   }
-  if (times.empty()) return "<p>No trials are stored here: the record was imported.</p>";
+  if (times.empty())
+    return "<p>No trials are stored here: the record was imported, or the device was busy.</p>";
   constexpr double kLeft = 62;
   constexpr double kBottom = kHeight - 22;
   const double low = std::ranges::min(times);
@@ -109,7 +110,8 @@ std::string ConvergenceChart(const std::vector<v1::Trial>& trials) {
 std::string KnobChart(const std::vector<Knob>& knobs) {
   constexpr size_t kMostKnobs = 8;
   constexpr double kLeft = 110;
-  if (knobs.empty()) return "<p>No one setting explains the times.</p>";
+  if (knobs.empty())
+    return "<p>No one setting explains the times, or there are too few trials to tell.</p>";
   Svg svg(kWidth, kHeight, "The share of the variance that each setting explains");
   for (size_t i = 0; i < std::min(knobs.size(), kMostKnobs); ++i) {
     const double top = 6 + 22.0 * i;

@@ -5,9 +5,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/printable.h"
 #include "client/report/charts.h"
 #include "client/workload/native_csv.h"
 #include "ops/key.h"
+#include "ops/provisional.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
 
@@ -38,12 +40,22 @@ svg text{font-size:11px;fill:currentColor} path{fill:none}
 
 std::string Escaped(const std::string& text) {
   return absl::StrReplaceAll(
-      text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+      Printable(text),
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
 bool IsMeasured(const Entry& entry) { return entry.answer.source() == v1::SOURCE_MEASURED; }
 
-bool IsFailure(const v1::Trial& trial) { return trial.outcome() != v1::OUTCOME_OK; }
+// Whether a problem's time was compared with the default's, on a quiet device.
+bool HasComparison(const Entry& entry) {
+  return entry.answer.has_default_time_us() && !IsProvisional(entry.answer);
+}
+
+bool HasGain(const Entry& entry) { return entry.answer.has_gain() && !IsProvisional(entry.answer); }
+
+bool IsFailure(const v1::Trial& trial) {
+  return trial.outcome() != v1::OUTCOME_OK && trial.outcome() != v1::OUTCOME_DISTURBED;
+}
 
 std::string TitleOf(const Entry& entry) {
   return absl::StrCat(Escaped(Describe(KeyOf(entry.answer))), " <small>", Escaped(entry.item.name),
@@ -53,23 +65,26 @@ std::string TitleOf(const Entry& entry) {
 std::string RemarksOf(const Entry& entry) {
   const v1::SearchSummary& search = entry.answer.search();
   if (!IsMeasured(entry)) return "not tuned";
-  return absl::StrCat(search.converged() ? "converged" : "not converged",
-                      search.device_busy() ? ", busy device" : "",
+  return absl::StrCat(IsConverged(entry.answer) ? "converged" : "not converged",
+                      search.device_busy() ? ", provisional" : "",
                       search.candidates_failed() > 0
                           ? absl::StrCat(", ", search.candidates_failed(), " failed")
                           : "");
 }
 
 void WriteSummary(const std::vector<Entry>& entries, std::ostream& out) {
+  const bool has_times = std::ranges::any_of(entries, HasComparison);
   int64_t failures = 0;
   for (const Entry& entry : entries) failures += entry.answer.search().candidates_failed();
   out << absl::StrFormat(
-      R"(<div class="cards"><div><b>%.2fx</b>weighted gain over the default</div>)"
+      R"(<div class="cards"><div><b>%s</b>weighted gain over the default</div>)"
       "<div><b>%d of %d</b>problems measured</div><div><b>%d</b>beat the default</div>"
-      "<div><b>%d</b>failed candidates</div></div>\n",
-      WeightedGain(entries), std::ranges::count_if(entries, IsMeasured), entries.size(),
-      std::ranges::count_if(entries, [](const Entry& entry) { return entry.answer.has_gain(); }),
-      failures);
+      "<div><b>%d</b>failed candidates</div><div><b>%d</b>provisional</div></div>\n",
+      has_times ? absl::StrFormat("%.2fx", WeightedGain(entries)) : "no",
+      std::ranges::count_if(entries, IsMeasured), entries.size(),
+      std::ranges::count_if(entries, [](const Entry& entry) { return HasGain(entry); }), failures,
+      std::ranges::count_if(entries,
+                            [](const Entry& entry) { return IsProvisional(entry.answer); }));
 }
 
 void WriteGains(const std::vector<Entry>& entries, std::ostream& out) {
@@ -96,9 +111,9 @@ void WriteGains(const std::vector<Entry>& entries, std::ostream& out) {
         linked ? absl::StrCat(R"( href="#p)", i, "\"") : "", TitleOf(entries[i]),
         weight > 0 ? 100 * entries[i].item.weight / weight : 0, time(answer.default_time_us()),
         time(answer.time_us()),
-        answer.has_default_time_us() ? absl::StrFormat("%.2fx", gain.ratio()) : "",
-        answer.has_gain() ? absl::StrFormat("%.2f to %.2f", gain.low(), gain.high()) : "",
-        answer.has_gain() ? GainBar(gain, largest) : "", RemarksOf(entries[i]));
+        HasComparison(entries[i]) ? absl::StrFormat("%.2fx", gain.ratio()) : "",
+        HasGain(entries[i]) ? absl::StrFormat("%.2f to %.2f", gain.low(), gain.high()) : "",
+        HasGain(entries[i]) ? GainBar(gain, largest) : "", RemarksOf(entries[i]));
   }
   out << "</table></div>\n";
 }
@@ -157,8 +172,9 @@ void WriteTable(const std::vector<Entry>& entries, std::ostream& out) {
     CopyKey(entry.answer, items.back().query);
   }
   std::vector<workload::Cells> table = NativeTable(items);
-  table[0].insert(table[0].end(), {"source", "time_us", "default_time_us", "gain", "gain_low",
-                                   "gain_high", "tried", "failed", "converged", "tiling"});
+  table[0].insert(table[0].end(),
+                  {"source", "time_us", "default_time_us", "gain", "gain_low", "gain_high", "tried",
+                   "failed", "converged", "tiling", "provisional"});
   for (size_t i = 0; i < entries.size(); ++i) {
     const v1::Answer& answer = entries[i].answer;
     const v1::Gain gain = GainOf(answer);
@@ -169,10 +185,10 @@ void WriteTable(const std::vector<Entry>& entries, std::ostream& out) {
         table[i + 1].end(),
         {Word(answer.source()), number(answer.has_time_us(), answer.time_us()),
          number(answer.has_default_time_us(), answer.default_time_us()),
-         number(answer.has_default_time_us(), gain.ratio()), number(answer.has_gain(), gain.low()),
-         number(answer.has_gain(), gain.high()), absl::StrCat(answer.search().candidates_tried()),
-         absl::StrCat(answer.search().candidates_failed()), answer.search().converged() ? "1" : "0",
-         Describe(answer.tiling())});
+         number(HasComparison(entries[i]), gain.ratio()), number(HasGain(entries[i]), gain.low()),
+         number(HasGain(entries[i]), gain.high()), absl::StrCat(answer.search().candidates_tried()),
+         absl::StrCat(answer.search().candidates_failed()), IsConverged(answer) ? "1" : "0",
+         Describe(answer.tiling()), IsProvisional(answer) ? "1" : "0"});
   }
   WriteCsv(table, out);
 }

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
 #include "base/status_macros.h"
 #include "ops/key.h"
 #include "ops/operator.h"
@@ -35,7 +36,9 @@ absl::Status Builder::Add(WorkItem item) {
   TT_ASSIGN_OR_RETURN(problem, CanonicalProblem(problem));
   const auto [position, is_new] = positions_.emplace(IdentityOf(query), workload_.items.size());
   if (!is_new) {
-    workload_.items[position->second].weight += item.weight;
+    WorkItem& first = workload_.items[position->second];
+    first.weight += item.weight;
+    if (first.name == kMissName) first.name = Printable(item.name);
     return absl::OkStatus();
   }
   if (std::ssize(workload_.items) == kMaxWorkloadProblems) {
@@ -44,6 +47,7 @@ absl::Status Builder::Add(WorkItem item) {
   }
   op.RestoreSpelling(given, problem);
   item.query = std::move(query);
+  item.name = Printable(item.name);
   workload_.items.push_back(std::move(item));
   return absl::OkStatus();
 }
@@ -51,7 +55,7 @@ absl::Status Builder::Add(WorkItem item) {
 void Builder::NoteRow(const std::string& reason) {
   // A reason quotes a cell, which may be of any length.
   constexpr size_t kLongestReason = 300;
-  const std::string text = reason.substr(0, kLongestReason);
+  const std::string text = Excerpt(reason, kLongestReason);
   Tally& tally = tallies_[tallies_.size() < kMostReasons || tallies_.contains(text)
                               ? text
                               : "skipped or assumed, for further reasons"];

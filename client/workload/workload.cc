@@ -35,7 +35,8 @@ constexpr size_t kMaxConfigBytes = size_t{16} << 20;
 absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
   if (v1::Miss miss; absl::StrContains(line, "\"query\"")) {
     TT_RETURN_IF_ERROR(ParseJson(line, miss));
-    return builder.Add({.query = miss.query(), .weight = static_cast<double>(miss.count())});
+    return builder.Add(
+        {.query = miss.query(), .weight = static_cast<double>(miss.count()), .name = kMissName});
   }
   v1::Answer answer;
   TT_RETURN_IF_ERROR(ParseJson(line, answer));

@@ -24,6 +24,10 @@ struct WorkloadOptions {
   v1::Query defaults;              // The target, constraints and so on, of rows that give none.
 };
 
+// The name of a problem that comes from the miss log. A sweep skips such a problem if the daemon
+// cannot tune it, since lookups may ask for any target.
+inline constexpr const char* kMissName = "miss";
+
 struct WorkItem {
   v1::Query query;
   double weight = 1;  // The problem's share of the time, on any scale.

@@ -1,6 +1,7 @@
 // Bundles, which carry tuned records from one daemon to another. Link tiletune::client.
 //
-// A bundle is JSON Lines: one measured answer a line, each with its bundle_version, sorted. The
+// A bundle is JSON Lines: one measured answer a line, each with its bundle_version and the
+// bundle's number of lines, sorted. The
 // same records always give the same bytes, and every later release imports them.
 #pragma once
 
@@ -21,10 +22,13 @@ std::string FormatBundle(std::vector<v1::Answer> records);
 struct ImportSummary {
   int64_t added = 0, replaced = 0, kept = 0, rejected = 0;
   std::vector<std::string> rejections;  // The first 100 reasons, each with its file and line.
+  int64_t provisional = 0;  // Those of the added and replaced records that are provisional.
+  std::vector<std::string> warnings;  // Signs that lines of the bundle are missing.
 };
 
 // Imports the bundle at `path`, or standard input for "-". A bad line is counted and left out. A
-// file that is cut short or of a later release is refused before anything is stored.
+// file that ends inside a line, or is of a later release, is refused before anything is stored. A
+// file that lacks whole lines is imported, with a warning.
 absl::StatusOr<ImportSummary> ImportBundle(const Client& client, const std::string& path);
 
 }  // namespace tiletune

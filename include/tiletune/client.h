@@ -54,6 +54,10 @@ class Client {
   absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> BatchLookup(
       const std::vector<v1::Query>& queries, bool counted = true) const;
 
+  // The stored record of each query, in order; NOT_FOUND where there is none. That is no miss.
+  absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> FindRecords(
+      const std::vector<v1::Query>& queries) const;
+
   absl::StatusOr<v1::Answer> Tune(const v1::TuneRequest& request,
                                   const OnProgress& on_progress = {}) const;
   absl::StatusOr<v1::Answer> Measure(const v1::MeasureRequest& request,
@@ -69,6 +73,8 @@ class Client {
 
   // Hands over a copy of the daemon's database, piece by piece.
   absl::Status Backup(WritePiece write) const;
+  // Backup, which also sets `mode` to the database's permission bits before the first piece.
+  absl::Status BackupWithMode(WritePiece write, uint32_t& mode) const;
 
   // A `limit` of 0 lists all candidates.
   absl::StatusOr<std::vector<v1::Answer>> ListCandidates(const v1::Query& query,
@@ -93,6 +99,8 @@ class Client {
   absl::StatusOr<std::vector<v1::Device>> ListDevices() const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;
   absl::StatusOr<std::vector<v1::Miss>> ListMisses() const;
+  absl::StatusOr<std::vector<v1::Miss>> FindMisses(const v1::RecordFilter& filter) const;
+  absl::StatusOr<v1::ForgetMissesResponse> ForgetMisses(const v1::RecordFilter& filter) const;
 
   // WatchJob and CancelJob return the job in its final state.
   absl::StatusOr<v1::Job> WatchJob(int32_t job_id, const OnProgress& on_progress = {}) const;
@@ -100,6 +108,9 @@ class Client {
 
  private:
   class Transport;
+
+  absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> LookUpAll(
+      const std::vector<v1::Query>& queries, const v1::BatchLookupRequest& options) const;
 
   std::shared_ptr<Transport> transport_;
 };

@@ -24,6 +24,11 @@ class PrivateDaemon {
   static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(const std::filesystem::path& program,
                                                               const std::string& db);
 
+  // Starts a daemon that only reads, and logs misses. Any number of these can share `db`, with each
+  // other and with one daemon that writes it. Each serves the records as they were at its start.
+  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> StartReader(
+      const std::filesystem::path& program, const std::string& db);
+
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   ~PrivateDaemon();
@@ -32,6 +37,8 @@ class PrivateDaemon {
   pid_t pid() const;
 
  private:
+  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> StartWith(
+      const std::filesystem::path& program, const std::string& db, const char* flag);
   explicit PrivateDaemon(std::filesystem::path folder);
 
   std::filesystem::path folder_;

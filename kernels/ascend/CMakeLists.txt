@@ -21,7 +21,7 @@ add_custom_command(
 tiletune_proto_library(ascend_inventory PROTOS runtime/inventory.proto DEPENDS tiletune::messages)
 tiletune_library(ascend_backend
   SOURCES backend.cc runtime/acl.cc runtime/compiler.cc runtime/device_buffer.cc runtime/npu.cc
-          runtime/runner.cc runtime/survey.cc runtime/toolkit.cc stock/aclnn.cc
+          runtime/runner.cc runtime/survey.cc runtime/toolkit.cc runtime/utilisation_watch.cc stock/aclnn.cc
           stock/matmul_v3/call.cc stock/matmul_v3/kernel.cc stock/stock_kernel.cc "${embedded}"
   DEPENDS tiletune::ascend_inventory tiletune::ascend_spaces ${CMAKE_DL_LIBS})
 tiletune_program(tiletune-npu-survey SOURCES runtime/survey_main.cc DEPENDS tiletune::ascend_backend)

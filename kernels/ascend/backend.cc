@@ -63,6 +63,10 @@ class AscendBackend final : public Backend {
     return {inventory_.findings().begin(), inventory_.findings().end()};
   }
 
+  std::vector<v1::Finding> KernelFindings() const override {
+    return {inventory_.kernel_findings().begin(), inventory_.kernel_findings().end()};
+  }
+
   std::vector<std::string> RegisteredKernels() const override {
     std::vector<std::string> names;
     for (const auto& [name, path] : options_.kernels) {

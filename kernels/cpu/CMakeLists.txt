@@ -11,6 +11,6 @@ tiletune_library(cpu_kernels
 
 # What the daemon links to tune them.
 tiletune_library(cpu_backend
-  SOURCES backend.cc guarded_buffer.cc matmul/cost.cc matmul/micro_kernels.cc matmul/space.cc
+  SOURCES backend.cc contention.cc guarded_buffer.cc matmul/cost.cc matmul/micro_kernels.cc matmul/space.cc
           runner.cc softmax/cost.cc softmax/space.cc trial_data.cc
   DEPENDS tiletune::cpu_kernels)

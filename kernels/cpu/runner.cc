@@ -1,47 +1,31 @@
 #include "kernels/cpu/runner.h"
 
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <utility>
 
 #include "base/clock.h"
 #include "base/status_macros.h"
+#include "kernels/cpu/contention.h"
 #include "kernels/cpu/trial_data.h"
 #include "ops/reference/elements.h"
 
 namespace tiletune::cpu {
 namespace {
 
-// The time that this process's threads have spent running, and waiting for a core.
-struct CoreTime {
-  static CoreTime Now() {
-    CoreTime total;
-    std::error_code ignored;
-    for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
-      CoreTime own;
-      std::ifstream(thread.path() / "schedstat") >> own.running >> own.waiting;
-      total.running += own.running;
-      total.waiting += own.waiting;
-    }
-    return total;
-  }
-
-  double running = 0;
-  double waiting = 0;
-};
-
 class CpuRunner final : public Runner {
  public:
   CpuRunner(const Target& target, KernelFactory make_kernel)
-      : target_(target), make_kernel_(std::move(make_kernel)), pool_(target.cores) {}
+      : target_(target),
+        make_kernel_(std::move(make_kernel)),
+        pool_(target.cores),
+        watch_(target.cores) {}
 
   absl::Status Prepare(const v1::Query& key, uint32_t seed) override {
     Release();
+    watch_.Reset();
     TT_ASSIGN_OR_RETURN(TrialData data, TrialData::Create(key, target_, seed));
     data_ = std::make_unique<TrialData>(std::move(data));
     problem_ = key.problem();
-    at_start_ = CoreTime::Now();
     return absl::OkStatus();
   }
 
@@ -71,13 +55,7 @@ class CpuRunner final : public Runner {
     return Launch(*kernel, *data_, launches);
   }
 
-  bool WasBusy() const override {
-    // On an idle host the threads hardly ever wait for a core, let alone a fifth as long as they
-    // run.
-    constexpr double kBusyShare = 0.2;
-    const CoreTime now = CoreTime::Now();
-    return now.waiting - at_start_.waiting > kBusyShare * (now.running - at_start_.running);
-  }
+  bool WasBusy() const override { return was_busy_; }
 
  private:
   static absl::Status NotPrepared() {
@@ -97,20 +75,24 @@ class CpuRunner final : public Runner {
     const std::span<std::byte> workspace = workspace_.data().first(kernel.workspace_bytes());
     // In a running model the threads are awake, so waking them is not part of the time.
     pool_.Run(pool_.size(), [](int /*core*/) {});
+    watch_.BeginSample();
     const double start = MonotonicSeconds();
     for (int i = 0; i < launches; ++i) {
       TT_RETURN_IF_ERROR(kernel.Run(data.NextOperands(), workspace, pool_));
     }
-    return (MonotonicSeconds() - start) * 1e6 / launches;
+    const double seconds = MonotonicSeconds() - start;
+    was_busy_ = watch_.EndSample(seconds);
+    return seconds * 1e6 / launches;
   }
 
   Target target_;
   KernelFactory make_kernel_;
   ThreadPool pool_;
+  ContentionWatch watch_;
   v1::Problem problem_;
   std::unique_ptr<TrialData> data_;
   GuardedBuffer workspace_;
-  CoreTime at_start_;
+  bool was_busy_ = false;
 };
 
 }  // namespace

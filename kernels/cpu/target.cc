@@ -84,26 +84,28 @@ int64_t QuotaOf(const fs::path& group) {
   return quota > 0 && period > 0 ? std::max<int64_t>(quota / period, 1) : kMaxCores;
 }
 
-// The least CPU quota of the process's cgroup and its ancestors, under cgroups version 1 or 2.
 int64_t ReadQuota(const fs::path& root) {
   int64_t cores = kMaxCores;
+  for (const fs::path& group : CpuCgroups(root)) cores = std::min(cores, QuotaOf(group));
+  return cores;
+}
+
+}  // namespace
+
+std::vector<fs::path> CpuCgroups(const fs::path& root) {
+  std::vector<fs::path> groups;
   std::ifstream file(root / "proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
     const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (parts.size() != 3) continue;
     const std::vector<std::string> controllers = absl::StrSplit(parts[1], ',');
     if (!parts[1].empty() && !absl::c_linear_search(controllers, "cpu")) continue;
-    fs::path group = root / "sys/fs/cgroup" / (parts[1].empty() ? "" : "cpu");
-    cores = std::min(cores, QuotaOf(group));
-    for (const fs::path& name : fs::path(parts[2]).relative_path()) {
-      group /= name;
-      cores = std::min(cores, QuotaOf(group));
-    }
+    groups.push_back(root / "sys/fs/cgroup" / (parts[1].empty() ? "" : "cpu"));
+    for (const fs::path& name : fs::path(parts[2]).relative_path())
+      groups.push_back(groups.back() / name);
   }
-  return cores;
+  return groups;
 }
-
-}  // namespace
 
 InstructionSet HostInstructionSet() { return *FindInstructionSet(CopyOpsForHost().isa_name); }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -45,5 +46,8 @@ Target HostTarget();
 // The target that the /proc and /sys under `root` describe, for a process that is allowed on
 // `allowed_cpus` CPUs, the first being `first_cpu`.
 Target ReadTarget(const std::filesystem::path& root, int first_cpu, int allowed_cpus);
+
+// The folders of this process's CPU cgroup and its ancestors, under cgroups version 1 or 2.
+std::vector<std::filesystem::path> CpuCgroups(const std::filesystem::path& root);
 
 }  // namespace tiletune::cpu

@@ -14,6 +14,7 @@ Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
   job.set_kind(spec_.kind);
   job.set_state(v1::JOB_STATE_QUEUED);
   job.set_requests(spec_.background ? 0 : 1);
+  job.set_waiting(job.requests());
   job.set_background(spec_.background);
   if (spec_.kind != v1::JOB_KIND_SWEEP) *job.mutable_query() = spec_.key;
   *job.mutable_create_time() = CurrentTimestamp();
@@ -22,8 +23,14 @@ Job::Job(int32_t id, JobSpec spec) : id_(id), spec_(std::move(spec)) {
 void Job::AddRequest() {
   const MutexLock lock(mutex_);
   state_.job.set_requests(state_.job.requests() + 1);
+  state_.job.set_waiting(state_.job.waiting() + 1);
   state_.job.set_background(false);
   background_ = false;
+}
+
+void Job::Leave() {
+  const MutexLock lock(mutex_);
+  state_.job.set_waiting(state_.job.waiting() - 1);
 }
 
 void Job::Start(const std::string& device_id) {
@@ -70,6 +77,11 @@ void Job::RequestStop(const absl::Status& reason) {
   const MutexLock lock(mutex_);
   stop_reason_.Update(reason);
   stop_requested_ = true;
+}
+
+bool Job::stopped_by_shutdown() const {
+  const MutexLock lock(mutex_);
+  return absl::IsUnavailable(stop_reason_);
 }
 
 Job::Snapshot Job::Await(double seconds) const {

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
+#include "ops/provisional.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -22,6 +23,7 @@ struct JobSpec {
   bool force = false;
   bool refine = false;
   bool exhaustive = false;
+  bool needs_quiet = false;  // Whether a provisional record is to be measured again.
   std::optional<uint32_t> seed;
   bool background = false;
   v1::Tiling tiling;  // The tiling that a JOB_KIND_MEASURE job measures.
@@ -29,8 +31,8 @@ struct JobSpec {
 
 // Whether a stored record makes the job needless.
 inline bool Satisfies(const v1::Answer& record, const JobSpec& spec) {
-  return spec.kind == v1::JOB_KIND_TUNE && !spec.force &&
-         (!spec.refine || record.search().converged());
+  return spec.kind == v1::JOB_KIND_TUNE && !spec.force && (!spec.refine || IsConverged(record)) &&
+         (!spec.needs_quiet || !IsProvisional(record));
 }
 
 // A job's state, shared by the device that runs the job and any number of watchers. Watchers read
@@ -49,6 +51,8 @@ class Job {
 
   // Counts one more client that asked for the job. A requested job stops being a background job.
   void AddRequest();
+  // Counts one client fewer as waiting for the job, which goes on all the same.
+  void Leave();
   bool background() const { return background_; }
   void Start(const std::string& device_id);
   void Requeue();
@@ -60,6 +64,9 @@ class Job {
   // kept.
   void RequestStop(const absl::Status& reason);
   bool stop_requested() const { return stop_requested_; }
+  // Whether the first reason was that the daemon is stopping, and not that somebody cancelled the
+  // job.
+  bool stopped_by_shutdown() const;
 
   // Waits until the job has ended or `seconds` have passed, and returns the job's state.
   Snapshot Await(double seconds) const;

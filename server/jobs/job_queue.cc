@@ -5,6 +5,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "base/system.h"
 #include "ops/key.h"
 
 namespace tiletune {
@@ -36,10 +37,11 @@ absl::StatusOr<std::shared_ptr<Job>> JobQueue::Submit(JobSpec spec) {
     if (!spec.background) same->second->AddRequest();
     return same->second;
   }
-  if (waiting_.size() >= max_waiting_) {
-    return absl::ResourceExhaustedError(
+  // A sweep takes no place in the queue, and waits for room for its jobs.
+  if (spec.kind != v1::JOB_KIND_SWEEP && waiting_.size() >= max_waiting_) {
+    return AsTransient(absl::ResourceExhaustedError(
         absl::StrCat("the queue is full: ", max_waiting_,
-                     " jobs are waiting already (tiletuned --max-queued-jobs)"));
+                     " jobs are waiting already (tiletuned --max-queued-jobs)")));
   }
   if (const std::shared_ptr<Job> other = background_.lock();
       other != nullptr && other->background() && other->spec().key.target() == spec.key.target()) {

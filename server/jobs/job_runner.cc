@@ -11,7 +11,6 @@
 #include "base/system.h"
 #include "ops/key.h"
 #include "ops/problem.h"
-#include "server/jobs/device_lock.h"
 #include "server/log.h"
 #include "server/lookup/lookup.h"
 #include "server/tuning/resident_driver.h"
@@ -59,8 +58,9 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
       queue_(queue),
       options_(options),
       description_(description),
+      lock_(options.lock_dir, description.id()),
       device_(options.worker_program, description, options.backends,
-              [this] { return AllCancelled(); }) {}
+              [this] { return ShouldStop(); }) {}
 
 absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   Admit(job);
@@ -109,12 +109,19 @@ absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space)
       .on_progress = [&job](const v1::Progress& progress) { job.SetProgress(progress); },
       .given = spec.kind == v1::JOB_KIND_MEASURE ? std::optional(spec.tiling) : std::nullopt,
       .stored = stored,
+      .assume_quiet = options_.assume_quiet,
       .seeds = options_.seed_banks.SeedsFor(spec.key, space),
       .exhaustive = spec.exhaustive,
       .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
   for (v1::Tiling& seed : SeedsFor(records_.index(), spec.key, space))
     settings.seeds.push_back(std::move(seed));
-  if (!spec.refine || spec.force) return settings;
+  // No bank holds a stock operator's borrowed entry, so models have not been running with it.
+  if (!stored && !IsStock(spec.key)) {
+    TT_ASSIGN_OR_RETURN(const v1::Answer served, Lookup(catalog_, records_.index(), spec.key));
+    if (served.source() == v1::SOURCE_BORROWED) settings.borrowed = served.tiling();
+  }
+  // The trials behind a provisional record may be disturbed ones that release 0.1 stored as sound.
+  if (!spec.refine || spec.force || (stored && IsProvisional(*stored))) return settings;
   const auto recall = [&](const v1::Provenance& /*origin*/, const std::vector<v1::Trial>& trials) {
     settings.history.insert(settings.history.end(), trials.begin(), trials.end());
     return absl::OkStatus();
@@ -123,13 +130,19 @@ absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space)
   return settings;
 }
 
-bool JobRunner::AllCancelled() const {
-  return std::ranges::all_of(active_,
-                             [](const ActiveJob& active) { return active.job->stop_requested(); });
+// Any lookup can start a background job, even one without the token. So such a job must not keep
+// the device from another daemon's job that somebody asked for.
+bool JobRunner::ShouldStop() const {
+  return std::ranges::all_of(active_, [&](const ActiveJob& active) {
+    if (active.job->background() && lock_.IsWanted()) active.job->RequestStop(JobQueue::GaveWay());
+    return active.job->stop_requested();
+  });
 }
 
 absl::StatusOr<UniqueFd> JobRunner::Lock() const {
-  return LockDevice(options_.lock_dir, description_.id(), [&] { return AllCancelled(); });
+  const bool is_requested = std::ranges::any_of(
+      active_, [](const ActiveJob& active) { return !active.job->background(); });
+  return lock_.Acquire([&] { return ShouldStop(); }, is_requested);
 }
 
 absl::Status JobRunner::Build() {
@@ -225,7 +238,7 @@ absl::StatusOr<v1::Answer> JobRunner::Store(const ActiveJob& active, JobResult r
   if (result.answer.ok() && !result.answer->has_provenance())
     *result.answer->mutable_provenance() = run.provenance;
   if (result.is_new_winner) run.winner = *result.answer;
-  TT_RETURN_IF_ERROR(records_.Commit(run));
+  TT_RETURN_IF_ERROR(records_.Commit(std::move(run)));
   return result.answer;
 }
 

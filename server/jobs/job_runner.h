@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/stock_operator.h"
+#include "server/jobs/device_lock.h"
 #include "server/jobs/scheduler.h"
 #include "server/tuning/restart_driver.h"
 #include "server/worker/worker_device.h"
@@ -35,7 +36,7 @@ class JobRunner {
 
   void Admit(const std::shared_ptr<Job>& job);
   absl::StatusOr<JobSettings> SettingsFor(Job& job, const Space& space) const;
-  bool AllCancelled() const;
+  bool ShouldStop() const;
   absl::StatusOr<UniqueFd> Lock() const;
   absl::Status Build();
   absl::Status RunAlone();
@@ -51,6 +52,7 @@ class JobRunner {
   JobQueue& queue_;
   const SchedulerOptions& options_;
   const v1::Device& description_;
+  DeviceLock lock_;
   std::list<ActiveJob> active_;
   WorkerDevice device_;
 };

@@ -19,10 +19,7 @@ MissSaver::MissSaver(Records& records)
       }) {}
 
 void MissSaver::Save() {
-  if (!records_.store().RequireWritable().ok()) return;
-  const std::optional<std::vector<v1::Miss>> misses = records_.misses().TakeChanges();
-  if (!misses) return;
-  if (const absl::Status status = records_.store().SaveMisses(*misses); !status.ok()) {
+  if (const absl::Status status = records_.SaveMisses(); !status.ok()) {
     LogWarning(absl::StrCat("the miss log was not saved: ", status.message()));
   }
 }

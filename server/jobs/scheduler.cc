@@ -44,7 +44,7 @@ absl::Status Scheduler::ValidateBudget(std::optional<double> seconds) const {
       options_.max_budget_seconds, *seconds));
 }
 
-absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
+absl::Status Scheduler::RequireRunnable(const JobSpec& spec) const {
   TT_RETURN_IF_ERROR(records_.store().RequireWritable());
   TT_RETURN_IF_ERROR(ValidateBudget(spec.budget_seconds));
   if (const StockOperator* stock = FindStockOperator(spec.key.kernel())) {
@@ -53,7 +53,11 @@ absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
   if (spec.kind == v1::JOB_KIND_MEASURE) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
   TT_RETURN_IF_ERROR(RequireMemory(spec, *space));
-  TT_RETURN_IF_ERROR(RequireDevice(spec.key));
+  return RequireDevice(spec.key);
+}
+
+absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
+  TT_RETURN_IF_ERROR(RequireRunnable(spec));
   const std::string target = spec.key.target();
   TT_ASSIGN_OR_RETURN(std::shared_ptr<Job> job, queue_.Submit(std::move(spec)));
   // The devices' health is checked after the job is queued. Checked before, the last device could

@@ -27,6 +27,7 @@ struct SchedulerOptions {
   size_t max_waiting_jobs = JobQueue::kMaxWaiting;
   std::vector<v1::Device> devices;  // The devices that jobs may use.
   SeedBanks seed_banks;
+  bool assume_quiet = false;  // As in JobSettings.
 };
 
 // Admits jobs and runs them, with a thread and a worker process for each device. A winner is
@@ -39,7 +40,12 @@ class Scheduler {
   ~Scheduler();
 
   absl::Status ValidateBudget(std::optional<double> seconds) const;
+  // FAILED_PRECONDITION unless jobs may use a device of the key's target, with its kernel version.
+  absl::Status RequireDevice(const v1::Query& key) const;
   absl::Status RequireHealthyDevice(const std::string& target) const;
+
+  // The refusal that Submit would give a job that this daemon could never run.
+  absl::Status RequireRunnable(const JobSpec& spec) const;
 
   // Queues a job, or refuses it at once if it could never run.
   absl::StatusOr<std::shared_ptr<Job>> Submit(JobSpec spec);
@@ -50,7 +56,6 @@ class Scheduler {
   const SchedulerOptions& options() const { return options_; }
 
  private:
-  absl::Status RequireDevice(const v1::Query& key) const;
   void SetAside(const v1::Device& device, const absl::Status& fault);
   absl::Status RequireMemory(const JobSpec& spec, const Space& space) const;
   void Serve(const v1::Device& description);

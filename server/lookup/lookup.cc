@@ -48,17 +48,21 @@ absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& ind
   if (std::optional<v1::Answer> record = index.Find(key)) return *std::move(record);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space->Default());
+  v1::Answer answer;
   for (const v1::Answer& lender : index.Near(key, kBorrowingReach, false, kLendersAsked)) {
     const std::optional<v1::Tiling> tiling = space->Adapt(lender.problem(), lender.tiling());
     if (!tiling || WorseThanDefault(catalog, lender,
                                     space->PriorCost(*tiling) / space->PriorCost(default_tiling))) {
       continue;
     }
-    v1::Answer answer = space->MakeAnswer(key, v1::SOURCE_BORROWED, *tiling);
+    answer = space->MakeAnswer(key, v1::SOURCE_BORROWED, *tiling);
     *answer.mutable_borrowed_from() = KeyOf(lender);
-    return answer;
+    break;
   }
-  return space->MakeAnswer(key, v1::SOURCE_DEFAULT, default_tiling);
+  if (!answer.has_tiling()) answer = space->MakeAnswer(key, v1::SOURCE_DEFAULT, default_tiling);
+  if (std::optional<v1::Query> other = index.FindElsewhere(key))
+    *answer.mutable_measured_for() = *std::move(other);
+  return answer;
 }
 
 std::vector<v1::Tiling> SeedsFor(const RecordIndex& index, const v1::Query& key,

@@ -1,6 +1,7 @@
 #include "server/lookup/miss_log.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "ops/key.h"
@@ -8,9 +9,17 @@
 namespace tiletune {
 
 void MissLog::Add(const v1::Query& key, int64_t count) {
-  const std::string identity = IdentityOf(key);
   const MutexLock lock(mutex_);
-  changed_ = true;
+  Touch(key, count).unsaved += count;
+}
+
+void MissLog::Restore(const v1::Query& key, int64_t count) {
+  const MutexLock lock(mutex_);
+  Touch(key, count);
+}
+
+MissLog::Entry& MissLog::Touch(const v1::Query& key, int64_t count) {
+  const std::string identity = IdentityOf(key);
   if (const auto known = by_key_.find(identity); known != by_key_.end()) {
     entries_.splice(entries_.begin(), entries_, known->second);
   } else {
@@ -23,17 +32,30 @@ void MissLog::Add(const v1::Query& key, int64_t count) {
     by_key_.erase(IdentityOf(entries_.back().miss.query()));
     entries_.pop_back();
   }
+  return entries_.front();
 }
 
 void MissLog::Remove(v1::Query key) {
   const std::string named = IdentityOf(key);
   key.clear_kernel_version();
   const MutexLock lock(mutex_);
-  for (const std::string& identity : {named, IdentityOf(key)}) {
-    if (const auto entry = by_key_.extract(identity)) {
-      entries_.erase(entry.mapped());
-      changed_ = true;
-    }
+  for (const std::string& identity : {named, IdentityOf(key)}) Erase(identity);
+}
+
+int MissLog::RemoveIf(absl::FunctionRef<bool(const v1::Query&)> selects) {
+  const MutexLock lock(mutex_);
+  std::vector<std::string> selected;
+  for (const Entry& entry : entries_) {
+    if (selects(entry.miss.query())) selected.push_back(IdentityOf(entry.miss.query()));
+  }
+  for (const std::string& identity : selected) Erase(identity);
+  return static_cast<int>(selected.size());
+}
+
+void MissLog::Erase(const std::string& identity) {
+  if (const auto entry = by_key_.extract(identity)) {
+    entries_.erase(entry.mapped());
+    removed_.push_back(identity);
   }
 }
 
@@ -47,12 +69,14 @@ std::vector<v1::Miss> MissLog::List() const {
   return misses;
 }
 
-std::optional<std::vector<v1::Miss>> MissLog::TakeChanges() {
-  {
-    const MutexLock lock(mutex_);
-    if (!std::exchange(changed_, false)) return std::nullopt;
+db::MissChanges MissLog::TakeChanges() {
+  const MutexLock lock(mutex_);
+  db::MissChanges changes = {.removed = std::exchange(removed_, {}), .capacity = kCapacity};
+  for (Entry& entry : std::views::reverse(entries_)) {
+    if (entry.unsaved > 0)
+      changes.added.emplace_back(IdentityOf(entry.miss.query()), std::exchange(entry.unsaved, 0));
   }
-  return List();
+  return changes;
 }
 
 std::optional<v1::Query> MissLog::TakeForTuning() {

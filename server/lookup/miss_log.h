@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "base/mutex.h"
+#include "db/store.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -30,9 +32,14 @@ class MissLog {
   // Lists the misses, most frequent first.
   std::vector<v1::Miss> List() const;
 
-  // Lists the misses as List does, but only if the log has changed since the last call of
-  // TakeChanges.
-  std::optional<std::vector<v1::Miss>> TakeChanges();
+  // Puts in a miss that the database holds, which is thus no change to be saved.
+  void Restore(const v1::Query& key, int64_t count);
+
+  // Forgets the keys that `selects` accepts, and returns how many there were.
+  int RemoveIf(absl::FunctionRef<bool(const v1::Query&)> selects);
+
+  // What has changed since the last call. Several processes may add their changes to one database.
+  db::MissChanges TakeChanges();
 
   // Hands out the most frequently missed key that has not been handed out yet, or was returned with
   // GiveBack.
@@ -43,12 +50,16 @@ class MissLog {
   struct Entry {
     v1::Miss miss;
     bool handed_out = false;
+    int64_t unsaved = 0;  // The part of the count that TakeChanges has not given out.
   };
+
+  Entry& Touch(const v1::Query& key, int64_t count) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Erase(const std::string& identity) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable Mutex mutex_;
   std::list<Entry> entries_ ABSL_GUARDED_BY(mutex_);  // The key that was missed last comes first.
   absl::flat_hash_map<std::string, std::list<Entry>::iterator> by_key_ ABSL_GUARDED_BY(mutex_);
-  bool changed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::string> removed_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tiletune

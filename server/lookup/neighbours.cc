@@ -38,10 +38,9 @@ std::pair<std::string, Neighbours::Place> Neighbours::Locate(const v1::Query& ke
 
 void Neighbours::Add(const v1::Query& key, size_t record, std::pair<int64_t, uint64_t> rank) {
   const auto [family, place] = Locate(key);
-  const Entry entry = {.place = place, .record = record, .rank = rank};
+  Entry entry = {.place = place, .record = record, .rank = rank};
   const auto& sizes = entry.place.sizes;
-  std::vector<Entry>& cell = families_[family][key.target()][{
-      static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])}];
+  std::vector<Entry>& cell = CellOf(family, key.target(), place);
   const auto twin = std::ranges::find_if(cell, [&](const Entry& other) {
     return other.place.details == entry.place.details &&
            other.place.version == entry.place.version &&
@@ -50,11 +49,29 @@ void Neighbours::Add(const v1::Query& key, size_t record, std::pair<int64_t, uin
                     static_cast<int>(b * kStepsInADoubling);
            });
   });
-  if (twin == cell.end()) {
-    cell.push_back(entry);
-  } else if (twin->rank < rank) {
-    *twin = entry;
+  if (twin == cell.end()) return cell.push_back(std::move(entry));
+  if (twin->rank < rank) {
+    entry.hidden = std::move(twin->hidden);
+    std::swap(*twin, entry);
   }
+  if (entry.record != twin->record) twin->hidden.push_back(entry.record);
+}
+
+std::vector<size_t> Neighbours::Remove(const v1::Query& key, size_t record) {
+  const auto [family, place] = Locate(key);
+  std::vector<Entry>& cell = CellOf(family, key.target(), place);
+  const auto entry = std::ranges::find(cell, record, &Entry::record);
+  if (entry == cell.end()) return {};
+  std::vector<size_t> hidden = std::move(entry->hidden);
+  cell.erase(entry);
+  return hidden;
+}
+
+std::vector<Neighbours::Entry>& Neighbours::CellOf(const std::string& family,
+                                                   const std::string& target, const Place& place) {
+  const auto& sizes = place.sizes;
+  return families_[family][target][{static_cast<int>(sizes[0]), static_cast<int>(sizes[1]),
+                                    static_cast<int>(sizes[2])}];
 }
 
 void Neighbours::FindIn(const Cells& cells, const Place& place, double reach, double penalty,

@@ -26,6 +26,10 @@ class Neighbours {
   // Of records within 9% of each other in every size, only the one of the highest `rank` is kept.
   void Add(const v1::Query& key, size_t record, std::pair<int64_t, uint64_t> rank);
 
+  // Takes a record out. Returns the records that Add had left out in its favour, which the caller
+  // adds again if they still exist.
+  std::vector<size_t> Remove(const v1::Query& key, size_t record);
+
   // The records within `reach` of a key, nearest first.
   std::vector<Match> Find(const v1::Query& key, double reach, bool any_target) const;
 
@@ -40,6 +44,7 @@ class Neighbours {
     Place place;
     size_t record;
     std::pair<int64_t, uint64_t> rank;
+    std::vector<size_t> hidden;  // The records of lower rank that this one stands for.
   };
 
   using Octaves = std::array<int, 3>;
@@ -47,6 +52,8 @@ class Neighbours {
 
   // The identity of the keys that are comparable with this one, and its place among them.
   static std::pair<std::string, Place> Locate(const v1::Query& key);
+  std::vector<Entry>& CellOf(const std::string& family, const std::string& target,
+                             const Place& place);
   static void FindIn(const Cells& cells, const Place& place, double reach, double penalty,
                      std::vector<Match>& matches);
 

@@ -4,17 +4,19 @@
 #include <array>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "api/error.h"
 #include "api/field_rules.h"
-#include "api/json.h"
 #include "api/limits.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "ops/key.h"
 #include "server/backup.h"
 #include "server/doctor.h"
+#include "server/key_order.h"
 #include "server/lookup/lookup.h"
+#include "server/record_filter.h"
 
 namespace tiletune {
 namespace {
@@ -43,11 +45,18 @@ absl::Status Follow(const Job& job, const Stream<Response>& send) {
   }
 }
 
+// Follows a job that this call has asked for, and fails as the job does.
+template <typename Response>
+absl::Status AwaitJob(Job& job, const Stream<Response>& send) {
+  const absl::Cleanup leave = [&] { job.Leave(); };
+  TT_RETURN_IF_ERROR(Follow(job, send));
+  return ToStatus(job.Await(0).job.error());
+}
+
 template <typename Response>
 absl::Status RunJob(Scheduler& scheduler, JobSpec spec, const Stream<Response>& send) {
   TT_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, scheduler.Submit(std::move(spec)));
-  TT_RETURN_IF_ERROR(Follow(*job, send));
-  return ToStatus(job->Await(0).job.error());
+  return AwaitJob(*job, send);
 }
 
 template <typename Request>
@@ -80,7 +89,7 @@ class Pager {
 
 template <typename Response>
 absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, bool counted,
-                                            Response& response) const {
+                                            bool only_measured, Response& response) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
   // A stored record is put in as an unknown field with the answer's number, so that its bytes reach
   // the wire without being parsed.
@@ -89,35 +98,38 @@ absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, bool counted
         Response::kAnswerFieldNumber, record);
     return v1::SOURCE_MEASURED;
   }
-  TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
-                      tiletune::Lookup(catalog_, records_.index(), key));
+  if (!only_measured) {
+    TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
+                        tiletune::Lookup(catalog_, records_.index(), key));
+  }
   key.set_kernel_version(query.kernel_version());
   if (counted) records_.misses().Add(key);
+  if (only_measured) return absl::NotFoundError("no record is stored");
   return response.answer().source();
 }
 
-absl::Status Handlers::Lookup(const v1::LookupRequest& request,
-                              v1::LookupResponse& response) const {
+absl::Status Handlers::Lookup(const v1::LookupRequest& request, v1::LookupResponse& response,
+                              const StillWanted& /*still_wanted*/) const {
   const double start = MonotonicSeconds();
-  const absl::StatusOr<v1::Source> source = Answer(request.query(), true, response);
+  const absl::StatusOr<v1::Source> source =
+      Answer(request.query(), /*counted=*/true, /*only_measured=*/false, response);
   metrics_.CountLookups(source.value_or(v1::SOURCE_UNSPECIFIED), 1);
   metrics_.ObserveLookup(MonotonicSeconds() - start);
   return source.status();
 }
 
 absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
-                                   v1::BatchLookupResponse& response) const {
-  if (request.queries_size() > kMaxBatch) {
-    return absl::ResourceExhaustedError(absl::StrCat("queries has ", request.queries_size(),
-                                                     " items, above the limit of ", kMaxBatch));
-  }
+                                   v1::BatchLookupResponse& response,
+                                   const StillWanted& still_wanted) const {
   const double start = MonotonicSeconds();
   std::array<int, v1::Source_ARRAYSIZE> counts{};
   for (const v1::Query& query : request.queries()) {
+    TT_RETURN_IF_ERROR(still_wanted());
     v1::LookupResult& result = *response.add_results();
-    const absl::StatusOr<v1::Source> source = Answer(query, !request.uncounted(), result);
+    const absl::StatusOr<v1::Source> source =
+        Answer(query, !request.uncounted(), request.only_measured(), result);
     if (!source.ok()) *result.mutable_error() = ToError(source.status());
-    ++counts[source.value_or(v1::SOURCE_UNSPECIFIED)];
+    if (!absl::IsNotFound(source.status())) ++counts[source.value_or(v1::SOURCE_UNSPECIFIED)];
   }
   for (int source = 0; source <= v1::Source_MAX; ++source) {
     metrics_.CountLookups(static_cast<v1::Source>(source), counts[source]);
@@ -126,15 +138,14 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Handlers::Sweep(const v1::SweepRequest& request,
-                             const Stream<v1::SweepResponse>& send) const {
+absl::Status Handlers::Sweep(const v1::SweepRequest& request, const Stream<v1::SweepResponse>& send,
+                             const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, sweeper_.Start(request));
-  TT_RETURN_IF_ERROR(Follow(*job, send));
-  return ToStatus(job->Await(0).job.error());
+  return AwaitJob(*job, send);
 }
 
-absl::Status Handlers::Tune(const v1::TuneRequest& request,
-                            const Stream<v1::TuneResponse>& send) const {
+absl::Status Handlers::Tune(const v1::TuneRequest& request, const Stream<v1::TuneResponse>& send,
+                            const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
   TT_RETURN_IF_ERROR(scheduler_.ValidateBudget(BudgetOf(request)));
   const JobSpec spec = {.kind = v1::JOB_KIND_TUNE,
@@ -154,7 +165,8 @@ absl::Status Handlers::Tune(const v1::TuneRequest& request,
 }
 
 absl::Status Handlers::Measure(const v1::MeasureRequest& request,
-                               const Stream<v1::MeasureResponse>& send) const {
+                               const Stream<v1::MeasureResponse>& send,
+                               const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
   return RunJob(scheduler_,
                 {.kind = v1::JOB_KIND_MEASURE,
@@ -165,7 +177,8 @@ absl::Status Handlers::Measure(const v1::MeasureRequest& request,
 }
 
 absl::Status Handlers::ListCandidates(const v1::ListCandidatesRequest& request,
-                                      const Stream<v1::ListCandidatesResponse>& send) const {
+                                      const Stream<v1::ListCandidatesResponse>& send,
+                                      const StillWanted& /*still_wanted*/) const {
   TT_RETURN_IF_ERROR(RequireAtLeast("limit", request.limit(), 0));
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
@@ -185,7 +198,8 @@ absl::Status Handlers::ListCandidates(const v1::ListCandidatesRequest& request,
 }
 
 absl::Status Handlers::CheckTiling(const v1::CheckTilingRequest& request,
-                                   v1::CheckTilingResponse& response) const {
+                                   v1::CheckTilingResponse& response,
+                                   const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
   response = space->Judge(request);
@@ -193,45 +207,50 @@ absl::Status Handlers::CheckTiling(const v1::CheckTilingRequest& request,
 }
 
 absl::Status Handlers::ListRecords(const v1::ListRecordsRequest& request,
-                                   const Stream<v1::ListRecordsResponse>& send) const {
+                                   const Stream<v1::ListRecordsResponse>& send,
+                                   const StillWanted& still_wanted) const {
   Pager pager(send);
   const auto add = [&](v1::Answer& record) {
     *pager.page().add_records() = std::move(record);
     return pager.Added();
   };
-  TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), add));
+  TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), still_wanted, add));
   return pager.Flush();
 }
 
 absl::Status Handlers::Export(const v1::ExportRequest& request,
-                              const Stream<v1::ExportResponse>& send) const {
-  std::vector<std::pair<std::string, std::string>> sorted;  // Each record as JSON, and serialised.
-  TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), [&](v1::Answer& record) {
-    record.set_bundle_version(kBundleVersion);
-    sorted.emplace_back(ToJson(record), record.SerializeAsString());
+                              const Stream<v1::ExportResponse>& send,
+                              const StillWanted& still_wanted) const {
+  std::vector<std::pair<std::string, std::string>> sorted;  // Each record's place, and its bytes.
+  TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), still_wanted, [&](v1::Answer& record) {
+    sorted.emplace_back(SortTextOf(KeyOf(record)), record.SerializeAsString());
     return absl::OkStatus();
   }));
   std::ranges::sort(sorted);
   Pager pager(send);
-  for (const auto& [json, bytes] : sorted) {
-    std::ignore = pager.page().add_records()->ParseFromString(bytes);
+  for (const auto& [place, bytes] : sorted) {
+    v1::Answer& record = *pager.page().add_records();
+    std::ignore = record.ParseFromString(bytes);
+    record.set_bundle_version(kBundleVersion);
+    record.set_bundle_lines(static_cast<int32_t>(sorted.size()));
     TT_RETURN_IF_ERROR(pager.Added());
   }
   return pager.Flush();
 }
 
-absl::Status Handlers::Import(const v1::ImportRequest& request,
-                              v1::ImportResponse& response) const {
-  return records_.Import(request, response);
+absl::Status Handlers::Import(const v1::ImportRequest& request, v1::ImportResponse& response,
+                              const StillWanted& still_wanted) const {
+  return records_.Import(request, response, still_wanted);
 }
 
-absl::Status Handlers::Forget(const v1::ForgetRequest& request,
-                              v1::ForgetResponse& response) const {
-  return records_.Forget(request, response);
+absl::Status Handlers::Forget(const v1::ForgetRequest& request, v1::ForgetResponse& response,
+                              const StillWanted& still_wanted) const {
+  return records_.Forget(request, response, still_wanted);
 }
 
 absl::Status Handlers::ListTrials(const v1::ListTrialsRequest& request,
-                                  const Stream<v1::ListTrialsResponse>& send) const {
+                                  const Stream<v1::ListTrialsResponse>& send,
+                                  const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(request.query()));
   if (const std::optional<v1::Answer> record = records_.index().Find(key)) key = KeyOf(*record);
   return records_.store().ForEachRun(
@@ -247,24 +266,42 @@ absl::Status Handlers::ListTrials(const v1::ListTrialsRequest& request,
       });
 }
 
-absl::Status Handlers::Backup(const Stream<v1::BackupResponse>& send) const {
-  return SendBackup(records_.store(), [&](absl::string_view piece) {
-    v1::BackupResponse response;
-    response.set_data(std::string(piece));
-    return send(response);
-  });
+absl::Status Handlers::Backup(const v1::BackupRequest& /*request*/,
+                              const Stream<v1::BackupResponse>& send,
+                              const StillWanted& still_wanted) const {
+  return SendBackup(
+      records_.store(),
+      [&](absl::string_view piece) {
+        v1::BackupResponse response;
+        response.set_data(std::string(piece));
+        response.set_mode(records_.store().mode());
+        return send(response);
+      },
+      still_wanted);
 }
 
-absl::Status Handlers::ListMisses(const Stream<v1::ListMissesResponse>& send) const {
+absl::Status Handlers::ListMisses(const v1::ListMissesRequest& request,
+                                  const Stream<v1::ListMissesResponse>& send,
+                                  const StillWanted& /*still_wanted*/) const {
   Pager pager(send);
+  TT_ASSIGN_OR_RETURN(const RecordFilter filter, RecordFilter::Create(catalog_, request.filter()));
   for (v1::Miss& miss : records_.misses().List()) {
+    if (!filter.Selects(miss.query())) continue;
     *pager.page().add_misses() = std::move(miss);
     TT_RETURN_IF_ERROR(pager.Added());
   }
   return pager.Flush();
 }
 
-absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {
+absl::Status Handlers::ForgetMisses(const v1::ForgetMissesRequest& request,
+                                    v1::ForgetMissesResponse& response,
+                                    const StillWanted& /*still_wanted*/) const {
+  return records_.ForgetMisses(request, response);
+}
+
+absl::Status Handlers::ListDevices(const v1::ListDevicesRequest& /*request*/,
+                                   v1::ListDevicesResponse& response,
+                                   const StillWanted& /*still_wanted*/) const {
   const std::vector<v1::Job> jobs = scheduler_.queue().List();
   for (const v1::Device& description : catalog_.devices()) {
     v1::Device& device = *response.add_devices();
@@ -281,28 +318,35 @@ absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {
 }
 
 absl::Status Handlers::Diagnose(const v1::DiagnoseRequest& request,
-                                const Stream<v1::DiagnoseResponse>& send) const {
-  return tiletune::Diagnose(catalog_, scheduler_.options(), request.target(),
-                            [&](const v1::Finding& finding) {
-                              v1::DiagnoseResponse response;
-                              *response.mutable_finding() = finding;
-                              return send(response);
-                            });
+                                const Stream<v1::DiagnoseResponse>& send,
+                                const StillWanted& still_wanted) const {
+  return tiletune::Diagnose(
+      catalog_, scheduler_.options(), request.target(),
+      [&](const v1::Finding& finding) {
+        v1::DiagnoseResponse response;
+        *response.mutable_finding() = finding;
+        return send(response);
+      },
+      still_wanted);
 }
 
-absl::Status Handlers::ListJobs(v1::ListJobsResponse& response) const {
+absl::Status Handlers::ListJobs(const v1::ListJobsRequest& /*request*/,
+                                v1::ListJobsResponse& response,
+                                const StillWanted& /*still_wanted*/) const {
   for (v1::Job& job : scheduler_.queue().List()) *response.add_jobs() = std::move(job);
   return absl::OkStatus();
 }
 
 absl::Status Handlers::WatchJob(const v1::WatchJobRequest& request,
-                                const Stream<v1::WatchJobResponse>& send) const {
+                                const Stream<v1::WatchJobResponse>& send,
+                                const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, scheduler_.queue().Find(request.job_id()));
   return Follow(*job, send);
 }
 
 absl::Status Handlers::CancelJob(const v1::CancelJobRequest& request,
-                                 v1::CancelJobResponse& response) const {
+                                 v1::CancelJobResponse& response,
+                                 const StillWanted& /*still_wanted*/) const {
   TT_ASSIGN_OR_RETURN(const std::shared_ptr<Job> job, scheduler_.queue().Find(request.job_id()));
   scheduler_.queue().Cancel(job);
   return Follow<v1::WatchJobResponse>(*job, [&](const v1::WatchJobResponse& state) {

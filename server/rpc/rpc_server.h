@@ -19,7 +19,7 @@ class RpcServer {
                                                           ListenAddress address,
                                                           const Credentials& credentials);
 
-  // Stopping the server gives the calls under way two seconds to end, and then cuts them off.
+  // Stopping the server gives the calls under way a moment to end, and then cuts them off.
   virtual ~RpcServer() = default;
 
   virtual void SetHealth(const Health& health) = 0;

@@ -10,9 +10,9 @@ Candidates::Candidates(const JobSettings& settings, const Space& space,
                        std::vector<v1::Tiling> ranked, const v1::Tiling& baseline)
     : settings_(settings), space_(space) {
   for (v1::Tiling& tiling : ranked) Add(std::move(tiling));
-  if (settings.stored && IdentityOf(settings.stored->tiling()) != IdentityOf(baseline)) {
-    stored_ = AddToOpening(settings.stored->tiling());
-  }
+  const std::optional<v1::Tiling> served =
+      settings.stored ? settings.stored->tiling() : settings.borrowed;
+  if (served && IdentityOf(*served) != IdentityOf(baseline)) stored_ = AddToOpening(*served);
   for (const v1::Tiling& tiling : settings.seeds) AddToOpening(tiling);
   opening_.push_back(0);  // The default, for a job whose baseline is something else.
 
@@ -38,7 +38,10 @@ bool Candidates::Report(const Contender& screened) {
   const std::optional<size_t> index = IndexOf(screened.tiling);
   if (!index) return false;
   tried_[*index] = true;
-  search_->Report(*index, screened.failed ? std::nullopt : std::optional(screened.time_us));
+  // The search must hear of each candidate, to move on. A disturbed one goes in as failed, since
+  // its time is unknown.
+  search_->Report(*index, screened.failed || screened.disturbed ? std::nullopt
+                                                                : std::optional(screened.time_us));
   return true;
 }
 
@@ -65,7 +68,7 @@ std::optional<size_t> Candidates::AddToOpening(const v1::Tiling& tiling) {
 // Tells the search what earlier jobs found. The device's speed may have drifted since, so each
 // job's times are scaled by how the baseline, with which every job opens, ran then and runs now.
 void Candidates::RecallHistory(const Contender& baseline) {
-  if (baseline.failed) return;
+  if (baseline.failed || baseline.disturbed) return;
   const std::string baseline_identity = IdentityOf(baseline.tiling);
   std::optional<double> scale;
   for (const v1::Trial& trial : settings_.history) {
@@ -74,8 +77,11 @@ void Candidates::RecallHistory(const Contender& baseline) {
       scale = baseline.time_us / trial.time_us();
     }
     const std::optional<size_t> index = IndexOf(trial.tiling());
-    // A tiling that timed out is tried again, since its job's budget may simply have ended.
-    if (!scale || !index || tried_[*index] || trial.outcome() == v1::OUTCOME_TIMED_OUT) continue;
+    // A tiling that was disturbed is tried again, as is one that timed out, since its job's budget
+    // may simply have ended.
+    if (!scale || !index || tried_[*index] || trial.outcome() == v1::OUTCOME_TIMED_OUT ||
+        trial.outcome() == v1::OUTCOME_DISTURBED)
+      continue;
     tried_[*index] = true;
     search_->Report(*index,
                     trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt);

@@ -28,6 +28,7 @@ class Candidates {
   // Tells the search how a tiling screened. Returns false if the tiling is no candidate.
   bool Report(const Contender& screened);
 
+  // "Stored" here is the tiling that lookups get now: the stored winner, or else a borrowed tiling.
   // Whether the stored winner is a candidate that has not been screened yet.
   bool stored_is_untried() const { return stored_ && !tried_[*stored_]; }
   bool IsStored(const v1::Tiling& tiling) const { return stored_ && IndexOf(tiling) == stored_; }

@@ -18,6 +18,7 @@ struct Contender {
   double check_seconds = 0;     // How long a checked launch of the tiling took.
   double sample_seconds = 0;    // The shortest that a sample has taken; 0 before the first sample.
   std::vector<double> samples;  // One time for each round of the latest race or playoff.
+  bool disturbed = false;       // The tiling has no quiet sample, so its times are only guesses.
   bool failed = false;          // Some launch of the tiling crashed, hung or gave wrong output.
 };
 

@@ -29,6 +29,8 @@ struct LaunchResult {
   // The whole order's duration, with warm-up and checking. Replacing a worker that an earlier order
   // crashed is not counted.
   double wall_seconds = 0;
+  // Other work competed for the device, so the time, or a timeout, says nothing about the tiling.
+  bool disturbed = false;
 };
 
 // A device as a job sees it: no call outlasts its deadline, and no kernel takes the caller down.
@@ -43,8 +45,6 @@ class Device {
   // Makes the inputs and the reference of a key.
   virtual absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) = 0;
   virtual absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) = 0;
-  // Whether other work is known to have competed for the device since Prepare.
-  virtual bool WasBusy() = 0;
 };
 
 // A device for a stock operator, which takes new tilings only when its process starts.

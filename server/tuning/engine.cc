@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
-#include "server/measure/statistics.h"
-#include "server/tuning/screening.h"
+#include "server/tuning/baseline_watch.h"
+#include "server/tuning/verdict.h"
 
 namespace tiletune {
 namespace {
@@ -27,8 +26,11 @@ constexpr double kSearchShareWhileAllFail = 0.9;
 // field.
 constexpr double kPlayoffShare = 0.27;
 
-// If one tiling's samples have this relative deviation, other work is running on the device.
-constexpr double kBusyScatter = 0.2;
+// During the search the baseline is timed again after this many seconds, or after this many times
+// what its sample costs if that is longer, so that watching takes a hundredth of the search at
+// most.
+constexpr double kSecondsBetweenWatches = 0.05;
+constexpr double kSamplesBetweenWatches = 100;
 
 // A control that fails has shown an effect too: the operator must have read its entry.
 bool ShowsEffect(const Contender& control, const Contender& baseline) {
@@ -89,7 +91,9 @@ std::optional<LaunchOrder> Engine::Ask(double elapsed) {
 void Engine::Tell(const absl::StatusOr<LaunchResult>& result, double elapsed) {
   job_.budget.set_elapsed(elapsed);
   if (result.ok()) {
-    series_->Tell(*result);
+    LaunchResult launch = *result;
+    launch.disturbed = launch.disturbed && !settings_.assume_quiet;
+    series_->Tell(launch);
   } else if (absl::IsDeadlineExceeded(result.status())) {
     series_->CutShort();
     out_of_time_ = true;
@@ -104,11 +108,15 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
     case Phase::kBaseline:
       if (playoff_.challenger != nullptr && playoff_.challenger->check_seconds >= budget.left())
         return nullptr;
-      return Screen(v1::STAGE_SEARCH, baseline_tiling_, budget.seconds());
+      return Screen(baseline_tiling_, {.stage = v1::STAGE_SEARCH,
+                                       .stop_by = budget.seconds(),
+                                       .wait_until = is_stock_ ? budget.seconds() : 0,
+                                       .is_baseline = true});
     case Phase::kControl:
       return BeginControl();
     case Phase::kGiven:
-      return Screen(v1::STAGE_SEARCH, settings_.given.value_or(v1::Tiling()), budget.seconds());
+      return Screen(settings_.given.value_or(v1::Tiling()),
+                    {.stage = v1::STAGE_SEARCH, .stop_by = budget.seconds()});
     case Phase::kSearch:
       return BeginTrial();
     case Phase::kRace:
@@ -122,7 +130,9 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
 
 std::unique_ptr<Series> Engine::BeginControl() {
   return controls_.empty() ? nullptr
-                           : Screen(v1::STAGE_CONTROL, controls_.front(), job_.budget.seconds());
+                           : Screen(controls_.front(), {.stage = v1::STAGE_CONTROL,
+                                                        .stop_by = job_.budget.seconds(),
+                                                        .wait_until = job_.budget.seconds()});
 }
 
 std::unique_ptr<Series> Engine::BeginTrial() {
@@ -132,10 +142,26 @@ std::unique_ptr<Series> Engine::BeginTrial() {
       job_.log.summary().candidates_tried() >= pace_.most_candidates_in_open_budget;
   if (!candidates_ || has_tried_enough || job_.budget.elapsed() + trial_seconds >= SearchEnd())
     return nullptr;
+  if (job_.disturbance.IsHopeless()) return nullptr;
+  // The baseline and the tiling that lookups get now do not wait for a quiet device: even a job
+  // that never finds one must have checked both.
+  const bool waits = !candidates_->stored_is_untried();
+  if (waits && WatchIsDue()) {
+    watching_ = true;
+    return std::make_unique<BaselineWatch>(job_, SearchEnd());
+  }
   const v1::Tiling* next = candidates_->Next(*playoff_.baseline);
   if (next == nullptr) return nullptr;
   // A very slow candidate may take half of the time that is kept for the playoff, but no more.
-  return Screen(v1::STAGE_SEARCH, *next, (SearchEnd() + job_.budget.seconds()) / 2);
+  return Screen(*next, {.stage = v1::STAGE_SEARCH,
+                        .stop_by = (SearchEnd() + job_.budget.seconds()) / 2,
+                        .wait_until = waits ? SearchEnd() : 0});
+}
+
+bool Engine::WatchIsDue() const {
+  return job_.baseline != nullptr &&
+         job_.budget.elapsed() - watched_at_ >
+             std::max(kSecondsBetweenWatches, kSamplesBetweenWatches * FinalSampleSeconds());
 }
 
 std::unique_ptr<Series> Engine::BeginRace() {
@@ -151,19 +177,21 @@ std::unique_ptr<Series> Engine::BeginRace() {
   return plan ? std::make_unique<Rounds>(job_, *std::move(plan)) : nullptr;
 }
 
-std::unique_ptr<Series> Engine::Screen(v1::Stage stage, const v1::Tiling& tiling, double stop_by) {
-  job_.log.Report(stage);
+std::unique_ptr<Series> Engine::Screen(const v1::Tiling& tiling, Screening::Plan plan) {
+  job_.log.Report(plan.stage);
   // A job's first launch gets all the time there is, since without it the job has no answer.
-  if (contenders_.empty()) stop_by = job_.budget.HardStop();
-  return std::make_unique<Screening>(
-      job_, stage, contenders_.emplace_back(Contender{.tiling = tiling}), stop_by);
+  if (contenders_.empty()) plan.stop_by = job_.budget.HardStop();
+  return std::make_unique<Screening>(job_, contenders_.emplace_back(Contender{.tiling = tiling}),
+                                     plan);
 }
 
 void Engine::EndSeries() {
   std::exchange(series_, nullptr)->End();
   const Phase phase = phases_.front();
   if (phase != Phase::kControl && phase != Phase::kSearch) phases_.pop_front();
-  if (phase != Phase::kRace && phase != Phase::kPlayoff) {
+  if (std::exchange(watching_, false)) {
+    watched_at_ = job_.budget.elapsed();
+  } else if (phase != Phase::kRace && phase != Phase::kPlayoff) {
     Contender& screened = contenders_.back();
     const bool ran_out =
         screened.failed && (out_of_time_ || job_.budget.elapsed() >= job_.budget.HardStop());
@@ -181,7 +209,9 @@ void Engine::TakeScreened(Phase phase, Contender& screened) {
   v1::SearchSummary& summary = job_.log.summary();
   if (phase == Phase::kControl) {
     controls_.pop_front();
-    if (ShowsEffect(screened, *playoff_.baseline)) {
+    if (screened.disturbed || playoff_.baseline->disturbed) {
+      phases_.clear();  // A disturbed control shows neither an effect nor the lack of one.
+    } else if (ShowsEffect(screened, *playoff_.baseline)) {
       controls_.clear();
     } else if (controls_.empty()) {
       summary.set_entry_ignored(true);
@@ -197,8 +227,11 @@ void Engine::TakeScreened(Phase phase, Contender& screened) {
   if (phase == Phase::kBaseline) {
     playoff_.baseline = &screened;
     if (!screened.failed) job_.log.progress().set_default_time_us(screened.time_us);
+    if (!screened.failed && !settings_.assume_quiet) job_.baseline = &screened;
     // Without the baseline's time, no control can show whether a stock operator reads its bank.
-    if (screened.failed && is_stock_) {
+    if (screened.failed && screened.disturbed) {
+      phases_.clear();
+    } else if (screened.failed && is_stock_) {
       Stop(absl::AbortedError("with no entry, the operator failed with " +
                               job_.log.FailureOf(screened.tiling)));
     }
@@ -207,7 +240,7 @@ void Engine::TakeScreened(Phase phase, Contender& screened) {
     if (screened.failed) phases_.clear();
   } else if (candidates_ && candidates_->IsStored(screened.tiling)) {
     playoff_.stored = &screened;
-  } else if (!screened.failed) {
+  } else if (!screened.failed && !screened.disturbed) {
     rivals_.push_back(&screened);
   }
 }
@@ -226,57 +259,24 @@ double Engine::SearchEnd() const {
                            pace_.largest_final_share * budget);
 }
 
-JobResult Engine::Finish(bool device_was_busy) {
+JobResult Engine::Finish() {
   if (!status_.ok()) return {.answer = status_, .trials = job_.log.trials()};
   job_.log.Report(v1::STAGE_PLAYOFF);
-  bool is_new_winner = false;
-  absl::StatusOr<v1::Answer> answer =
-      settings_.given ? AnswerForGiven() : AnswerForSearch(device_was_busy, is_new_winner);
-  return {.answer = std::move(answer), .trials = job_.log.trials(), .is_new_winner = is_new_winner};
-}
-
-absl::StatusOr<v1::Answer> Engine::AnswerForGiven() {
-  if (job_.log.summary().entry_ignored()) {
-    return absl::FailedPreconditionError(
-        "the operator ignores bank entries for this problem, so the tiling cannot be timed");
+  Verdict verdict(settings_, space_, job_, playoff_);
+  if (!candidates_) {
+    const bool is_baseline =
+        settings_.given && IdentityOf(*settings_.given) == IdentityOf(baseline_tiling_);
+    return {.answer = verdict.ForGiven(is_baseline ? playoff_.baseline : playoff_.challenger),
+            .trials = job_.log.trials()};
   }
-  const bool is_baseline =
-      settings_.given && IdentityOf(*settings_.given) == IdentityOf(baseline_tiling_);
-  const Contender* given = is_baseline ? playoff_.baseline : playoff_.challenger;
-  if (given == nullptr) return job_.budget.TooShort("the tiling had been timed");
-  if (given->failed)
-    return absl::AbortedError("the tiling failed with " + job_.log.FailureOf(given->tiling));
-  return MeasuredAnswer(space_, settings_.key, *given, playoff_.baseline);
-}
-
-absl::StatusOr<v1::Answer> Engine::AnswerForSearch(bool device_was_busy, bool& is_new_winner) {
-  v1::SearchSummary& summary = job_.log.summary();
-  const Contender* winner = playoff_.Winner();
-  if (winner == nullptr || !candidates_) {
-    return absl::AbortedError(
-        absl::StrCat("no tiling gave a correct result in ", summary.candidates_tried(),
-                     " tried; the last failure was ", job_.log.LastFailure()));
-  }
-  const bool fair = playoff_.IsFair();
-  if (settings_.stored && !summary.entry_ignored() && (!fair || candidates_->stored_is_untried())) {
-    return *settings_.stored;
-  }
-
-  const bool stored_trails = winner == playoff_.stored && !playoff_.baseline->failed &&
-                             winner->time_us > playoff_.baseline->time_us;
-  // A stock operator's entry that no longer gains anything is only a risk, so it is dropped.
-  if (stored_trails && is_stock_) winner = playoff_.baseline;
-  v1::Answer answer = MeasuredAnswer(space_, settings_.key, *winner, playoff_.baseline);
-  // Any other stored winner that trails the baseline within the noise keeps the figures it won by.
-  if (stored_trails && !is_stock_ && settings_.stored) answer = *settings_.stored;
-
-  // Without a fair playoff the search's finds have lost unjudged, so a longer job may do better.
-  summary.set_converged(summary.entry_ignored() ||
-                        (candidates_->converged() && (fair || rivals_.empty())));
-  summary.set_device_busy(device_was_busy || (fair && Scatter(winner->samples) > kBusyScatter));
-  *answer.mutable_search() = summary;
-  is_new_winner = true;
-  return answer;
+  JobResult result = verdict.ForSearch({.is_stock = is_stock_,
+                                        .converged = candidates_->converged(),
+                                        .found_rivals = !rivals_.empty(),
+                                        .stored_is_untried = candidates_->stored_is_untried()});
+  result.trials = job_.log.trials();
+  job_.log.Report(
+      v1::STAGE_PLAYOFF);  // Watchers thus learn of a disturbance even if the stored record stays.
+  return result;
 }
 
 }  // namespace tiletune

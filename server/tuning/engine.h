@@ -7,6 +7,7 @@
 #include "server/tuning/candidates.h"
 #include "server/tuning/playoff.h"
 #include "server/tuning/race.h"
+#include "server/tuning/screening.h"
 #include "server/tuning/series.h"
 
 namespace tiletune {
@@ -18,6 +19,9 @@ namespace tiletune {
 // A tuning job screens the baseline, searches, races the best finds, and holds a playoff. The
 // baseline is the default tiling or, for a stock operator, the operator with no entry in its bank.
 // A stock operator may ignore its bank, so its jobs first time a control.
+//
+// A launch that other work has disturbed is repeated, and its time is never used to choose a
+// tiling.
 class Engine {
  public:
   // `settings` and `space` must outlive the engine.
@@ -35,8 +39,8 @@ class Engine {
   // Ends the job with this error.
   void Stop(const absl::Status& reason) { status_.Update(reason); }
 
-  // Call it once Ask has given nothing. `device_was_busy` is what the device says of other work.
-  JobResult Finish(bool device_was_busy);
+  // Call it once Ask has given nothing.
+  JobResult Finish();
 
   JobState& job() { return job_; }
   const absl::Status& status() const { return status_; }
@@ -50,15 +54,13 @@ class Engine {
   std::unique_ptr<Series> BeginControl();
   std::unique_ptr<Series> BeginTrial();
   std::unique_ptr<Series> BeginRace();
-  std::unique_ptr<Series> Screen(v1::Stage stage, const v1::Tiling& tiling, double stop_by);
+  std::unique_ptr<Series> Screen(const v1::Tiling& tiling, Screening::Plan plan);
+  bool WatchIsDue() const;
   void EndSeries();
   void TakeScreened(Phase phase, Contender& screened);
 
   double FinalSampleSeconds() const;
   double SearchEnd() const;
-
-  absl::StatusOr<v1::Answer> AnswerForGiven();
-  absl::StatusOr<v1::Answer> AnswerForSearch(bool device_was_busy, bool& is_new_winner);
 
   const JobSettings& settings_;
   const Space& space_;
@@ -74,6 +76,8 @@ class Engine {
   std::deque<Phase> phases_;  // The current phase, and those still to come.
   std::unique_ptr<Series> series_;
   bool out_of_time_ = false;
+  bool watching_ = false;  // Whether `series_` is a BaselineWatch.
+  double watched_at_ = 0;
 
   std::deque<Contender> contenders_;  // Owns what the pointers below point to.
   const Contender* fastest_ = nullptr;

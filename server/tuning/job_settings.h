@@ -30,6 +30,10 @@ struct JobSettings {
 
   // The key's stored winner, which stays as it is if the budget leaves no room for a fair playoff.
   std::optional<v1::Answer> stored;
+  // The tiling that lookups borrow while the key has no stored winner. A disturbed job keeps it.
+  std::optional<v1::Tiling> borrowed;
+  // Take every sample as quiet, on a host where the signs of other work mislead.
+  bool assume_quiet = false;
   // Tilings to try early, whether or not the space lists them as candidates.
   std::vector<v1::Tiling> seeds;
   // The trials of the key's earlier jobs, oldest first. The search goes on from them.

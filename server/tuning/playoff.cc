@@ -33,7 +33,8 @@ Rounds::Plan Playoff::Plan(const JobState& job, const Pace& pace, double noise) 
           .field = Field(),
           .most_rounds = rounds,
           .stop_by = kUsableBudget * job.budget.seconds(),
-          .checks_first = true};
+          .checks_first = true,
+          .repeats_whole_rounds = true};
 }
 
 Contenders Playoff::Field() const {

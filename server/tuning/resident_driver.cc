@@ -20,7 +20,7 @@ JobResult RunResident(const JobSettings& settings, const Space& space, Device& d
     const absl::StatusOr<LaunchResult> result = device.Launch(*order);
     engine.Tell(result, device.Now() - start);
   }
-  return engine.Finish(engine.status().ok() && device.WasBusy());
+  return engine.Finish();
 }
 
 }  // namespace tiletune

@@ -96,12 +96,17 @@ absl::StatusOr<LaunchResult> StockJob::Visit(Device& device, double deadline) co
                        .deadline = deadline};
   std::vector<double> samples;
   LaunchResult result;
+  bool disturbed = false;
   while (result.outcome == v1::OUTCOME_OK && std::ssize(samples) < kSamplesInVisit) {
     TT_ASSIGN_OR_RETURN(result, device.Launch(order));
-    if (!std::exchange(order.check, false)) samples.push_back(result.time_us);
+    if (std::exchange(order.check, false)) continue;
+    samples.push_back(result.time_us);
+    disturbed = disturbed || result.disturbed;
   }
   if (result.outcome == v1::OUTCOME_TIMED_OUT && device.Now() >= deadline) return BudgetEnded();
-  if (result.outcome == v1::OUTCOME_OK) result.time_us = Median(samples);
+  if (result.outcome != v1::OUTCOME_OK) return result;
+  result.time_us = Median(samples);
+  result.disturbed = disturbed;
   return result;
 }
 

@@ -33,7 +33,7 @@ class StockJob {
   // Chooses the entry of the next visit. False once the job is over.
   bool PlanVisit();
 
-  JobResult Finish() { return engine_.Finish(/*device_was_busy=*/false); }
+  JobResult Finish() { return engine_.Finish(); }
 
   // Starts the operator once, with the planned entry of each job in its bank, and makes each job's
   // visit. The jobs' entries must have different ids. The error is a DeviceFault; any other failure

@@ -27,10 +27,23 @@ void Rounds::Tell(const LaunchResult& result) {
   if (result.outcome == v1::OUTCOME_TIMED_OUT && job_.budget.elapsed() >= job_.budget.HardStop()) {
     return CutShort();
   }
+  // The checked launch of a fast kernel only verifies its output, which no other work can spoil.
+  const bool only_checks =
+      is_check && result.outcome == v1::OUTCOME_OK && !job_.planner.IsSlow(result.time_us);
+  bool disturbed = result.disturbed && !only_checks;
+  if (!disturbed && !only_checks && result.outcome == v1::OUTCOME_OK &&
+      &contender == job_.baseline) {
+    disturbed = job_.disturbance.NoteBaseline(result.time_us);
+  }
+  if (disturbed) {
+    job_.disturbance.NoteLost(result.wall_seconds);
+    return Repeat(contender);
+  }
+  job_.disturbance.NoteKept(result.wall_seconds);
   if (result.outcome != v1::OUTCOME_OK) {
     contender.failed = true;
     job_.log.Add(plan_.stage, contender.tiling, result, 0);
-  } else if (is_check && !job_.planner.IsSlow(result.time_us)) {
+  } else if (only_checks) {
     checked_ = true;
     return;
   } else {
@@ -40,10 +53,24 @@ void Rounds::Tell(const LaunchResult& result) {
   NextTurn();
 }
 
-// The samples of an unfinished round are dropped, so that all contenders keep equally many.
 void Rounds::CutShort() {
-  for (Contender* contender : order_) contender->samples.resize(rounds_);
+  DropRound();
   order_.clear();
+}
+
+void Rounds::Repeat(const Contender& contender) {
+  if (job_.disturbance.IsHopeless() ||
+      !job_.budget.Fits(job_.planner.SampleSeconds(contender), plan_.stop_by)) {
+    CutShort();
+  } else if (plan_.repeats_whole_rounds) {
+    DropRound();
+  }
+}
+
+// The samples of an unfinished round are dropped, so that all contenders keep equally many.
+void Rounds::DropRound() {
+  std::erase_if(order_, [](const Contender* contender) { return contender->failed; });
+  for (Contender* contender : order_) contender->samples.resize(rounds_);
   turn_ = 0;
   checked_ = false;
 }
@@ -53,6 +80,7 @@ void Rounds::End() {
     if (contender->failed) contender->samples.clear();
     if (contender->samples.empty()) continue;
     contender->time_us = Median(contender->samples);
+    contender->disturbed = false;
     job_.log.Add(plan_.stage, contender->tiling, {.time_us = contender->time_us},
                  contender->samples.size());
   }

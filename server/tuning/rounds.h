@@ -8,7 +8,7 @@ namespace tiletune {
 
 // Times several contenders in interleaved rounds, so that drift in the device's speed touches all
 // of them alike. Each round reverses the order of the one before. All contenders that reach the end
-// have equally many samples, perhaps none.
+// have equally many samples, perhaps none. Every sample is quiet.
 class Rounds final : public Series {
  public:
   struct Plan {
@@ -18,6 +18,9 @@ class Rounds final : public Series {
     double stop_by = 0;  // A round starts only if it should end by this time.
     // Whether the first round checks each contender's output again.
     bool checks_first = false;
+    // Whether a disturbed launch costs its whole round, so that a round's samples are always taken
+    // close together. Otherwise only that launch is repeated.
+    bool repeats_whole_rounds = false;
     // If set, it is given the contenders that are left after each round, and returns those that go
     // on.
     std::function<Contenders(const Contenders&)> judge;
@@ -34,6 +37,8 @@ class Rounds final : public Series {
   bool checking_round() const { return plan_.checks_first && rounds_ == 0; }
   bool RoundFits() const;
   void NextTurn();
+  void Repeat(const Contender& contender);
+  void DropRound();
 
   JobState& job_;
   Plan plan_;

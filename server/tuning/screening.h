@@ -10,10 +10,18 @@ namespace tiletune {
 // first estimate of its time.
 class Screening final : public Series {
  public:
-  // Fills in `contender`. The checked launch is stopped at `stop_by`, and no sample starts that
-  // would end later.
-  Screening(JobState& job, v1::Stage stage, Contender& contender, double stop_by)
-      : job_(job), stage_(stage), contender_(contender), stop_by_(stop_by) {}
+  struct Plan {
+    v1::Stage stage;
+    double stop_by =
+        0;  // The checked launch is stopped then, and no sample starts that would end later.
+    // Disturbed launches are repeated until this time, and a couple of times in any case.
+    double wait_until = 0;
+    bool is_baseline = false;
+  };
+
+  // Fills in `contender`.
+  Screening(JobState& job, Contender& contender, Plan plan)
+      : job_(job), contender_(contender), plan_(plan) {}
 
   std::optional<LaunchOrder> Ask() override;
   void Tell(const LaunchResult& result) override;
@@ -21,14 +29,15 @@ class Screening final : public Series {
   void End() override;
 
  private:
+  bool MayRepeat() const;
   bool WantsSample() const;
 
   JobState& job_;
-  v1::Stage stage_;
   Contender& contender_;
-  double stop_by_;
+  Plan plan_;
   std::optional<LaunchResult> last_;  // Empty until the checked launch has ended.
-  std::vector<double> samples_;
+  std::vector<double> samples_;       // Only quiet ones.
+  int disturbed_launches_ = 0;
   bool cut_short_ = false;
 };
 

@@ -18,9 +18,10 @@ void TrialLog::Add(v1::Stage stage, const v1::Tiling& tiling, const LaunchResult
   v1::Trial& trial = trials_.emplace_back();
   *trial.mutable_tiling() = tiling;
   trial.set_stage(stage);
-  trial.set_outcome(result.outcome);
-  trial.set_detail(result.detail);
+  trial.set_outcome(result.disturbed ? v1::OUTCOME_DISTURBED : result.outcome);
+  trial.set_detail(result.disturbed ? "other work was using the device" : result.detail);
   trial.set_elapsed_seconds(budget_.elapsed());
+  if (result.disturbed) return;
   if (result.outcome == v1::OUTCOME_OK) {
     trial.set_time_us(result.time_us);
     trial.set_samples(static_cast<int32_t>(samples));

@@ -76,7 +76,7 @@ int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
     reply.set_code(static_cast<int32_t>(time_us.status().code()));
     reply.set_message(std::string(time_us.status().message().substr(0, kMaxPacketBytes / 8)));
     reply.set_time_us(time_us.value_or(0));
-    reply.set_was_busy(request.ask_busy() && runner.ok() && (*runner)->WasBusy());
+    reply.set_was_busy(request.has_launch() && time_us.ok() && (*runner)->WasBusy());
     if (!Send(kChannelFd, reply)) break;
   }
   return 0;

@@ -2,15 +2,20 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <csignal>
+#include <thread>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
+#include "base/core_waits.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "server/worker/channel.h"
@@ -22,16 +27,57 @@ namespace {
 // would disturb the timing of CPU kernels.
 constexpr double kPollSeconds = 0.05;
 
-// How long a worker gets to exit after closing its socket, or to answer a question that needs no
-// device.
+// How long a worker gets to exit after its socket is closed, before it is killed.
 constexpr double kExitSeconds = 0.5;
 // How long a worker gets to free its operands, which may be gigabytes.
 constexpr double kReleaseSeconds = 5;
 // How long a worker gets to open its device and compile. The vendor's compiler can take minutes.
 constexpr double kBuildSeconds = 900;
 
+// A late worker that waits for a core for this share of its time is held up by other work, not
+// hung.
+constexpr double kStarvedShare = 0.25;
+// A request is given up once this many workers in a row were killed from outside. Something then
+// kills every worker, as the system does when memory has run out.
+constexpr int kMostInterruptions = 8;
+
+constexpr absl::string_view kInterruptedPayload = "tiletune/interrupted";
+
+absl::Status Interrupted(absl::string_view how) {
+  absl::Status status = absl::UnavailableError(absl::StrCat(
+      "the worker ", how, " from outside, again and again; see that the host has memory to spare"));
+  status.SetPayload(kInterruptedPayload, absl::Cord());
+  return status;
+}
+
+// A faulty kernel dies of a signal such as SIGSEGV or SIGABRT. These ones only come from other
+// processes, or from the system.
+bool CameFromOutside(int wait_status) {
+  return WIFSIGNALED(wait_status) &&
+         absl::c_linear_search(
+             std::array{SIGKILL, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2},
+             WTERMSIG(wait_status));
+}
+
+bool IsInterrupted(const absl::Status& status) {
+  return status.GetPayload(kInterruptedPayload).has_value();
+}
+bool IsInterrupted(const absl::StatusOr<LaunchResult>& result) {
+  return IsInterrupted(result.status());
+}
+
+template <typename Attempt>
+std::invoke_result_t<Attempt> RetryInterrupted(Attempt attempt) {
+  for (int attempts = 1;; ++attempts) {
+    auto result = attempt();
+    if (!IsInterrupted(result) || attempts == kMostInterruptions) return result;
+  }
+}
+
 absl::Status StatusOf(const worker::Reply& reply) {
   const absl::Status status(static_cast<absl::StatusCode>(reply.code()), reply.message());
+  // A worker that has no memory left was asked for nothing beyond the limits.
+  if (absl::IsResourceExhausted(status)) return AsTransient(status);
   return reply.device_fault() ? AsDeviceFault(status) : status;
 }
 
@@ -90,13 +136,17 @@ absl::Status WorkerDevice::Prepare(const v1::Query& key, uint32_t seed, double d
 }
 
 absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
+  return RetryInterrupted([&] { return LaunchOnce(order); });
+}
+
+absl::StatusOr<LaunchResult> WorkerDevice::LaunchOnce(const LaunchOrder& order) {
   if (const auto error = compile_errors_.find(order.variant); error != compile_errors_.end()) {
     return LaunchResult{.outcome = v1::OUTCOME_LAUNCH_FAILED,
                         .detail = std::string(error->second.message())};
   }
   // A worker that died between launches is replaced without blaming the next tiling.
   if (!IsRunning()) {
-    TT_RETURN_IF_ERROR(SetUp(preparation_, order.deadline));
+    TT_RETURN_IF_ERROR(SetUpOnce(preparation_, order.deadline));
   }
   worker::Request request;
   worker::Launch& launch = *request.mutable_launch();
@@ -111,6 +161,7 @@ absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
   LaunchResult result = {.wall_seconds = Now() - start};
   if (absl::IsDeadlineExceeded(reply.status())) {
     result.outcome = v1::OUTCOME_TIMED_OUT;
+    result.disturbed = was_starved_;
     result.detail =
         watchdog < order.deadline
             ? absl::StrFormat("stopped by the watchdog after %.2f s", order.watchdog_seconds)
@@ -130,14 +181,9 @@ absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
     if (IsDeviceFault(error)) return error;
   } else {
     result.time_us = reply->time_us();
+    result.disturbed = reply->was_busy();
   }
   return result;
-}
-
-bool WorkerDevice::WasBusy() {
-  worker::Request request;
-  request.set_ask_busy(true);
-  return Call(request, Now() + kExitSeconds).value_or(worker::Reply()).was_busy();
 }
 
 void WorkerDevice::Release() {
@@ -169,6 +215,14 @@ void WorkerDevice::Stop() {
 // An idle worker sends nothing, so a readable socket means that it has died.
 bool WorkerDevice::IsRunning() const { return process_ && !Readable(process_->channel.get(), 0); }
 
+bool WorkerDevice::IsStarved() const {
+  if (!process_) return false;
+  const CoreWaits waits(process_->child.pid());
+  const double before = waits.Seconds();
+  std::this_thread::sleep_for(std::chrono::duration<double>(kPollSeconds));
+  return waits.Seconds() - before > kStarvedShare * kPollSeconds;
+}
+
 absl::Status WorkerDevice::Start() {
   process_.reset();
   std::array<int, 2> ends{};
@@ -188,6 +242,10 @@ absl::Status WorkerDevice::Start() {
 }
 
 absl::Status WorkerDevice::SetUp(const worker::Request& request, double deadline) {
+  return RetryInterrupted([&] { return SetUpOnce(request, deadline); });
+}
+
+absl::Status WorkerDevice::SetUpOnce(const worker::Request& request, double deadline) {
   if (!IsRunning()) {
     TT_RETURN_IF_ERROR(Start());
     if (bank_.has_bank()) TT_RETURN_IF_ERROR(Configure(bank_, deadline));
@@ -213,8 +271,13 @@ absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double
   request.set_version(worker::VERSION_CURRENT);
   const bool sent = worker::Send(fd, request);
   while (sent && !Readable(fd, std::min(kPollSeconds, deadline - Now()))) {
+    if (process_->child.IsStopped()) {
+      process_.reset();
+      return Interrupted("was suspended");
+    }
     const bool cancelled = cancelled_();
     if (!cancelled && Now() < deadline) continue;
+    was_starved_ = !cancelled && IsStarved();
     process_.reset();
     return cancelled ? absl::CancelledError("the job was cancelled")
                      : absl::DeadlineExceededError("the worker was stopped");
@@ -230,6 +293,7 @@ absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double
   }
   const std::optional<int> exit = process_->child.Wait(kExitSeconds);
   process_.reset();
+  if (exit && CameFromOutside(*exit)) return Interrupted(DescribeExit(*exit));
   return absl::AbortedError(exit ? absl::StrCat("the worker ", DescribeExit(*exit))
                                  : "the worker stopped answering");
 }

@@ -15,7 +15,8 @@
 
 namespace tiletune {
 
-// A device behind a worker process, which is started when needed and replaced after any failure.
+// A device behind a worker process, which is started when needed and replaced after any failure. If
+// something else kills or suspends the worker, the request is made again of a new one.
 // Use it from one thread, because a worker dies with the thread that started it.
 class WorkerDevice final : public RestartableDevice {
  public:
@@ -30,7 +31,6 @@ class WorkerDevice final : public RestartableDevice {
   double Now() const override;
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
   absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
-  bool WasBusy() override;
   absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
                        double deadline) override;
 
@@ -53,7 +53,11 @@ class WorkerDevice final : public RestartableDevice {
   absl::Status Start();
   // Sends a request that is no launch, to a worker that is started if none runs.
   absl::Status SetUp(const worker::Request& request, double deadline);
+  absl::Status SetUpOnce(const worker::Request& request, double deadline);
+  absl::StatusOr<LaunchResult> LaunchOnce(const LaunchOrder& order);
   absl::Status Configure(const worker::Request& request, double deadline);
+  // Whether the worker, which is late, spends its time waiting for a core and not running.
+  bool IsStarved() const;
   // One request and its reply. ABORTED if the worker died; DEADLINE_EXCEEDED or CANCELLED if it had
   // to be killed.
   absl::StatusOr<worker::Reply> Call(worker::Request request, double deadline);
@@ -66,6 +70,7 @@ class WorkerDevice final : public RestartableDevice {
   std::optional<Process> process_;
   bool has_started_ = false;
   int restarts_ = 0;
+  bool was_starved_ = false;  // Whether the worker that last missed a deadline was starved.
 };
 
 }  // namespace tiletune

@@ -14,7 +14,6 @@ namespace {
 class SlowStarter final : public RestartableDevice {
  public:
   double Now() const override { return now_; }
-  bool WasBusy() override { return false; }
 
   absl::Status Restart(const v1::Query& /*key*/, std::span<const v1::Answer> /*entries*/,
                        double deadline) override {

@@ -68,6 +68,7 @@ absl::StatusOr<Acl> Acl::Load(const Toolkit& toolkit) {
   TILETUNE_FIND(aclrtEventElapsedTime);
 #undef TILETUNE_FIND
   TT_RETURN_IF_ERROR(status);
+  library.Find("aclrtGetDeviceUtilizationRate", acl.aclrtGetDeviceUtilizationRate).IgnoreError();
   if (const auto platform = SharedLibrary::Open(toolkit.libraries() / "libplatform.so");
       platform.ok()) {
     platform->Find("aclplatformGetDeviceInfo", acl.aclplatformGetDeviceInfo).IgnoreError();

@@ -21,6 +21,12 @@ struct Acl {
   static constexpr int kThreadLevel = 0;     // Asks aclrtGetLastError about the calling thread.
   static constexpr uint32_t kEventTimeLine = 0x8;  // Makes an event record a timestamp.
 
+  // aclrtUtilizationInfo. Each figure is a percentage, or -1 where the chip does not give it.
+  struct Utilisation {
+    int32_t cube = 0, vector = 0, ai_cpu = 0, memory = 0;
+    void* reserved = nullptr;
+  };
+
   // Loads a toolkit's ACL library, and initialises ACL.
   static absl::StatusOr<Acl> Load(const Toolkit& toolkit);
 
@@ -49,6 +55,8 @@ struct Acl {
   int (*aclrtCreateEventExWithFlag)(void** event, uint32_t flag);
   int (*aclrtRecordEvent)(void* event, void* stream);
   int (*aclrtEventElapsedTime)(float* ms, void* start, void* end);
+  // aclrtGetDeviceUtilizationRate is null with a toolkit that lacks the function.
+  int (*aclrtGetDeviceUtilizationRate)(int32_t device, Utilisation* utilisation);
   // aclplatformGetDeviceInfo is null with older toolkits, which lack the function.
   int (*aclplatformGetDeviceInfo)(int what, char* text, uint32_t room);
 };

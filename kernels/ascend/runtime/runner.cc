@@ -4,12 +4,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/arithmetic.h"
+#include "base/clock.h"
 #include "base/shared_library.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "kernels/ascend/runtime/kernel_versions.h"
 #include "kernels/ascend/runtime/npu.h"
 #include "kernels/ascend/runtime/plans.h"
+#include "kernels/ascend/runtime/utilisation_watch.h"
 #include "kernels/ascend/spaces/spaces.h"
 #include "kernels/ascend/stock/stock_kernel.h"
 #include "ops/matmul/reference.h"
@@ -105,6 +107,8 @@ class AscendRunner final : public Runner {
     return Run(kernel, launches, /*warm_up=*/true);
   }
 
+  bool WasBusy() const override { return was_busy_; }
+
  private:
   struct Trial {
     v1::Query key;
@@ -183,7 +187,7 @@ class AscendRunner final : public Runner {
     return kernel;
   }
 
-  absl::StatusOr<double> Run(const BoundKernel& kernel, int launches, bool warm_up) const {
+  absl::StatusOr<double> Run(const BoundKernel& kernel, int launches, bool warm_up) {
     const auto input = [&](size_t i) {
       return i < trial_->inputs.size() ? trial_->inputs[i].data() : nullptr;
     };
@@ -204,9 +208,12 @@ class AscendRunner final : public Runner {
       if (refusal == 0) return absl::OkStatus();
       return absl::FailedPreconditionError(absl::StrCat("the kernel refused, with code ", refusal));
     };
-    return trial_->key.cache_mode() == v1::CACHE_MODE_COLD
-               ? npu_->TimeCold(enqueue, launches, trial_->inputs[0])
-               : npu_->TimeWarm(enqueue, launches, warm_up);
+    const double start = MonotonicSeconds();
+    absl::StatusOr<double> time_us = trial_->key.cache_mode() == v1::CACHE_MODE_COLD
+                                         ? npu_->TimeCold(enqueue, launches, trial_->inputs[0])
+                                         : npu_->TimeWarm(enqueue, launches, warm_up);
+    was_busy_ = time_us.ok() && watch_.EndSample(npu_->acl(), index_, MonotonicSeconds() - start);
+    return time_us;
   }
 
   int32_t index_;
@@ -214,6 +221,8 @@ class AscendRunner final : public Runner {
   std::unique_ptr<Npu> npu_;
   std::unique_ptr<Aclnn> aclnn_;
   std::unique_ptr<Trial> trial_;
+  UtilisationWatch watch_;
+  bool was_busy_ = false;
 };
 
 }  // namespace

@@ -83,8 +83,11 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
              "");
   const absl::StatusOr<Toolkit> toolkit = FindToolkit();
   if (!toolkit.ok()) {
-    AddFinding(inventory, has_npu || !options.kernels.empty(), "toolkit", toolkit.status(),
-               kToolkitAdvice);
+    AddFinding(inventory, has_npu, "toolkit", toolkit.status(), kToolkitAdvice);
+    for (const auto& [name, path] : options.kernels) {
+      *inventory.add_kernel_findings() =
+          MakeFinding("kernel " + name, toolkit.status(), kToolkitAdvice);
+    }
     return inventory;
   }
   AddFinding(inventory, has_npu, "toolkit",
@@ -95,8 +98,9 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
       "source the toolkit's set_env.sh, and see that `npu-smi info` works for this user and that "
       "ASCEND_RT_VISIBLE_DEVICES hides nothing");
   for (const auto& [name, path] : options.kernels) {
-    AddFinding(inventory, true, "kernel " + name, Register(*toolkit, name, path, inventory),
-               "build it against <tiletune/ascend_kernel.h>, as docs/ascend-kernels.md shows");
+    *inventory.add_kernel_findings() =
+        MakeFinding("kernel " + name, Register(*toolkit, name, path, inventory),
+                    "build it against <tiletune/ascend_kernel.h>, as docs/ascend-kernels.md shows");
   }
   return inventory;
 }

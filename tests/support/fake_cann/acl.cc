@@ -73,6 +73,14 @@ bool IsDeviceMemory(const void* data, size_t bytes) {
 
 extern "C" {
 
+// The script's numbers are the cube's percentage here, not errors. Memory is never reported.
+int aclrtGetDeviceUtilizationRate(int32_t /*device*/, int32_t* percentages) {
+  percentages[0] = Scripted(__func__);
+  percentages[1] = percentages[2] = 0;
+  percentages[3] = -1;
+  return 0;
+}
+
 void tiletune_test_core_exception(const char* cause) {
   const std::scoped_lock lock(TheState().mutex);
   TheState().exception = cause;

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +10,21 @@ from tiletune.model import Answer, Json, Problem, problem_json
 from tiletune.transport import Access, Transport
 
 # The version of the bundle format that `tiletune import` reads.
-_BUNDLE_VERSION = 1
+_BUNDLE_VERSION = 2
 # Keeps the answers of one BatchLookup under gRPC's default limit on a message's size.
 _QUERIES_PER_CALL = 2000
 
 OnProgress = Callable[[Json], None]
+
+
+def _belongs_to_database(path: Path) -> bool:
+    """Whether the file is an SQLite database, or one that SQLite keeps beside a database."""
+    for file in (path, Path(re.sub("-(wal|shm|journal)$", "", str(path)))):
+        if file.is_file():
+            with file.open("rb") as contents:
+                if contents.read(15) == b"SQLite format 3":
+                    return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -22,10 +34,33 @@ class Warmup:
     answers: list[Answer]
     gaps: list[Problem]
 
+    @property
+    def provisional(self) -> list[Answer]:
+        """The answers that were measured on a busy device."""
+        return [answer for answer in self.answers if answer.provisional]
+
     def write_bundle(self, path: str | os.PathLike[str]) -> None:
-        """Writes the answers as a bundle for `tiletune import`, replacing the file atomically."""
-        records = ({**answer.raw, "bundle_version": _BUNDLE_VERSION} for answer in self.answers)
-        lines = {json.dumps(record, separators=(",", ":")) + "\n" for record in records}
+        """Writes the answers as a bundle for `tiletune import`, replacing the file atomically.
+
+        Raises TiletuneError, and leaves the file alone, if the bundle would be incomplete or empty,
+        or would replace a database. Warns if some of the answers are provisional.
+        """
+        if self.gaps:
+            raise TiletuneError("FAILED_PRECONDITION", f"{len(self.gaps)} problems are not tuned")
+        if not self.answers:
+            raise TiletuneError("FAILED_PRECONDITION", "there are no answers to write")
+        path = Path(path).resolve()
+        if _belongs_to_database(path):
+            raise TiletuneError("INVALID_ARGUMENT", f"{path} is a database, or part of one")
+        if self.provisional:
+            warnings.warn(f"{len(self.provisional)} of the records are provisional", stacklevel=2)
+
+        distinct = {json.dumps(answer.raw): answer.raw for answer in self.answers}
+        format_fields = {"bundle_version": _BUNDLE_VERSION, "bundle_lines": len(distinct)}
+        lines = [
+            json.dumps({**record, **format_fields}, separators=(",", ":")) + "\n"
+            for record in distinct.values()
+        ]
         draft = Path(f"{os.fspath(path)}.{os.getpid()}.tmp")
         with draft.open("w", encoding="utf-8") as file:
             file.writelines(sorted(lines))
@@ -98,7 +133,7 @@ class Client:
         total_budget: float | None = None,
         on_progress: OnProgress | None = None,
     ) -> Warmup:
-        """Tunes what is missing, and verifies by lookup. A mapping gives each problem's weight."""
+        """Tunes what is missing or provisional. A mapping gives each problem's weight."""
         weighted = list(
             problems.items() if isinstance(problems, Mapping) else ((p, 1.0) for p in problems)
         )
@@ -109,7 +144,7 @@ class Client:
         results: list[Json] = []
         for first in range(0, len(items), _QUERIES_PER_CALL):
             queries = [item["query"] for item in items[first : first + _QUERIES_PER_CALL]]
-            batch = {"queries": queries, "uncounted": True}
+            batch = {"queries": queries, "uncounted": True, "only_measured": True}
             (response,) = self._transport.call("BatchLookup", batch, self._timeout)
             results += response["results"]
         warmup = Warmup(answers=[], gaps=[])

@@ -56,6 +56,10 @@ class Softmax:
     dtype: Dtype = "f32"
     out_dtype: Dtype | None = None
 
+    def __post_init__(self) -> None:
+        # A list would make the problem unhashable, and unequal to one with the same tuple.
+        object.__setattr__(self, "shape", tuple(self.shape))
+
 
 Problem = Matmul | Softmax
 
@@ -79,6 +83,11 @@ class Answer:
     def source(self) -> str:
         """One of "measured", "borrowed" and "default"."""
         return str(self.raw["source"]).removeprefix("SOURCE_").lower()
+
+    @property
+    def provisional(self) -> bool:
+        """Whether other work disturbed the measurement. The next warmup measures it again."""
+        return bool(self.raw.get("search", {}).get("device_busy"))
 
     @property
     def tiling(self) -> Json:

@@ -1,0 +1,170 @@
+#include "server/rpc/tuner_service.h"
+
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "api/error.h"
+#include "api/limits.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "grpcpp/impl/codegen/method_handler.h"
+#include "grpcpp/impl/codegen/proto_utils.h"
+#include "server/rpc/request_limits.h"
+
+namespace tiletune {
+namespace {
+
+using Context = grpc::ServerContext;
+using Method = grpc::internal::RpcServiceMethod;
+
+// Each stream holds a thread for as long as its reader likes, so their number is limited.
+constexpr int kMaxStreams = 512;
+// A request of this size cannot be beyond any limit, so a lookup need not be scanned.
+constexpr size_t kHarmlessBytes = 4096;
+// An error travels in a header, in which one byte may become three, and a call may have 8 KiB of
+// them.
+constexpr size_t kLongestErrorBytes = 2500;
+
+// Compares two secrets in a time that does not reveal where they differ.
+bool SameSecret(absl::string_view given, absl::string_view secret) {
+  if (given.size() != secret.size()) return false;
+  volatile int difference = 0;
+  for (size_t i = 0; i < secret.size(); ++i) difference = difference | (given[i] ^ secret[i]);
+  return difference == 0;
+}
+
+absl::Status CallerHasGone() { return absl::CancelledError("the caller has gone"); }
+
+grpc::Status ToGrpc(Context& context, const absl::Status& status) {
+  if (status.ok()) return grpc::Status::OK;
+  context.AddTrailingMetadata(kDaemonErrorHeader, IsTransient(status) ? kTransientError : "final");
+  return {static_cast<grpc::StatusCode>(status.code()),
+          Excerpt(status.message(), kLongestErrorBytes)};
+}
+
+}  // namespace
+
+TunerService::TunerService(const Handlers& handlers, std::string token)
+    : handlers_(handlers), token_(std::move(token)) {
+  constexpr Rules kOpen = {};
+  constexpr Rules kGuarded = {.needs_token = true};
+  AddUnary("Lookup", &Handlers::Lookup, kOpen);
+  AddUnary("BatchLookup", &Handlers::BatchLookup, {.most_items = kMaxBatch});
+  AddUnary("CheckTiling", &Handlers::CheckTiling, kOpen);
+  AddUnary("ListDevices", &Handlers::ListDevices, kOpen);
+  AddUnary("ListJobs", &Handlers::ListJobs, kOpen);
+  AddUnary("Import", &Handlers::Import, {.needs_token = true, .most_items = kMaxBatch});
+  AddUnary("Forget", &Handlers::Forget, kGuarded);
+  AddUnary("ForgetMisses", &Handlers::ForgetMisses, kGuarded);
+  AddUnary("CancelJob", &Handlers::CancelJob, kGuarded);
+  AddStream("ListCandidates", &Handlers::ListCandidates, kOpen);
+  AddStream("ListRecords", &Handlers::ListRecords, kOpen);
+  AddStream("ListTrials", &Handlers::ListTrials, kOpen);
+  AddStream("ListMisses", &Handlers::ListMisses, kOpen);
+  AddStream("Export", &Handlers::Export, kOpen);
+  AddStream("WatchJob", &Handlers::WatchJob, kOpen);
+  AddStream("Tune", &Handlers::Tune, kGuarded);
+  AddStream("Measure", &Handlers::Measure, kGuarded);
+  AddStream("Sweep", &Handlers::Sweep, {.needs_token = true, .most_items = kMaxWorkloadProblems});
+  AddStream("Diagnose", &Handlers::Diagnose, kGuarded);
+  AddStream("Backup", &Handlers::Backup, kGuarded);
+}
+
+void TunerService::Stop(std::chrono::system_clock::time_point deadline) {
+  stopping_ = true;
+  // The wait lasts one pause beyond the last stream, since gRPC sends a status after its handler
+  // returns.
+  const auto any_open = [&] { return streams_[0] + streams_[1] > 0; };
+  for (bool open = any_open(); open && std::chrono::system_clock::now() < deadline;) {
+    open = any_open();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+template <typename Request, typename Response>
+void TunerService::AddUnary(const char* name,
+                            absl::Status (Handlers::*handle)(const Request&, Response&,
+                                                             const StillWanted&) const,
+                            Rules rules) {
+  const auto serve = [this, handle, rules](TunerService* /*service*/, Context* context,
+                                           const grpc::ByteBuffer* bytes, Response* response) {
+    Request request;
+    absl::Status status = Admit(*context, rules, *bytes, request);
+    if (status.ok()) status = (handlers_.*handle)(request, *response, StillWantedBy(*context));
+    return ToGrpc(*context, status);
+  };
+  using Handler = grpc::internal::RpcMethodHandler<TunerService, grpc::ByteBuffer, Response,
+                                                   grpc::ByteBuffer, google::protobuf::MessageLite>;
+  AddMethod(new Method(paths_.emplace_back(absl::StrCat("/", kName, "/", name)).c_str(),
+                       Method::NORMAL_RPC, new Handler(serve, this)));
+}
+
+template <typename Request, typename Response>
+void TunerService::AddStream(const char* name,
+                             absl::Status (Handlers::*handle)(const Request&,
+                                                              const Stream<Response>&,
+                                                              const StillWanted&) const,
+                             Rules rules) {
+  // Every stream writes through the base type of its messages, so that gRPC's templates are
+  // compiled once.
+  using Writer = grpc::ServerWriter<google::protobuf::MessageLite>;
+  const auto serve = [this, handle, rules](TunerService* /*service*/, Context* context,
+                                           const grpc::ByteBuffer* bytes, Writer* writer) {
+    std::atomic<int>& streams = streams_[HasToken(*context) ? 1 : 0];
+    Request request;
+    absl::Status status = ++streams <= kMaxStreams
+                              ? Admit(*context, rules, *bytes, request)
+                              : AsTransient(absl::ResourceExhaustedError(
+                                    absl::StrCat(kMaxStreams, " streams are open already")));
+    const auto send = [writer](const Response& response) {
+      return writer->Write(response) ? absl::OkStatus() : CallerHasGone();
+    };
+    if (status.ok()) status = (handlers_.*handle)(request, send, StillWantedBy(*context));
+    --streams;
+    return ToGrpc(*context, status);
+  };
+  using Handler = grpc::internal::ServerStreamingHandler<TunerService, grpc::ByteBuffer,
+                                                         google::protobuf::MessageLite>;
+  AddMethod(new Method(paths_.emplace_back(absl::StrCat("/", kName, "/", name)).c_str(),
+                       Method::SERVER_STREAMING, new Handler(serve, this)));
+}
+
+bool TunerService::HasToken(const Context& context) const {
+  if (token_.empty()) return true;
+  const auto header = context.client_metadata().find("authorization");
+  if (header == context.client_metadata().end()) return false;
+  const absl::string_view value(header->second.data(), header->second.size());
+  constexpr absl::string_view kScheme = "Bearer ";
+  return absl::StartsWithIgnoreCase(value, kScheme) &&
+         SameSecret(value.substr(kScheme.size()), token_);
+}
+
+absl::Status TunerService::Admit(const Context& context, const Rules& rules,
+                                 const grpc::ByteBuffer& bytes,
+                                 google::protobuf::Message& request) const {
+  if (rules.needs_token && !HasToken(context)) {
+    return absl::UnauthenticatedError(
+        "this call needs the daemon's token, which is missing or wrong (see --token-file)");
+  }
+  grpc::Slice whole;
+  if (!bytes.TrySingleSlice(&whole).ok() && !bytes.DumpToSingleSlice(&whole).ok()) {
+    return absl::InvalidArgumentError("the call has no request");
+  }
+  const absl::string_view view(reinterpret_cast<const char*>(whole.begin()), whole.size());
+  if (view.size() > kHarmlessBytes)
+    TT_RETURN_IF_ERROR(RequireWithinLimits(view, *request.GetDescriptor(), rules.most_items));
+  if (request.ParseFromArray(view.data(), static_cast<int>(view.size()))) return absl::OkStatus();
+  return absl::InvalidArgumentError("the request is not a valid message");
+}
+
+StillWanted TunerService::StillWantedBy(const Context& context) const {
+  return [this, &context] {
+    if (stopping_) return absl::UnavailableError("the daemon is stopping");
+    return context.IsCancelled() ? CallerHasGone() : absl::OkStatus();
+  };
+}
+
+}  // namespace tiletune
