@@ -24,16 +24,19 @@ tiletune_library(test_kernels
 
 tiletune_test(kernels_test
   SOURCES kernels/ascend/device_test.cc kernels/ascend/rules_test.cc kernels/ascend/space_test.cc
-          kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/kernel_test.cc
+          kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/contention_test.cc
+          kernels/cpu/kernel_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
           ops/block_schedule_test.cc ops/reference_test.cc
   DEPENDS tiletune::test_kernels)
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
-  SOURCES api/field_text_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
+  SOURCES api/field_text_test.cc base/child_process_test.cc
+          client/report_test.cc client/workload_test.cc db/store_test.cc
           server/borrowing_test.cc server/daemon_config_test.cc server/job_queue_test.cc
-          server/lookup_test.cc server/resident_driver_test.cc server/restart_driver_test.cc
+          server/lookup_test.cc server/records_test.cc
+          server/resident_driver_test.cc server/restart_driver_test.cc
           server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::daemon_config tiletune::server)
 
@@ -45,11 +48,14 @@ add_library(faulty_disk MODULE support/faulty_disk.cc)
 target_compile_options(faulty_disk PRIVATE ${TILETUNE_WARNINGS})
 set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
+tiletune_library(test_probes SOURCES support/probes.cc DEPENDS tiletune::base tiletune::health_stubs)
+
 tiletune_test(e2e_test
   SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc
-          e2e/deployment_test.cc e2e/drill_test.cc e2e/faults_test.cc e2e/operations_test.cc
-          e2e/service_test.cc e2e/toy_test.cc support/probes.cc support/processes.cc
-  DEPENDS tiletune::client tiletune::health_stubs)
+          e2e/deployment_test.cc e2e/drill_test.cc e2e/false_results_test.cc e2e/faults_test.cc
+          e2e/load_test.cc e2e/lost_data_test.cc e2e/operations_test.cc e2e/rollout_test.cc
+          e2e/service_test.cc e2e/toy_test.cc support/processes.cc
+  DEPENDS tiletune::client tiletune::test_probes)
 target_compile_definitions(e2e_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_subdirectory(support/fake_cann)
 add_subdirectory(support/toy)

@@ -26,6 +26,14 @@ add_dependencies(search_bench tiletune-worker)
 tiletune_program(lookup_bench SOURCES lookup_bench.cc DEPENDS tiletune::client tiletune::search)
 add_dependencies(lookup_bench tiletuned)
 
+tiletune_program(load_bench SOURCES load_bench.cc DEPENDS tiletune::client tiletune::test_probes)
+add_dependencies(load_bench tiletuned)
+
+tiletune_program(contention_bench
+  SOURCES contention_bench.cc
+  DEPENDS tiletune::backends tiletune::client tiletune::server)
+add_dependencies(contention_bench tiletuned tiletune-worker)
+
 tiletune_program(fit_prior
   SOURCES prior/fit.cc prior/main.cc prior/measure.cc prior/timings.cc
   DEPENDS tiletune::base tiletune::cpu_backend Eigen3::Eigen)

@@ -8,17 +8,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
-#include "api/json.h"
+#include "base/child_process.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "grpcpp/grpcpp.h"
+#include "ops/problem_key.h"
 #include "server/measure/statistics.h"
+#include "tests/bench/made_up_records.h"
 #include "tiletune/cache.h"
 #include "tiletune/private_daemon.h"
 #include "tiletune/v1/service.grpc.pb.h"
-#include "base/child_process.h"
-#include "ops/problem_key.h"
 
 namespace {
 
@@ -44,46 +44,6 @@ constexpr int kSmall = 1000;
 constexpr int kLarge = 1000000;
 constexpr int kRounds = 40;
 constexpr int kCallsInARound = 200;
-
-v1::Query QueryNumbered(int number) {
-  v1::Query query;
-  v1::Matmul& matmul = *query.mutable_problem()->mutable_matmul();
-  matmul.set_m(1 + number % 1000);
-  matmul.set_n(1024 + 64 * (number / 1000 % 50));
-  matmul.set_k(1024 + 128 * (number / 50000));
-  matmul.set_trans_b(true);
-  return query;
-}
-
-// Made-up records, with all the fields that tuning gives.
-absl::Status Fill(const Client& client, int records) {
-  TT_ASSIGN_OR_RETURN(v1::Answer record, client.Lookup(QueryNumbered(0)));
-  record.set_source(v1::SOURCE_MEASURED);
-  v1::Answer figures;
-  TT_RETURN_IF_ERROR(ParseJson(R"({"time_us": 1.1, "default_time_us": 1.2,
-      "gain": {"ratio": 1.1, "low": 1.05, "high": 1.15, "rounds": 40},
-      "search": {"candidates_total": 2000, "candidates_tried": 200, "converged": true,
-                 "budget_seconds": 2, "elapsed_seconds": 1.9},
-      "provenance": {"time": "2026-01-01T00:00:00.5Z", "host": "node-17.example", "device": "cpu",
-                     "tuner_version": "0.1.0", "seed": 4000000000}})",
-                               figures));
-  record.MergeFrom(figures);
-  for (int first = 0; first < records; first += kSmall) {
-    v1::ImportRequest request;
-    for (int i = first; i < first + kSmall; ++i) {
-      *record.mutable_problem() = QueryNumbered(i).problem();
-      v1::MatmulTiling& tiling = *record.mutable_tiling()->mutable_matmul();
-      tiling.set_schedule(v1::SCHEDULE_ROUND_ROBIN);
-      tiling.set_single_core_n(256);
-      tiling.set_used_cores(1);
-      tiling.set_single_core_k(record.problem().matmul().k());
-      *request.add_records() = record;
-    }
-    TT_ASSIGN_OR_RETURN(const v1::ImportResponse response, client.Import(request));
-    if (response.added() != kSmall) return absl::InternalError(response.DebugString());
-  }
-  return absl::OkStatus();
-}
 
 double ResidentBytes(const PrivateDaemon& daemon) {
   double pages = 0;

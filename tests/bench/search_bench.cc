@@ -11,16 +11,14 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "server/lookup/lookup.h"
-#include "server/measure/statistics.h"
 #include "server/tuning/resident_driver.h"
 #include "server/worker/worker_device.h"
+#include "tests/bench/retime.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
 
 namespace tiletune::bench {
 namespace {
-
-constexpr int kRounds = 60;
 
 constexpr std::array kVariedProblems = {
     R"({"matmul": {"m": 1, "n": 5120, "k": 2048, "dtype": "DTYPE_BF16", "trans_b": true}})",
@@ -110,20 +108,9 @@ class Bench {
 
   // The time of the tiling `first` over that of `second`, for the problem that was tuned last.
   absl::StatusOr<double> TimeRatio(const v1::Answer& first, const v1::Answer& second) {
-    const int launches = static_cast<int>(2000 / last_time_us_) + 1;
-    std::array<std::vector<double>, 2> samples;
-    for (int turn = 0; turn < 2 * kRounds; ++turn) {
-      const int side = (turn + 1) / 2 % 2;
-      TT_ASSIGN_OR_RETURN(const LaunchResult result,
-                          device_.Launch({.tiling = (side == 0 ? first : second).tiling(),
-                                          .warmups = 1,
-                                          .launches = launches,
-                                          .watchdog_seconds = 60,
-                                          .deadline = device_.Now() + 60}));
-      if (result.outcome != v1::OUTCOME_OK) return absl::AbortedError(result.detail);
-      samples[side].push_back(result.time_us);
-    }
-    return EstimateSpeedup(samples[0], samples[1]).value_or(Speedup()).ratio;
+    TT_ASSIGN_OR_RETURN(const Speedup speedup,
+                        Retime(device_, first.tiling(), second.tiling(), last_time_us_));
+    return speedup.ratio;
   }
 
   Catalog catalog_{BuiltInBackends()};

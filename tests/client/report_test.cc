@@ -53,5 +53,28 @@ TEST(ReportTest, UsersTextStaysText) {
   EXPECT_THAT(csv.str(), HasSubstr(",'=<script>,"));
 }
 
+TEST(ReportTest, FewTrialsExplainNothing) {
+  std::vector<v1::Trial> trials(7);
+  for (int i = 0; v1::Trial& trial : trials) {
+    trial.set_stage(v1::STAGE_SEARCH);
+    trial.mutable_tiling()->mutable_matmul()->set_base_m(i % 2);
+    trial.set_time_us(1 + i++ % 2);
+  }
+  EXPECT_TRUE(report::KnobsOf(trials).empty());
+}
+
+TEST(ReportTest, NoGainIsHeadlinedWithoutAQuietMeasurement) {
+  report::Entry busy = EntryWith(1, 36);
+  busy.answer.mutable_search()->set_device_busy(true);
+  report::Entry untuned = EntryWith(1, 1);
+  untuned.answer.set_source(v1::SOURCE_DEFAULT);
+  untuned.answer.clear_default_time_us();
+  std::ostringstream html;
+  report::WriteHtml({busy, untuned}, html);
+  EXPECT_THAT(html.str(), HasSubstr("<b>no</b>weighted gain"));
+  EXPECT_THAT(html.str(), HasSubstr("<b>1</b>provisional"));
+  EXPECT_THAT(html.str(), testing::Not(HasSubstr("36.00x")));
+}
+
 }  // namespace
 }  // namespace tiletune::test

@@ -87,7 +87,7 @@ TEST_F(WorkloadTest, EveryPartOfTheKeyRoundTripsAndNamesStayText) {
       "max_cores,base_m,max_l1_bytes,split_k,schedules,name\n"
       "8,9,10,2,1,1,f16,12,nz,warm,Ascend910B1,mine,v1,3,16..,4KiB,0,\"round_robin,split_k\","
       "\"=cmd(\"\"x\"\")\nb\"\n");
-  EXPECT_THAT(once, HasSubstr("\"'=cmd(\"\"x\"\")\nb\",f16,1,12,nz,warm,Ascend910B1,mine,v1,3,16..,"
+  EXPECT_THAT(once, HasSubstr("\"'=cmd(\"\"x\"\") b\",f16,1,12,nz,warm,Ascend910B1,mine,v1,3,16..,"
                               "4096,0,\"round_robin,split_k\"\n"));
   EXPECT_EQ(Rewritten(once), once);
 }

@@ -256,5 +256,15 @@ TEST_F(CheckCommandTest, BadFilesAreNamedWithTheirLine) {
   EXPECT_THAT(Cli("check " + folder_ / "missing").err, HasSubstr("No such file"));
 }
 
+TEST_F(AscendTest, UtilisationThatOurLaunchesCannotExplainMakesARecordProvisional) {
+  unsetenv("TILETUNE_ASSUME_QUIET");
+  // The double's launches take all of the time, so only a figure above 100% is beyond them.
+  ScriptBoth("aclrtGetDeviceUtilizationRate", "*200");
+  Start();
+  const v1::Answer answer = Must(Tune(SmallSoftmax(), 3));
+  EXPECT_TRUE(answer.search().device_busy());
+  EXPECT_THAT(TrialsOf(SmallSoftmax()), Each(Property(&v1::Trial::outcome, v1::OUTCOME_DISTURBED)));
+}
+
 }  // namespace
 }  // namespace tiletune::test

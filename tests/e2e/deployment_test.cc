@@ -2,10 +2,9 @@
 #include <csignal>
 
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "api/json.h"
 #include "base/system.h"
-#include "tests/support/processes.h"
+#include "tests/support/records_fixture.h"
 #include "tiletune/bundle.h"
 #include "tiletune/cache.h"
 
@@ -17,17 +16,8 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::SizeIs;
 
-std::vector<std::string> Lines(const std::string& text) {
-  return absl::StrSplit(text, '\n', absl::SkipEmpty());
-}
-
-class DeploymentTest : public DaemonTest {
+class DeploymentTest : public RecordsTest {
  protected:
-  std::string File(const std::string& name, const std::string& contents) const {
-    WriteFile(folder_ / name, contents);
-    return " " + folder_ / name;
-  }
-
   // A workload of twenty matmuls, the heaviest first, all tiny but the sixth. With `stall`, the
   // faulty worker hangs on the sixth problem's default, which is a tiling of no other problem.
   std::string TwentyProblems(bool stall) const {
@@ -47,27 +37,6 @@ class DeploymentTest : public DaemonTest {
 
   void AwaitStall() const {
     WaitUntil([&] { return !ReadFile(folder_ / "faults.hung").empty(); });
-  }
-
-  size_t Stored() const { return Lines(OutputOf("list --json")).size(); }
-
-  // A record as if measured on another host. `seconds` serves as both its date and its time.
-  v1::Answer Record(int m, const std::string& target, int64_t seconds,
-                    bool converged = false) const {
-    v1::Query query = QueryFor(absl::StrCat("matmul {m: ", m, " n: 256 k: 256}"));
-    query.set_target(target);
-    query.set_kernel_version("1");
-    v1::Answer record = Must(Connect().ListCandidates(query, 1)).front();
-    record.set_source(v1::SOURCE_MEASURED);
-    record.set_time_us(static_cast<double>(seconds));
-    record.mutable_provenance()->mutable_time()->set_seconds(seconds);
-    record.mutable_search()->set_converged(converged);
-    return record;
-  }
-
-  Finished Alone(const std::string& db, const std::string& arguments) const {
-    return RunProgram(
-        absl::StrSplit("tiletune --db " + folder_ / db + " " + arguments, ' ', absl::SkipEmpty()));
   }
 };
 
@@ -189,8 +158,8 @@ TEST_F(DeploymentTest, BadRowsAreCountedAndATruncatedBundleIsLeftAlone) {
   const std::string good = FormatBundle({Record(8, "Ascend910B1", 5)});
   for (const auto& [contents, message] : std::vector<std::pair<std::string, std::string>>{
            {good + good.substr(0, 200), "bundle:2: the file is truncated"},
-           {good + R"({"bundle_version": 2, "new": 1})",
-            "bundle:2: bundle_version 2 needs a later release"}}) {
+           {good + R"({"bundle_version": 3, "new": 1})",
+            "bundle:2: bundle_version 3 needs a later release"}}) {
     const Finished refused = Cli("import" + File("bundle", contents));
     EXPECT_EQ(refused.exit_code, 2);
     EXPECT_THAT(refused.err, HasSubstr(message));

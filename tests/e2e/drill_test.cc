@@ -1,15 +1,14 @@
 // The fault drill, which is brief unless TILETUNE_FULL_DRILL is set: see deploy/drill.sh.
 #include <atomic>
 #include <csignal>
-#include <fstream>
+#include <map>
 #include <random>
 #include <set>
 #include <thread>
 
-#include "absl/strings/match.h"
-#include "api/json.h"
+#include "base/status_macros.h"
 #include "tests/support/probes.h"
-#include "tests/support/processes.h"
+#include "tests/support/records_fixture.h"
 
 namespace tiletune::test {
 namespace {
@@ -21,19 +20,7 @@ int Length(int brief, int full) {
   return std::getenv("TILETUNE_FULL_DRILL") == nullptr ? brief : full;
 }
 
-std::vector<pid_t> ChildrenOf(pid_t parent) {
-  std::vector<pid_t> children;
-  for (const auto& entry : fs::directory_iterator("/proc")) {
-    if (absl::StrContains(ReadFile(entry.path() / "status"),
-                          absl::StrCat("\nPPid:\t", parent, "\n")) &&
-        std::isdigit(entry.path().filename().string()[0]) != 0) {
-      children.push_back(std::stoi(entry.path().filename()));
-    }
-  }
-  return children;
-}
-
-class DrillTest : public DaemonTest {
+class DrillTest : public RecordsTest {
  protected:
   // Starts a sweep of far more problems than a drill has time for, and waits for the first record.
   // Small spaces keep each search short: a short budget might not suffice on a slow machine.
@@ -46,49 +33,121 @@ class DrillTest : public DaemonTest {
     return sweep;
   }
 
+  // The records that the sweep has stored.
   std::set<std::string> Records() const {
     std::set<std::string> records;
     EXPECT_OK(Connect().ListRecords(
-        {}, [&](const v1::Answer& record) { records.insert(ToJson(record)); }));
+        Parse<v1::RecordFilter>("target: 'cpu'"),
+        [&](const v1::Answer& record) { records.insert(record.SerializeAsString()); }));
     return records;
-  }
-
-  // ASan and TSan reserve terabytes of address space, far beyond anything that the daemon maps.
-  bool DaemonHasSanitizer() const {
-    double pages = 0;
-    std::ifstream(absl::StrCat("/proc/", daemon_->pid(), "/statm")) >> pages;
-    return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) > 0x1p40;
-  }
-
-  double ResidentMebibytes() const {
-    double pages = 0;
-    std::ifstream(absl::StrCat("/proc/", daemon_->pid(), "/statm")) >> pages >> pages;
-    return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / (1 << 20);
   }
 };
 
-TEST_F(DrillTest, KillsDuringASweepLoseNothingAndLeaveNoOrphan) {
-  Start();
+// Imports, forgets and exports records without a pause, and keeps track of what was acknowledged.
+class Churn {
+ public:
+  explicit Churn(v1::Answer model) : model_(std::move(model)) {}
+
+  // Goes on until it is stopped, or a call fails because the daemon was killed.
+  void Run(const std::stop_token& stop, const Client& client) {
+    while (!stop.stop_requested() && Step(client)) continue;
+  }
+
+  // Checks the daemon's records against what it acknowledged. The call that a kill interrupted may
+  // or may not have taken effect.
+  void Verify(const Client& client) {
+    const Times stored = Must(Export(client));
+    ASSERT_TRUE(stored == acknowledged_ || stored == intended_);
+    acknowledged_ = intended_ = stored;
+  }
+
+  int64_t calls() const { return calls_; }
+
+ private:
+  using Times = std::map<std::string, double>;  // Each record's time, by its kernel version.
+
+  bool Step(const Client& client) {
+    // Few versions are used, so that records are often replaced and forgotten.
+    const auto version = [&] { return absl::StrCat("v", random_() % 40); };
+    bool done = false;
+    if (const auto choice = random_() % 4; choice < 2) {
+      v1::ImportRequest request;
+      for (int i = 0; i < 5; ++i) {
+        v1::Answer& record = *request.add_records() = model_;
+        record.set_kernel_version(version());
+        record.set_time_us(intended_[record.kernel_version()] = static_cast<double>(++date_));
+        record.mutable_provenance()->mutable_time()->set_seconds(date_);
+      }
+      done = client.Import(request).ok();
+    } else if (choice == 2) {
+      v1::ForgetRequest request;
+      request.mutable_filter()->set_kernel_version(version());
+      intended_.erase(request.filter().kernel_version());
+      done = client.Forget(request).ok();
+    } else {
+      const absl::StatusOr<Times> exported = Export(client);
+      done = exported.ok();
+      EXPECT_TRUE(!done || *exported == acknowledged_);
+    }
+    if (done) acknowledged_ = intended_;
+    calls_ += done ? 1 : 0;
+    return done;
+  }
+
+  absl::StatusOr<Times> Export(const Client& client) const {
+    v1::RecordFilter filter;
+    filter.set_target(model_.target());
+    Times times;
+    TT_RETURN_IF_ERROR(client.Export(filter, [&](const v1::Answer& record) {
+      times[record.kernel_version()] = record.time_us();
+    }));
+    return times;
+  }
+
+  v1::Answer model_;
+  std::mt19937 random_{2};
+  Times acknowledged_;
+  Times intended_;
+  int64_t date_ = 0;
+  int64_t calls_ = 0;
+};
+
+TEST_F(DrillTest, KillsAmidSweepsImportsAndForgetsLoseNothingAndLeaveNoOrphan) {
+  // Each start checks the whole file, which few trials keep small.
+  const std::vector<std::string> flags = {"--max-trials", "2000"};
+  Start(flags);
   StartSweep();
+  Churn churn(Record(8, "Ascend910B1", 1));
   std::mt19937 random(1);
   const size_t at_first = Records().size();
-  for (int kill_number = 0; kill_number < Length(10, 100); ++kill_number) {
+  const int kills = Length(10, 1000);
+  for (int kill_number = 0; kill_number < kills; ++kill_number) {
+    SCOPED_TRACE(absl::StrCat("kill ", kill_number));
     std::vector<pid_t> workers;
     WaitUntil([&] { return !(workers = ChildrenOf(daemon_->pid())).empty(); });
+    std::jthread churning(
+        [&, client = Connect()](const std::stop_token& stop) { churn.Run(stop, client); });
     // The pause only varies where the kill lands. Every landing must pass.
-    std::this_thread::sleep_for(std::chrono::microseconds(random() % 300000));
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 100000));
     const std::set<std::string> acknowledged = Records();
-    if (random() % 2 == 0) {
-      for (const pid_t worker : ChildrenOf(daemon_->pid())) kill(worker, SIGKILL);
-    } else {
-      for (const pid_t worker : ChildrenOf(daemon_->pid())) workers.push_back(worker);
-      Stop(SIGKILL);
-      WaitUntil([&] { return std::ranges::none_of(workers, IsRunning); });
-      Start();
+    const bool kills_daemon = random() % 4 > 0;
+    for (const pid_t worker : ChildrenOf(daemon_->pid())) {
+      workers.push_back(worker);
+      if (!kills_daemon) kill(worker, SIGKILL);
     }
-    ASSERT_TRUE(std::ranges::includes(Records(), acknowledged)) << "after kill " << kill_number;
+    if (kills_daemon) Stop(SIGKILL);
+    churning = {};
+    if (kills_daemon) {
+      WaitUntil([&] { return std::ranges::none_of(workers, IsRunning); });
+      Start(flags);
+    }
+    ASSERT_TRUE(std::ranges::includes(Records(), acknowledged));
+    ASSERT_NO_FATAL_FAILURE(churn.Verify(Connect()));
   }
   WaitUntil([&] { return Records().size() > at_first; });
+  std::cout << kills << " kills, amid " << Records().size() << " tuned records and "
+            << churn.calls() << " imports, forgets and exports\n";
+  EXPECT_GT(churn.calls(), 0);
   EXPECT_EQ(Stop(SIGTERM).exit_code, 0);
   EXPECT_FALSE(fs::exists(db_ + "-wal"));
 }
@@ -174,7 +233,7 @@ TEST_F(DrillTest, ManyClientsLookUpDuringASweepWithNoErrorAndNoGrowth) {
       });
     }
     clients.clear();
-    resident.push_back(ResidentMebibytes());
+    resident.push_back(MebibytesOf(daemon_->pid(), "VmRSS"));
   }
   std::cout << each * kClients * kPhases
             << " lookups; resident MiB after each quarter: " << testing::PrintToString(resident)
@@ -185,7 +244,7 @@ TEST_F(DrillTest, ManyClientsLookUpDuringASweepWithNoErrorAndNoGrowth) {
       << "the lookups must include hits";
   // In the full drill, a leak of 16 bytes a lookup would exceed 10 MiB. The limit cannot apply
   // under a sanitizer, which holds on to freed memory.
-  if (!DaemonHasSanitizer()) {
+  if (!HasSanitizer(daemon_->pid())) {
     EXPECT_LT(resident.back() - resident.front(), 10);
   }
 }

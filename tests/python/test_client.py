@@ -19,7 +19,8 @@ class ClientTest(unittest.TestCase):
         self.address = f"unix:{self.folder}/socket"
         flags = ["--db", self.folder / "t.db", "--listen", self.address, "--lock-dir", self.folder]
         self.daemon = subprocess.Popen(
-            [BIN / "tiletuned", *flags, "--log-level", "off"], stdout=subprocess.PIPE
+            [BIN / "tiletuned", *flags, "--log-level", "off", "--assume-quiet"],
+            stdout=subprocess.PIPE,
         )
         self.addCleanup(self.daemon.communicate)
         self.addCleanup(self.daemon.terminate)
@@ -57,9 +58,20 @@ class ClientTest(unittest.TestCase):
         impossible = Matmul(4, 4, 4, b_format="nz")
         warmup = self.client.warmup({Softmax((3, 9)): 2, Matmul(4, 8, 8): 1, impossible: 1})
         self.assertEqual(warmup.gaps, [impossible])
+        with self.assertRaisesRegex(TiletuneError, "1 problems are not tuned"):
+            warmup.write_bundle(self.folder / "b.jsonl")
+        with self.assertRaisesRegex(TiletuneError, "no answers"):
+            self.client.warmup([]).write_bundle(self.folder / "b.jsonl")
+        self.assertFalse((self.folder / "b.jsonl").exists())
+        warmup = self.client.warmup([Softmax([3, 9]), Matmul(4, 8, 8)])
+        with self.assertRaisesRegex(TiletuneError, "is a database"):
+            warmup.write_bundle(self.folder / "t.db")
         warmup.write_bundle(self.folder / "b.jsonl")
         imported = self.cli("--db", self.folder / "new.db", "import", self.folder / "b.jsonl")
         self.assertIn(b"2 added", imported)
+
+    def test_a_softmax_made_from_a_list_is_a_key_like_any_other(self):
+        self.assertEqual({Softmax([3, 9]): 1}[Softmax((3, 9))], 1)
 
     def test_errors_have_a_code_and_a_cause(self):
         with self.assertRaisesRegex(TiletuneError, "INVALID_ARGUMENT: matmul.m must be at least"):

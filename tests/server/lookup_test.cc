@@ -1,6 +1,8 @@
 #include "server/lookup/lookup.h"
 
+#include "api/json.h"
 #include "ops/key.h"
+#include "server/key_order.h"
 #include "tests/support/expect.h"
 
 namespace tiletune::test {
@@ -58,7 +60,49 @@ TEST_F(LookupTest, TheVersionIsTheNamedOneElseTheDevicesElseTheNewest) {
   Put(Query(elsewhere, "b"), 4);
   EXPECT_EQ(Find(Query(elsewhere, "")).time_us(), 4);
   EXPECT_EQ(index_.size(), 4);
-  EXPECT_EQ(index_.Page(1, 2).front().time_us(), 4);
+  uint64_t cursor = 0;
+  EXPECT_EQ(index_.Page(cursor, 2).back().time_us(), 4);
+}
+
+TEST_F(LookupTest, ForgettingDuringAListingSkipsNoOtherRecord) {
+  std::vector<v1::Query> keys;
+  for (int i = 1; i <= 3000; ++i) {
+    keys.push_back(Must(catalog_.MakeKey(Query("cpu", absl::StrCat("v", i)))));
+    v1::Answer record = MakeAnswer(keys.back(), v1::SOURCE_MEASURED, v1::Tiling());
+    record.set_time_us(i);
+    index_.Put(record);
+  }
+  uint64_t cursor = 0;
+  for (int first = 0; first < 3000; first += 1000) {
+    EXPECT_EQ(index_.Page(cursor, 1000).front().time_us(), first + 1);
+    index_.Remove({keys.begin() + first, keys.begin() + first + 1000});
+    EXPECT_FALSE(index_.Find(keys[first]));
+  }
+  EXPECT_EQ(index_.size(), 0);
+}
+
+TEST_F(LookupTest, KeysSortAsTheLinesOfABundleDo) {
+  std::mt19937 random(1);
+  v1::ListRecordsResponse page;
+  for (int i = 0; i < 300; ++i) {
+    const auto size = [&] { return std::array{1, 2, 10, 12, 100}[random() % 5]; };
+    v1::Query query =
+        QueryFor(i % 3 == 0 ? absl::StrCat("softmax {shape: [", size(), ",", size(), ",", size(),
+                                           "] axis: ", random() % 3, "}")
+                            : absl::StrCat("matmul {m: ", size(), " n: 8 k: ", size(),
+                                           " trans_b: ", random() % 2, " bias: ", random() % 2,
+                                           i % 5 == 0 ? " lda: 128}" : "}"),
+                 std::array{"", "max_cores: 1", "double_buffer: false"}[random() % 3]);
+    query.set_kernel_version(std::array{"1", "1-a", "1!"}[random() % 3]);
+    *page.add_records() =
+        MakeAnswer(Must(catalog_.MakeKey(query)), v1::SOURCE_MEASURED, v1::Tiling());
+  }
+  std::ranges::sort(*page.mutable_records(), {},
+                    [](const v1::Answer& record) { return SortTextOf(KeyOf(record)); });
+  const std::vector<std::string> lines = ToJsonLines(page);
+  ASSERT_EQ(lines.size(), 300);
+  EXPECT_TRUE(std::ranges::is_sorted(lines));
+  for (int i = 0; i < page.records_size(); ++i) EXPECT_EQ(lines[i], ToJson(page.records(i)));
 }
 
 }  // namespace

@@ -119,16 +119,6 @@ TEST_F(ResidentDriverTest, ASeedIsTriedEarlyAndRefiningTriesOnlyWhatIsNew) {
   }
 }
 
-TEST_F(ResidentDriverTest, ABusyOrErraticDeviceIsFlagged) {
-  device_.times_us = {100, 50};
-  EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
-  device_.busy = true;
-  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
-  device_.busy = false;
-  device_.noise = 0.4;
-  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
-}
-
 TEST_F(ResidentDriverTest, FailuresAreDataAndNeverWin) {
   device_.times_us = {100, 10, 10, 10, 10, 80};
   device_.faults = {{1, {.outcome = v1::OUTCOME_CRASHED}},
@@ -226,6 +216,80 @@ TEST_F(ResidentDriverTest, MeasureTimesAnyTilingAgainstTheDefault) {
   EXPECT_NEAR(slow.answer->gain().ratio(), 0.25, 1e-9);
   EXPECT_EQ(Must(Measure(0).answer).default_time_us(), 100);
   EXPECT_THAT(Measure(2).answer, FailsWith(absl::StatusCode::kAborted, "wrong_result"));
+}
+
+// Tiling 1 is like a one-core tiling: slow on a quiet device, and untouched by other work.
+class BusyDeviceTest : public ResidentDriverTest {
+ protected:
+  BusyDeviceTest() {
+    device_.times_us.assign(30, 1000);
+    device_.times_us[1] = 1800;
+    device_.times_us[2] = 800;
+    device_.busy_slowdowns = {{0, 8}, {1, 1}};
+    device_.is_busy = [](double /*now*/) { return true; };
+    settings_.budget_seconds = 2;
+  }
+};
+
+TEST_F(BusyDeviceTest, AJobThatIsNeverQuietKeepsWhatWasServedAndClaimsNothing) {
+  const v1::Answer answer = Must(RunTune().answer);
+  EXPECT_LE(device_.now, 2);
+  EXPECT_EQ(NumberOf(answer.tiling()), 0);
+  EXPECT_TRUE(answer.search().device_busy());
+  EXPECT_FALSE(answer.search().converged() || answer.has_gain());
+
+  settings_.borrowed = NumberedTiling(5);
+  EXPECT_EQ(Winner(), 5);
+  SetStored(2);
+  const JobResult retune = RunTune();
+  EXPECT_FALSE(retune.is_new_winner);
+  EXPECT_THAT(Must(retune.answer), SameAs(settings_.stored.value_or(v1::Answer())));
+}
+
+TEST_F(BusyDeviceTest, AJobWaitsOutOtherWorkWithinItsBudget) {
+  device_.is_busy = [](double now) { return now < 0.5; };
+  const v1::Answer answer = Must(RunTune().answer);
+  EXPECT_EQ(NumberOf(answer.tiling()), 2);
+  EXPECT_NEAR(answer.gain().ratio(), 1.25, 1e-9);
+  EXPECT_FALSE(answer.search().device_busy());
+}
+
+TEST_F(BusyDeviceTest, WorkThatComesAndGoesNeverGivesAFalseResult) {
+  device_.noise = 0.02;
+  int found = 0;
+  for (int run = 0; run < 200; ++run) {
+    const double period = std::uniform_real_distribution(0.02, 2.0)(device_.random);
+    const double share = std::uniform_real_distribution(0.1, 0.9)(device_.random);
+    device_.is_busy = [=](double now) { return std::fmod(now + run, period) < share * period; };
+    const v1::Answer answer = Must(RunTune().answer);
+    ASSERT_NE(NumberOf(answer.tiling()), 1) << run;
+    const double truth = 1000 / device_.times_us[NumberOf(answer.tiling())];
+    EXPECT_NEAR(answer.has_gain() ? answer.gain().ratio() : 1, truth, 0.05) << run;
+    found += NumberOf(answer.tiling()) == 2 ? 1 : 0;
+  }
+  EXPECT_GT(found, 120);
+}
+
+TEST_F(BusyDeviceTest, WorkThatLeavesNoSignShowsInTheBaseline) {
+  device_.shows_signs = false;
+  device_.is_busy = [](double now) { return now > 0.1; };
+  const v1::Answer answer = Must(RunTune().answer);
+  EXPECT_EQ(NumberOf(answer.tiling()), 0);
+  EXPECT_TRUE(answer.search().device_busy());
+}
+
+TEST_F(BusyDeviceTest, AnErraticDeviceIsBusyUnlessQuietIsAssumed) {
+  device_.is_busy = [](double /*now*/) { return false; };
+  device_.noise = 0.4;
+  EXPECT_TRUE(Must(RunTune().answer).search().device_busy());
+  settings_.assume_quiet = true;
+  EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
+}
+
+TEST_F(BusyDeviceTest, AMeasurementClaimsNoGain) {
+  const v1::Answer answer = Must(Measure(1).answer);
+  EXPECT_TRUE(answer.search().device_busy());
+  EXPECT_FALSE(answer.has_gain());
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <random>
 #include <vector>
@@ -68,6 +69,10 @@ struct FakeDevice final : Device {
       result.time_us *= std::uniform_real_distribution(1.5, 3.0)(random);
     }
     result.time_us *= 1 + drift * std::sin(drift_phase + launches / 40.0);
+    if (is_busy(now)) {
+      result.time_us *= busy_slowdowns.contains(number) ? busy_slowdowns[number] : 3;
+      result.disturbed = shows_signs;
+    }
     if (const auto fault = faults.find(number);
         fault != faults.end() && order.check && fault->second.after_checks-- <= 0) {
       result.outcome = fault->second.outcome;
@@ -81,15 +86,15 @@ struct FakeDevice final : Device {
     return result;
   }
 
-  bool WasBusy() override { return busy; }
-
   std::vector<double> times_us;
   std::map<int, Fault> faults;
   double noise = 0;
   double outliers = 0;  // The share of launches that are 1.5 to 3 times as slow.
   double drift = 0;
   double drift_phase = 0;
-  bool busy = false;
+  std::function<bool(double now)> is_busy = [](double /*now*/) { return false; };
+  std::map<int, double> busy_slowdowns;  // By tiling; other work slows any other tiling threefold.
+  bool shows_signs = true;  // Whether a launch on a busy device is known to be disturbed.
   double setup_seconds = 0.01;
   double cancel_at = 1e9;
   double now = 0;

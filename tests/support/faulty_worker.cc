@@ -6,6 +6,8 @@
 // so a faulty tiling would win unless a check caught it. The fault "fast" does no harm, and
 // "stall_setup *" holds up the making of the inputs until the line is removed.
 //
+// The device seems busy while a file of that name with the suffix ".busy" exists.
+//
 // A problem with large operands is neither allocated nor computed. Tests use such problems to get a
 // distant watchdog, and must not pay for the size.
 #include <chrono>
@@ -111,6 +113,8 @@ class SimulatedRunner final : public Runner {
     if (computes_) TT_RETURN_IF_ERROR(real_->Time(tiling, 1).status());
     return Simulate(tiling);
   }
+
+  bool WasBusy() const override { return std::ifstream(FaultFile() + ".busy").is_open(); }
 
  private:
   static double Simulate(const v1::Tiling& tiling) {

@@ -8,6 +8,7 @@
 
 #include "base/unique_fd.h"
 #include "grpcpp/create_channel.h"
+#include "grpcpp/generic/generic_stub.h"
 #include "rpc/health.grpc.pb.h"
 
 namespace tiletune::test {
@@ -22,6 +23,25 @@ bool IsServing(const std::string& address, const std::string& service) {
   const grpc::Status status = stub.Check(&context, request, &response);
   if (!status.ok()) throw std::runtime_error(status.error_message());
   return response.status() == health::HealthCheckResponse::SERVING;
+}
+
+absl::Status CallWithBytes(const std::string& address, const std::string& method,
+                           const std::string& request) {
+  grpc::GenericStub stub(grpc::CreateChannel(address, grpc::InsecureChannelCredentials()));
+  grpc::ClientContext context;
+  const grpc::Slice slice(request);
+  const grpc::ByteBuffer bytes(&slice, 1);
+  grpc::CompletionQueue queue;
+  const auto call =
+      stub.PrepareUnaryCall(&context, "/tiletune.v1.TunerService/" + method, bytes, &queue);
+  call->StartCall();
+  grpc::ByteBuffer response;
+  grpc::Status status;
+  call->Finish(&response, &status, &status);
+  void* tag = nullptr;
+  bool ok = false;
+  queue.Next(&tag, &ok);
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
 std::string Scrape(int port) {

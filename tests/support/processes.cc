@@ -51,6 +51,26 @@ bool IsRunning(pid_t pid) {
   return !status.empty() && !absl::StrContains(status, "(zombie)");
 }
 
+std::vector<pid_t> ChildrenOf(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    if (absl::StrContains(ReadFile(entry.path() / "status"),
+                          absl::StrCat("\nPPid:\t", parent, "\n")) &&
+        std::isdigit(entry.path().filename().string()[0]) != 0) {
+      children.push_back(std::stoi(entry.path().filename()));
+    }
+  }
+  return children;
+}
+
+double MebibytesOf(pid_t pid, const std::string& figure) {
+  const std::string status = ReadFile(absl::StrCat("/proc/", pid, "/status"));
+  return std::stod(status.substr(status.find(figure + ":") + figure.size() + 1)) / 1024;
+}
+
+// ASan and TSan reserve terabytes of address space, far beyond anything that a daemon maps.
+bool HasSanitizer(pid_t pid) { return MebibytesOf(pid, "VmSize") > 0x1p20; }
+
 Process::Process(std::vector<std::string> arguments)
     : child_(StartCaptured(std::move(arguments), folder_)) {}
 
@@ -63,6 +83,7 @@ Finished Process::Wait(double seconds) {
 }
 
 DaemonTest::DaemonTest() : programs_(TestFolder()) {
+  setenv("TILETUNE_ASSUME_QUIET", "1", 1);
   setenv("TILETUNE_LOCK_DIR", folder_.path().c_str(), 1);
   setenv("TILETUNE_TEST_FAULTS", (folder_ / "faults").c_str(), 1);
   for (const char* name :

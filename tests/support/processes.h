@@ -28,6 +28,14 @@ void WaitUntil(const std::function<bool()>& condition);
 // Whether the process exists and is not a zombie.
 bool IsRunning(pid_t pid);
 
+std::vector<pid_t> ChildrenOf(pid_t parent);
+
+// A figure of a process's memory, such as "VmRSS" or "VmHWM", from /proc/PID/status.
+double MebibytesOf(pid_t pid, const std::string& figure);
+
+// Whether a process runs under ASan or TSan, which make its use of memory meaningless.
+bool HasSanitizer(pid_t pid);
+
 struct Finished {
   int exit_code = -1;  // 128 + the signal's number, if a signal killed the program.
   std::string out;
@@ -60,6 +68,8 @@ inline Finished RunProgram(std::vector<std::string> arguments) {
 // A test with a real tiletuned, and with a database, a socket and device locks of the test's own.
 // When the test ends, each daemon that still runs gets SIGTERM. The test fails if any daemon
 // printed a sanitizer's report, or ended other than cleanly or by SIGKILL.
+//
+// Tests run side by side, so their daemons assume a quiet device unless a test asks otherwise.
 class DaemonTest : public testing::Test {
  protected:
   DaemonTest();
