@@ -11,7 +11,7 @@ namespace tiletune {
 // The daemon adds this trailing header to each error of its own. An error without it comes from
 // gRPC, as when the daemon cannot be reached.
 inline constexpr const char* kDaemonErrorHeader = "tiletune-error";
-// The value of that header for an error that IsTransient.
+// The value of kDaemonErrorHeader for an error for which IsTransient holds.
 inline constexpr const char* kTransientError = "transient";
 
 inline v1::Error ToError(const absl::Status& status) {

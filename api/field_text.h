@@ -16,7 +16,7 @@ namespace tiletune {
 absl::Status SetFromText(google::protobuf::Message& message,
                          const google::protobuf::FieldDescriptor& field, absl::string_view text);
 
-// SetFromText, for the field of this name.
+// Sets the message's field called `name` from text, as SetFromText does.
 absl::Status SetNamedField(google::protobuf::Message& message, const std::string& name,
                            absl::string_view text);
 

@@ -12,7 +12,7 @@ namespace tiletune {
 // it. On a kernel without that count, no thread ever seems to wait.
 class CoreWaits {
  public:
-  // Watches the threads that the process has now.
+  // Watches the threads that process `pid` has at the time of construction.
   explicit CoreWaits(pid_t pid);
 
   // The threads' waits since they started, added up. Reading takes a few microseconds a thread.

@@ -40,7 +40,8 @@ absl::Status ReplacePrivateFile(const std::filesystem::path& path,
   // A device or a pipe, such as /dev/stdout, is written to and never replaced.
   std::error_code ignored;
   const bool in_place = std::filesystem::is_other(path, ignored);
-  // Resolving the path replaces a symbolic link's target, and keeps the link.
+  // If the path is a symbolic link, the file that it points to must be replaced and the link kept,
+  // so the path is resolved first.
   const std::string target = std::filesystem::weakly_canonical(path, ignored);
   const std::string draft = in_place ? path.string() : absl::StrCat(target, ".", getpid(), ".tmp");
   const UniqueFd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));

@@ -15,7 +15,7 @@ absl::StatusOr<std::string> ReadWholeFile(const std::filesystem::path& path);
 // dies halfway.
 absl::Status ReplaceFile(const std::filesystem::path& path, absl::string_view contents);
 
-// Takes the next piece of a file's contents.
+// A callback that writes the next piece of a file's contents.
 using WritePiece = absl::FunctionRef<absl::Status(absl::string_view)>;
 
 // Replaces a file atomically with the contents that `produce` hands over in pieces. If `produce`

@@ -120,7 +120,8 @@ class Importer {
 
   const std::string& path_;
   std::vector<Line> lines_;
-  std::map<int32_t, int64_t> lines_by_count_;  // How many lines state each bundle_lines.
+  // For each value of bundle_lines, how many of the bundle's lines state that value.
+  std::map<int32_t, int64_t> lines_by_count_;
   ImportSummary summary_;
 };
 

@@ -27,8 +27,8 @@ struct TilingCache::Entry {
   ProblemKey key;
   std::atomic<const v1::Answer*> answer;
   v1::Problem problem;
-  std::vector<const v1::Answer*>
-      known;  // Every answer that the problem has had. Only writers use it.
+  // Every answer that the problem has had. Only the cache's writers use the list.
+  std::vector<const v1::Answer*> known;
 };
 
 // Owns what the slots point to. Only writers take the mutex: readers go through the slots' atomic

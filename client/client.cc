@@ -147,7 +147,7 @@ class Client::Transport {
   }
 
   void SetDeadline(grpc::ClientContext& context) const {
-    // A longer timeout, such as infinity, would overflow the clock.
+    // Timeouts are capped, because a very long one, such as infinity, would overflow the clock.
     constexpr double kLongestTimeoutSeconds = 1e8;
     const std::chrono::duration<double> timeout(
         std::min(options_.timeout_seconds, kLongestTimeoutSeconds));

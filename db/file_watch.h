@@ -34,10 +34,11 @@ class FileWatch {
   bool LogIsOurs() const;
 
   int fd_;
-  std::string path_;  // With links resolved, as SQLite names the log.
+  // The database's path with links resolved, which is the path that SQLite names the log after.
+  std::string path_;
   struct stat file_ = {};
   std::array<char, 100> header_{};
-  ino_t log_inode_ = 0;  // 0 while there is no write-ahead log.
+  ino_t log_inode_ = 0;  // The write-ahead log's inode, or 0 while there is no log.
 };
 
 }  // namespace tiletune::db

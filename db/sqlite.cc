@@ -114,7 +114,7 @@ absl::Status Connection::Transaction(absl::FunctionRef<absl::Status()> body) {
 
 absl::Status Connection::ExecuteWhile(const char* sql, const std::vector<Value>& parameters,
                                       absl::FunctionRef<absl::Status()> still_wanted) {
-  // This many of SQLite's steps take well under a millisecond.
+  // SQLite asks `still_wanted` once in this many steps, which take well under a millisecond.
   constexpr int kStepsBetweenLooks = 1000;
   const auto gives_up = [](void* ask) {
     return (*static_cast<decltype(&still_wanted)>(ask))().ok() ? 0 : 1;

@@ -22,9 +22,9 @@ struct Run {
   v1::Query key;
   v1::JobKind kind = v1::JOB_KIND_TUNE;
   v1::Provenance provenance;
-  std::string error;  // Empty if the job succeeded.
+  std::string error;  // Why the job failed, or empty if it succeeded.
   std::vector<v1::Trial> trials;
-  std::optional<v1::Answer> winner;  // Replaces the key's stored winner.
+  std::optional<v1::Answer> winner;  // If set, this answer replaces the key's stored winner.
 };
 
 // A sweep that has not ended.
@@ -37,8 +37,8 @@ struct Sweep {
 
 // What one process has changed in its miss log. Each key comes from IdentityOf.
 struct MissChanges {
-  std::vector<std::pair<std::string, int64_t>>
-      added;  // Keys and counts, the one missed last at the end.
+  // The missed keys and their counts. The key that was missed last is at the end.
+  std::vector<std::pair<std::string, int64_t>> added;
   std::vector<std::string> removed;
   size_t capacity = 0;  // The stored log keeps this many keys: those that were missed last.
 };
@@ -84,7 +84,7 @@ class Store {
   // that too.
   void CheckFile();
 
-  // The permission bits of the file.
+  // The permission bits of the database file.
   uint32_t mode() const;
 
   // The name of the network file system that holds the database, or empty on a local file system.

@@ -42,7 +42,8 @@ absl::Status Store::SaveMisses(const MissChanges& changes) {
   if (options_.read_only) return absl::OkStatus();
   if (!options_.shared)
     return Write([&](Connection& connection) { return Apply(changes, connection); });
-  // A read-only daemon relies on its file never changing.
+  // The misses are not saved while a read-only daemon holds the database, because that daemon
+  // relies on the file never changing.
   if (DatabaseLockOn(lock_.get()) == F_RDLCK) return absl::OkStatus();
   const MutexLock lock(mutex_);
   return connection_.Transaction([&] {

@@ -37,7 +37,7 @@ absl::Status Run(const tiletune::Client& client) {
   cpu::ThreadPool pool(answer->tiling().matmul().used_cores());
   std::vector<std::byte> workspace((*kernel)->workspace_bytes());
 
-  // Each request then only runs the kernel.
+  // With the kernel set up, serving a request only needs a launch.
   const std::vector<float> x(kTokens * kInputs, 0.5F);
   const std::vector<float> weights(kOutputs * kInputs, 0.25F);
   std::vector<float> y(kTokens * kOutputs);

@@ -18,7 +18,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // The devices of this family on this host.
+  // This back end's devices on this host.
   virtual std::vector<v1::Device> Devices() const = 0;
 
   // The steps by which the back end looked for its devices. A failed step, with no device found,
@@ -34,7 +34,7 @@ class Backend {
   // Whether a target's name is of this family, even if no such target exists.
   virtual bool Claims(absl::string_view target) const = 0;
 
-  // Resolves a target's alias or other letter case.
+  // Returns a target's canonical name, given an alias or the name in another letter case.
   virtual absl::StatusOr<std::string> CanonicalTarget(absl::string_view target) const = 0;
 
   // Makes the target, kernel and constraints of a query canonical; its problem already is. Fills

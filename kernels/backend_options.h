@@ -18,8 +18,10 @@ struct BackendOptions {
   static BackendOptions FromArguments(const std::vector<std::string>& arguments);
 
   std::string kernel_cache;
-  std::map<std::string, std::string> kernels;  // Libraries of Ascend kernels, by name.
-  std::string survey_program;                  // Finds the NPUs. If empty, none is looked for.
+  // The library of each registered Ascend kernel, by the kernel's name.
+  std::map<std::string, std::string> kernels;
+  // The program that finds the NPUs. If the path is empty, no NPUs are looked for.
+  std::string survey_program;
 };
 
 }  // namespace tiletune

@@ -40,7 +40,7 @@ class Space {
   // both. The request's query is not read.
   v1::CheckTilingResponse Judge(const v1::CheckTilingRequest& request) const;
 
-  // The public methods from here on take only legal tilings.
+  // The public methods of a space that are declared below take only legal tilings.
 
   // An answer with this tiling, also in the form that the target's kernels take, where that
   // differs.
@@ -69,7 +69,7 @@ class Space {
 
  protected:
   enum class Breadth {
-    kLikely,  // Only the few tilings that the default is chosen from.
+    kLikely,  // Proposes only the few tilings that the default is chosen from.
     kAll,
   };
   using Visitor = absl::FunctionRef<void(const v1::Tiling&)>;

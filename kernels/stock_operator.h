@@ -13,7 +13,7 @@ namespace tiletune {
 
 // An entry of someone else's bank, as a tiling to try.
 struct BankSeed {
-  uint32_t id = 0;      // As StockOperator::EntryId gives it.
+  uint32_t id = 0;      // The entry's id, as StockOperator::EntryId gives it.
   v1::Problem problem;  // The problem that the entry is for.
   v1::Tiling tiling;
 };
@@ -65,7 +65,7 @@ void RegisterStockOperator(const StockOperator& op);
 // `--kernel` names another.
 std::span<const StockOperator* const> StockOperators();
 
-// Null if this kernel is no stock operator.
+// The stock operator that a kernel's name stands for, or null if the kernel is not one.
 const StockOperator* FindStockOperator(absl::string_view kernel);
 
 inline bool IsStock(const v1::Query& key) { return FindStockOperator(key.kernel()) != nullptr; }

@@ -32,7 +32,7 @@ void CheckCoresAndBuffering(const v1::Constraints& constraints, int used_cores, 
 // The cores that a tiling may use on a target that has `cores`.
 int AllowedCores(const v1::Constraints& constraints, int cores);
 
-// The upper end of a range that has none.
+// The upper end that stands in for a SizeRange without a `max`.
 constexpr int64_t kUnboundedSize = std::numeric_limits<int32_t>::max();
 
 // The least and the greatest size in a range.

@@ -18,7 +18,7 @@ int64_t ElementBytes(v1::Dtype dtype);
 
 bool IsFloat(v1::Dtype dtype);
 
-// INVALID_ARGUMENT: "<field> must be <allowed>, not <given>".
+// Returns an INVALID_ARGUMENT error that reads "<field> must be <allowed>, not <given>".
 absl::Status BadType(absl::string_view field, absl::string_view allowed, v1::Dtype given);
 
 // The type in a field that takes f32, f16 or bf16; `fallback` if the field is unset.

@@ -21,9 +21,10 @@ namespace tiletune {
 
 // What holds for every problem of an operator.
 struct OperatorFacts {
-  std::string name;  // The word for it on the command line, in the CSV column `op` and in filters.
-  std::string summary;  // One line for --help.
-  std::string alias;    // Another word for it in the CSV column `op`, or empty.
+  // The operator's name on the command line, in the CSV column `op` and in filters.
+  std::string name;
+  std::string summary;  // The operator's one-line description in --help.
+  std::string alias;    // Another name for the operator in the CSV column `op`, or empty.
   // The fields that decide how large the operands are, for error messages.
   std::string size_fields;
   // Which input holds weights, which a running model finds outside the cache. An operator without
@@ -50,8 +51,9 @@ struct ProblemPlace {
 
 // How much a problem computes.
 struct Work {
-  double amount = 0;           // Operations or elements.
-  const char* rate_unit = "";  // For 10^9 of `amount` a second, such as "GFLOP/s".
+  double amount = 0;  // The number of operations or elements.
+  // The name of a rate of 10^9 of `amount` a second, such as "GFLOP/s".
+  const char* rate_unit = "";
   int rate_decimals = 1;
   // A rough measure of the time, in multiply-adds. It weighs problems where a file gives no times.
   double cost = 0;
@@ -74,7 +76,7 @@ class Operator {
   // Validates a problem, fills in its defaults and clears what has no effect. An error names the
   // field.
   virtual absl::Status Canonicalise(v1::Problem& problem) const = 0;
-  // Must not allocate: TilingCache calls it on every hit.
+  // Pack must not allocate, because TilingCache calls it on every hit.
   virtual PackedProblem Pack(const v1::Problem& problem) const = 0;
   virtual Work WorkOf(const v1::Problem& problem) const = 0;
   virtual std::string Describe(const v1::Problem& problem) const = 0;
@@ -95,7 +97,7 @@ class Operator {
   // Copies to `kept` those of `facts().constraints` that exclude some tiling of the problem.
   virtual absl::Status KeepConstraints(const v1::Constraints& given, const v1::Problem& problem,
                                        v1::Constraints& kept) const = 0;
-  // The size of the inputs and the output together.
+  // The bytes of a problem's inputs and output together.
   virtual int64_t OperandBytes(const v1::Problem& problem) const = 0;
   virtual ProblemPlace PlaceOf(const v1::Problem& problem) const = 0;
   // Random inputs and their reference. `function_error` is the relative error that the device's
@@ -108,7 +110,7 @@ class Operator {
   virtual std::string Describe(const v1::Tiling& tiling) const = 0;
   // The choices that a tiling makes, by name. Empty if it leaves them all to the kernel.
   virtual FieldTexts SettingsOf(const v1::Tiling& tiling) const = 0;
-  // The tiling must be legal for the problem.
+  // Pictures how a tiling splits a problem. The tiling must be legal for the problem.
   virtual SplitPicture PictureOf(const v1::Problem& problem, const v1::Tiling& tiling) const = 0;
 
  private:
@@ -124,7 +126,7 @@ void RegisterOperator(const NamedOperator& op);
 // The built-in operators, and then the registered ones.
 std::span<const Operator* const> Operators();
 
-// Null if no operator has this name.
+// Returns the operator called `name`, or null if there is none.
 const Operator* FindOperator(absl::string_view name);
 
 // The operators' names for a message: "matmul or softmax". `prefix` goes before each.

@@ -11,7 +11,7 @@ inline uint64_t PackPair(int32_t low, int32_t high) {
   return static_cast<uint32_t>(low) | uint64_t{static_cast<uint32_t>(high)} << 32;
 }
 
-// One byte for each of up to eight small values.
+// Packs up to eight small values into a word, one byte each.
 template <typename... Values>
 uint64_t PackBytes(Values... values) {
   uint64_t word = 0;
@@ -19,7 +19,7 @@ uint64_t PackBytes(Values... values) {
   return word;
 }
 
-// One bit for each of up to eight switches.
+// Packs up to eight switches into a byte, one bit each.
 template <typename... Values>
 uint8_t PackBits(Values... values) {
   uint8_t byte = 0;

@@ -1,4 +1,4 @@
-// What can be asked of any problem, whatever its operator.
+// Functions that take any problem, whatever its operator.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace tiletune {
 // are equal messages. An error names the field.
 absl::StatusOr<v1::Problem> CanonicalProblem(const v1::Problem& problem);
 
-// CanonicalProblem, in place.
+// Makes a problem canonical as CanonicalProblem does, but in place.
 absl::Status CanonicaliseProblem(v1::Problem& problem);
 
 // The size of a canonical problem's inputs and outputs together.

@@ -1,4 +1,4 @@
-// Small tools for proposing sizes.
+// Arithmetic that the spaces share to propose tile sizes and core counts.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ inline int64_t ShareOf(int64_t extent, int64_t parts, int64_t unit) {
   return std::min(RoundUp(CeilDiv(extent, parts), unit), extent);
 }
 
-// A size near `wanted` that leaves no tiny last piece.
+// A piece size near `wanted` that cuts `extent` without leaving a tiny last piece.
 inline int64_t Balanced(int64_t extent, int64_t wanted, int64_t unit) {
   return ShareOf(extent, CeilDiv(extent, std::max(wanted, unit)), unit);
 }

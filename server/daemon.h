@@ -9,7 +9,7 @@
 
 namespace tiletune {
 
-// The daemon's flags, as typed.
+// The daemon's flags, as the user typed them.
 struct DaemonOptions {
   std::string db;
   std::string listen;

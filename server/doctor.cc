@@ -65,7 +65,8 @@ class DeviceExam {
     JobSettings settings = {.key = key, .budget_seconds = 5 * kStepSeconds};
     TT_ASSIGN_OR_RETURN(settings.given, space->Default());
     Pace pace = StockJob::PaceFor(settings);
-    pace.fewest_playoff_rounds = pace.most_playoff_rounds = 0;  // The gain is of no interest here.
+    // A diagnosis needs no gain, so it holds no playoff.
+    pace.fewest_playoff_rounds = pace.most_playoff_rounds = 0;
     StockJob job(settings, *space, pace);
     while (job.PlanVisit()) TT_RETURN_IF_ERROR(StockJob::VisitAll(std::array{&job}, device_));
     TT_RETURN_IF_ERROR(job.Finish().answer.status());

@@ -14,7 +14,7 @@ class RecordFilter {
   static absl::StatusOr<RecordFilter> Create(const Catalog& catalog,
                                              const v1::RecordFilter& filter);
 
-  // `key` is a v1::Query or a v1::Answer.
+  // Whether the filter selects `key`, which is a v1::Query or a v1::Answer.
   template <typename Key>
   bool Selects(const Key& key) const {
     const auto fits = [](const std::string& wanted, const std::string& value) {

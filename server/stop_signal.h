@@ -13,13 +13,13 @@ namespace tiletune {
 // daemon.
 class StopSignal {
  public:
-  // Make it before any thread starts.
+  // A StopSignal must be constructed before any other thread starts.
   StopSignal();
   StopSignal(const StopSignal&) = delete;
   StopSignal& operator=(const StopSignal&) = delete;
   ~StopSignal();
 
-  // Returns once a signal has come.
+  // Returns once SIGTERM, SIGINT or SIGHUP has arrived.
   void Await();
 
  private:

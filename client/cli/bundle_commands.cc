@@ -16,7 +16,7 @@ absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& clien
   TT_RETURN_IF_ERROR(ReplacePrivateFile(
       invocation.out == "-" ? "/dev/stdout" : invocation.out,
       [&](WritePiece write) { return client.BackupWithMode(write, mode); },
-      // The copy's owner may always read and write it.
+      // The backup's owner may always read and write the backup.
       [&] { return static_cast<std::filesystem::perms>(mode | S_IRUSR | S_IWUSR); }));
   return Verdict::kDone;
 }

@@ -1,4 +1,4 @@
-// How commands print, and follow a job.
+// How commands print their results, and how they follow a job's progress.
 #pragma once
 
 #include <iostream>

@@ -21,7 +21,7 @@ std::string Resolved(const std::string& path) {
   return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
 }
 
-// The files need not exist yet.
+// Whether two paths name one file, which need not exist yet.
 bool IsSameFile(const std::string& resolved, const std::string& other) {
   std::error_code ignored;
   return !other.empty() &&

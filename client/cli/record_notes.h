@@ -13,7 +13,7 @@ class ProvisionalCount {
  public:
   void Add(const v1::Answer& answer);
 
-  // Says on standard error how many there were, if any.
+  // Says on standard error how many records were provisional, if any were.
   void Warn() const;
 
  private:

@@ -9,14 +9,14 @@
 
 namespace tiletune::cli {
 
-// What is said of a record whose `search.entry_ignored` is set.
+// The note shown for a record whose `search.entry_ignored` is set.
 inline constexpr const char* kEntryIgnored =
     "entries changed nothing, so the operator does not read the bank for this problem";
 
-// One answer in full, a property to a row.
+// A table of one answer in full, with a row for each property.
 Table AnswerView(const v1::Answer& answer);
 
-// A listing: its heading, and the row of an item.
+// The layout of a listing: its heading, and how an item becomes a row.
 template <typename Item>
 struct ListView {
   std::vector<std::string> heading;

@@ -21,8 +21,8 @@ struct Moments {
   double count = 0, sum = 0, squares = 0;
 };
 
-using Groups =
-    std::map<std::string, std::map<std::string, Moments>>;  // Log times, by knob and value.
+// The moments of the trials' log times, by knob and by the knob's value.
+using Groups = std::map<std::string, std::map<std::string, Moments>>;
 
 }  // namespace
 

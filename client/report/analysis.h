@@ -1,4 +1,4 @@
-// The figures of a report.
+// Computes the figures that a report shows.
 #pragma once
 
 #include <string>

@@ -11,8 +11,10 @@ namespace tiletune::report {
 // One problem of a report.
 struct Entry {
   WorkItem item;
-  v1::Answer answer;              // Not measured, if the problem was never tuned.
-  std::vector<v1::Trial> trials;  // Filled only for the first kDetailedEntries entries.
+  // The problem's answer, which is not a measured one if the problem was never tuned.
+  v1::Answer answer;
+  // The problem's trials, which only the report's first kDetailedEntries entries have.
+  std::vector<v1::Trial> trials;
 };
 
 // Only this many of the heaviest problems get charts, so that the page stays quick to open.

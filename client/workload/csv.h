@@ -23,7 +23,7 @@ class CsvSplitter {
   // Visits the row that the line ends, unless all its cells are empty.
   absl::Status Feed(absl::string_view line);
 
-  // Fails if a quote is still open.
+  // Ends the CSV input, and fails if a quoted cell is still open.
   absl::Status Finish() const;
 
  private:

@@ -309,7 +309,8 @@ class Model {
   std::string type_;
   int64_t width_, heads_, layers_;
   bool gpt2_;
-  bool classic_;  // Like GPT-2 and BERT: every projection has a bias, and the MLP has no gate.
+  // Whether the model is like GPT-2 and BERT: every projection has a bias, and the MLP has no gate.
+  bool classic_;
   v1::Dtype dtype_ = v1::DTYPE_F32;
   std::vector<Operation> operations_;
   absl::Status status_;

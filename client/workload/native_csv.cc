@@ -22,7 +22,8 @@ namespace {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-using Row = std::map<std::string, std::string>;  // The cells that are not empty, by column.
+// A CSV row's cells that are not empty, by the column's name.
+using Row = std::map<std::string, std::string>;
 
 // The columns that every written table has, whether or not a row uses them.
 constexpr std::array kUsualColumns = {"op",         "m",         "n",       "k",       "batch",
@@ -33,7 +34,7 @@ constexpr std::array kUsualColumns = {"op",         "m",         "n",       "k",
 // that reading takes, as kMaxWorkloadProblems bounds the memory.
 constexpr double kMostExpanded = 50.0 * kMaxWorkloadProblems;
 
-// Every column, in the order in which columns are written.
+// The names of all columns of the native CSV, in the order in which they are written.
 std::vector<std::string> AllColumns() {
   std::vector<std::string> names(kUsualColumns.begin(), kUsualColumns.end());
   const auto add = [&](const std::string& name) {
@@ -193,7 +194,8 @@ absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& bu
     }
   }
   return [&builder, header, columns, expanded = 0.0](const Cells& cells) mutable {
-    if (cells == header) return absl::OkStatus();  // Joined files repeat their header.
+    // CSV files that were concatenated repeat their header, so a repeated header is skipped.
+    if (cells == header) return absl::OkStatus();
     Row row;
     for (size_t i = 0; i < cells.size(); ++i) {
       if (cells[i].empty()) continue;

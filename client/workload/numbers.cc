@@ -84,7 +84,8 @@ absl::StatusOr<double> ParseAmount(absl::string_view text) {
     return absl::InvalidArgumentError(absl::StrCat(
         "in \"", text, "\" the comma could mark thousands or decimals; use only a decimal point"));
   }
-  constexpr double kLargest = 1e100;  // Keeps the sum of a workload's weights finite.
+  // The cap on one amount keeps the sum of a workload's weights finite.
+  constexpr double kLargest = 1e100;
   double value = 0;
   if (absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &value) && value >= 0 &&
       value <= kLargest) {

@@ -13,7 +13,7 @@ namespace tiletune::workload {
 absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder);
 absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& builder);
 
-// PyTorch's TunableOp files have no header.
+// Recognises a row of PyTorch's TunableOp files, which have no header to go by.
 bool IsTunableOpRow(const Cells& row);
 absl::Status ReadTunableOpRow(const Cells& row, Builder& builder);
 

@@ -19,8 +19,8 @@ struct WorkloadOptions {
   std::optional<int32_t> context;
   bool unfused = false;
 
-  std::optional<v1::Dtype> dtype;  // Replaces the type of every problem.
-  bool bucket_m = false;           // Rounds each M up to a power of two.
+  std::optional<v1::Dtype> dtype;  // If set, this data type replaces that of every problem.
+  bool bucket_m = false;           // Whether each M is rounded up to a power of two.
   v1::Query defaults;              // The target, constraints and so on, of rows that give none.
 };
 
@@ -35,8 +35,9 @@ struct WorkItem {
 };
 
 struct Workload {
-  std::vector<WorkItem> items;     // Valid and distinct, in the file's order.
-  std::vector<std::string> notes;  // What was skipped or assumed.
+  // The workload's problems, valid and distinct, in the file's order.
+  std::vector<WorkItem> items;
+  std::vector<std::string> notes;  // Notes on what the reader skipped or assumed.
 };
 
 // Reads a workload file, whose format is told by its contents. A folder stands for its config.json,

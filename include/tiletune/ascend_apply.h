@@ -31,7 +31,7 @@ enum Schedule { kOneBlockPerCore = 1, kRoundRobin = 2, kSplitK = 3, kStreamK = 4
 struct Answer {
   std::string cube_tiling_bytes;  // The 200 bytes of a TCubeTiling.
   std::string matmul_template;    // The Matmul API's template: "Norm" or "MDL".
-  int schedule = 0;               // A value of Schedule.
+  int schedule = 0;               // The tiling's schedule, as a value of Schedule.
   int block_dim = 0;              // The number of cube cores to launch.
   int group_m = 0;                // Block rows in a band, under round-robin and stream-K.
   int slice_k = 0;                // The depth of a slice of K, under split-K and stream-K.

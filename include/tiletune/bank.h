@@ -17,7 +17,7 @@ namespace tiletune {
 struct BankSummary {
   std::string folder;  // The bank's absolute path, which is the value for TUNE_BANK_PATH.
   int64_t written = 0;
-  int64_t replaced = 0;  // Older, different entries whose keys were written again.
+  int64_t replaced = 0;  // The number of older, different entries whose keys were written again.
   int64_t kept = 0;      // Entries for other keys, which the rewritten files keep.
 };
 

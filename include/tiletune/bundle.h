@@ -1,8 +1,8 @@
 // Bundles, which carry tuned records from one daemon to another. Link tiletune::client.
 //
 // A bundle is JSON Lines: one measured answer a line, each with its bundle_version and the
-// bundle's number of lines, sorted. The
-// same records always give the same bytes, and every later release imports them.
+// bundle's number of lines, sorted. The same records always give the same bytes, and every later
+// release imports them.
 #pragma once
 
 #include <cstdint>
@@ -16,13 +16,14 @@ namespace tiletune {
 // An import reads its whole file before it stores anything, so the number of records is limited.
 constexpr int64_t kMaxBundleRecords = 2000000;
 
-// The text of a bundle of these records.
+// Formats records as the text of a bundle.
 std::string FormatBundle(std::vector<v1::Answer> records);
 
 struct ImportSummary {
   int64_t added = 0, replaced = 0, kept = 0, rejected = 0;
-  std::vector<std::string> rejections;  // The first 100 reasons, each with its file and line.
-  int64_t provisional = 0;  // Those of the added and replaced records that are provisional.
+  // The reasons for the first 100 rejected lines, each with its file and line number.
+  std::vector<std::string> rejections;
+  int64_t provisional = 0;            // How many of the added and replaced records are provisional.
   std::vector<std::string> warnings;  // Signs that lines of the bundle are missing.
 };
 

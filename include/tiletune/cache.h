@@ -22,7 +22,8 @@ struct CacheOptions {
   // The most problems held. Nothing is evicted: further ones are asked of the daemon each time.
   size_t capacity = 16384;
   double refresh_seconds = 30;
-  double timeout_seconds = 0.1;  // How long Get waits for the daemon.
+  // How long TilingCache::Get waits for the daemon to answer a problem that is not cached.
+  double timeout_seconds = 0.1;
   Credentials credentials;
 };
 

@@ -21,7 +21,7 @@ namespace tiletune::cpu {
 // Buffers laid out as the problem says, each aligned to its element. The output must not overlap
 // an input.
 struct Operands {
-  const void* input = nullptr;    // A, or a softmax's x.
+  const void* input = nullptr;    // A matmul's A, or a softmax's x.
   const void* weights = nullptr;  // A matmul's B.
   const void* bias = nullptr;
   void* output = nullptr;

@@ -19,7 +19,7 @@ namespace tiletune::cpu {
 // in well under a microsecond, and then sleep.
 class ThreadPool {
  public:
-  // `size` counts the caller of Run, which works too.
+  // The pool's `size` includes the thread that calls Run, which works too.
   explicit ThreadPool(int size);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -43,7 +43,8 @@ class ThreadPool {
 
   std::vector<std::unique_ptr<Helper>> helpers_;
   std::mutex turn_;
-  const absl::FunctionRef<void(int)>* task_ = nullptr;  // Null tells a woken helper to exit.
+  // The task that the helpers run. A null task tells a woken helper to exit.
+  const absl::FunctionRef<void(int)>* task_ = nullptr;
   int count_ = 0;
   std::atomic<uint32_t> running_{0};
 };

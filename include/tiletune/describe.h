@@ -14,7 +14,7 @@ namespace tiletune {
 // A problem, such as "matmul 128x4096x4096 f16 trans_b", with sizes in the order M, N, K.
 std::string Describe(const v1::Problem& problem);
 
-// Constraints, such as "max_cores=2 base_m=64..128"; empty if there are none.
+// Describes constraints, such as "max_cores=2 base_m=64..128". Empty if there are none.
 std::string Describe(const v1::Constraints& constraints);
 
 // A query's problem, then its constraints and the cache mode where they are not the default.
@@ -22,7 +22,7 @@ std::string Describe(const v1::Query& query);
 
 std::string Describe(const v1::Tiling& tiling);
 
-// A size, such as "1.5 GiB".
+// Describes a number of bytes, such as "1.5 GiB".
 std::string DescribeBytes(double bytes);
 
 // A time, such as "41.3 us", "12.0 ms" or "1.25 s".

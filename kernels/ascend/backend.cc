@@ -23,7 +23,7 @@ namespace {
 
 constexpr absl::string_view kDevicePrefix = "npu";
 
-// The problem must be a matmul or a softmax.
+// The name of the built-in kernel for a problem, which must be a matmul or a softmax.
 const char* BuiltInKernel(const v1::Problem& problem) {
   return problem.has_matmul() ? "ascend_matmul" : "ascend_softmax";
 }

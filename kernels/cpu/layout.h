@@ -36,7 +36,7 @@ struct MatmulLayout {
   // traversal's fast axis.
   int64_t sums = 0, sums_stride = 0;
   int64_t slot;      // The size of the sums of one slice of one split tile.
-  int64_t partials;  // The size of all slots together.
+  int64_t partials;  // The size of the partial sums of all slots together.
 };
 
 // A softmax's workspace: the statistics of split rows, then each core's buffers.

@@ -34,7 +34,7 @@ class BlockSchedule {
   Block Tile(int64_t tile) const;
   Block Item(int64_t item) const;
 
-  // The item that computes one slice of a split tile.
+  // The number of the work item that computes one slice of a split tile.
   int64_t SliceItem(int64_t tile, int64_t slice) const { return tile + slice * split_tiles_; }
 
  private:

@@ -13,8 +13,8 @@ namespace tiletune {
 struct CoreGrid {
   int64_t cores = 1;
   int64_t m = 1, n = 1, k = 1;
-  bool stream_k =
-      false;  // Only the last wave is cut along K, into enough slices to fill the cores.
+  // Under stream-K only the last wave is cut along K, into enough slices to fill the cores.
+  bool stream_k = false;
   int group_m = 0;
 };
 

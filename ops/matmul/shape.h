@@ -21,7 +21,7 @@ struct MatmulShape {
   bool trans_a, trans_b;
   v1::Activation activation;
   OperandLayout a, b, c;
-  OperandLayout bias;  // Its count is 0 without a bias.
+  OperandLayout bias;  // The bias's layout, whose count is 0 without a bias.
 };
 
 }  // namespace tiletune

@@ -26,7 +26,7 @@ OperatorFacts FactsOf(std::string name, std::string summary, std::vector<FieldFl
   return facts;
 }
 
-// "a=1, b=2", from a problem's sizes or a tiling's settings.
+// Joins a problem's sizes or a tiling's settings into text such as "a=1, b=2".
 template <typename Items>
 std::string JoinValues(const Items& items, absl::string_view separator) {
   return absl::StrJoin(items, separator, [](std::string* out, const auto& item) {

@@ -65,7 +65,7 @@ inline double ReadElement(v1::Dtype dtype, const std::byte* data, int64_t index)
   }
 }
 
-// Rounds towards zero where the type cannot hold the value.
+// Writes one element, rounding towards zero where its type cannot hold the value.
 inline void WriteElement(v1::Dtype dtype, std::byte* data, int64_t index, float value) {
   switch (dtype) {
     case v1::DTYPE_F16:

@@ -9,7 +9,8 @@ namespace tiletune::check {
 
 // A random number that depends only on its arguments, so that patterns need no storage.
 inline uint64_t RandomBits(uint64_t seed, uint64_t pattern, uint64_t position) {
-  uint64_t bits = seed + ((pattern << 32) + position + 1) * 0x9E3779B97F4A7C15;  // SplitMix64.
+  // The random bits come from the SplitMix64 generator.
+  uint64_t bits = seed + ((pattern << 32) + position + 1) * 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
   return bits ^ (bits >> 31);

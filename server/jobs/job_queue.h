@@ -48,7 +48,7 @@ class JobQueue {
   using Test = absl::FunctionRef<bool(const JobSpec&)>;
   std::shared_ptr<Job> TakeAmong(const std::string& target, Test among, Test wanted);
 
-  // Ends a job that was taken.
+  // Ends a job that a device has taken from the queue.
   void Finish(const std::shared_ptr<Job>& job, absl::StatusOr<v1::Answer> result);
 
   // Puts a job that was taken back at the front of the queue, for another device.

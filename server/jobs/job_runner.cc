@@ -152,8 +152,8 @@ absl::Status JobRunner::Build() {
   building.set_stage(v1::STAGE_COMPILE);
   job.SetProgress(building);
   TT_RETURN_IF_ERROR(device_.Build(job.spec().key, *active_.front().space));
-  job.Start(
-      description_.id());  // Restarts the job's clock, since compiling is not part of the budget.
+  // Start restarts the job's clock, since compiling is not part of the budget.
+  job.Start(description_.id());
   return absl::OkStatus();
 }
 

@@ -27,7 +27,8 @@ struct SchedulerOptions {
   size_t max_waiting_jobs = JobQueue::kMaxWaiting;
   std::vector<v1::Device> devices;  // The devices that jobs may use.
   SeedBanks seed_banks;
-  bool assume_quiet = false;  // As in JobSettings.
+  // Whether jobs take every sample as quiet; see JobSettings::assume_quiet.
+  bool assume_quiet = false;
 };
 
 // Admits jobs and runs them, with a thread and a worker process for each device. A winner is

@@ -171,7 +171,8 @@ bool SweepRun::Collect(Job& child, const Job& job) {
     }
   } else if (!job.stop_requested()) {
     Fail(child.spec().key, state.result->status());
-    // Every further result would be lost too.
+    // A database that cannot be written stops the sweep, since every further result would be lost
+    // too.
     if (db::IsWriteError(state.result->status())) write_error_.Update(state.result->status());
   }
   // If the time spent cannot be stored, a resumed sweep merely gets that time again.
@@ -180,7 +181,7 @@ bool SweepRun::Collect(Job& child, const Job& job) {
   return true;
 }
 
-// A job that another caller is waiting for goes on.
+// Cancels the sweep's running jobs, except those that another caller is waiting for.
 void SweepRun::StopChildren() {
   for (const std::shared_ptr<Job>& child : running_) {
     child->Leave();

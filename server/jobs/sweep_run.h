@@ -50,8 +50,8 @@ class SweepRun {
   db::Sweep sweep_;
   SweepPlan plan_{std::vector<SweepPlan::Task>()};
   v1::SweepProgress progress_;
-  absl::flat_hash_set<std::string>
-      required_;  // The identities of the keys that may not be skipped.
+  // The identities of the keys that the sweep may not skip.
+  absl::flat_hash_set<std::string> required_;
   std::vector<std::shared_ptr<Job>> running_;
   // For each target, the problem and its share of the time that are waiting for room in the queue.
   std::map<std::string, std::pair<v1::Query, double>> held_back_;

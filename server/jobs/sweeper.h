@@ -30,7 +30,8 @@ class Sweeper {
   struct Active {
     std::string request;
     std::shared_ptr<Job> job;
-    std::jthread thread;  // Ends at the latest when the scheduler's queue is closed.
+    // The sweep's thread, which ends at the latest when the scheduler's queue is closed.
+    std::jthread thread;
   };
 
   absl::StatusOr<std::shared_ptr<Job>> Launch(db::Sweep sweep);

@@ -18,8 +18,8 @@ namespace tiletune {
 // longest ago. Thread-safe.
 class MissLog {
  public:
-  // The most keys in the log. The limit bounds the memory that lookups can claim, and the time to
-  // save the log.
+  // The most keys that the miss log holds. The limit bounds the memory that lookups of untuned keys
+  // can make the daemon use, and the time that saving the log takes.
   static constexpr size_t kCapacity = 10000;
 
   // Counts misses of `key`, which is canonical but has a kernel version only if the lookup named a

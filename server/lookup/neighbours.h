@@ -35,7 +35,7 @@ class Neighbours {
 
  private:
   struct Place {
-    std::array<float, 4> sizes;  // As in ProblemPlace.
+    std::array<float, 4> sizes;  // The problem's sizes, as ProblemPlace gives them.
     uint32_t details;
     uint32_t version;
   };
@@ -44,7 +44,7 @@ class Neighbours {
     Place place;
     size_t record;
     std::pair<int64_t, uint64_t> rank;
-    std::vector<size_t> hidden;  // The records of lower rank that this one stands for.
+    std::vector<size_t> hidden;  // The records of lower rank that this entry's record stands for.
   };
 
   using Octaves = std::array<int, 3>;

@@ -55,8 +55,9 @@ class RecordIndex {
   struct Entry {
     std::string kernel_version;
     int64_t measured_at_us = 0;
-    size_t position = 0;  // In `entries_`.
-    uint64_t serial = 0;  // Rises along `entries_`, and never changes.
+    size_t position = 0;  // The entry's position in `entries_`.
+    // An entry's serial number never changes, and serial numbers rise along `entries_`.
+    uint64_t serial = 0;
     // The record is kept serialised, which takes a fifth of the memory of a parsed message. It is
     // empty once the record is removed.
     std::string record;

@@ -221,7 +221,8 @@ absl::Status Handlers::ListRecords(const v1::ListRecordsRequest& request,
 absl::Status Handlers::Export(const v1::ExportRequest& request,
                               const Stream<v1::ExportResponse>& send,
                               const StillWanted& still_wanted) const {
-  std::vector<std::pair<std::string, std::string>> sorted;  // Each record's place, and its bytes.
+  // Each record's sort text, and the record's serialised bytes.
+  std::vector<std::pair<std::string, std::string>> sorted;
   TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), still_wanted, [&](v1::Answer& record) {
     sorted.emplace_back(SortTextOf(KeyOf(record)), record.SerializeAsString());
     return absl::OkStatus();

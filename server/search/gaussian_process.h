@@ -17,8 +17,9 @@ class GaussianProcess {
   using Vector = Eigen::VectorXf;
 
   struct Prediction {
-    Eigen::ArrayXf mean, deviation;  // One element for each candidate in the pool.
-    float best_observed;             // The least predicted mean at an observed point.
+    // The predicted mean and deviation of each candidate in the pool.
+    Eigen::ArrayXf mean, deviation;
+    float best_observed;  // The least predicted mean at an observed point.
     float prior_slope;
   };
 

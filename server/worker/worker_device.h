@@ -58,15 +58,17 @@ class WorkerDevice final : public RestartableDevice {
   absl::Status Configure(const worker::Request& request, double deadline);
   // Whether the worker, which is late, spends its time waiting for a core and not running.
   bool IsStarved() const;
-  // One request and its reply. ABORTED if the worker died; DEADLINE_EXCEEDED or CANCELLED if it had
-  // to be killed.
+  // Sends one request to the worker and returns its reply. The error is ABORTED if the worker died,
+  // and DEADLINE_EXCEEDED or CANCELLED if it had to be killed.
   absl::StatusOr<worker::Reply> Call(worker::Request request, double deadline);
 
   std::vector<std::string> command_;
   std::function<bool()> cancelled_;
-  worker::Request bank_;         // The first request of each new worker, if it holds a bank.
-  worker::Request preparation_;  // Repeated for a worker that replaces another.
-  std::map<std::string, absl::Status> compile_errors_;  // By variant.
+  worker::Request bank_;  // The first request of each new worker, if it holds a bank.
+  // The request that prepared the problem, which is repeated for a worker that replaces another.
+  worker::Request preparation_;
+  // The compile error of each kernel variant that failed to compile, by the variant's name.
+  std::map<std::string, absl::Status> compile_errors_;
   std::optional<Process> process_;
   bool has_started_ = false;
   int restarts_ = 0;

@@ -33,7 +33,7 @@ constexpr double kNormStepCycles = 120;
 constexpr double kBlockSetUpCycles = 400;
 // Handing a slot from a cube core to its vector cores, which weighs against fusing small blocks.
 constexpr double kCrossCoreFlagCycles = 200;
-// Issuing one vector instruction, which weighs against small softmax tiles.
+// Cycles to issue one vector instruction. This cost weighs against small softmax tiles.
 constexpr double kVectorIssueCycles = 25;
 
 // An estimate of the most bytes that one core reads from memory in a cycle. A core keeps only so

@@ -6,13 +6,14 @@
 
 namespace tiletune::ascend {
 
-// The survey's program writes an Inventory to this descriptor.
+// tiletune-npu-survey writes an Inventory to this file descriptor.
 constexpr int kInventoryFd = 3;
 
-// Calls the vendor's runtime and loads the registered kernels, so it is for that program only.
+// Surveys the NPUs by calling the vendor's runtime and loading the registered kernels, so only
+// tiletune-npu-survey may call this function.
 Inventory SurveyInThisProcess(const BackendOptions& options);
 
-// Starts that program only on a host with a toolkit.
+// Surveys the NPUs through tiletune-npu-survey, which is started only on a host with a toolkit.
 Inventory Survey(const BackendOptions& options);
 
 }  // namespace tiletune::ascend

@@ -21,8 +21,8 @@ class UtilisationWatch {
   bool EndSample(const Acl& acl, int32_t device, double seconds);
 
  private:
-  std::deque<std::pair<double, double>>
-      spans_;  // When each of our recent samples ended, and its length.
+  // When each of our recent samples ended, and how long the sample took.
+  std::deque<std::pair<double, double>> spans_;
   double read_at_ = -std::numeric_limits<double>::infinity();
   bool busy_ = false;
 };

@@ -69,7 +69,9 @@ class MatmulSpace final : public Space {
         .units = {.m = facts_.unit_m, .n = facts_.unit_n, .k = facts_.unit_k}};
     AdaptTiling(MatmulShape(from.matmul()), tiling.matmul(), to, [&](const v1::Tiling& adapted) {
       visit(adapted);
-      // Equal steps of one tile across suit every K, and take no more of L1.
+      // The adapted tiling's steps may not suit the new K, so a plainer tiling is proposed too. Its
+      // steps are one base tile wide and equally deep for A and B, which suits every K and takes no
+      // more of L1.
       v1::Tiling plain = adapted;
       v1::AscendMatmulTiling& ascend = *plain.mutable_matmul()->mutable_ascend();
       const int32_t step = std::max(std::min(ascend.depth_a1(), ascend.depth_b1()) / 2, 1);
@@ -109,7 +111,8 @@ class MatmulSpace final : public Space {
     CheckConstraints(constraints_, facts_.shape, tiling, violations);
     BufferUse use = BuffersOf(facts_, tiling);
     if (constraints_.has_max_workspace_bytes()) {
-      // A widened bias is no partial result.
+      // max_workspace_bytes limits only partial results, so the part of the workspace that holds a
+      // widened bias is not counted.
       const MatmulWorkspace workspace(facts_, tiling);
       use.workspace = workspace.bytes - workspace.slots_offset_bytes;
     }

@@ -19,7 +19,7 @@ namespace {
 // One instruction broadcasts the statistics of four rows in each of at most 255 repeats.
 constexpr int64_t kMostRows = int64_t{4} * 255;
 
-// Beyond this length, transposing rows cannot pay.
+// The longest row for the small-R template, since transposing longer rows cannot pay.
 constexpr int64_t kLongestSmallR = 64;
 
 class SoftmaxSpace final : public Space {
@@ -137,7 +137,7 @@ class SoftmaxSpace final : public Space {
     const bool columns = WorksOnColumns(t.template_());
     const bool rows = TilesRows(t.template_());
     const int64_t unit = rows ? 1 : kRowUnit;
-    // The most lines that leave every core a tile.
+    // The most lines that a tile can have while every core still gets a tile.
     const int64_t share = columns ? ShareOf(shape_.a0, CeilDiv(cores, shape_.a1), unit)
                                   : ShareOf(shape_.a1, cores, unit);
     const auto propose = [&](int64_t lines, int64_t length) {

@@ -14,9 +14,9 @@
 
 namespace tiletune::ascend {
 
-// The functions of the library that every stock operator needs.
+// The functions of the vendor's aclnn library that every stock operator needs.
 struct Aclnn {
-  // NOT_FOUND if the toolkit has no operator package.
+  // Loads the aclnn libraries. Returns NOT_FOUND if the toolkit has no operator package.
   static absl::StatusOr<Aclnn> Load(const Toolkit& toolkit);
 
   // The library in which each operator finds its own functions.

@@ -26,11 +26,16 @@ struct MatmulCostConstants {
   double l2_fits = 0.36;
   double l2_spills = 1.2;
 
-  // When two activities overlap, the share of the shorter one that still adds to the time.
-  double exposed_in_place = 0.84;  // Arithmetic, and loading an operand that is read in place.
-  double exposed_packing = 0.96;   // Packing a panel, and loading the panel.
-  double exposed_prefetch = 0.64;  // A block's work, and prefetching the next panels.
-  double exposed_reload = 0.2;     // A step of K, and bringing the step's operands back into L1.
+  // When two activities overlap, a share of the shorter one still adds to the time. Each `exposed_`
+  // constant is that share for one pair of activities.
+
+  // The overlap of arithmetic with loading an operand that is read in place.
+  double exposed_in_place = 0.84;
+  double exposed_packing = 0.96;  // The overlap of packing a panel with loading the panel.
+  // The overlap of a block's work with prefetching the next panels.
+  double exposed_prefetch = 0.64;
+  // The overlap of a step of K with bringing the step's operands back into L1.
+  double exposed_reload = 0.2;
 
   double copy = 2.3;          // Cycles to copy one vector into a panel, or from the sums to C.
   double transpose = 3.6;     // Cycles to copy one vector while transposing.

@@ -13,10 +13,10 @@ class PanelLoader {
  public:
   enum class Form : uint8_t {
     kInPlace,           // Nothing is copied; loading only prefetches.
-    kRows,              // A, as f32 rows.
-    kTransposedRows,    // A, as f32 rows, from an A that is stored transposed.
-    kStrips,            // B, as f32 strips of one register tile's width.
-    kTransposedStrips,  // B, as f32 strips, from a B that is stored transposed.
+    kRows,              // A is packed as f32 rows.
+    kTransposedRows,    // A is stored transposed, and packed as f32 rows.
+    kStrips,            // B is packed as f32 strips of one register tile's width.
+    kTransposedStrips,  // B is stored transposed, and packed as f32 strips.
   };
 
   struct Options {
@@ -25,7 +25,8 @@ class PanelLoader {
     int64_t element_bytes = 0;
     int64_t stride = 0;  // The distance in floats between packed rows or strips.
     int64_t strip_width = 0;
-    std::array<float*, 2> buffers{};  // Both point to one buffer without double buffering.
+    // The buffers for packed panels. Without double buffering, both pointers are to one buffer.
+    std::array<float*, 2> buffers{};
   };
 
   PanelLoader(const CopyOps& ops, const Options& options) : ops_(ops), options_(options) {}

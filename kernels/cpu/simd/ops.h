@@ -11,7 +11,7 @@
 
 namespace tiletune::cpu {
 
-// The cache line of x86-64 and of most Arm cores.
+// The bytes in a cache line of x86-64 and of most Arm cores.
 constexpr int64_t kLineBytes = 64;
 constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
@@ -74,7 +74,8 @@ struct TileArgs {
   bool integer = false;   // C holds i32. The f32 sums over `k` must be exact.
   bool b_is_far = false;  // For a dot product: B is in no near cache, so it is prefetched.
   Lookahead* lookahead = nullptr;
-  int64_t k_between_fetches = 0;  // For a dot product, must be a whole number of vectors.
+  // Elements of K between two prefetches. A dot product needs a whole number of vectors.
+  int64_t k_between_fetches = 0;
   int64_t lines_in_a_fetch = 0;
 };
 

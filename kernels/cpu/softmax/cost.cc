@@ -65,7 +65,8 @@ double ForkJoinCycles(int cores) { return cores == 1 ? 0 : kForkJoin + kForkJoin
 // Cycles of arithmetic for each vector of input: the exponential, twice if a template recomputes
 // it, and the template's other passes. Rows of under four elements are transposed without vectors.
 double SoftmaxVectorCycles(const SoftmaxShape& shape, v1::SoftmaxTemplate algorithm) {
-  constexpr double kExp = 6;  // About twelve vector instructions, on two pipes.
+  // Cycles for one vector's exponential: about twelve vector instructions, on two pipes.
+  constexpr double kExp = 6;
   switch (algorithm) {
     case v1::SOFTMAX_TEMPLATE_AR_FULL_LOAD:
       return kExp + 2;

@@ -26,7 +26,7 @@ absl::Status RequireStockTunable(const v1::Problem& problem);
 // The key under which MatMulV3 looks a problem up. Sizes are rounded up and bf16 counts as f16, so
 // problems share keys.
 struct BankKey {
-  // The problem must be one that RequireBankKey accepts.
+  // The bank key of a matmul, which must be one that RequireBankKey accepts.
   static BankKey Of(const v1::Matmul& matmul);
 
   uint32_t Id() const;
@@ -49,7 +49,7 @@ struct BankKnowledge {
   static constexpr int32_t kBase = 0;
   static constexpr int32_t kMultiCoreSplitK = 4;
 
-  // The tiling must be legal for the key.
+  // The knowledge that a bank entry holds for a tiling, which must be legal for the key.
   static BankKnowledge Of(const BankKey& key, const v1::MatmulTiling& tiling);
 
   // Nothing for an entry of any template but the base and multi-core split-K.
@@ -72,7 +72,7 @@ struct BankEntry {
 
 // A line of a bank, as far as it can be read: another tool may have written it.
 struct BankLine {
-  // Fails only if the line is no JSON object.
+  // Parses one line of a bank. Fails only if the line is not a JSON object.
   static absl::StatusOr<BankLine> Parse(absl::string_view line);
 
   std::optional<double> id;
