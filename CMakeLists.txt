@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tiletune VERSION 0.1.0 LANGUAGES CXX)
+project(tiletune VERSION 0.2.0 LANGUAGES CXX)
 
 option(TILETUNE_TESTS "Build the tests and benchmarks" ON)
 option(TILETUNE_WERROR "Treat compiler warnings as errors" OFF)

@@ -74,7 +74,9 @@ absl::Status Records::Load() {
     misses_.Restore(key, count);
     // Another process may have logged the miss while this database's owner was tuning the key.
     const absl::StatusOr<v1::Query> versioned = catalog_.MakeKey(key);
-    if (versioned.ok() && index_.Find(*versioned)) misses_.Remove(key);
+    const std::optional<v1::Answer> record =
+        versioned.ok() ? index_.Find(*versioned) : std::nullopt;
+    if (record && !IsProvisional(*record)) misses_.Remove(key);
   });
 }
 
@@ -92,7 +94,8 @@ absl::Status Records::Commit(db::Run run) {
 
 void Records::Publish(const v1::Answer& winner) {
   index_.Put(winner);
-  misses_.Remove(KeyOf(winner));
+  // A provisional record leaves its miss in the log, so that the next sweep of misses measures it.
+  if (!IsProvisional(winner)) misses_.Remove(KeyOf(winner));
 }
 
 absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {

@@ -26,6 +26,9 @@ constexpr double kMostOtherCores = 0.5;
 constexpr double kMostOtherShare = 0.1;
 // Steal above this share of the busy time slows a sample by more than the statistics can trim away.
 constexpr double kMostStolenShare = 0.2;
+// A job that uses this share of its cores may have caused a throttling itself. Such a throttling
+// costs only the sample that it stopped, whose threads are seen to wait.
+constexpr double kOwnQuotaShare = 0.8;
 // A sample counts if its threads waited for a core for no more than this share of it, beyond the
 // time that an idle core takes to wake up.
 constexpr double kMostWaitingShare = 0.05;
@@ -76,12 +79,13 @@ HostTimes HostTimes::Read(const std::filesystem::path& root,
 }
 
 bool WasCrowded(const HostTimes& before, const HostTimes& after, int cores) {
-  if (after.throttlings > before.throttlings) return true;
-  if (after.counted <= before.counted) return false;
   const double wall = after.wall - before.wall;
+  const double ours = (after.ours - before.ours) / wall;
+  if (after.throttlings > before.throttlings && ours < kOwnQuotaShare * cores) return true;
+  if (after.counted <= before.counted) return false;
   const double stolen = (after.stolen - before.stolen) / wall;
   const double busy = after.cpus - (after.idle - before.idle) / wall - stolen;
-  const double others = busy - (after.ours - before.ours) / wall;
+  const double others = busy - ours;
   // Under a quota the process may use more CPUs than it has cores, and others are welcome to the
   // rest.
   const int spare = std::max(after.cpus - cores, 0);

@@ -274,8 +274,8 @@ JobResult Engine::Finish() {
                                         .found_rivals = !rivals_.empty(),
                                         .stored_is_untried = candidates_->stored_is_untried()});
   result.trials = job_.log.trials();
-  job_.log.Report(
-      v1::STAGE_PLAYOFF);  // Watchers thus learn of a disturbance even if the stored record stays.
+  // The last report tells watchers of a disturbance even if the stored record stays.
+  job_.log.Report(v1::STAGE_PLAYOFF);
   return result;
 }
 

@@ -14,7 +14,7 @@ struct Playoff {
   // The sides that take part and have not failed, in the order of the members below.
   Contenders Field() const;
 
-  // Whether enough rounds were played to judge by.
+  // Whether the playoff had enough rounds for its times to decide a winner.
   bool IsFair() const;
 
   // The side that wins by ChooseWinner's rule. Null if every side failed.

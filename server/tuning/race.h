@@ -24,7 +24,7 @@ class Race {
  private:
   Contenders Judge(const Contenders& racing);
 
-  Contenders rivals_;  // Fastest first, by their screening.
+  Contenders rivals_;  // The rivals, fastest in screening first.
   Contender* leader_ = nullptr;
   double noise_ = 0;
   // Round r has room for this many rivals, divided by r.

@@ -113,8 +113,8 @@ absl::StatusOr<LaunchResult> StockJob::Visit(Device& device, double deadline) co
 void StockJob::Tell(absl::StatusOr<LaunchResult> result, double seconds) {
   spent_ += seconds;
   if (result.ok()) result->wall_seconds = seconds;
-  // Visits grow dearer as the other jobs of a group finish, so the latest one counts beside the
-  // mean.
+  // The jobs of a group share the cost of each start of the operator, so a job's share grows as the
+  // others finish. The next launch is thus expected to cost the greater of the latest and the mean.
   engine_.job().planner.set_least_order_seconds(kVisitMargin *
                                                 std::max(seconds, spent_ / ++visits_));
   engine_.Tell(result, spent_);

@@ -12,8 +12,8 @@ class Screening final : public Series {
  public:
   struct Plan {
     v1::Stage stage;
-    double stop_by =
-        0;  // The checked launch is stopped then, and no sample starts that would end later.
+    // The checked launch is stopped at this time, and no sample starts that would end later.
+    double stop_by = 0;
     // Disturbed launches are repeated until this time, and a couple of times in any case.
     double wait_until = 0;
     bool is_baseline = false;
@@ -36,7 +36,7 @@ class Screening final : public Series {
   Contender& contender_;
   Plan plan_;
   std::optional<LaunchResult> last_;  // Empty until the checked launch has ended.
-  std::vector<double> samples_;       // Only quiet ones.
+  std::vector<double> samples_;       // The times of the quiet samples.
   int disturbed_launches_ = 0;
   bool cut_short_ = false;
 };

@@ -36,7 +36,11 @@ absl::StatusOr<v1::Answer> Verdict::ForGiven(const Contender* given) {
     return absl::FailedPreconditionError(
         "the operator ignores bank entries for this problem, so the tiling cannot be timed");
   }
-  if (given == nullptr) return job_.budget.TooShort("the tiling had been timed");
+  if (given == nullptr) {
+    return job_.disturbance.LostShare() > kMostLostShare
+               ? TooBusy()
+               : job_.budget.TooShort("the tiling had been timed");
+  }
   if (given->failed) {
     return given->disturbed
                ? TooBusy()
@@ -59,21 +63,21 @@ JobResult Verdict::ForSearch(const Search& search) {
   }
   if (!CanTrust(*winner)) return Provisional();
   const bool fair = playoff_.IsFair();
-  if (settings_.stored && !summary.entry_ignored() && (!fair || search.stored_is_untried))
+  const bool has_quiet_stored = settings_.stored && !IsProvisional(*settings_.stored);
+  if (has_quiet_stored && !summary.entry_ignored() && (!fair || search.stored_is_untried))
     return KeepStored();
 
   // A quiet playoff gives a true gain. But if other work took most of the search, the record is
   // provisional all the same, so that the next sweep searches properly.
   summary.set_device_busy(!search.converged && !summary.entry_ignored() &&
                           job_.disturbance.LostShare() > kMostLostShare);
-  const bool has_quiet_stored = settings_.stored && !IsProvisional(*settings_.stored);
   if (summary.device_busy() && has_quiet_stored) return KeepStored();
 
   v1::Answer answer = MeasuredAnswer(space_, settings_.key, *winner, playoff_.baseline);
   // A stored winner that trails the baseline within the noise keeps the figures that it won by.
-  if (settings_.stored && winner == playoff_.stored && answer.has_default_time_us() &&
+  if (has_quiet_stored && winner == playoff_.stored && answer.has_default_time_us() &&
       answer.time_us() > answer.default_time_us()) {
-    answer = *settings_.stored;
+    answer = *KeepStored().answer;
   }
   // Without a fair playoff the search's finds have lost unjudged, so a longer job may do better.
   summary.set_converged(summary.entry_ignored() ||

@@ -53,10 +53,10 @@ double ResidentBytes(const PrivateDaemon& daemon) {
 
 struct Contestant {
   const char* name;
-  int calls;  // In a round.
-  int items;  // In a call.
+  int calls;  // The calls in a round.
+  int items;  // The items in a call.
   std::function<bool()> call;
-  std::vector<double> medians_us;  // For one item.
+  std::vector<double> medians_us;  // Each round's median time for one item.
 };
 
 absl::Status Race(std::span<Contestant> contestants) {
@@ -94,7 +94,8 @@ class Echo final : public v1::TunerService::Service {
 
 void ServeEcho(const std::string& address) {
   Echo echo;
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // As in the daemon.
+  // The daemon turns off Abseil's slow deadlock detection, so a fair rival must too.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials()).RegisterService(&echo);
   if (const auto server = builder.BuildAndStart()) server->Wait();

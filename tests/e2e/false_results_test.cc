@@ -48,13 +48,14 @@ class FalseResultsTest : public RecordsTest {
 };
 
 TEST_F(FalseResultsTest, AProvisionalRecordIsCountedGatedAndMeasuredAgain) {
+  OutputOf("lookup" + problem_);
   SetBusy(true);
-  const Finished tune = Cli("tune --budget 0.5s" + problem_);
+  const Finished tune = Cli("tune --budget 2s" + problem_);
   ASSERT_EQ(tune.exit_code, 0) << tune.err;
   EXPECT_THAT(tune.out, AllOf(HasSubstr("provisional"), HasSubstr("not converged")));
   for (const std::string& command :
        {std::string("list"), std::string("export"), std::string("report"), "lookup -f" + workload_,
-        "sweep --budget 0.5s" + workload_, "warmup --budget 0.5s --out -" + workload_}) {
+        "sweep --budget 2s" + workload_, "warmup --budget 2s --out -" + workload_}) {
     const Finished finished = Cli(command);
     EXPECT_EQ(finished.exit_code, 0) << command;
     EXPECT_THAT(finished.err, HasSubstr("1 of 1 records provisional")) << command;
@@ -65,9 +66,10 @@ TEST_F(FalseResultsTest, AProvisionalRecordIsCountedGatedAndMeasuredAgain) {
   EXPECT_EQ(Cli("lookup --require-quiet" + problem_).exit_code, 3);
   EXPECT_EQ(Cli("lookup --require-quiet -f" + workload_).exit_code, 3);
   EXPECT_EQ(
-      Cli("warmup --budget 0.5s --require-quiet --out " + folder_ / "new" + workload_).exit_code,
-      3);
+      Cli("warmup --budget 2s --require-quiet --out " + folder_ / "new" + workload_).exit_code, 3);
   EXPECT_FALSE(std::filesystem::exists(folder_ / "new"));
+
+  EXPECT_NE(OutputOf("misses --json"), "");
 
   SetBusy(false);
   const Finished warmup = Cli("warmup --budget 4m --require-quiet" + workload_);
@@ -81,8 +83,7 @@ TEST_F(FalseResultsTest, ABusyRetuneLeavesAQuietRecordAsItIs) {
       "fast " +
       ToJson(Must(Connect().ListCandidates(QueryFor("softmax {shape: [2, 16]}"))).back().tiling()));
   SetBusy(true);
-  EXPECT_THAT(Cli("tune --force --budget 0.5s" + problem_).err,
-              HasSubstr("the stored record stays"));
+  EXPECT_THAT(Cli("tune --force --budget 2s" + problem_).err, HasSubstr("the stored record stays"));
   EXPECT_EQ(OutputOf("lookup --json" + problem_), quiet);
 }
 

@@ -286,6 +286,13 @@ TEST_F(BusyDeviceTest, AnErraticDeviceIsBusyUnlessQuietIsAssumed) {
   EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
 }
 
+TEST_F(ResidentDriverTest, EvenAHurriedQuietJobReplacesAProvisionalRecord) {
+  device_.times_us = {1e5, 1e5, 5e4};
+  settings_.budget_seconds = 0.15;
+  settings_.stored = Parse<v1::Answer>("tiling {softmax {tile_a: 1}} search {device_busy: true}");
+  EXPECT_FALSE(Must(RunTune().answer).search().device_busy());
+}
+
 TEST_F(BusyDeviceTest, AMeasurementClaimsNoGain) {
   const v1::Answer answer = Must(Measure(1).answer);
   EXPECT_TRUE(answer.search().device_busy());

@@ -35,6 +35,10 @@ TEST(ContentionTest, OthersMayUseTheCpusBeyondAQuota) {
   EXPECT_FALSE(CrowdedBy(0.7, 0, 0, /*cores=*/1));
 }
 
+TEST(ContentionTest, AJobThatUsesUpItsOwnQuotaIsNotCrowded) {
+  EXPECT_FALSE(CrowdedBy(0, 0, /*throttlings=*/1, /*cores=*/1));
+}
+
 TEST(ContentionTest, CountersThatStandStillShowNothing) {
   EXPECT_FALSE(cpu::WasCrowded({.cpus = 2}, {.wall = 1, .cpus = 2}, 2));
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tiletune.model import Answer, Json, Problem, problem_json
+from tiletune.model import Answer, Json, Problem, TiletuneError, problem_json
 from tiletune.transport import Access, Transport
 
 # The version of the bundle format that `tiletune import` reads.
