@@ -116,7 +116,7 @@ TEST_F(FalseResultsTest, AWorkerKilledOrSuspendedFromOutsideIsNotHeldAgainstItsT
   const std::string fast = "fast " + ToJson(best[1].tiling()) + "\n";
   v1::TuneRequest request = TuneRequestFor(query, 3600);
   request.set_force(true);
-  for (const int signal : {SIGKILL, SIGTERM, SIGSTOP}) {
+  for (const int signal : {SIGKILL, SIGINT, SIGSTOP}) {
     std::filesystem::remove(folder_ / "faults.hung");
     SetFaults(fast + "hang " + ToJson(best[0].tiling()));
     auto tune = std::async(std::launch::async, [&] { return Connect().Tune(request); });

@@ -83,6 +83,7 @@ TEST_F(RolloutTest, AMissingDeviceIsOneCauseAndIsSaidOnce) {
 }
 
 TEST_F(RolloutTest, AnNpuKernelWithoutItsToolkitLeavesTheCpuAlone) {
+  WriteFile(folder_ / "libmine.so", "");
   Start({"--ascend-kernel", "mine=" + folder_ / "libmine.so"});
   EXPECT_EQ(Cli("lookup softmax --shape 2,9").exit_code, 0);
 }
