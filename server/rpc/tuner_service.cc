@@ -13,6 +13,7 @@
 #include "grpcpp/impl/codegen/method_handler.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/rpc/request_limits.h"
+#include "base/clock.h"
 
 namespace tiletune {
 namespace {
@@ -24,6 +25,8 @@ using Method = grpc::internal::RpcServiceMethod;
 constexpr int kMaxStreams = 512;
 // A request of this size cannot be beyond any limit, so a lookup need not be scanned.
 constexpr size_t kHarmlessBytes = 4096;
+// Asking gRPC whether a caller has left costs as much as a lookup, so it is asked only this often.
+constexpr double kSecondsBetweenAsking = 0.005;
 // An error travels in a header, in which one byte may become three, and a call may have 8 KiB of
 // them.
 constexpr size_t kLongestErrorBytes = 2500;
@@ -154,15 +157,18 @@ absl::Status TunerService::Admit(const Context& context, const Rules& rules,
     return absl::InvalidArgumentError("the call has no request");
   }
   const absl::string_view view(reinterpret_cast<const char*>(whole.begin()), whole.size());
-  if (view.size() > kHarmlessBytes)
+  // An item takes two bytes at least, so a small batch cannot have too many either.
+  if (view.size() > std::max<size_t>(kHarmlessBytes, 2 * static_cast<size_t>(rules.most_items)))
     TT_RETURN_IF_ERROR(RequireWithinLimits(view, *request.GetDescriptor(), rules.most_items));
   if (request.ParseFromArray(view.data(), static_cast<int>(view.size()))) return absl::OkStatus();
   return absl::InvalidArgumentError("the request is not a valid message");
 }
 
 StillWanted TunerService::StillWantedBy(const Context& context) const {
-  return [this, &context] {
+  return [this, &context, asked_at = MonotonicSeconds()]() mutable {
     if (stopping_) return absl::UnavailableError("the daemon is stopping");
+    if (MonotonicSeconds() - asked_at < kSecondsBetweenAsking) return absl::OkStatus();
+    asked_at = MonotonicSeconds();
     return context.IsCancelled() ? CallerHasGone() : absl::OkStatus();
   };
 }
