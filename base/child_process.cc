@@ -21,17 +21,33 @@
 
 namespace tiletune {
 
-absl::StatusOr<ChildProcess> ChildProcess::Start(const std::vector<std::string>& arguments,
-                                                 const std::vector<Redirect>& redirects) {
-  std::vector<std::string> copies = arguments;
-  std::vector<char*> argv;
-  argv.reserve(copies.size() + 1);
-  for (std::string& argument : copies) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+namespace {
 
+// The texts as the null-ended array that exec takes.
+std::vector<char*> PointersTo(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> OurVariablesWith(const Environment& environment) {
+  std::vector<std::string> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string text = *variable;
+    if (!environment.contains(text.substr(0, text.find('=')))) variables.push_back(text);
+  }
+  for (const auto& [name, value] : environment) variables.push_back(absl::StrCat(name, "=", value));
+  return variables;
+}
+
+absl::StatusOr<pid_t> Spawn(std::vector<std::string> arguments,
+                            const std::vector<ChildProcess::Redirect>& redirects,
+                            const Environment& environment, bool own_group) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  for (const Redirect& redirect : redirects) {
+  for (const ChildProcess::Redirect& redirect : redirects) {
     posix_spawn_file_actions_adddup2(&actions, redirect.ours, redirect.theirs);
   }
   posix_spawnattr_t attributes;
@@ -39,15 +55,32 @@ absl::StatusOr<ChildProcess> ChildProcess::Start(const std::vector<std::string>&
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setflags(&attributes, static_cast<int16_t>(POSIX_SPAWN_SETSIGMASK | (own_group ? POSIX_SPAWN_SETPGROUP : 0)));
 
   pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  std::vector<std::string> variables = OurVariablesWith(environment);
+  const int error = posix_spawnp(&pid, arguments[0].c_str(), &actions, &attributes, PointersTo(arguments).data(), PointersTo(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return ChildProcess(pid);
+  if (error == 0) return pid;
   errno = error;
   return ErrnoError(absl::StatusCode::kUnavailable, absl::StrCat("cannot start ", arguments[0]));
+}
+
+}  // namespace
+
+absl::StatusOr<ChildProcess> ChildProcess::Start(const std::vector<std::string>& arguments,
+                                                 const std::vector<Redirect>& redirects,
+                                                 const Environment& environment) {
+  TT_ASSIGN_OR_RETURN(const pid_t pid, Spawn(arguments, redirects, environment, /*own_group=*/true));
+  return ChildProcess(pid);
+}
+
+absl::StatusOr<ChildProcess> ChildProcess::StartInOurGroup(
+    const std::vector<std::string>& arguments, const std::vector<Redirect>& redirects,
+    const Environment& environment) {
+  TT_ASSIGN_OR_RETURN(const pid_t pid, Spawn(arguments, redirects, environment, /*own_group=*/false));
+  return ChildProcess(pid);
 }
 
 ChildProcess::ChildProcess(ChildProcess&& other) noexcept
@@ -63,6 +96,8 @@ ChildProcess::~ChildProcess() {
   // The wait for a killed child is limited, because a process stuck in a driver may never die and
   // must not hold up its parent.
   constexpr double kReapSeconds = 5;
+  // A group has its leader's id, so for a child that leads no group this finds no process.
+  if (!wait_status_) kill(-pid_, SIGKILL);
   Signal(SIGKILL);
   Wait(kReapSeconds);
 }
@@ -94,13 +129,13 @@ std::optional<int> ChildProcess::Wait(double seconds) {
 }
 
 absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
-                                       const std::vector<int>& fds, double seconds) {
+                                       const std::vector<int>& fds, double seconds, const Environment& environment) {
   const UniqueFd output(memfd_create("output", MFD_CLOEXEC));
   if (!output.valid()) return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a file");
   std::vector<ChildProcess::Redirect> redirects = {
       {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}};
   for (const int fd : fds) redirects.push_back({.ours = output.get(), .theirs = fd});
-  TT_ASSIGN_OR_RETURN(ChildProcess child, ChildProcess::Start(arguments, redirects));
+  TT_ASSIGN_OR_RETURN(ChildProcess child, ChildProcess::StartInOurGroup(arguments, redirects, environment));
   const std::optional<int> wait_status = child.Wait(seconds);
   if (!wait_status) {
     return absl::UnavailableError(absl::StrCat(arguments[0], " did not end in ", seconds, " s"));

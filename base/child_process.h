@@ -7,11 +7,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include <map>
 
 namespace tiletune {
 
+// Environment variables that a child gets beside, or in place of, its parent's.
+using Environment = std::map<std::string, std::string>;
+
 // A child program, in a process group of its own so that Ctrl-C reaches only the parent. The
-// destructor kills and reaps the child.
+// destructor kills the child with all that is in its group, and reaps the child.
 class ChildProcess {
  public:
   // Gives the child the parent's descriptor `ours` under the number `theirs`.
@@ -21,7 +25,13 @@ class ChildProcess {
   };
 
   static absl::StatusOr<ChildProcess> Start(const std::vector<std::string>& arguments,
-                                            const std::vector<Redirect>& redirects = {});
+                                            const std::vector<Redirect>& redirects = {},
+                                            const Environment& environment = {});
+
+  // Starts a child in the caller's own process group, so that it ends when that group is killed.
+  static absl::StatusOr<ChildProcess> StartInOurGroup(const std::vector<std::string>& arguments,
+                                                      const std::vector<Redirect>& redirects,
+                                                      const Environment& environment);
 
   ChildProcess(ChildProcess&& other) noexcept;
   ChildProcess& operator=(ChildProcess&& other) noexcept;
@@ -56,9 +66,10 @@ struct Captured {
 };
 
 // Runs a program to its end, and gathers what the program writes to the descriptors `fds`. Standard
-// output that is not gathered goes to the caller's standard error.
+// output that is not gathered goes to the caller's standard error. The program is in the caller's
+// process group, so a worker that is killed leaves no compiler running.
 absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
-                                       const std::vector<int>& fds, double seconds);
+                                       const std::vector<int>& fds, double seconds, const Environment& environment = {});
 
 // Puts a waitpid status into words, such as "was killed by signal 11 (Segmentation fault)" or
 // "exited with status 1".

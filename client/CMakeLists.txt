@@ -3,9 +3,9 @@ tiletune_library(client
   DEPENDS tiletune::core tiletune::stubs)
 
 tiletune_library(workload
-  SOURCES workload/builder.cc workload/csv.cc workload/model.cc
+  SOURCES workload/builder.cc workload/csv.cc workload/headroom.cc workload/model.cc
           workload/model_config.cc workload/native_csv.cc workload/numbers.cc workload/profile.cc
-          workload/tunable_op.cc workload/workload.cc
+          workload/routing.cc workload/tunable_op.cc workload/workload.cc
   DEPENDS tiletune::core)
 target_include_directories(tiletune_workload SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 
@@ -14,9 +14,11 @@ tiletune_library(report
   DEPENDS tiletune::workload)
 
 tiletune_library(cli
-  SOURCES cli/bundle_commands.cc cli/check_command.cc cli/commands.cc cli/doctor_command.cc
-          cli/invocation.cc cli/output.cc cli/output_file.cc cli/record_notes.cc cli/problem_flags.cc cli/progress_display.cc cli/run.cc
-          cli/table.cc cli/views.cc cli/workload_commands.cc
+  SOURCES cli/bank_sweep.cc cli/bundle_commands.cc cli/check_command.cc cli/commands.cc
+          cli/doctor_command.cc cli/headroom_command.cc cli/invocation.cc cli/output.cc
+          cli/output_file.cc cli/problem_flags.cc cli/progress_display.cc cli/record_notes.cc
+          cli/run.cc cli/sweep.cc cli/table.cc cli/views.cc cli/workload_commands.cc
+          cli/workload_input.cc
   DEPENDS tiletune::client tiletune::report CLI11::CLI11)
 tiletune_program(tiletune SOURCES cli/main.cc DEPENDS tiletune::cli)
 add_dependencies(tiletune tiletuned)

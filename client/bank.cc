@@ -66,12 +66,20 @@ absl::Status Merge(const fs::path& path, const Winners& winners, BankSummary& su
     return ErrnoError(absl::StatusCode::kUnavailable, "cannot lock " + path.parent_path().string());
   }
   const StockOperator& stock = *FindStockOperator(winners.begin()->second->kernel());
+  // The lines to write, by their ids.
+  std::map<uint32_t, std::string> lines;
+  for (const auto& [id, record] : winners) {
+    lines[id] = record->ascend().bank_entry();
+    if (!record->ascend().has_twin_bank_entry()) continue;
+    const std::string& twin = record->ascend().twin_bank_entry();
+    TT_ASSIGN_OR_RETURN(const std::optional<uint32_t> twin_id, stock.IdOfLine(twin));
+    if (twin_id) lines[*twin_id] = twin;
+  }
   std::string text;
   const auto keep = [&](absl::string_view old, int64_t /*number*/) {
     TT_ASSIGN_OR_RETURN(const std::optional<uint32_t> id, stock.IdOfLine(old));
-    const auto winner = id ? winners.find(*id) : winners.end();
-    if (winner != winners.end()) {
-      if (absl::StripAsciiWhitespace(old) != winner->second->ascend().bank_entry())
+    if (const auto line = id ? lines.find(*id) : lines.end(); line != lines.end()) {
+      if (absl::StripAsciiWhitespace(old) != line->second)
         ++summary.replaced;
       return absl::OkStatus();
     }
@@ -82,10 +90,8 @@ absl::Status Merge(const fs::path& path, const Winners& winners, BankSummary& su
   if (std::error_code ignored; fs::exists(path, ignored)) {
     TT_RETURN_IF_ERROR(ForEachLine(path, keep));
   }
-  for (const auto& [id, record] : winners) {
-    absl::StrAppend(&text, record->ascend().bank_entry(), "\n");
-  }
-  summary.written += std::ssize(winners);
+  for (const auto& [id, line] : lines) absl::StrAppend(&text, line, "\n");
+  summary.written += std::ssize(lines);
   return ReplaceFile(path, text);
 }
 

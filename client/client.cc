@@ -359,6 +359,11 @@ absl::Status Client::Diagnose(const std::string& target,
                               const std::function<void(const v1::Finding&)>& visit) const {
   v1::DiagnoseRequest request;
   request.set_target(target);
+  return Examine(request, visit);
+}
+
+absl::Status Client::Examine(const v1::DiagnoseRequest& request,
+                             const std::function<void(const v1::Finding&)>& visit) const {
   return transport_->Read(&Stub::Diagnose, request, [&](const auto& response) {
     visit(response.finding());
     return true;

@@ -10,6 +10,7 @@
 #include "kernels/runner.h"
 #include "kernels/space.h"
 #include "tiletune/v1/service.pb.h"
+#include "base/child_process.h"
 
 namespace tiletune {
 
@@ -47,8 +48,15 @@ class Backend {
   // Only a worker process opens a runner, so the daemon never loads a vendor's library.
   virtual absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const = 0;
 
-  // Small queries, without a target, that `doctor` runs on each device.
+  // The variables that a worker needs from its start, such as the paths of a vendor's libraries.
+  virtual Environment WorkerEnvironment() const { return {}; }
+
+  // Small queries, without a target, that `doctor` runs on each device. Of those for one stock
+  // operator, only a thorough diagnosis runs any after the first that succeeds.
   virtual std::vector<v1::Query> Probes() const { return {}; }
+
+  // Queries, without a target, on which a thorough diagnosis runs a short search.
+  virtual std::vector<v1::Query> Showcases() const { return {}; }
 
   // Tilings of one family run the same code, so `doctor` launches one tiling of each family.
   virtual std::string FamilyOf(const v1::Tiling& /*tiling*/) const { return "launch"; }
@@ -58,6 +66,11 @@ class Backend {
     return "report this message";
   }
 };
+
+// The name by which all processes of a machine know a device.
+inline const std::string& PhysicalIdOf(const v1::Device& device) {
+  return device.has_physical_id() ? device.physical_id() : device.id();
+}
 
 // Makes the back ends of a daemon or a worker, in the order in which they offer the default target.
 using MakeBackends = std::vector<std::unique_ptr<Backend>> (*)(const BackendOptions&);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "kernels/stock_operator.h"
+#include "absl/strings/str_join.h"
 
 namespace tiletune {
 
@@ -32,7 +33,7 @@ absl::Status BackendOptions::AddKernel(const std::string& setting) {
 }
 
 std::vector<std::string> BackendOptions::ToArguments() const {
-  std::vector<std::string> arguments = {kernel_cache};
+  std::vector<std::string> arguments = {kernel_cache, absl::StrJoin(usable_devices, ",")};
   for (const auto& [name, library] : kernels) arguments.insert(arguments.end(), {name, library});
   return arguments;
 }
@@ -40,7 +41,8 @@ std::vector<std::string> BackendOptions::ToArguments() const {
 BackendOptions BackendOptions::FromArguments(const std::vector<std::string>& arguments) {
   BackendOptions options;
   if (!arguments.empty()) options.kernel_cache = arguments.front();
-  for (size_t i = 1; i + 1 < arguments.size(); i += 2) {
+  if (arguments.size() > 1) options.usable_devices = absl::StrSplit(arguments[1], ',');
+  for (size_t i = 2; i + 1 < arguments.size(); i += 2) {
     options.kernels[arguments[i]] = arguments[i + 1];
   }
   return options;

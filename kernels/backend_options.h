@@ -22,6 +22,8 @@ struct BackendOptions {
   std::map<std::string, std::string> kernels;
   // The program that finds the NPUs. If the path is empty, no NPUs are looked for.
   std::string survey_program;
+  // The ids of the devices that may be opened, or "all".
+  std::vector<std::string> usable_devices = {"all"};
 };
 
 }  // namespace tiletune

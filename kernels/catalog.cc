@@ -114,6 +114,11 @@ absl::StatusOr<std::unique_ptr<Runner>> Catalog::OpenRunner(const v1::Device& de
   return backend->OpenRunner(device);
 }
 
+Environment Catalog::WorkerEnvironment(const v1::Device& device) const {
+  const absl::StatusOr<const Backend*> backend = BackendOf(device.target());
+  return backend.ok() ? (*backend)->WorkerEnvironment() : Environment();
+}
+
 absl::StatusOr<const Backend*> Catalog::BackendOf(absl::string_view target) const {
   for (const auto& backend : backends_) {
     if (backend->Claims(target)) return backend.get();

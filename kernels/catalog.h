@@ -34,6 +34,7 @@ class Catalog {
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const;
 
   absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const;
+  Environment WorkerEnvironment(const v1::Device& device) const;
 
   absl::StatusOr<const Backend*> BackendOf(absl::string_view target) const;
 

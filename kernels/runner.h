@@ -7,7 +7,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
-#include "tiletune/v1/record.pb.h"
+#include "tiletune/v1/service.pb.h"
+#include <vector>
 
 namespace tiletune {
 
@@ -66,6 +67,17 @@ class Runner {
 
   // The mean time of up to `launches` launches in a row, in microseconds.
   virtual absl::StatusOr<double> Time(const v1::Tiling& tiling, int launches) = 0;
+
+  // Check and Time for the rival that Space::RivalName names, on the same inputs.
+  virtual absl::StatusOr<double> CheckRival() {
+    return absl::UnimplementedError("this device has no rival");
+  }
+  virtual absl::StatusOr<double> TimeRival(int /*launches*/) {
+    return absl::UnimplementedError("this device has no rival");
+  }
+
+  // What the runner can find out about how its device is timed, on the prepared problem.
+  virtual std::vector<v1::Finding> Examine() { return {}; }
 
   // Whether other work is known to have competed for the device during the latest Check or Time.
   // The daemon then throws that call's time away.

@@ -44,11 +44,27 @@ absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
   });
   std::ranges::sort(order);
 
+  // An algorithm whose best tiling the prior thinks this many times slower has no chance.
+  constexpr double kHopeless = 2;
+  const double limit = kHopeless * PriorCost(default_tiling);
+  absl::flat_hash_set<int> led = {AlgorithmOf(default_tiling)};
+  for (auto next = order.begin(), place = next; next != order.end() && next->first < limit; ++next) {
+    if (led.insert(AlgorithmOf(found[next->second])).second) std::rotate(place++, next, next + 1);
+  }
+
   std::vector<v1::Tiling> ranked;
   ranked.reserve(found.size() + 1);
   ranked.push_back(std::move(default_tiling));
   for (const auto& [cost, index] : order) ranked.push_back(std::move(found[index]));
   return ranked;
+}
+
+size_t Space::CountLeaders(const std::vector<v1::Tiling>& candidates) const {
+  absl::flat_hash_set<int> led;
+  for (const v1::Tiling& tiling : candidates) {
+    if (!led.insert(AlgorithmOf(tiling)).second) break;
+  }
+  return led.size();
 }
 
 std::optional<v1::Tiling> Space::Adapt(const v1::Problem& from, const v1::Tiling& tiling) const {

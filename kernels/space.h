@@ -22,8 +22,8 @@ class Space {
   // lookup. Fails if nothing meets the constraints.
   absl::StatusOr<v1::Tiling> Default() const;
 
-  // The tilings that a search chooses from, legal and distinct: the default, then the others by
-  // rising prior cost.
+  // The tilings that a search chooses from, legal and distinct: the default, then the best of
+  // each other algorithm that has a chance, then the others by rising prior cost.
   absl::StatusOr<std::vector<v1::Tiling>> Candidates() const;
 
   // A near problem's tiling, made legal for this space's problem; nothing if that cannot be done.
@@ -66,6 +66,17 @@ class Space {
   // For a kernel that may ignore its tiling: a tiling so poor that its use would show in the time.
   // The control suits the hardware, though perhaps not the constraints.
   virtual std::optional<v1::Tiling> Control() const { return std::nullopt; }
+
+  // The name of what a user would run in place of this kernel, such as the vendor's operator. It
+  // is timed in the playoff. Empty if there is no such rival.
+  virtual std::string RivalName() const { return ""; }
+
+  // For a kernel with algorithms so unlike that the prior compares them poorly: a number for the
+  // tiling's algorithm. Even a short search then tries the best tiling of each.
+  virtual int AlgorithmOf(const v1::Tiling& /*tiling*/) const { return 0; }
+
+  // How many of the first of `candidates`, as Candidates gave them, each lead another algorithm.
+  size_t CountLeaders(const std::vector<v1::Tiling>& candidates) const;
 
  protected:
   enum class Breadth {

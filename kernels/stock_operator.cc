@@ -5,13 +5,15 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "kernels/ascend/stock/matmul_v3/description.h"
+#include "kernels/ascend/stock/gemm/description.h"
+#include "absl/algorithm/container.h"
 
 namespace tiletune {
 namespace {
 
 // Never destroyed, so that a thread may still look an operator up while the process exits.
 std::vector<const StockOperator*>& Registry() {
-  static auto* const operators = new std::vector{&ascend::MatMulV3()};
+  static auto* const operators = new std::vector{&ascend::MatMulV3(), &ascend::MatMulV2(), &ascend::QuantBatchMatmulV3()};
   return *operators;
 }
 
@@ -26,6 +28,14 @@ const StockOperator* FindStockOperator(absl::string_view kernel) {
     if (absl::EqualsIgnoreCase(kernel, op->name())) return op;
   }
   return nullptr;
+}
+
+bool IsConfirmed(const StockOperator& op, std::span<const v1::Device> devices,
+                 absl::string_view target) {
+  return !op.NeedsConfirmation() || absl::c_any_of(devices, [&](const v1::Device& device) {
+    return (target.empty() || absl::EqualsIgnoreCase(device.target(), target)) &&
+           absl::c_linear_search(device.confirmed_kernels(), op.name());
+  });
 }
 
 std::string StockOperatorNames() {

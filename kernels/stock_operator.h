@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "tiletune/v1/record.pb.h"
+#include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
 
@@ -16,6 +16,15 @@ struct BankSeed {
   uint32_t id = 0;      // The entry's id, as StockOperator::EntryId gives it.
   v1::Problem problem;  // The problem that the entry is for.
   v1::Tiling tiling;
+};
+
+// How likely a framework's call of a problem is to reach an operator's bank, by the vendor's open
+// source. The rest of the choice is closed, so only a job's control can tell for sure.
+enum class Reach : uint8_t {
+  kNever,  // The problem is of another kind than the operator's.
+  kUnlikely,
+  kLikely,
+  kSure,  // No other operator can get the problem.
 };
 
 // A vendor's ready-made kernel, which reads its tilings from a file, its "bank", when its process
@@ -35,6 +44,20 @@ class StockOperator {
   // INVALID_ARGUMENT, with the reason, unless a canonical problem reaches the operator and can be
   // given an entry that is right for every problem with the same id.
   virtual absl::Status RequireTunable(const v1::Problem& problem) const = 0;
+
+  virtual Reach ReachOf(const v1::Problem& problem) const {
+    return RequireTunable(problem).ok() ? Reach::kSure : Reach::kNever;
+  }
+
+  // Whether the format of the operator's bank is only inferred. The operator is then tuned only on
+  // a device that lists it in `confirmed_kernels`.
+  virtual bool NeedsConfirmation() const { return false; }
+
+  // For a problem that another operator runs: the id of an entry in this operator's bank that the
+  // other would read by mistake, if there is one. A bank for that problem must not have the entry.
+  virtual std::optional<uint32_t> LeakingId(const v1::Problem& /*problem*/) const {
+    return std::nullopt;
+  }
 
   // The id under which the operator looks up a tunable problem. Problems may share an id, and a
   // bank holds one entry for each id.
@@ -61,14 +84,18 @@ class StockOperator {
 // worker and the CLI alike. The operator must outlive them.
 void RegisterStockOperator(const StockOperator& op);
 
-// The built-in stock operators, and then the registered ones. `--bank-out` tunes the first, unless
-// `--kernel` names another.
+// The built-in stock operators, and then the registered ones.
 std::span<const StockOperator* const> StockOperators();
 
 // The stock operator that a kernel's name stands for, or null if the kernel is not one.
 const StockOperator* FindStockOperator(absl::string_view kernel);
 
 inline bool IsStock(const v1::Query& key) { return FindStockOperator(key.kernel()) != nullptr; }
+
+// Whether one of the devices of this target can tune an operator, as far as its format goes. An
+// empty target stands for any.
+bool IsConfirmed(const StockOperator& op, std::span<const v1::Device> devices,
+                 absl::string_view target);
 
 // The stock operators' names, joined by " or ", for a message.
 std::string StockOperatorNames();

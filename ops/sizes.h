@@ -7,6 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "base/arithmetic.h"
+#include <bit>
 
 namespace tiletune {
 
@@ -18,6 +19,10 @@ inline void AddOnce(Sizes& sizes, int64_t size) {
 
 // The base-2 logarithm of a size: how many doublings lead from 1 to it.
 inline float Doublings(int64_t size) { return std::log2(static_cast<float>(size)); }
+
+inline int64_t FloorPowerOfTwo(int64_t value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(value)));
+}
 
 // Cuts `extent` into `parts` pieces of whole units, and returns the size of the first.
 inline int64_t ShareOf(int64_t extent, int64_t parts, int64_t unit) {

@@ -14,7 +14,7 @@ add_subdirectory(worker)
 tiletune_library(log SOURCES log.cc DEPENDS tiletune::base spdlog::spdlog NO_PRECOMPILED)
 target_include_directories(tiletune_log SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 tiletune_library(server
-  SOURCES backup.cc doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/job_runner.cc
+  SOURCES backup.cc doctor/anonymous.cc doctor/device_exam.cc doctor/doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/job_runner.cc
           jobs/miss_saver.cc jobs/miss_tuner.cc jobs/scheduler.cc jobs/sweep_plan.cc jobs/sweep_run.cc jobs/sweeper.cc
           key_order.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc lookup/record_index.cc
           lookup/seed_banks.cc metrics.cc monitor.cc record_filter.cc records.cc rpc/handlers.cc

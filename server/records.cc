@@ -38,6 +38,11 @@ auto Precedence(const v1::Answer& record) {
 absl::Status RequireMeasured(const v1::Answer& record) {
   const auto is_time = [](double time_us) { return time_us > 0 && std::isfinite(time_us); };
   const auto is_amount = [](double value) { return value >= 0 && std::isfinite(value); };
+  const auto is_interval = [&](const v1::Gain& gain) {
+    return is_amount(gain.low()) && is_amount(gain.high()) && gain.low() <= gain.high() &&
+           gain.rounds() >= 0;
+  };
+  const v1::Rival& rival = record.rival();
   const google::protobuf::Timestamp& time = record.provenance().time();
   for (const auto& [holds, rule] :
        {std::pair(record.bundle_version() <= kBundleVersion,
@@ -48,9 +53,10 @@ absl::Status RequireMeasured(const v1::Answer& record) {
         {!record.has_default_time_us() || is_time(record.default_time_us()),
          "default_time_us is not positive"},
         {!record.has_gain() || is_time(record.gain().ratio()), "gain.ratio is not positive"},
-        {is_amount(record.gain().low()) && is_amount(record.gain().high()) &&
-             record.gain().low() <= record.gain().high() && record.gain().rounds() >= 0,
-         "gain.low, gain.high and gain.rounds are no interval"},
+        {is_interval(record.gain()), "gain.low, gain.high and gain.rounds are no interval"},
+        {(!rival.has_time_us() || is_time(rival.time_us())) &&
+             (!rival.has_gain() || is_time(rival.gain().ratio())) && is_interval(rival.gain()),
+         "rival has a time or a gain that no measurement gives"},
         {is_amount(record.search().budget_seconds()) &&
              is_amount(record.search().elapsed_seconds()),
          "search has a time that is negative or no number"},
@@ -123,6 +129,7 @@ absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
   admitted.set_time_us(record.time_us());
   if (record.has_default_time_us()) admitted.set_default_time_us(record.default_time_us());
   if (record.has_gain()) *admitted.mutable_gain() = record.gain();
+  if (record.has_rival()) *admitted.mutable_rival() = record.rival();
   if (record.has_search()) *admitted.mutable_search() = record.search();
   if (record.has_provenance()) *admitted.mutable_provenance() = record.provenance();
   return admitted;

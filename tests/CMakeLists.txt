@@ -23,7 +23,8 @@ tiletune_library(test_kernels
   DEPENDS tiletune::backends)
 
 tiletune_test(kernels_test
-  SOURCES kernels/ascend/device_test.cc kernels/ascend/rules_test.cc kernels/ascend/space_test.cc
+  SOURCES kernels/ascend/device_test.cc kernels/ascend/gemm_test.cc kernels/ascend/rules_test.cc
+          kernels/ascend/space_test.cc
           kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/contention_test.cc
           kernels/cpu/kernel_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
@@ -33,7 +34,8 @@ target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
   SOURCES api/field_text_test.cc base/child_process_test.cc
-          client/report_test.cc client/workload_test.cc db/store_test.cc
+          client/ascend_profile_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
+          server/anonymous_test.cc
           server/borrowing_test.cc server/daemon_config_test.cc server/job_queue_test.cc
           server/lookup_test.cc server/records_test.cc
           server/resident_driver_test.cc server/restart_driver_test.cc
@@ -53,6 +55,7 @@ tiletune_library(test_probes SOURCES support/probes.cc DEPENDS tiletune::base ti
 tiletune_test(e2e_test
   SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc
           e2e/deployment_test.cc e2e/drill_test.cc e2e/false_results_test.cc e2e/faults_test.cc
+          e2e/first_contact_test.cc
           e2e/load_test.cc e2e/lost_data_test.cc e2e/operations_test.cc e2e/rollout_test.cc
           e2e/service_test.cc e2e/toy_test.cc support/processes.cc
   DEPENDS tiletune::client tiletune::test_probes)

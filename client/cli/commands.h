@@ -12,8 +12,9 @@ enum class Verdict { kDone, kGateNotMet };
 // error.
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client);
 
-// `shapes` is the one command that needs no daemon.
+// The commands that need no daemon.
 absl::StatusOr<Verdict> Shapes(const Invocation& invocation);
+absl::StatusOr<Verdict> ShowHeadroom(const Invocation& invocation);
 
 // The commands that RunCommand calls in other files than commands.cc.
 absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& client);

@@ -11,6 +11,7 @@
 #include "client/cli/progress_display.h"
 #include "tiletune/bank.h"
 #include "tiletune/describe.h"
+#include <set>
 
 namespace tiletune::cli {
 namespace {
@@ -50,8 +51,13 @@ absl::Status Deliver(const Invocation& invocation, const std::string& text) {
 
 absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records) {
   TT_ASSIGN_OR_RETURN(const BankSummary summary, WriteBank(invocation.bank_out, records));
+  // A problem that one operator ignored may have gone on to another.
+  std::set<std::string> told;
   for (const v1::Answer& record : records) {
-    if (!record.search().entry_ignored()) continue;
+    if (!record.search().entry_ignored()) told.insert(Describe(record.problem()));
+  }
+  for (const v1::Answer& record : records) {
+    if (!told.insert(Describe(record.problem())).second) continue;
     Warn(absl::StrCat("no entry for ", Describe(record.problem()), ": ", kEntryIgnored));
   }
   Warn(absl::StrCat(summary.written, " entries for ", records.size(),

@@ -30,6 +30,7 @@ absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
   if (invocation.command.empty()) return Verdict::kDone;
   if (invocation.command == "shapes") return Shapes(invocation);
+  if (invocation.command == "headroom") return ShowHeadroom(invocation);
   TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation));
   if (invocation.db.empty()) {
     TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(invocation.credentials));

@@ -54,7 +54,10 @@ std::string GainOrDash(const v1::Answer& answer) {
   if (IsProvisional(answer)) return "provisional";
   if (!answer.has_default_time_us()) return "-";
   if (answer.search().entry_ignored()) return "ignored";
-  return absl::StrFormat("%.2fx", answer.has_gain() ? answer.gain().ratio() : 1);
+  std::string text = absl::StrFormat("%.2fx", answer.has_gain() ? answer.gain().ratio() : 1);
+  if (const v1::Rival& rival = answer.rival(); rival.has_gain())
+    absl::StrAppendFormat(&text, " (%.2fx %s)", rival.gain().ratio(), rival.name());
+  return text;
 }
 
 Row RecordRow(const v1::Answer& record) {
@@ -128,6 +131,7 @@ Table AnswerView(const v1::Answer& answer) {
     table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()), " (",
                                     Throughput(answer.problem(), answer.time_us()), ")")});
     table.Add({"gain", DescribeGain(answer)});
+    if (answer.has_rival()) table.Add({"rival", Describe(answer.rival())});
   }
   if (answer.search().candidates_total() > 0)
     table.Add({"search", DescribeSearch(answer.search())});

@@ -1,10 +1,8 @@
 // The commands that take a workload.
 #include <algorithm>
-#include <map>
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
@@ -13,6 +11,9 @@
 #include "ops/key.h"
 #include "tiletune/bundle.h"
 #include "tiletune/describe.h"
+#include "client/cli/bank_sweep.h"
+#include "client/cli/sweep.h"
+#include "client/cli/workload_input.h"
 
 namespace tiletune::cli {
 namespace {
@@ -22,24 +23,9 @@ constexpr int64_t kMostListed = 100;
 
 using Answers = std::vector<absl::StatusOr<v1::Answer>>;
 
-absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation,
-                                                bool may_be_empty = true) {
-  WorkloadOptions options = invocation.workload;
-  options.defaults = invocation.query;
-  TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(invocation.file, options));
-  for (const std::string& note : workload.notes) Warn(invocation.file + ": " + note);
-  // A gate or a bundle for a workload with no problems would vouch for nothing.
-  if (workload.items.empty() && !may_be_empty)
-    return absl::InvalidArgumentError(invocation.file + " has no problems");
-  if (workload.items.empty()) Warn(invocation.file + " has no problems");
-  if (invocation.shards == 1) return std::move(workload.items);
-  return ShardOf(std::move(workload.items), invocation.shard, invocation.shards);
-}
-
-std::vector<v1::Query> QueriesOf(const std::vector<WorkItem>& items) {
-  std::vector<v1::Query> queries(items.size());
-  std::ranges::transform(items, queries.begin(), &WorkItem::query);
-  return queries;
+absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation, bool may_be_empty = true) {
+  TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkloadOf(invocation, may_be_empty));
+  return std::move(workload.items);
 }
 
 bool IsMeasured(const absl::StatusOr<v1::Answer>& answer) {
@@ -70,60 +56,12 @@ absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<Wo
   return gaps > 0;
 }
 
-// Says each cause once, with the first problem that it struck.
-void ListFailures(const v1::SweepProgress& sweep) {
-  std::map<std::string, int> counts;
-  for (const v1::SweepFailure& failure : sweep.failures()) ++counts[failure.error().message()];
-  const char* bound = sweep.failed() > sweep.failures_size() ? " and at least " : " and ";
-  for (const v1::SweepFailure& failure : sweep.failures()) {
-    const int count = std::exchange(counts[failure.error().message()], 0);
-    if (count == 0) continue;
-    Warn(absl::StrCat("failed: ", Describe(failure.query()),
-                      count > 1 ? absl::StrCat(bound, count - 1, " more") : "", ": ",
-                      failure.error().message()));
-  }
-}
-
 void PrintAnswers(const Invocation& invocation, const Answers& answers, bool only_measured) {
   Listing listing(invocation, AnswersView());
   for (const absl::StatusOr<v1::Answer>& answer : answers) {
     if (only_measured ? IsMeasured(answer) : answer.ok()) listing.Add(*answer);
   }
   listing.Finish();
-}
-
-// Sweeps the problems, prints a summary, and returns how many of them failed.
-absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector<WorkItem>& items,
-                                 const Client& client) {
-  v1::SweepRequest request;
-  for (const WorkItem& item : items) {
-    v1::SweepItem& added = *request.add_items();
-    *added.mutable_query() = item.query;
-    added.set_weight(item.weight);
-    added.set_may_skip(item.name == kMissName);
-  }
-  if (invocation.budget_seconds) request.set_budget_seconds(*invocation.budget_seconds);
-  if (invocation.total_budget_seconds)
-    request.set_total_budget_seconds(*invocation.total_budget_seconds);
-  request.set_force(invocation.force);
-  request.set_refine(invocation.refine);
-  absl::StatusOr<v1::Job> job;
-  TT_RETURN_IF_ERROR(FollowJob(client, [&](const Client::OnProgress& on_progress) {
-    job = client.Sweep(request, on_progress);
-    return job.status();
-  }));
-  const v1::SweepProgress& sweep = job->sweep();
-  ListFailures(sweep);
-  if (sweep.skipped() > 0)
-    Warn(absl::StrCat("skipped ", sweep.skipped(),
-                      " misses that this daemon cannot tune; `misses --clear` removes misses"));
-  if (sweep.disturbed() > 0)
-    Warn(absl::StrCat("other work disturbed ", sweep.disturbed(),
-                      " of the jobs; no quiet record was replaced"));
-  Warn(absl::StrFormat("%d problems: %d stored already, %d tuned, %d failed, in %.1f s",
-                       sweep.total(), sweep.stored(), sweep.tuned(), sweep.failed(),
-                       job->progress().search().elapsed_seconds()));
-  return sweep.failed();
 }
 
 absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invocation,
@@ -205,7 +143,8 @@ absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Clien
 }
 
 absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
+  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation));
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, WeighForSweep(invocation, workload, client));
   TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
   TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
   PrintAnswers(invocation, answers, /*only_measured=*/true);
@@ -214,9 +153,14 @@ absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client
 }
 
 absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
-                      ReadItems(invocation, /*may_be_empty=*/false));
-  TT_RETURN_IF_ERROR(RunSweep(invocation, items, client).status());
+  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, /*may_be_empty=*/false));
+  std::vector<WorkItem> items;
+  if (invocation.bank_out.empty()) {
+    TT_ASSIGN_OR_RETURN(items, WeighForSweep(invocation, workload, client));
+    TT_RETURN_IF_ERROR(RunSweep(invocation, items, client).status());
+  } else {
+    TT_ASSIGN_OR_RETURN(items, SweepForBank(invocation, workload, client));
+  }
   TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
   if (invocation.out != "-") PrintAnswers(invocation, answers, /*only_measured=*/true);
   // Warmup writes nothing while a problem is untuned, so that a partial bundle never replaces a

@@ -69,7 +69,8 @@ std::string RemarksOf(const Entry& entry) {
                       search.device_busy() ? ", provisional" : "",
                       search.candidates_failed() > 0
                           ? absl::StrCat(", ", search.candidates_failed(), " failed")
-                          : "");
+                          : "",
+                      entry.answer.has_rival() ? "<br>" + Escaped(Describe(entry.answer.rival())) : "");
 }
 
 void WriteSummary(const std::vector<Entry>& entries, std::ostream& out) {
@@ -174,7 +175,7 @@ void WriteTable(const std::vector<Entry>& entries, std::ostream& out) {
   std::vector<workload::Cells> table = NativeTable(items);
   table[0].insert(table[0].end(),
                   {"source", "time_us", "default_time_us", "gain", "gain_low", "gain_high", "tried",
-                   "failed", "converged", "tiling", "provisional"});
+                   "failed", "converged", "tiling", "provisional", "rival", "rival_time_us", "gain_over_rival"});
   for (size_t i = 0; i < entries.size(); ++i) {
     const v1::Answer& answer = entries[i].answer;
     const v1::Gain gain = GainOf(answer);
@@ -188,7 +189,8 @@ void WriteTable(const std::vector<Entry>& entries, std::ostream& out) {
          number(HasComparison(entries[i]), gain.ratio()), number(HasGain(entries[i]), gain.low()),
          number(HasGain(entries[i]), gain.high()), absl::StrCat(answer.search().candidates_tried()),
          absl::StrCat(answer.search().candidates_failed()), IsConverged(answer) ? "1" : "0",
-         Describe(answer.tiling()), IsProvisional(answer) ? "1" : "0"});
+         Describe(answer.tiling()), IsProvisional(answer) ? "1" : "0", answer.rival().name(),
+ number(answer.rival().has_time_us(), answer.rival().time_us()), number(answer.rival().has_gain(), answer.rival().gain().ratio())});
   }
   WriteCsv(table, out);
 }

@@ -38,6 +38,7 @@ absl::Status Builder::Add(WorkItem item) {
   if (!is_new) {
     WorkItem& first = workload_.items[position->second];
     first.weight += item.weight;
+    first.calls += item.calls;
     if (first.name == kMissName) first.name = Printable(item.name);
     return absl::OkStatus();
   }

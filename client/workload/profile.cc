@@ -12,6 +12,7 @@
 #include "client/workload/readers.h"
 #include "ops/problem.h"
 #include "tiletune/words.h"
+#include "absl/strings/str_replace.h"
 
 namespace tiletune::workload {
 namespace {
@@ -81,6 +82,41 @@ std::vector<v1::Matmul> FittingLayouts(v1::Matmul matmul, const Shape& a, const 
   return layouts;
 }
 
+absl::Status ReadBias(const Kernel& kernel, size_t input, v1::Matmul& matmul) {
+  if (input >= kernel.inputs.size() || kernel.inputs[input].empty()) return absl::OkStatus();
+  TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeAt(kernel.input_types, input));
+  matmul.set_bias(true);
+  matmul.set_bias_dtype(dtype);
+  return absl::OkStatus();
+}
+
+// Reads the inputs of QuantBatchMatmulV3 that follow A and B: the channel scales, an offset, a bias
+// and the token scales. A profile may drop those that are absent, so the last two are told apart by
+// type and length. Where M equals N, a lone f32 vector is taken for token scales, as models have it.
+absl::Status ReadScalesAndBias(const Kernel& kernel, v1::Matmul& matmul) {
+  constexpr size_t kChannelScales = 2;
+  constexpr size_t kOffset = 3;
+  constexpr size_t kAllInputs = 6;
+  if (kernel.inputs.size() <= kChannelScales || BatchOf(kernel.inputs[kChannelScales], 0) != matmul.n())
+    return absl::InvalidArgumentError("it does not have one scale for each column");
+  if (matmul.out_dtype() == v1::DTYPE_I32) return absl::InvalidArgumentError("its output is not scaled");
+  std::vector<size_t> rest;
+  for (size_t i = kOffset; i < kernel.inputs.size(); ++i) {
+    if (!kernel.inputs[i].empty()) rest.push_back(i);
+  }
+  const bool has_token_scales = !rest.empty() && BatchOf(kernel.inputs[rest.back()], 0) == matmul.m() &&
+                                TypeAt(kernel.input_types, rest.back()).value_or(v1::DTYPE_I32) == v1::DTYPE_F32 &&
+                                (kernel.inputs.size() < kAllInputs || rest.back() == kAllInputs - 1);
+  matmul.set_scales(has_token_scales ? v1::SCALES_CHANNEL_TOKEN : v1::SCALES_CHANNEL);
+  if (has_token_scales) rest.pop_back();
+  if (rest.empty()) return absl::OkStatus();
+  if (rest.size() > 1 || (kernel.inputs.size() == kAllInputs && rest.front() == kOffset) ||
+      BatchOf(kernel.inputs[rest.front()], 0) != matmul.n()) {
+    return absl::InvalidArgumentError("it has an offset, or another input that is not modelled");
+  }
+  return ReadBias(kernel, rest.front(), matmul);
+}
+
 absl::StatusOr<std::vector<v1::Problem>> Matmuls(const Kernel& kernel) {
   const bool nz = kernel.input_formats.size() > 1 && absl::EndsWith(kernel.input_formats[1], "NZ");
   const size_t b_rank = nz ? 4 : 2;
@@ -107,11 +143,7 @@ absl::StatusOr<std::vector<v1::Problem>> Matmuls(const Kernel& kernel) {
   if (dtype != b_dtype) return absl::InvalidArgumentError("its inputs differ in type");
   matmul.set_dtype(dtype);
   matmul.set_out_dtype(out_dtype);
-  if (kernel.inputs.size() > 2 && !kernel.inputs[2].empty()) {
-    TT_ASSIGN_OR_RETURN(const v1::Dtype bias_dtype, TypeAt(kernel.input_types, 2));
-    matmul.set_bias(true);
-    matmul.set_bias_dtype(bias_dtype);
-  }
+  TT_RETURN_IF_ERROR(absl::StartsWithIgnoreCase(kernel.type, "quant") ? ReadScalesAndBias(kernel, matmul) : ReadBias(kernel, 2, matmul));
   std::vector<v1::Problem> problems;
   for (const v1::Matmul& layout : FittingLayouts(matmul, kernel.inputs[0], kernel.inputs[1])) {
     *problems.emplace_back().mutable_matmul() = layout;
@@ -145,8 +177,9 @@ absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
                                  "x", matmul.k(), "; each layout that fits is listed"));
   }
   for (const v1::Problem& problem : *problems) {
+    const double share = 1 / static_cast<double>(problems->size());
     WorkItem item = {.weight = kernel.duration / static_cast<double>(problems->size()),
-                     .name = kernel.type};
+                     .name = kernel.type, .calls = share};
     *item.query.mutable_problem() = problem;
     TT_RETURN_IF_ERROR(builder.Add(std::move(item)));
   }
@@ -160,7 +193,13 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
     return absl::InvalidArgumentError("the row has fewer cells than the header");
   }
   const auto cell = [&](Column column) -> const std::string& { return cells[columns[column]]; };
-  Kernel kernel = {.type = cell(kType)};
+  // Under graph replay, a type may have the name of its compiled variant after it.
+  const std::string& full_type = cell(kType);
+  const bool has_variant = absl::StrContains(full_type, "_ND");
+  Kernel kernel = {.type = full_type.substr(0, has_variant ? full_type.find('_') : full_type.size())};
+  // The profiler writes three decimals, so a comma in a duration cannot mark thousands.
+  const absl::StatusOr<double> duration = ParseAmount(absl::StrReplaceAll(cell(kDuration), {{",", "."}}));
+  builder.AddProfiled(duration.value_or(0));
   // Kernels are recognised by type and never by name, because a MemSet is named after the matmul
   // that it serves.
   const std::string type = absl::AsciiStrToLower(kernel.type);
@@ -171,7 +210,7 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
               (type.size() == family.size() + 2 && type[family.size()] == 'v'));
     });
   };
-  const bool is_matmul = is({"matmul", "batchmatmul"});
+  const bool is_matmul = is({"matmul", "batchmatmul", "quantbatchmatmul"});
   if (!is_matmul && !is({"softmax", "logsoftmax", "scaledmaskedsoftmax"})) {
     const bool related = absl::StrContains(type, "matmul") || absl::StrContains(type, "softmax") ||
                          absl::StrContains(type, "attention");
@@ -183,10 +222,7 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
     builder.NoteRow("skipped: " + kernel.type + " with no shapes recorded");
     return absl::OkStatus();
   }
-  // The profiler writes three decimals, so a comma in a duration cannot mark thousands.
-  std::string duration = cell(kDuration);
-  std::ranges::replace(duration, ',', '.');
-  TT_ASSIGN_OR_RETURN(kernel.duration, WithContext("the duration", ParseAmount(duration)));
+  TT_ASSIGN_OR_RETURN(kernel.duration, WithContext("the duration", duration));
   TT_ASSIGN_OR_RETURN(kernel.inputs, WithContext("Input Shapes", Shapes(cell(kInputs))));
   TT_ASSIGN_OR_RETURN(kernel.outputs, WithContext("Output Shapes", Shapes(cell(kOutputs))));
   kernel.input_types = Tensors(cell(kInputTypes));

@@ -31,13 +31,16 @@ inline constexpr const char* kMissName = "miss";
 struct WorkItem {
   v1::Query query;
   double weight = 1;  // The problem's share of the time, on any scale.
-  std::string name;
+  std::string name;  // From a profile: the operator that ran the problem.
+  double calls = 0;  // From a profile: how often it ran. `weight` is then their sum, in microseconds.
 };
 
 struct Workload {
   // The workload's problems, valid and distinct, in the file's order.
   std::vector<WorkItem> items;
   std::vector<std::string> notes;  // Notes on what the reader skipped or assumed.
+  // For a profile: the time of all its kernels, in microseconds, the skipped ones too.
+  std::optional<double> profiled_us;
 };
 
 // Reads a workload file, whose format is told by its contents. A folder stands for its config.json,

@@ -95,6 +95,9 @@ class Client {
                           const std::function<void(const v1::Trial&)>& visit) const;
   absl::Status Diagnose(const std::string& target,
                         const std::function<void(const v1::Finding&)>& visit) const;
+  // Diagnose, with all the options of its request.
+  absl::Status Examine(const v1::DiagnoseRequest& request,
+                       const std::function<void(const v1::Finding&)>& visit) const;
 
   absl::StatusOr<std::vector<v1::Device>> ListDevices() const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs() const;

@@ -22,6 +22,10 @@ std::string Describe(const v1::Query& query);
 
 std::string Describe(const v1::Tiling& tiling);
 
+// Which of a measured tiling and its rival is faster, and by how much, such as "this tiling is
+// 1.40x as fast as aclnnMatmul at 41.3 us (95%: 1.38 to 1.42)".
+std::string Describe(const v1::Rival& rival);
+
 // Describes a number of bytes, such as "1.5 GiB".
 std::string DescribeBytes(double bytes);
 

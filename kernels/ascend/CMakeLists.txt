@@ -1,12 +1,17 @@
-# The stock operators' descriptions, which the client needs too.
-target_sources(tiletune_core PRIVATE stock/matmul_v3/bank_entry.cc stock/matmul_v3/description.cc)
+# The chips' figures and the stock operators' descriptions, which the client needs too.
+target_sources(tiletune_core PRIVATE
+  model/attainable.cc model/soc.cc stock/bank_key.cc stock/bank_line.cc stock/bank_operator.cc
+  stock/gemm/description.cc stock/gemm/entry.cc stock/matmul_v3/bank_entry.cc
+  stock/matmul_v3/description.cc)
 
 # Pure arithmetic: what is legal, what to try, and what a kernel is given.
 tiletune_library(ascend_spaces
   SOURCES model/cost_model.cc model/cube_tiling.cc model/matmul_layout.cc model/matmul_rules.cc
-          model/soc.cc model/softmax_layout.cc runtime/plans.cc spaces/matmul_proposals.cc
-          spaces/matmul_space.cc spaces/softmax_space.cc stock/matmul_v3/rules.cc
-          stock/matmul_v3/space.cc
+          model/softmax_layout.cc runtime/plans.cc spaces/matmul_proposals.cc
+          spaces/matmul_space.cc spaces/softmax_space.cc stock/bank_space.cc
+          stock/gemm/proposals.cc stock/gemm/space.cc stock/matmul_v3/deterministic_split_k.cc
+          stock/matmul_v3/rules.cc stock/matmul_v3/space.cc stock/stock_kernel.cc
+          stock/vendor_call.cc
   DEPENDS tiletune::kernels)
 
 file(GLOB device_files CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/device/*")
@@ -20,8 +25,9 @@ add_custom_command(
 
 tiletune_proto_library(ascend_inventory PROTOS runtime/inventory.proto DEPENDS tiletune::messages)
 tiletune_library(ascend_backend
-  SOURCES backend.cc runtime/acl.cc runtime/compiler.cc runtime/device_buffer.cc runtime/npu.cc
-          runtime/runner.cc runtime/survey.cc runtime/toolkit.cc runtime/utilisation_watch.cc stock/aclnn.cc
-          stock/matmul_v3/call.cc stock/matmul_v3/kernel.cc stock/stock_kernel.cc "${embedded}"
+  SOURCES backend.cc runtime/acl.cc runtime/compiler.cc runtime/device_buffer.cc
+          runtime/kernel_call.cc runtime/npu.cc runtime/runner.cc runtime/survey.cc
+          runtime/timer_exam.cc runtime/toolkit.cc runtime/utilisation_watch.cc stock/aclnn.cc
+          stock/aclnn_step.cc stock/confirmation.cc stock/stock_call.cc "${embedded}"
   DEPENDS tiletune::ascend_inventory tiletune::ascend_spaces ${CMAKE_DL_LIBS})
 tiletune_program(tiletune-npu-survey SOURCES runtime/survey_main.cc DEPENDS tiletune::ascend_backend)

@@ -17,11 +17,28 @@
 #include "kernels/probes.h"
 #include "ops/constraints.h"
 #include "tiletune/describe.h"
+#include <algorithm>
+#include <array>
 
 namespace tiletune::ascend {
 namespace {
 
-constexpr absl::string_view kDevicePrefix = "npu";
+// A small W8A8 problem for `doctor`, with every part of the epilogue.
+constexpr const char* kScaledProbe =
+    R"({"m": 24, "n": 200, "k": 300, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL_TOKEN", "bias": true, "b_format": "WEIGHT_FORMAT_NZ"})";
+
+// Problems of real models on which the vendor is far from the chip's limits: a decode in W8A8, a
+// narrow product and an unaligned one.
+constexpr std::array kShowcases = {
+    R"({"m": 8, "n": 512, "k": 7168, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL_TOKEN", "b_format": "WEIGHT_FORMAT_NZ"})",
+    R"({"m": 4096, "n": 64, "k": 7168, "dtype": "DTYPE_BF16", "trans_b": true})",
+    R"({"m": 3840, "n": 1152, "k": 538, "dtype": "DTYPE_BF16", "trans_b": true})"};
+
+v1::Query MatmulQuery(const char* json) {
+  v1::Query query;
+  ParseJson(json, *query.mutable_problem()->mutable_matmul()).IgnoreError();
+  return query;
+}
 
 // The name of the built-in kernel for a problem, which must be a matmul or a softmax.
 const char* BuiltInKernel(const v1::Problem& problem) {
@@ -39,24 +56,33 @@ class AscendBackend final : public Backend {
  public:
   explicit AscendBackend(BackendOptions options)
       : options_(std::move(options)), inventory_(ascend::Survey(options_)) {
-    if (inventory_.devices() == 0) return;
-    host_ = FindSocOrSibling(inventory_.soc()).value_or(Soc());
-    ApplyRuntimeFigures({inventory_.figures().begin(), inventory_.figures().end()}, host_);
+    for (const SurveyedNpu& npu : inventory_.npus()) {
+      Soc& soc = socs_.emplace_back(FindSocOrSibling(inventory_.soc()).value_or(Soc()));
+      ApplyRuntimeFigures({npu.figures().begin(), npu.figures().end()}, soc);
+    }
   }
 
   std::vector<v1::Device> Devices() const override {
     const auto size = [](int64_t bytes) { return DescribeBytes(static_cast<double>(bytes)); };
-    std::vector<v1::Device> devices(inventory_.devices());
-    for (int index = 0; v1::Device& device : devices) {
+    std::vector<v1::Device> devices;
+    for (int index = 0; const Soc& soc : socs_) {
+      v1::Device& device = devices.emplace_back();
+      device.set_physical_id(absl::StrCat(kDevicePrefix, inventory_.npus(index).physical_number()));
       device.set_id(absl::StrCat(kDevicePrefix, index++));
-      device.set_target(host_.name);
-      device.set_cores(host_.cube_cores);
+      device.set_target(soc.name);
+      device.set_cores(soc.cube_cores);
       device.set_kernel_version(inventory_.built_in_version());
       device.set_description(absl::StrFormat(
-          "%d vector cores, L1 %s, L0C %s, UB %s, L2 %s", host_.vector_cores, size(host_.l1_bytes),
-          size(host_.l0c_bytes), size(host_.ub_bytes), size(host_.l2_bytes)));
+          "%d vector cores, L1 %s, L0C %s, UB %s, L2 %s", soc.vector_cores, size(soc.l1_bytes),
+          size(soc.l0c_bytes), size(soc.ub_bytes), size(soc.l2_bytes)));
+      *device.mutable_confirmed_kernels() = inventory_.confirmed_kernels();
     }
     return devices;
+  }
+
+  Environment WorkerEnvironment() const override {
+    const absl::StatusOr<Toolkit> toolkit = FindToolkit();
+    return toolkit.ok() ? EnvironmentOf(*toolkit) : Environment();
   }
 
   std::vector<v1::Finding> Findings() const override {
@@ -77,6 +103,7 @@ class AscendBackend final : public Backend {
 
   std::vector<v1::Query> Probes() const override {
     std::vector<v1::Query> probes = StandardProbes();
+    probes.push_back(MatmulQuery(kScaledProbe));
     for (const std::string& kernel : RegisteredKernels()) {
       for (v1::Query& probe : StandardProbes(/*with_epilogue=*/false)) {
         probe.set_kernel(kernel);
@@ -84,11 +111,16 @@ class AscendBackend final : public Backend {
       }
     }
     for (const StockKernel& stock : StockKernels()) {
-      v1::Query& probe = probes.emplace_back();
-      probe.set_kernel(stock.description.name());
-      ParseJson(stock.probe, *probe.mutable_problem()).IgnoreError();
+      for (const char* json : stock.probes)
+        probes.emplace_back(MatmulQuery(json)).set_kernel(stock.description.name());
     }
     return probes;
+  }
+
+  std::vector<v1::Query> Showcases() const override {
+    std::vector<v1::Query> queries(kShowcases.size());
+    std::ranges::transform(kShowcases, queries.begin(), MatmulQuery);
+    return queries;
   }
 
   std::string FamilyOf(const v1::Tiling& tiling) const override { return StandardFamilyOf(tiling); }
@@ -98,9 +130,7 @@ class AscendBackend final : public Backend {
       return "check the device with `npu-smi info`; jobs go to the other devices meanwhile";
     }
     if (absl::IsResourceExhausted(failure)) return "free some of the device's memory";
-    return "the Ascend kernels need CANN 9.0 or later (9.1 on the 950), with its set_env.sh "
-           "sourced; "
-           "if that is so, report this message";
+    return "the built-in kernels need CANN 9.0 or later (9.1 on the 950), and the stock operators do not; with such a toolkit, report this message";
   }
 
   bool Claims(absl::string_view target) const override {
@@ -127,7 +157,7 @@ class AscendBackend final : public Backend {
     const StockKernel* stock = FindStockKernel(query.kernel());
     if (stock != nullptr) query.set_kernel(stock->description.name());
     const bool built_in = query.kernel() == BuiltInKernel(problem);
-    if (query.kernel_version().empty() && soc.name == host_.name) {
+    if (query.kernel_version().empty() && std::ranges::count(socs_, soc.name, &Soc::name) > 0) {
       const auto registered = inventory_.kernels().find(query.kernel());
       if (built_in) query.set_kernel_version(inventory_.built_in_version());
       if (stock != nullptr) query.set_kernel_version(inventory_.stock_version());
@@ -135,7 +165,7 @@ class AscendBackend final : public Backend {
         query.set_kernel_version(registered->second.version());
       }
     }
-    if (stock != nullptr) TT_RETURN_IF_ERROR(stock->canonicalise(soc, *query.mutable_problem()));
+    if (stock != nullptr) TT_RETURN_IF_ERROR(stock->Canonicalise(soc, *query.mutable_problem()));
     v1::Constraints& constraints = *query.mutable_constraints();
     TT_ASSIGN_OR_RETURN(constraints, CanonicalConstraints(
                                          constraints, problem,
@@ -161,12 +191,14 @@ class AscendBackend final : public Backend {
     if (!absl::SimpleAtoi(absl::StripPrefix(device.id(), kDevicePrefix), &index)) {
       return absl::InvalidArgumentError(absl::StrCat(device.id(), " is not an NPU"));
     }
-    return MakeRunner(index, options_);
+    return MakeRunner(index, options_, PhysicalIdOf(device));
   }
 
  private:
   absl::StatusOr<Soc> Resolve(absl::string_view name) const {
-    if (absl::EqualsIgnoreCase(name, host_.name)) return host_;
+    for (const Soc& soc : socs_) {
+      if (absl::EqualsIgnoreCase(name, soc.name)) return soc;
+    }
     return FindSoc(name);
   }
 
@@ -182,6 +214,10 @@ class AscendBackend final : public Backend {
                            : absl::StrCat("is neither ", built_in, ", ", StockOperatorNames(),
                                           " nor registered with this daemon")));
     }
+    if (key.problem().matmul().has_scales()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "kernel \"", key.kernel(), "\" cannot be given W8A8, since the kernel ABI has no scales"));
+    }
     const RegisteredKernel& kernel = found->second;
     if ((key.problem().has_matmul() ? kernel.schedules() : kernel.softmax_templates()) == 0) {
       return absl::InvalidArgumentError(
@@ -196,7 +232,7 @@ class AscendBackend final : public Backend {
 
   BackendOptions options_;
   Inventory inventory_;
-  Soc host_;  // This host's SoC, whose name is empty if the host has no usable NPU.
+  std::vector<Soc> socs_;  // The SoC of each of this host's NPUs.
 };
 
 }  // namespace

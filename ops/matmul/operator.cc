@@ -10,6 +10,7 @@
 #include "ops/matmul/text.h"
 #include "ops/packing.h"
 #include "ops/sizes.h"
+#include "base/status_macros.h"
 
 namespace tiletune {
 namespace {
@@ -28,17 +29,18 @@ OperatorFacts Facts() {
                   {"k", "K", "Length of each dot product", /*required=*/true},
                   {"batch", "B", "Number of products (default: 1)"},
                       {"dtype", "TYPE", "f32 (default), f16, bf16 or i8"},
-                  {"out_dtype", "TYPE", "Type of C (default: --dtype; i32 for i8)"},
+                  {"out_dtype", "TYPE", "Type of C (default: --dtype; for i8, i32, or bf16 with --scales)"},
                   {"trans_a", "", "A is stored [K,M]"},
                   {"trans_b", "", "B is stored [N,K], as in linear layers"},
                   {"bias", "", "Add a vector of N to every row"},
-                  {"bias_dtype", "TYPE", "Its type (default: --out-dtype)"},
+                  {"bias_dtype", "TYPE", "Its type (default: --out-dtype; i32 for i8)"},
                   {"activation", "NAME", "none (default), relu or leaky_relu"},
                   {"shared_b", "", "One B serves the whole batch"},
               {"lda", "N", "Elements between stored rows of A"},
                   {"ldb", "N", "The same for B"},
                   {"ldc", "N", "The same for C"},
                   {"b_format", "FORMAT", "nd (default) or nz"},
+                  {"scales", "LIST", "For W8A8, with --dtype i8: channel or channel,token"},
               },
           .list_fields = {"m", "n", "k", "batch"},
           .constraints = {
@@ -72,7 +74,7 @@ class Matmul final : public Operator {
     const v1::Matmul& p = problem.matmul();
     return {PackPair(p.m(), p.n()), PackPair(p.k(), p.has_batch() ? p.batch() : 1),
             PackPair(p.has_lda() ? p.lda() : -1, p.has_ldb() ? p.ldb() : -1),
-            PackPair(p.has_ldc() ? p.ldc() : -1, 0),
+            PackPair(p.has_ldc() ? p.ldc() : -1, p.scales()),
             PackOperator(v1::Problem::kMatmul) |
                 PackBytes(p.dtype(), p.out_dtype(), p.bias_dtype(), p.activation(), p.b_format(),
                           PackBits(p.trans_a(), p.trans_b(), p.bias(), p.shared_b()))};
@@ -94,14 +96,18 @@ class Matmul final : public Operator {
 
   absl::Status SetField(v1::Problem& problem, const std::string& field,
                         absl::string_view text) const override {
-    return SetNamedField(*problem.mutable_matmul(), field, text);
+    if (field != "scales") return SetNamedField(*problem.mutable_matmul(), field, text);
+    TT_ASSIGN_OR_RETURN(const v1::Scales scales, ParseScales(text));
+    problem.mutable_matmul()->set_scales(scales);
+    return absl::OkStatus();
   }
 
   FieldTexts CellsOf(const v1::Problem& problem) const override {
     v1::Matmul matmul = problem.matmul();
     if (matmul.b_format() == v1::WEIGHT_FORMAT_ND) matmul.clear_b_format();
-    if (matmul.bias_dtype() == matmul.out_dtype()) matmul.clear_bias_dtype();
+    if (matmul.bias_dtype() == DefaultBiasType(matmul)) matmul.clear_bias_dtype();
     FieldTexts cells = DescribeSetFields(matmul);
+    if (matmul.has_scales()) cells["scales"] = DescribeScales(matmul.scales());
     for (const char* always_written : {"trans_a", "trans_b", "bias"})
       cells.emplace(always_written, "0");
     return cells;
@@ -109,7 +115,9 @@ class Matmul final : public Operator {
 
   void ReplaceType(v1::Dtype dtype, v1::Problem& problem) const override {
     v1::Matmul& matmul = *problem.mutable_matmul();
+    if (matmul.has_scales() && dtype == v1::DTYPE_I8) return;
     matmul.set_dtype(dtype);
+    matmul.clear_scales();
     matmul.clear_out_dtype();
     matmul.clear_bias_dtype();
   }
@@ -129,24 +137,26 @@ class Matmul final : public Operator {
 
   int64_t OperandBytes(const v1::Problem& problem) const override {
     const MatmulShape shape(problem.matmul());
-    return shape.a.Bytes() + shape.b.Bytes() + shape.c.Bytes() + shape.bias.Bytes();
+    return shape.a.Bytes() + shape.b.Bytes() + shape.c.Bytes() + shape.bias.Bytes() + shape.channel_scales.Bytes() + shape.token_scales.Bytes();
   }
 
   ProblemPlace PlaceOf(const v1::Problem& problem) const override {
     const v1::Matmul& matmul = problem.matmul();
-    const int strided = matmul.has_lda() || matmul.has_ldb() || matmul.has_ldc() ? 1 : 0;
+    const bool strided = matmul.has_lda() || matmul.has_ldb() || matmul.has_ldc();
     // A batch only repeats the product, so its size counts half.
     ProblemPlace place = {
         .sizes = {Doublings(matmul.m()), Doublings(matmul.n()), Doublings(matmul.k()),
                   Doublings(matmul.batch()) / 2},
         .details = static_cast<uint32_t>(
-            PackBytes(matmul.out_dtype(), matmul.bias_dtype(), matmul.activation(), strided))};
+            PackBytes(matmul.out_dtype(), matmul.bias_dtype(), matmul.activation(),
+ PackBits(strided, matmul.scales() == v1::SCALES_CHANNEL_TOKEN)))};
     v1::Matmul& family = *place.family.mutable_matmul();
     family.set_dtype(matmul.dtype());
     family.set_trans_a(matmul.trans_a());
     family.set_trans_b(matmul.trans_b());
     family.set_shared_b(matmul.shared_b());
     family.set_b_format(matmul.b_format());
+    if (matmul.has_scales()) family.set_scales(v1::SCALES_CHANNEL);
     return place;
   }
 

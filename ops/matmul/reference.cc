@@ -48,6 +48,19 @@ float RandomValue(v1::Dtype dtype, uint64_t bits) {
   }
 }
 
+// `count` scales between a quarter of `largest` and `largest`, which is a power of two. They have
+// few enough bits to be exact in bf16, the narrowest type that a device may hold them in.
+std::vector<float> RandomScales(int64_t count, float largest, uint64_t seed) {
+  std::vector<float> scales(count);
+  for (int64_t i = 0; i < count; ++i) {
+    scales[i] = largest * static_cast<float>(64 + RandomBits(seed, 0, i) % 192) / 256;
+  }
+  return scales;
+}
+
+// A power of two near the square root of K, by which a sum of K random terms grows.
+float GrowthOfSums(int64_t k) { return std::ldexp(1.0F, static_cast<int>(std::log2(k) / 2)); }
+
 // The rows of A or the columns of B, over the whole batch: vectors of length K.
 class Vectors {
  public:
@@ -161,10 +174,14 @@ class MatmulCase final : public TestCase {
         columns_(shape.b, shape.trans_b,
                  PatternCount(shape.b.count * shape.n, shape.batch * shape.m, shape.k),
                  RandomBits(seed, 1, 0)),
-        bias_(shape.bias.count * shape.n) {
+        bias_(shape.bias.count * shape.n),
+        // Scaled sums come out near 1, as large as a float bias and far inside f16's range.
+        channel_scales_(RandomScales(shape.channel_scales.count * shape.n,
+                                     0x1p-11F / GrowthOfSums(shape.k), RandomBits(seed, 3, 0))),
+        token_scales_(RandomScales(shape.token_scales.count * shape.m, 2, RandomBits(seed, 4, 0))) {
     // A bias as large as a typical sum cannot hide in the rounding of a 16-bit output.
     const float scale =
-        integer() ? 1 : std::ldexp(1.0F, static_cast<int>(std::log2(shape.k) / 2) - 1);
+        integer() ? 1 : GrowthOfSums(shape.k) / 2;
     for (int64_t n = 0; n < std::ssize(bias_); ++n) {
       bias_[n] = scale * RandomValue(shape.bias.dtype, RandomBits(seed, 2, n));
     }
@@ -172,17 +189,21 @@ class MatmulCase final : public TestCase {
   }
 
   std::vector<int64_t> InputBytes() const override {
-    return {shape_.a.Bytes(), shape_.b.Bytes(), shape_.bias.Bytes()};
+    if (!shape_.scaled()) return {shape_.a.Bytes(), shape_.b.Bytes(), shape_.bias.Bytes()};
+    return {shape_.a.Bytes(), shape_.b.Bytes(), shape_.bias.Bytes(), shape_.channel_scales.Bytes(),
+            shape_.token_scales.Bytes()};
   }
 
   int64_t OutputBytes() const override { return shape_.c.Bytes(); }
 
   void FillInput(int input, std::span<std::byte> data) const override {
-    if (input == 0) return rows_.Fill(data);
-    if (input == 1) return columns_.Fill(data);
-    for (int64_t n = 0; n < std::ssize(bias_); ++n) {
-      WriteElement(shape_.bias.dtype, data.data(), n, bias_[n]);
-    }
+    if (input == kInputA) return rows_.Fill(data);
+    if (input == kInputB) return columns_.Fill(data);
+    const std::vector<float>& values = input == kInputBias            ? bias_
+                                       : input == kInputChannelScales ? channel_scales_
+                                                                      : token_scales_;
+    const v1::Dtype dtype = input == kInputBias ? shape_.bias.dtype : v1::DTYPE_F32;
+    for (int64_t i = 0; i < std::ssize(values); ++i) WriteElement(dtype, data.data(), i, values[i]);
   }
 
   absl::Status Verify(std::span<const std::byte> output) const override {
@@ -232,6 +253,17 @@ class MatmulCase final : public TestCase {
     }
   }
 
+  // An element of a W8A8 result before its activation. A kernel rounds to f32 four times at most:
+  // in converting the product, at each scale, and in adding a float bias.
+  Expectation Scaled(double product, double bias, int64_t row, int64_t column) const {
+    const bool bias_first = shape_.bias.dtype == v1::DTYPE_I32;
+    const double scaled = (product + (bias_first ? bias : 0)) * channel_scales_[column] *
+                          (token_scales_.empty() ? 1 : token_scales_[row]);
+    const double added = bias_first ? 0 : bias;
+    return {.value = scaled + added,
+            .tolerance = kErrorMargin * (std::abs(scaled) + std::abs(added))};
+  }
+
   absl::Status VerifyRow(int64_t row, const std::byte* data) const {
     const int64_t item = row / shape_.m;
     const int64_t variant = rows_.VariantsOf(item)[row % shape_.m];
@@ -247,10 +279,14 @@ class MatmulCase final : public TestCase {
     for (int64_t n = 0; n < shape_.n; ++n) {
       const Expectation& product = products[column_variants[n]];
       const double bias = bias_.empty() ? 0 : bias_[n];
-      const double sum = factor * product.value + bias;
-      const double expected = std::max(sum, sum * slope);
-      const double tolerance = std::abs(factor) * product.tolerance + bias_margin * std::abs(bias) +
-                               rounding.At(expected);
+      const Expectation sum =
+          shape_.scaled()
+              ? Scaled(factor * product.value, bias, row, n)
+              : Expectation{.value = factor * product.value + bias,
+                            .tolerance = std::abs(factor) * product.tolerance +
+                                         bias_margin * std::abs(bias)};
+      const double expected = std::max(sum.value, sum.value * slope);
+      const double tolerance = sum.tolerance + rounding.At(expected);
       const double actual = ReadElement(shape_.c.dtype, data, n);
       if (std::abs(actual - expected) <= tolerance) continue;
       return absl::DataLossError(
@@ -264,7 +300,7 @@ class MatmulCase final : public TestCase {
   MatmulShape shape_;
   Vectors rows_;
   Vectors columns_;
-  std::vector<float> bias_;
+  std::vector<float> bias_, channel_scales_, token_scales_;
   std::vector<Expectation> products_;
 };
 

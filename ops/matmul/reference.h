@@ -12,7 +12,9 @@ namespace tiletune::check {
 // neither a plain ReLU nor a missing activation passes.
 constexpr float kLeakyReluSlope = 0.25F;
 
-// The test case's inputs are A, B and the bias.
+// The places of a matmul's inputs in its test case. Only a W8A8 matmul has the last two.
+enum MatmulInput : uint8_t { kInputA, kInputB, kInputBias, kInputChannelScales, kInputTokenScales };
+
 std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed);
 
 }  // namespace tiletune::check

@@ -8,11 +8,16 @@
 namespace tiletune {
 namespace {
 
-// The type of an output or a bias: i32 for i8 inputs, and a float type for the others.
-absl::StatusOr<v1::Dtype> ResultType(absl::string_view field, v1::Dtype given, v1::Dtype fallback) {
+// The type of an output or a bias. Those of an i8 matmul are i32 unless it has scales.
+absl::StatusOr<v1::Dtype> ResultType(absl::string_view field, const v1::Matmul& matmul,
+                                     v1::Dtype given, v1::Dtype fallback) {
   if (fallback != v1::DTYPE_I32) return FloatType(field, given, fallback);
   if (given == v1::DTYPE_UNSPECIFIED || given == v1::DTYPE_I32) return v1::DTYPE_I32;
-  return BadType(field, "i32 for i8 inputs", given);
+  if (matmul.has_scales() && IsFloat(given)) return given;
+  return BadType(field,
+                 matmul.has_scales() ? "i32, f32, f16 or bf16"
+                                     : "i32 for i8 inputs without matmul.scales",
+                 given);
 }
 
 absl::Status CanonicaliseTypes(v1::Matmul& matmul) {
@@ -21,18 +26,27 @@ absl::Status CanonicaliseTypes(v1::Matmul& matmul) {
   if (!integer && !IsFloat(matmul.dtype())) {
     return BadType("matmul.dtype", "f32, f16, bf16 or i8", matmul.dtype());
   }
-  TT_ASSIGN_OR_RETURN(const v1::Dtype out, ResultType("matmul.out_dtype", matmul.out_dtype(),
-                                                      integer ? v1::DTYPE_I32 : matmul.dtype()));
+  TT_RETURN_IF_ERROR(RequireKnownValue("matmul.scales", matmul.scales()));
+  if (matmul.scales() == v1::SCALES_UNSPECIFIED) matmul.clear_scales();
+  if (matmul.has_scales() && !integer) {
+    return BadType("matmul.dtype", "i8 with matmul.scales", matmul.dtype());
+  }
+  const v1::Dtype usual_out = matmul.has_scales() ? v1::DTYPE_BF16
+                              : integer           ? v1::DTYPE_I32
+                                                  : matmul.dtype();
+  TT_ASSIGN_OR_RETURN(const v1::Dtype out,
+                      ResultType("matmul.out_dtype", matmul, matmul.out_dtype(), usual_out));
   matmul.set_out_dtype(out);
-  TT_ASSIGN_OR_RETURN(const v1::Dtype bias,
-                      ResultType("matmul.bias_dtype", matmul.bias_dtype(), out));
+  TT_ASSIGN_OR_RETURN(const v1::Dtype bias, ResultType("matmul.bias_dtype", matmul,
+                                                       matmul.bias_dtype(), DefaultBiasType(matmul)));
   matmul.clear_bias_dtype();
   if (matmul.bias()) matmul.set_bias_dtype(bias);
 
   TT_RETURN_IF_ERROR(RequireKnownValue("matmul.activation", matmul.activation()));
   if (matmul.activation() == v1::ACTIVATION_UNSPECIFIED) matmul.set_activation(v1::ACTIVATION_NONE);
-  if (integer && matmul.activation() == v1::ACTIVATION_LEAKY_RELU) {
-    return absl::InvalidArgumentError("matmul.activation cannot be leaky_relu for i8 inputs");
+  if (out == v1::DTYPE_I32 && matmul.activation() == v1::ACTIVATION_LEAKY_RELU) {
+    return absl::InvalidArgumentError(
+        "matmul.activation cannot be leaky_relu for i8 inputs without matmul.scales");
   }
   return absl::OkStatus();
 }
@@ -77,6 +91,10 @@ absl::Status CanonicaliseMatmul(v1::Matmul& matmul) {
   return CanonicaliseLayout(matmul);
 }
 
+v1::Dtype DefaultBiasType(const v1::Matmul& matmul) {
+  return matmul.has_scales() ? v1::DTYPE_I32 : matmul.out_dtype();
+}
+
 MatmulShape::MatmulShape(const v1::Matmul& matmul)
     : batch(matmul.batch()),
       m(matmul.m()),
@@ -89,7 +107,9 @@ MatmulShape::MatmulShape(const v1::Matmul& matmul)
       b(Stored(matmul.dtype(), matmul.shared_b() ? 1 : batch, k, n, trans_b)),
       c(Stored(matmul.out_dtype(), batch, m, n, false)),
       bias(Stored(matmul.bias() ? matmul.bias_dtype() : c.dtype, matmul.bias() ? 1 : 0, 1, n,
-                  false)) {
+                  false)),
+      channel_scales(Stored(v1::DTYPE_F32, matmul.has_scales() ? 1 : 0, 1, n, false)),
+      token_scales(Stored(v1::DTYPE_F32, matmul.scales() == v1::SCALES_CHANNEL_TOKEN ? batch : 0, 1, m, false)) {
   if (matmul.has_lda()) a.stride = matmul.lda();
   if (matmul.has_ldb()) b.stride = matmul.ldb();
   if (matmul.has_ldc()) c.stride = matmul.ldc();

@@ -4,18 +4,40 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "ops/phrases.h"
+#include <set>
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/printable.h"
+#include "ops/matmul/shape.h"
 
 namespace tiletune {
+
+std::string DescribeScales(v1::Scales scales) {
+  return absl::StrReplaceAll(Word(scales), {{"_", ","}});
+}
+
+absl::StatusOr<v1::Scales> ParseScales(absl::string_view text) {
+  const std::set<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(text), absl::ByAnyChar(",;+_ "), absl::SkipEmpty());
+  using Words = std::set<std::string>;
+  if (words == Words{"none"}) return v1::SCALES_UNSPECIFIED;
+  if (words == Words{"channel"}) return v1::SCALES_CHANNEL;
+  if (words == Words{"channel", "token"}) return v1::SCALES_CHANNEL_TOKEN;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "unknown value \"", Excerpt(text), R"("; choose from "channel", "channel,token" and "none")"));
+}
 
 std::string DescribeMatmul(const v1::Matmul& matmul) {
   std::string text = absl::StrFormat("matmul %dx%dx%d %s", matmul.m(), matmul.n(), matmul.k(),
                                      DescribeTypes(matmul.dtype(), matmul.out_dtype()));
+  if (matmul.has_scales()) absl::StrAppend(&text, " scales=", DescribeScales(matmul.scales()));
   if (matmul.batch() > 1) absl::StrAppend(&text, " batch=", matmul.batch());
   if (matmul.shared_b()) text += " shared_b";
   if (matmul.trans_a()) text += " trans_a";
   if (matmul.trans_b()) text += " trans_b";
   if (matmul.bias()) text += " bias";
-  if (matmul.bias() && matmul.has_bias_dtype() && matmul.bias_dtype() != matmul.out_dtype()) {
+  if (matmul.bias() && matmul.has_bias_dtype() && matmul.bias_dtype() != DefaultBiasType(matmul)) {
     absl::StrAppend(&text, "=", Word(matmul.bias_dtype()));
   }
   if (matmul.activation() > v1::ACTIVATION_NONE) {
@@ -50,6 +72,7 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
                           Word(ascend.template_()), ascend.depth_a1(), ascend.step_m(),
                           ascend.step_ka(), ascend.depth_b1(), ascend.step_kb(), ascend.step_n());
     if (ascend.double_buffer_l0c()) text += ", two in L0C";
+    if (ascend.deterministic_split_k()) text += ", deterministic";
     if (ascend.group_n() > 0) absl::StrAppend(&text, ", N group ", ascend.group_n());
     if (ascend.group_order() > 0) text += ascend.group_order() == 1 ? ", by rows" : ", by columns";
     if (ascend.ring_depth() > 0) absl::StrAppend(&text, ", fused, ring ", ascend.ring_depth());

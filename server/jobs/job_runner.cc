@@ -58,9 +58,9 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
       queue_(queue),
       options_(options),
       description_(description),
-      lock_(options.lock_dir, description.id()),
+      lock_(options.lock_dir, PhysicalIdOf(description)),
       device_(options.worker_program, description, options.backends,
-              [this] { return ShouldStop(); }) {}
+              [this] { return ShouldStop(); }, catalog.WorkerEnvironment(description)) {}
 
 absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   Admit(job);

@@ -74,6 +74,12 @@ absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
     return absl::FailedPreconditionError(absl::StrCat(
         "every ", key.target(), " is reserved for other work (tiletuned --tune-devices)"));
   }
+  if (const StockOperator* stock = FindStockOperator(key.kernel());
+      stock != nullptr && !IsConfirmed(*stock, devices(), key.target())) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(stock->name(), " cannot be tuned: the toolkit has not confirmed the format of "
+                                    "its bank; `tiletune doctor` says why"));
+  }
   v1::Query unversioned = key;
   unversioned.clear_kernel_version();
   TT_ASSIGN_OR_RETURN(const v1::Query current, catalog_.MakeKey(unversioned));

@@ -39,11 +39,11 @@ double Scatter(std::span<const double> samples) {
 // The speedup's interval is the Tukey-McLaughlin interval for a trimmed mean, computed on the
 // logarithms of the ratios.
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
-                                       std::span<const double> rival) {
-  const int rounds = static_cast<int>(std::min(baseline.size(), rival.size()));
+                                       std::span<const double> challenger) {
+  const int rounds = static_cast<int>(std::min(baseline.size(), challenger.size()));
   if (rounds < kFewestRounds) return std::nullopt;
   std::vector<double> logs(rounds);
-  for (int i = 0; i < rounds; ++i) logs[i] = std::log(baseline[i] / rival[i]);
+  for (int i = 0; i < rounds; ++i) logs[i] = std::log(baseline[i] / challenger[i]);
   std::ranges::sort(logs);
 
   const int trimmed = rounds / 5;
@@ -63,10 +63,10 @@ std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                  .rounds = rounds};
 }
 
-bool Beats(std::span<const double> rival, std::span<const double> holder) {
-  const std::optional<Speedup> speedup = EstimateSpeedup(holder, rival);
+bool Beats(std::span<const double> challenger, std::span<const double> holder) {
+  const std::optional<Speedup> speedup = EstimateSpeedup(holder, challenger);
   return speedup && speedup->low > 1 && speedup->ratio >= kSmallestGain &&
-         Median(rival) < Median(holder);
+         Median(challenger) < Median(holder);
 }
 
 std::optional<Side> ChooseWinner(const PlayoffSamples& playoff) {

@@ -28,14 +28,14 @@ struct Speedup {
   int rounds = 0;
 };
 
-// Estimates how many times faster `rival` is than `baseline`. Sample i of both tilings comes from
+// Estimates how many times faster `challenger` is than `baseline`. Sample i of both tilings comes from
 // round i, so drift cancels in each round's ratio. The highest and lowest fifth of the ratios are
 // trimmed, so an interruption does not count. Returns nothing for fewer than kFewestRounds rounds.
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
-                                       std::span<const double> rival);
+                                       std::span<const double> challenger);
 
-// Whether `rival` is faster than `holder` by more than the noise, and by enough to matter.
-bool Beats(std::span<const double> rival, std::span<const double> holder);
+// Whether `challenger` is faster than `holder` by more than the noise, and by enough to matter.
+bool Beats(std::span<const double> challenger, std::span<const double> holder);
 
 // The samples of each side of a playoff. A side that is absent or failed has no samples.
 struct PlayoffSamples {

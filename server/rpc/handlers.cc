@@ -13,7 +13,7 @@
 #include "base/status_macros.h"
 #include "ops/key.h"
 #include "server/backup.h"
-#include "server/doctor.h"
+#include "server/doctor/doctor.h"
 #include "server/key_order.h"
 #include "server/lookup/lookup.h"
 #include "server/record_filter.h"
@@ -321,8 +321,9 @@ absl::Status Handlers::ListDevices(const v1::ListDevicesRequest& /*request*/,
 absl::Status Handlers::Diagnose(const v1::DiagnoseRequest& request,
                                 const Stream<v1::DiagnoseResponse>& send,
                                 const StillWanted& still_wanted) const {
+  TT_RETURN_IF_ERROR(scheduler_.ValidateBudget(BudgetOf(request)));
   return tiletune::Diagnose(
-      catalog_, scheduler_.options(), request.target(),
+      catalog_, scheduler_.options(), request,
       [&](const v1::Finding& finding) {
         v1::DiagnoseResponse response;
         *response.mutable_finding() = finding;

@@ -9,12 +9,14 @@ namespace tiletune {
 Candidates::Candidates(const JobSettings& settings, const Space& space,
                        std::vector<v1::Tiling> ranked, const v1::Tiling& baseline)
     : settings_(settings), space_(space) {
+  const std::vector leaders(ranked.begin(), ranked.begin() + static_cast<ptrdiff_t>(space.CountLeaders(ranked)));
   for (v1::Tiling& tiling : ranked) Add(std::move(tiling));
   const std::optional<v1::Tiling> served =
       settings.stored ? settings.stored->tiling() : settings.borrowed;
   if (served && IdentityOf(*served) != IdentityOf(baseline)) stored_ = AddToOpening(*served);
   for (const v1::Tiling& tiling : settings.seeds) AddToOpening(tiling);
-  opening_.push_back(0);  // The default, for a job whose baseline is something else.
+  // The first leader is the default, which a job with another baseline has not tried yet.
+  for (const v1::Tiling& tiling : leaders) AddToOpening(tiling);
 
   std::vector<SearchPoint> points;
   points.reserve(tilings_.size());

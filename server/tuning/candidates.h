@@ -14,8 +14,8 @@
 
 namespace tiletune {
 
-// The candidates of one job, and the order in which to try them: the stored winner, the seeds and
-// the default, and then whatever the search picks.
+// The candidates of one job, and the order in which to try them: the stored winner, the seeds, the
+// default and the best of each other algorithm, and then whatever the search picks.
 class Candidates {
  public:
   // `ranked` is what Space::Candidates gave. The baseline need not be a candidate.

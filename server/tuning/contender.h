@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "tiletune/v1/tiling.pb.h"
+#include <string>
 
 namespace tiletune {
 
@@ -13,6 +14,9 @@ struct Contender {
   }
 
   v1::Tiling tiling;
+  // The contender is the kernel's rival. Its tiling is then the baseline's, only to plan launches by.
+  bool is_rival = false;
+  std::string failure;          // Why the rival failed. A tiling's failure is in the job's trials.
   double screened_us = 0;       // The quickest launch of the tiling's screening.
   double time_us = 0;           // The latest estimate of the tiling's time.
   double check_seconds = 0;     // How long a checked launch of the tiling took.

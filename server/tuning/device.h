@@ -14,6 +14,7 @@ namespace tiletune {
 struct LaunchOrder {
   const v1::Tiling& tiling;
   std::string variant;  // The compiled code that runs the tiling, as Space::VariantOf names it.
+  bool rival = false;   // Launch the kernel's rival in place of the tiling.
   bool check = false;
   int warmups = 0;
   int launches = 1;

@@ -25,6 +25,8 @@ constexpr double kSearchShareWhileAllFail = 0.9;
 // The playoff's share of the time that the search has left. The race needs more, for its larger
 // field.
 constexpr double kPlayoffShare = 0.27;
+// The rival's screening is stopped after this share of the time, so that the search keeps the rest.
+constexpr double kRivalShare = 0.5;
 
 // During the search the baseline is timed again after this many seconds, or after this many times
 // what its sample costs if that is longer, so that watching takes a hundredth of the search at
@@ -62,6 +64,7 @@ absl::Status Engine::PlanPhases() {
     job_.log.summary().set_candidates_total(static_cast<int32_t>(candidates.size()));
     phases_ = {Phase::kBaseline, Phase::kSearch, Phase::kRace, Phase::kPlayoff};
     if (is_stock_) phases_.insert(phases_.begin() + 1, Phase::kControl);
+    if (!space_.RivalName().empty()) phases_.insert(phases_.begin() + 1, Phase::kRival);
   } else if (IdentityOf(*settings_.given) == IdentityOf(baseline_tiling_)) {
     phases_ = {Phase::kBaseline, Phase::kPlayoff};
   } else if (is_stock_) {
@@ -108,14 +111,17 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
     case Phase::kBaseline:
       if (playoff_.challenger != nullptr && playoff_.challenger->check_seconds >= budget.left())
         return nullptr;
-      return Screen(baseline_tiling_, {.stage = v1::STAGE_SEARCH,
+      return Screen({.tiling = baseline_tiling_}, {.stage = v1::STAGE_SEARCH,
                                        .stop_by = budget.seconds(),
                                        .wait_until = is_stock_ ? budget.seconds() : 0,
                                        .is_baseline = true});
     case Phase::kControl:
       return BeginControl();
+    case Phase::kRival:
+      return Screen({.tiling = baseline_tiling_, .is_rival = true},
+                    {.stage = v1::STAGE_SEARCH, .stop_by = budget.elapsed() + kRivalShare * budget.left()});
     case Phase::kGiven:
-      return Screen(settings_.given.value_or(v1::Tiling()),
+      return Screen({.tiling = settings_.given.value_or(v1::Tiling())},
                     {.stage = v1::STAGE_SEARCH, .stop_by = budget.seconds()});
     case Phase::kSearch:
       return BeginTrial();
@@ -130,7 +136,7 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
 
 std::unique_ptr<Series> Engine::BeginControl() {
   return controls_.empty() ? nullptr
-                           : Screen(controls_.front(), {.stage = v1::STAGE_CONTROL,
+                           : Screen({.tiling = controls_.front()}, {.stage = v1::STAGE_CONTROL,
                                                         .stop_by = job_.budget.seconds(),
                                                         .wait_until = job_.budget.seconds()});
 }
@@ -153,7 +159,7 @@ std::unique_ptr<Series> Engine::BeginTrial() {
   const v1::Tiling* next = candidates_->Next(*playoff_.baseline);
   if (next == nullptr) return nullptr;
   // A very slow candidate may take half of the time that is kept for the playoff, but no more.
-  return Screen(*next, {.stage = v1::STAGE_SEARCH,
+  return Screen({.tiling = *next}, {.stage = v1::STAGE_SEARCH,
                         .stop_by = (SearchEnd() + job_.budget.seconds()) / 2,
                         .wait_until = waits ? SearchEnd() : 0});
 }
@@ -166,22 +172,22 @@ bool Engine::WatchIsDue() const {
 
 std::unique_ptr<Series> Engine::BeginRace() {
   if (!pace_.races_slower_than_baseline) {
-    std::erase_if(rivals_, [&](const Contender* rival) {
-      return rival->time_us >= playoff_.baseline->time_us;
+    std::erase_if(finds_, [&](const Contender* find) {
+      return find->time_us >= playoff_.baseline->time_us;
     });
   }
-  if (rivals_.empty()) return nullptr;
+  if (finds_.empty()) return nullptr;
   const double kept = std::max(kPlayoffShare * job_.budget.left(),
                                pace_.fewest_playoff_samples * FinalSampleSeconds());
-  std::optional<Rounds::Plan> plan = race_.Plan(job_, pace_, rivals_, job_.budget.seconds() - kept);
+  std::optional<Rounds::Plan> plan = race_.Plan(job_, pace_, finds_, job_.budget.seconds() - kept);
   return plan ? std::make_unique<Rounds>(job_, *std::move(plan)) : nullptr;
 }
 
-std::unique_ptr<Series> Engine::Screen(const v1::Tiling& tiling, Screening::Plan plan) {
+std::unique_ptr<Series> Engine::Screen(Contender contender, Screening::Plan plan) {
   job_.log.Report(plan.stage);
   // A job's first launch gets all the time there is, since without it the job has no answer.
   if (contenders_.empty()) plan.stop_by = job_.budget.HardStop();
-  return std::make_unique<Screening>(job_, contenders_.emplace_back(Contender{.tiling = tiling}),
+  return std::make_unique<Screening>(job_, contenders_.emplace_back(std::move(contender)),
                                      plan);
 }
 
@@ -207,6 +213,10 @@ void Engine::EndSeries() {
 
 void Engine::TakeScreened(Phase phase, Contender& screened) {
   v1::SearchSummary& summary = job_.log.summary();
+  if (phase == Phase::kRival) {
+    playoff_.rival = &screened;
+    return;
+  }
   if (phase == Phase::kControl) {
     controls_.pop_front();
     if (screened.disturbed || playoff_.baseline->disturbed) {
@@ -241,7 +251,7 @@ void Engine::TakeScreened(Phase phase, Contender& screened) {
   } else if (candidates_ && candidates_->IsStored(screened.tiling)) {
     playoff_.stored = &screened;
   } else if (!screened.failed && !screened.disturbed) {
-    rivals_.push_back(&screened);
+    finds_.push_back(&screened);
   }
 }
 
@@ -271,7 +281,7 @@ JobResult Engine::Finish() {
   }
   JobResult result = verdict.ForSearch({.is_stock = is_stock_,
                                         .converged = candidates_->converged(),
-                                        .found_rivals = !rivals_.empty(),
+                                        .has_finds = !finds_.empty(),
                                         .stored_is_untried = candidates_->stored_is_untried()});
   result.trials = job_.log.trials();
   // The last report tells watchers of a disturbance even if the stored record stays.

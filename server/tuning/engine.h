@@ -18,7 +18,8 @@ namespace tiletune {
 //
 // A tuning job screens the baseline, searches, races the best finds, and holds a playoff. The
 // baseline is the default tiling or, for a stock operator, the operator with no entry in its bank.
-// A stock operator may ignore its bank, so its jobs first time a control.
+// A stock operator may ignore its bank, so its jobs first time a control. A kernel's rival is
+// screened before the search, and timed in the playoff.
 //
 // A launch that other work has disturbed is repeated, and its time is never used to choose a
 // tiling.
@@ -46,7 +47,7 @@ class Engine {
   const absl::Status& status() const { return status_; }
 
  private:
-  enum class Phase { kBaseline, kControl, kGiven, kSearch, kRace, kPlayoff };
+  enum class Phase { kBaseline, kControl, kRival, kGiven, kSearch, kRace, kPlayoff };
 
   absl::Status PlanPhases();
   // Each of these returns the phase's next series, or null if the phase is over.
@@ -54,7 +55,7 @@ class Engine {
   std::unique_ptr<Series> BeginControl();
   std::unique_ptr<Series> BeginTrial();
   std::unique_ptr<Series> BeginRace();
-  std::unique_ptr<Series> Screen(const v1::Tiling& tiling, Screening::Plan plan);
+  std::unique_ptr<Series> Screen(Contender contender, Screening::Plan plan);
   bool WatchIsDue() const;
   void EndSeries();
   void TakeScreened(Phase phase, Contender& screened);
@@ -81,7 +82,7 @@ class Engine {
 
   std::deque<Contender> contenders_;  // Owns what the pointers below point to.
   const Contender* fastest_ = nullptr;
-  Contenders rivals_;  // The search's finds, other than the baseline and the stored winner.
+  Contenders finds_;  // The search's finds, other than the baseline and the stored winner.
   Race race_;
   Playoff playoff_;
 };

@@ -16,6 +16,8 @@ constexpr double kMostLaunchesInSample = 2000;
 constexpr double kRoundTripMicroseconds = 100;
 // At worst, how long poisoning and verifying take for each byte of the operands.
 constexpr double kCheckSecondsPerByte = 1e-8;
+// A rival has no prior, and its first launch may load a large library.
+constexpr double kRivalWatchdogSeconds = 60;
 
 int LaunchesPerSample(double time_us) {
   return static_cast<int>(std::clamp(kSampleMicroseconds / time_us, 1.0, kMostLaunchesInSample));
@@ -34,14 +36,16 @@ LaunchOrder LaunchPlanner::CheckOrder(const Contender& contender, double deadlin
       quickest_check_seconds_ ? 0 : kCheckSecondsPerByte * static_cast<double>(operand_bytes_);
   return {.tiling = contender.tiling,
           .variant = space_.VariantOf(contender.tiling),
+          .rival = contender.is_rival,
           .check = true,
-          .watchdog_seconds = WatchdogSeconds(contender.tiling) + checking,
+          .watchdog_seconds = contender.is_rival ? kRivalWatchdogSeconds : WatchdogSeconds(contender.tiling) + checking,
           .deadline = deadline};
 }
 
 LaunchOrder LaunchPlanner::SampleOrder(const Contender& contender, double deadline) const {
   return {.tiling = contender.tiling,
           .variant = space_.VariantOf(contender.tiling),
+          .rival = contender.is_rival,
           .warmups = Warmups(contender.time_us),
           .launches = LaunchesPerSample(contender.time_us),
           .watchdog_seconds = WatchdogSeconds(contender.tiling) + 10 * contender.check_seconds,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "server/measure/statistics.h"
+#include "base/printable.h"
 
 namespace tiletune {
 namespace {
@@ -20,6 +21,17 @@ std::vector<double> SamplesOf(const Contender* side) {
   return side == nullptr ? std::vector<double>() : side->samples;
 }
 
+std::optional<v1::Gain> GainOver(const Contender& other, const Contender& winner) {
+  const std::optional<Speedup> speedup = EstimateSpeedup(other.samples, winner.samples);
+  if (!speedup) return std::nullopt;
+  v1::Gain gain;
+  gain.set_ratio(speedup->ratio);
+  gain.set_low(speedup->low);
+  gain.set_high(speedup->high);
+  gain.set_rounds(speedup->rounds);
+  return gain;
+}
+
 }  // namespace
 
 Rounds::Plan Playoff::Plan(const JobState& job, const Pace& pace, double noise) const {
@@ -27,10 +39,12 @@ Rounds::Plan Playoff::Plan(const JobState& job, const Pace& pace, double noise) 
       std::pow(kDeviationsInGain * (noise > 0 ? noise : kAssumedNoise) / kGainToResolve, 2);
   auto rounds = static_cast<int>(
       std::clamp<double>(wanted, pace.fewest_playoff_rounds, pace.most_playoff_rounds));
-  if (Field().size() == 1) rounds = std::min(rounds, pace.most_rounds_alone);
+  Contenders field = Field();
+  if (rival != nullptr && !rival->failed && !field.empty()) field.push_back(rival);
+  if (field.size() == 1) rounds = std::min(rounds, pace.most_rounds_alone);
   // Checking again gives a fault that shows only now and then a second chance to show.
   return {.stage = v1::STAGE_PLAYOFF,
-          .field = Field(),
+          .field = field,
           .most_rounds = rounds,
           .stop_by = kUsableBudget * job.budget.seconds(),
           .checks_first = true,
@@ -64,14 +78,24 @@ v1::Answer MeasuredAnswer(const Space& space, const v1::Query& key, const Conten
   answer.set_time_us(winner.time_us);
   if (baseline == nullptr || baseline->failed) return answer;
   answer.set_default_time_us(baseline->time_us);
-  const std::optional<Speedup> speedup = EstimateSpeedup(baseline->samples, winner.samples);
-  if (speedup && baseline != &winner) {
-    answer.mutable_gain()->set_ratio(speedup->ratio);
-    answer.mutable_gain()->set_low(speedup->low);
-    answer.mutable_gain()->set_high(speedup->high);
-    answer.mutable_gain()->set_rounds(speedup->rounds);
-  }
+  const std::optional<v1::Gain> gain = GainOver(*baseline, winner);
+  if (gain && baseline != &winner) *answer.mutable_gain() = *gain;
   return answer;
+}
+
+v1::Rival CompareWithRival(const std::string& name, const Contender& rival, const Contender& winner) {
+  // A record has a limit of size, and a vendor's error can be long.
+  constexpr size_t kLongestFailure = 300;
+  v1::Rival result;
+  result.set_name(name);
+  if (rival.failed || rival.disturbed) {
+    result.set_failure(rival.failure.empty() ? "the budget left no quiet time for it"
+                                             : Excerpt(rival.failure, kLongestFailure));
+    return result;
+  }
+  result.set_time_us(rival.time_us);
+  if (const std::optional<v1::Gain> gain = GainOver(rival, winner)) *result.mutable_gain() = *gain;
+  return result;
 }
 
 }  // namespace tiletune

@@ -24,10 +24,14 @@ struct Playoff {
   Contender* baseline = nullptr;
   Contender* stored = nullptr;
   Contender* challenger = nullptr;
+  Contender* rival = nullptr;  // Is timed in the same rounds, but is no side: it cannot win.
 };
 
 // The answer that serves `winner`, with its gain over the baseline if that has a time.
 v1::Answer MeasuredAnswer(const Space& space, const v1::Query& key, const Contender& winner,
                           const Contender* baseline);
+
+// How the rival of this name fared against `winner`.
+v1::Rival CompareWithRival(const std::string& name, const Contender& rival, const Contender& winner);
 
 }  // namespace tiletune

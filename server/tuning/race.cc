@@ -9,38 +9,38 @@
 namespace tiletune {
 namespace {
 
-// A rival that screened this many times slower than the best stays out of the race. Not even an
+// A tiling that screened this many times slower than the best stays out of the race. Not even an
 // interruption makes a good tiling look so slow.
 constexpr double kHopeless = 5;
 
-// The race follows "successive rejects": the rival that ends in place k plays a number of rounds in
+// The race follows "successive rejects": the tiling that ends in place k plays a number of rounds in
 // proportion to 1/k. This returns the whole race's length, in rounds of the whole field, for each
 // round that the last place plays.
-double RaceLength(size_t rivals) {
+double RaceLength(size_t finds) {
   double length = 0.5;
-  for (size_t place = 2; place <= rivals; ++place) length += 1 / static_cast<double>(place);
+  for (size_t place = 2; place <= finds; ++place) length += 1 / static_cast<double>(place);
   return length;
 }
 
 }  // namespace
 
-std::optional<Rounds::Plan> Race::Plan(const JobState& job, const Pace& pace, Contenders rivals,
+std::optional<Rounds::Plan> Race::Plan(const JobState& job, const Pace& pace, Contenders finds,
                                        double stop_by) {
-  rivals_ = std::move(rivals);
-  if (rivals_.empty()) return std::nullopt;
-  std::ranges::stable_sort(rivals_, {}, &Contender::screened_us);
-  leader_ = rivals_.front();
+  finds_ = std::move(finds);
+  if (finds_.empty()) return std::nullopt;
+  std::ranges::stable_sort(finds_, {}, &Contender::screened_us);
+  leader_ = finds_.front();
 
-  Contenders field = rivals_;
+  Contenders field = finds_;
   field.resize(std::min(field.size(), pace.largest_race));
   // The cost of the whole race, for each round that its last place plays.
   const auto cost = [&] {
     double round_seconds = 0;
-    for (const Contender* rival : field) round_seconds += job.planner.SampleSeconds(*rival);
+    for (const Contender* find : field) round_seconds += job.planner.SampleSeconds(*find);
     return round_seconds * RaceLength(field.size());
   };
-  // Every rival in the race must get two rounds, because a single sample says no more than the
-  // rival's screening did.
+  // Every tiling in the race must get two rounds, because a single sample says no more than the
+  // find's screening did.
   const double seconds = stop_by - job.budget.elapsed();
   while (field.size() > 1 &&
          (field.back()->screened_us > kHopeless * leader_->screened_us || 2 * cost() > seconds)) {
@@ -57,16 +57,16 @@ std::optional<Rounds::Plan> Race::Plan(const JobState& job, const Pace& pace, Co
 
 Contender* Race::Winner() const {
   if (leader_ == nullptr || !leader_->failed) return leader_;
-  const auto sound = std::ranges::find(rivals_, false, &Contender::failed);
-  return sound == rivals_.end() ? nullptr : *sound;
+  const auto sound = std::ranges::find(finds_, false, &Contender::failed);
+  return sound == finds_.end() ? nullptr : *sound;
 }
 
 Contenders Race::Judge(const Contenders& racing) {
   std::vector<std::span<const double>> samples;
   std::vector<double> screened;
-  for (const Contender* rival : racing) {
-    samples.emplace_back(rival->samples);
-    screened.push_back(rival->screened_us);
+  for (const Contender* find : racing) {
+    samples.emplace_back(find->samples);
+    screened.push_back(find->screened_us);
   }
   Standings standings = JudgeRace(samples, screened);
   leader_ = racing[standings.order.front()];

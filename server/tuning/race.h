@@ -11,11 +11,11 @@ namespace tiletune {
 class Race {
  public:
   // The rounds to play so as to end by `stop_by`. Nothing if there is room for only one of the
-  // `rivals`, which then wins by its screening. This object must outlive the rounds.
-  std::optional<Rounds::Plan> Plan(const JobState& job, const Pace& pace, Contenders rivals,
+  // `finds`, which then wins by its screening. This object must outlive the rounds.
+  std::optional<Rounds::Plan> Plan(const JobState& job, const Pace& pace, Contenders finds,
                                    double stop_by);
 
-  // Null if there was no rival, or all failed.
+  // Null if there was no tiling to race, or all failed.
   Contender* Winner() const;
 
   // The relative deviation of one sample; 0 if the race was too short to tell.
@@ -24,10 +24,10 @@ class Race {
  private:
   Contenders Judge(const Contenders& racing);
 
-  Contenders rivals_;  // The rivals, fastest in screening first.
+  Contenders finds_;  // The finds, fastest in screening first.
   Contender* leader_ = nullptr;
   double noise_ = 0;
-  // Round r has room for this many rivals, divided by r.
+  // Round r has room for this many tilings, divided by r.
   double places_times_rounds_ = 0;
 };
 

@@ -42,7 +42,7 @@ void Rounds::Tell(const LaunchResult& result) {
   job_.disturbance.NoteKept(result.wall_seconds);
   if (result.outcome != v1::OUTCOME_OK) {
     contender.failed = true;
-    job_.log.Add(plan_.stage, contender.tiling, result, 0);
+    job_.log.Add(plan_.stage, contender, result, 0);
   } else if (only_checks) {
     checked_ = true;
     return;
@@ -81,7 +81,7 @@ void Rounds::End() {
     if (contender->samples.empty()) continue;
     contender->time_us = Median(contender->samples);
     contender->disturbed = false;
-    job_.log.Add(plan_.stage, contender->tiling, {.time_us = contender->time_us},
+    job_.log.Add(plan_.stage, *contender, {.time_us = contender->time_us},
                  contender->samples.size());
   }
 }

@@ -65,8 +65,8 @@ void Screening::End() {
   if (!last_) return;
   last_->time_us = contender_.time_us;
   last_->disturbed = contender_.disturbed;
-  job_.log.Add(plan_.stage, contender_.tiling, *last_, std::max<size_t>(samples_.size(), 1));
-  if (contender_.failed) return;
+  job_.log.Add(plan_.stage, contender_, *last_, std::max<size_t>(samples_.size(), 1));
+  if (contender_.failed || contender_.is_rival) return;
   job_.planner.NotePassed(contender_);
   if (contender_.disturbed) return;
   v1::Progress& progress = job_.log.progress();

@@ -13,10 +13,14 @@ std::string DescribeFailure(const v1::Trial& trial) {
 
 }  // namespace
 
-void TrialLog::Add(v1::Stage stage, const v1::Tiling& tiling, const LaunchResult& result,
+void TrialLog::Add(v1::Stage stage, Contender& contender, const LaunchResult& result,
                    size_t samples) {
+  if (contender.is_rival) {
+    if (result.outcome != v1::OUTCOME_OK) contender.failure = result.detail;
+    return;
+  }
   v1::Trial& trial = trials_.emplace_back();
-  *trial.mutable_tiling() = tiling;
+  *trial.mutable_tiling() = contender.tiling;
   trial.set_stage(stage);
   trial.set_outcome(result.disturbed ? v1::OUTCOME_DISTURBED : result.outcome);
   trial.set_detail(result.disturbed ? "other work was using the device" : result.detail);

@@ -6,6 +6,7 @@
 #include "server/tuning/budget.h"
 #include "server/tuning/device.h"
 #include "server/tuning/job_settings.h"
+#include "server/tuning/contender.h"
 
 namespace tiletune {
 
@@ -15,7 +16,8 @@ class TrialLog {
   TrialLog(const JobSettings& settings, const Budget& budget)
       : settings_(settings), budget_(budget) {}
 
-  void Add(v1::Stage stage, const v1::Tiling& tiling, const LaunchResult& result, size_t samples);
+  // Adds a tiling's trial. The rival has no tiling and so no trials: it only keeps why it failed.
+  void Add(v1::Stage stage, Contender& contender, const LaunchResult& result, size_t samples);
 
   // Brings the progress up to date, and tells the watchers.
   void Report(v1::Stage stage);

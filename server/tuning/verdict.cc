@@ -74,6 +74,8 @@ JobResult Verdict::ForSearch(const Search& search) {
   if (summary.device_busy() && has_quiet_stored) return KeepStored();
 
   v1::Answer answer = MeasuredAnswer(space_, settings_.key, *winner, playoff_.baseline);
+  if (playoff_.rival != nullptr)
+    *answer.mutable_rival() = CompareWithRival(space_.RivalName(), *playoff_.rival, *winner);
   // A stored winner that trails the baseline within the noise keeps the figures that it won by.
   if (has_quiet_stored && winner == playoff_.stored && answer.has_default_time_us() &&
       answer.time_us() > answer.default_time_us()) {
@@ -81,7 +83,7 @@ JobResult Verdict::ForSearch(const Search& search) {
   }
   // Without a fair playoff the search's finds have lost unjudged, so a longer job may do better.
   summary.set_converged(summary.entry_ignored() ||
-                        (search.converged && (fair || !search.found_rivals)));
+                        (search.converged && (fair || !search.has_finds)));
   *answer.mutable_search() = summary;
   return {.answer = std::move(answer), .is_new_winner = true};
 }

@@ -11,7 +11,7 @@ class Verdict {
   struct Search {
     bool is_stock = false;
     bool converged = false;
-    bool found_rivals = false;
+    bool has_finds = false;
     bool stored_is_untried = false;
   };
 

@@ -28,16 +28,19 @@ void BecomeExpendable() {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 }
 
-absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
+absl::StatusOr<double> PerformLaunch(const Launch& launch, Runner& runner) {
+  if (launch.check()) return launch.rival() ? runner.CheckRival() : runner.Check(launch.tiling());
+  const auto time = [&](int launches) {
+    return launch.rival() ? runner.TimeRival(launches) : runner.Time(launch.tiling(), launches);
+  };
+  if (launch.warmups() > 0) TT_RETURN_IF_ERROR(time(launch.warmups()).status());
+  return time(launch.launches());
+}
+
+absl::StatusOr<double> Perform(const Request& request, Runner& runner, Reply& reply) {
   if (request.version() != VERSION_CURRENT)
     return absl::FailedPreconditionError("another protocol");
-  if (request.has_launch()) {
-    const Launch& launch = request.launch();
-    if (launch.check()) return runner.Check(launch.tiling());
-    if (launch.warmups() > 0)
-      TT_RETURN_IF_ERROR(runner.Time(launch.tiling(), launch.warmups()).status());
-    return runner.Time(launch.tiling(), launch.launches());
-  }
+  if (request.has_launch()) return PerformLaunch(request.launch(), runner);
   if (request.has_prepare()) {
     TT_RETURN_IF_ERROR(runner.Prepare(request.prepare().key(), request.prepare().seed()));
   } else if (request.has_build()) {
@@ -50,6 +53,8 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
                                       std::vector<std::string>(entries.begin(), entries.end())));
   } else if (request.release()) {
     runner.Release();
+  } else if (request.examine()) {
+    for (v1::Finding& finding : runner.Examine()) *reply.add_findings() = std::move(finding);
   }
   return 0;
 }
@@ -57,7 +62,7 @@ absl::StatusOr<double> Perform(const Request& request, Runner& runner) {
 }  // namespace
 
 int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
-  if (argc < 4) {
+  if (argc < 5) {
     std::cerr << "tiletune-worker is started by tiletuned, and not by hand\n";
     return 2;
   }
@@ -65,12 +70,13 @@ int Serve(MakeBackends make_backends, int argc, const char* const* argv) {
   v1::Device device;
   device.set_id(argv[1]);
   device.set_target(argv[2]);
-  const Catalog catalog(make_backends(BackendOptions::FromArguments({argv + 3, argv + argc})));
+  device.set_physical_id(argv[3]);
+  const Catalog catalog(make_backends(BackendOptions::FromArguments({argv + 4, argv + argc})));
   const absl::StatusOr<std::unique_ptr<Runner>> runner = catalog.OpenRunner(device);
   for (Request request; Receive(kChannelFd, request);) {
-    const absl::StatusOr<double> time_us =
-        runner.ok() ? Perform(request, **runner) : runner.status();
     Reply reply;
+    const absl::StatusOr<double> time_us =
+        runner.ok() ? Perform(request, **runner, reply) : runner.status();
     reply.set_version(VERSION_CURRENT);
     reply.set_device_fault(IsDeviceFault(time_us.status()));
     reply.set_code(static_cast<int32_t>(time_us.status().code()));

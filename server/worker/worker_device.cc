@@ -102,9 +102,9 @@ bool Readable(int fd, double seconds) {
 }  // namespace
 
 WorkerDevice::WorkerDevice(const std::string& program, const v1::Device& device,
-                           const BackendOptions& options, std::function<bool()> cancelled)
-    : command_(options.ToArguments()), cancelled_(std::move(cancelled)) {
-  command_.insert(command_.begin(), {program, device.id(), device.target()});
+                           const BackendOptions& options, std::function<bool()> cancelled, Environment environment)
+    : command_(options.ToArguments()), environment_(std::move(environment)), cancelled_(std::move(cancelled)) {
+  command_.insert(command_.begin(), {program, device.id(), device.target(), PhysicalIdOf(device)});
 }
 
 absl::Status WorkerDevice::Build(const v1::Query& key, const Space& space) {
@@ -151,6 +151,7 @@ absl::StatusOr<LaunchResult> WorkerDevice::LaunchOnce(const LaunchOrder& order) 
   worker::Request request;
   worker::Launch& launch = *request.mutable_launch();
   *launch.mutable_tiling() = order.tiling;
+  launch.set_rival(order.rival);
   launch.set_check(order.check);
   launch.set_warmups(order.warmups);
   launch.set_launches(order.launches);
@@ -200,10 +201,18 @@ absl::Status WorkerDevice::Restart(const v1::Query& key, std::span<const v1::Ans
     if (!answer.ascend().has_bank_entry()) continue;
     bank.set_file(answer.ascend().bank_file());
     bank.add_entries(answer.ascend().bank_entry());
+    if (answer.ascend().has_twin_bank_entry()) bank.add_entries(answer.ascend().twin_bank_entry());
   }
   worker::Request request;
   *request.mutable_build() = key;
   return SetUp(request, deadline);
+}
+
+absl::StatusOr<std::vector<v1::Finding>> WorkerDevice::Examine(double deadline) {
+  worker::Request request;
+  request.set_examine(true);
+  TT_ASSIGN_OR_RETURN(const worker::Reply reply, Call(request, deadline));
+  return std::vector(reply.findings().begin(), reply.findings().end());
 }
 
 void WorkerDevice::Stop() {
@@ -235,7 +244,7 @@ absl::Status WorkerDevice::Start() {
   TT_ASSIGN_OR_RETURN(
       ChildProcess child,
       ChildProcess::Start(command_, {{.ours = theirs.get(), .theirs = worker::kChannelFd},
-                                     {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}));
+                                     {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}, environment_));
   if (std::exchange(has_started_, true)) ++restarts_;
   process_ = Process{.channel = std::move(ours), .child = std::move(child)};
   return absl::OkStatus();

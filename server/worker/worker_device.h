@@ -22,7 +22,7 @@ class WorkerDevice final : public RestartableDevice {
  public:
   // While `cancelled` returns true, calls fail with CANCELLED, and stop the worker if it is busy.
   WorkerDevice(const std::string& program, const v1::Device& device, const BackendOptions& options,
-               std::function<bool()> cancelled);
+               std::function<bool()> cancelled, Environment environment = {});
 
   // Opens the device and compiles the space's variants, before a job's budget starts. Until the
   // next call, a launch of a variant that did not compile fails with the compiler's message.
@@ -33,6 +33,9 @@ class WorkerDevice final : public RestartableDevice {
   absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
   absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
                        double deadline) override;
+
+  // What Runner::Examine finds, on the prepared problem.
+  absl::StatusOr<std::vector<v1::Finding>> Examine(double deadline);
 
   // Ends the worker, and forgets its bank. The next worker does not count as a replacement.
   void Stop();
@@ -63,6 +66,7 @@ class WorkerDevice final : public RestartableDevice {
   absl::StatusOr<worker::Reply> Call(worker::Request request, double deadline);
 
   std::vector<std::string> command_;
+  Environment environment_;
   std::function<bool()> cancelled_;
   worker::Request bank_;  // The first request of each new worker, if it holds a bank.
   // The request that prepared the problem, which is repeated for a worker that replaces another.

@@ -13,6 +13,10 @@ endif()
 
 tiletune_program(space_bench SOURCES space_bench.cc DEPENDS tiletune::search tiletune::test_kernels)
 
+tiletune_program(ascend_log_bench
+  SOURCES ascend_log_bench.cc
+  DEPENDS tiletune::backends tiletune::search tiletune::workload)
+
 tiletune_program(replay_bench
   SOURCES replay_bench.cc
   DEPENDS tiletune::base tiletune::search CLI11::CLI11

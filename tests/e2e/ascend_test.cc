@@ -10,7 +10,7 @@
 #include "api/json.h"
 #include "base/system.h"
 #include "base/unique_fd.h"
-#include "tests/support/processes.h"
+#include "tests/support/fake_npu_test.h"
 
 namespace tiletune::test {
 namespace {
@@ -25,33 +25,16 @@ using testing::Property;
 
 constexpr const char* kSync = "aclrtSynchronizeStreamWithTimeout";
 
-class AscendTest : public DaemonTest {
+class AscendTest : public FakeNpuTest {
  protected:
-  AscendTest() {
-    setenv("ASCEND_HOME_PATH", toolkit_.c_str(), 1);
-    setenv("TILETUNE_TEST_ACL", folder_.path().c_str(), 1);
-    setenv("TILETUNE_KERNEL_CACHE", (folder_ / "cache").c_str(), 1);
-  }
-  ~AscendTest() override { unsetenv("ASCEND_HOME_PATH"); }
-
-  // Sets what the next calls of an ACL function return on one device: see fake_cann/acl.cc.
-  void Script(int device, const std::string& function, const std::string& results) const {
-    WriteFile(folder_ / absl::StrCat(device, ".", function), results);
-  }
-
-  void ScriptBoth(const std::string& function, const std::string& results) const {
-    for (const int device : {0, 1}) Script(device, function, results);
-  }
-
   absl::StatusOr<v1::Answer> Tune(const v1::Query& query, double budget = kAmpleSeconds) const {
     return Connect().Tune(TuneRequestFor(query, budget));
   }
 
+  // The vendor has no call for its types, so no rival takes a place in a script.
   static v1::Query SmallSoftmax(int rows = 40) {
-    return QueryFor(absl::StrCat("softmax {shape: [", rows, ", 70]}"), "max_cores: 1");
+    return QueryFor(absl::StrCat("softmax {shape: [", rows, ", 70] out_dtype: DTYPE_F16}"), "max_cores: 1");
   }
-
-  std::string toolkit_ = SiblingProgram("../fake_cann");
 };
 
 auto WithOutcome(v1::Outcome outcome, const std::string& detail) {
@@ -62,7 +45,7 @@ auto WithOutcome(v1::Outcome outcome, const std::string& detail) {
 TEST_F(AscendTest, TunesOnTheNpuAndServesTheRecordWithoutOne) {
   Start();
   EXPECT_THAT(Cli("devices").out,
-              ContainsRegex("npu0 +Ascend910B1 +4 +1-cann0.0.double .*\nnpu1 .*\ncpu "));
+              ContainsRegex("npu0 +Ascend910B1 +4 +2-cann0.0.double .*\nnpu1 .*\ncpu "));
   const std::string problem =
       " matmul --m 20 --n 70 --k 130 --dtype bf16 --trans-b --bias --activation leaky_relu "
       "--b-format nz --base-m 32 --base-n 16..32 --base-k 64 --json";
@@ -196,6 +179,51 @@ TEST_F(AscendTest, ARegisteredKernelIsTunedAndKeyedUnderItsName) {
   EXPECT_THAT(Cli("tune softmax --shape 4 --kernel /x.so").err, HasSubstr("nor registered"));
 }
 
+TEST_F(AscendTest, TheVendorIsTimedBesideABuiltInKernel) {
+  Start();
+  for (const auto& [problem, name] : std::vector<std::pair<std::string, std::string>>{
+           {"matmul --m 9 --n 40 --k 70 --dtype i8 --scales channel,token --bias --b-format nz --activation relu", "aclnnQuantMatmulWeightNz"},
+           {"matmul --m 9 --n 40 --k 70 --batch 2 --trans-b", "aclnnMatmul"},
+           {"softmax --shape 3,20,5 --axis 1", "aclnnSoftmax"}}) {
+    const v1::Answer answer = AnswerOf("tune --budget 4m " + problem + " --max-cores 1");
+    EXPECT_EQ(answer.search().candidates_failed(), 0) << problem;
+    EXPECT_EQ(answer.rival().name(), name);
+    EXPECT_GT(answer.rival().time_us(), 0) << answer.rival().failure();
+    EXPECT_GE(answer.rival().gain().rounds(), 24);
+    EXPECT_THAT(OutputOf("lookup " + problem + " --max-cores 1"), ContainsRegex("rival .*" + name + " at "));
+    EXPECT_THAT(OutputOf("report"), HasSubstr(name + " at "));
+  }
+  const std::string bundle = OutputOf("export");
+  WriteFile(folder_ / "bundle", bundle);
+  OutputOf("forget --all");
+  OutputOf("import " + folder_ / "bundle");
+  EXPECT_EQ(OutputOf("export"), bundle);
+}
+
+TEST_F(AscendTest, AVendorThatFailsCostsOnlyItsComparison) {
+  // The self-test, the default's check and three samples, and then the vendor's check.
+  ScriptBoth(kSync, "0 0 0 0 0 507015");
+  Start();
+  const v1::Answer answer = AnswerOf("tune --budget 4m softmax --shape 2,16 --max-cores 1");
+  EXPECT_EQ(answer.search().candidates_failed(), 0);
+  EXPECT_THAT(answer.rival().failure(), HasSubstr("507015"));
+  EXPECT_FALSE(answer.rival().has_time_us());
+}
+
+TEST_F(AscendTest, TheDoctorsReportSettlesEachQuestionAndNamesNobody) {
+  Start({"--tune-devices", "npu1"});
+  const std::string file = folder_ / "report.txt";
+  // The showcases are too large for the stand-in to finish a search, so the exit code says nothing.
+  Process(Command("doctor --budget 3s --report " + file)).Wait(10 * kPatienceSeconds);
+  const std::string report = ReadFile(file);
+  for (const char* step : {"ok +npu1 +Ascend910B1, 4 cores", "ok +npu1: matmul fused mdl", "us with no entry",
+                           "us with a poor entry, under its twin key", "us with .*, deterministic",
+                           "npu1: tune matmul 4096x64x7168"}) {
+    EXPECT_THAT(report, ContainsRegex(step));
+  }
+  EXPECT_THAT(report, Not(HasSubstr(HostName())));
+}
+
 TEST_F(AscendTest, TheDoctorRunsEveryFamilyOnEveryDevice) {
   Start();
   const Finished doctor = Cli("doctor");
@@ -208,6 +236,8 @@ TEST_F(AscendTest, TheDoctorRunsEveryFamilyOnEveryDevice) {
     EXPECT_THAT(doctor.out, ContainsRegex(absl::StrCat("ok +npu1: ", family, " +matches")));
   }
   EXPECT_THAT(doctor.out, ContainsRegex("ok +npu1: MatMulV3 bank +the operator reads our entry"));
+  EXPECT_THAT(doctor.out, ContainsRegex("ok +npu1: QuantBatchMatmulV3 bank +the operator reads"));
+  EXPECT_THAT(doctor.out, ContainsRegex("absent +MatMulV2 format +the toolkit has no MatMulV2 bank"));
   EXPECT_EQ(Cli("doctor --target Ascend910B4").exit_code, 1);
 }
 

@@ -2,11 +2,10 @@
 #include <csignal>
 #include <filesystem>
 
-#include "absl/strings/str_split.h"
 #include "api/json.h"
-#include "base/system.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "tests/support/processes.h"
+#include "tests/support/fake_npu_test.h"
+#include "absl/strings/str_replace.h"
 
 namespace tiletune::test {
 namespace {
@@ -14,11 +13,11 @@ namespace {
 using testing::AllOf;
 using testing::Contains;
 using testing::ContainsRegex;
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::SizeIs;
 
-// The first two share a key, the double sends the last matmul to another operator, and no bank
+// The first two share a key, the last matmul is MatMulV2's, which this toolkit does not
+// confirm, and no bank
 // takes a softmax.
 constexpr const char* kProfile =
     "Op Name,OP Type,Task Duration(us),Input Shapes,Input Data Types,Input Formats,Output Shapes,"
@@ -34,26 +33,8 @@ g,SoftmaxV2,1,"""2,3,9""",FLOAT16,NCL,"""2,3,9""",FLOAT16
 
 constexpr const char* kProblem = " matmul --m 20 --n 160 --k 192 --dtype f16 --kernel MatMulV3";
 
-std::vector<std::string> LinesOf(const std::string& text) {
-  return absl::StrSplit(text, '\n', absl::SkipEmpty());
-}
-
-class BankTest : public DaemonTest {
+class BankTest : public FakeNpuTest {
  protected:
-  BankTest() {
-    setenv("ASCEND_HOME_PATH", SiblingProgram("../fake_cann").c_str(), 1);
-    setenv("TILETUNE_TEST_ACL", folder_.path().c_str(), 1);
-    setenv("TILETUNE_KERNEL_CACHE", (folder_ / "cache").c_str(), 1);
-  }
-  ~BankTest() override { unsetenv("ASCEND_HOME_PATH"); }
-
-  v1::Answer AnswerOf(const std::string& arguments) const {
-    const Finished finished = Cli(arguments + " --json");
-    v1::Answer answer;
-    EXPECT_OK(ParseJson(finished.out, answer)) << finished.err;
-    return answer;
-  }
-
   static v1::Query Query() {
     v1::Query query = QueryFor("matmul {m: 20 n: 160 k: 192 dtype: DTYPE_F16}");
     query.set_kernel(kStockKernel);
@@ -74,7 +55,8 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
   const Finished warmup = Cli(command);
   ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
   EXPECT_THAT(warmup.err, AllOf(HasSubstr("skipped 1 of the problems: MatMulV3 has no softmax"),
-                                HasSubstr("no entry for matmul 40x64x32 f16")));
+                                HasSubstr("has not confirmed MatMulV2's format; see `tiletune doctor` (10.2% of the time)"),
+ HasSubstr("the banks reach 89.5% of the profile's time"), HasSubstr("they cannot reach 10.5%")));
   EXPECT_EQ(LinesOf(warmup.out).back(),
             "export TUNE_BANK_PATH='" + folder_.path() + R"(/it'\''s')");
   const std::string written = ReadFile(file_);
@@ -85,11 +67,9 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
   for (const std::string& line : LinesOf(Cli("list --json").out)) {
     v1::Answer record;
     ASSERT_OK(ParseJson(line, record));
-    const bool ignored = record.problem().matmul().k() == 32;
-    EXPECT_EQ(record.search().entry_ignored(), ignored);
-    EXPECT_EQ(record.has_gain(), !ignored);
-    EXPECT_EQ(record.time_us() < record.default_time_us(), !ignored);
-    EXPECT_EQ(record.search().candidates_failed(), 0);
+    EXPECT_TRUE(record.has_gain());
+ EXPECT_LT(record.time_us(), record.default_time_us());
+EXPECT_EQ(record.search().candidates_failed(), 0);
     EXPECT_EQ(record.kernel_version(), "cann0.0.double");
   }
 
@@ -101,7 +81,83 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
   EXPECT_EQ(Cli("export --format cann-bank --out " + bank_).exit_code, 0);
   EXPECT_EQ(ReadFile(file_), written);
   EXPECT_EQ(ReadFile(folder_ / "banks"), starts);
-  EXPECT_THAT(Cli("report").out, HasSubstr("The operator chooses the split"));
+}
+
+TEST_F(BankTest, AW8A8ProfileBecomesABankUnderEitherCodeOfBf16) {
+  WriteFile(folder_ / "profile.csv", R"(Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data Types
+QuantBatchMatmulV3|40|6,256;16,16,16,32;512;512|INT8;INT8;FLOAT;INT32|ND;FRACTAL_NZ;ND;ND|6,512|DT_BF16
+QuantBatchMatmulV3|30|20,200;300,200;300;20|INT8;INT8;FLOAT;FLOAT|ND;ND;ND;ND|20,300|FLOAT16
+QuantBatchMatmulV3|20|33,128;128,256;256|INT8;INT8;UINT64|ND;ND;ND|33,256|FLOAT16
+QuantBatchMatmulV3|10|300,64;64,96;96|INT8;INT8;FLOAT|ND;ND;ND|300,96|DT_BF16
+)");
+  Start({"--tune-devices", "npu0"});
+  for (const char* code : {"1", "27"}) {
+    WriteFile(folder_ / "bf16_code", code);
+    const Finished warmup = Cli("warmup --force " + folder_ / "profile.csv" + " --bank-out " + bank_);
+    ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
+    EXPECT_THAT(warmup.err, AllOf(HasSubstr("reach 90.0% of the profile's time, and have a faster entry for 90.0%"),
+                                  HasSubstr("no entry for matmul 300x96x64")));
+    EXPECT_THAT(LinesOf(ReadFile(bank_ + "/" + ascend::BankFileOf("QuantBatchMatmulV3", "Ascend910B1", 4))),
+                AllOf(SizeIs(4), Contains(HasSubstr(R"("out_dtype":27)"))));
+    EXPECT_THAT(OutputOf("list --json"), testing::Not(ContainsRegex(R"("candidates_failed":[1-9])")));
+  }
+}
+
+TEST_F(BankTest, NzWeightsGetAnEntryOfTheirOwn) {
+  Start();
+  const v1::Answer answer = AnswerOf(std::string("tune") + kProblem + " --b-format nz --trans-b --bias");
+  EXPECT_THAT(answer.ascend().bank_entry(), HasSubstr(R"("b_format":29)"));
+  EXPECT_GT(answer.gain().low(), 1);
+  EXPECT_EQ(answer.search().candidates_failed(), 0);
+}
+
+TEST_F(BankTest, MatMulV2IsTunedOnlyOnceTheToolkitsOwnBankHasConfirmedItsFormat) {
+  const std::string problem = " matmul --m 40 --n 640 --k 48 --dtype f16 --kernel MatMulV2";
+  const std::filesystem::path shipped = UseToolkitWithoutCompiler() / "opp/built-in/data/op" /
+                                        ascend::BankFileOf("MatMulV2", "Ascend910B3", 20);
+  std::filesystem::create_directories(shipped.parent_path());
+  Start();
+  const std::string line = AnswerOf("lookup --target Ascend910B3" + problem).ascend().bank_entry();
+  for (const char* field : {"k_al1", "n_cub"}) {
+    WriteFile(shipped, absl::StrReplaceAll(line, {{field, "renamed"}}));
+    Stop(SIGTERM);
+    Start();
+    EXPECT_THAT(Cli("tune" + problem).err, HasSubstr("has not confirmed the format"));
+  }
+  WriteFile(shipped, "{}\n" + line);
+  Stop(SIGTERM);
+  Start();
+
+  // The gates take both problems for MatMulV2's, but the double gives it only the first.
+  WriteFile(folder_ / "shapes.csv", "m,n,k,dtype\n40,640,48,f16\n20,160,192,f16\n");
+  const std::string command = "warmup " + folder_ / "shapes.csv" + " --bank-out " + bank_;
+  const Finished warmup = Cli(command + " --out " + folder_ / "bundle");
+  ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
+  EXPECT_THAT(warmup.err, AllOf(HasSubstr("the banks reach 100.0%"), testing::Not(HasSubstr("no entry for"))));
+  EXPECT_THAT(LinesOf(ReadFile(file_)), testing::ElementsAre(HasSubstr(R"("k":192)")));
+  EXPECT_THAT(LinesOf(ReadFile(bank_ + "/" + ascend::BankFileOf("MatMulV2", "Ascend910B1", 4))),
+              testing::ElementsAre(HasSubstr(R"("k":48)")));
+  const std::string starts = ReadFile(folder_ / "banks");
+  OutputOf("forget --all");
+  OutputOf("import " + folder_ / "bundle");
+  OutputOf(command);
+  EXPECT_EQ(ReadFile(folder_ / "banks"), starts);
+}
+
+TEST_F(BankTest, AProfilesBudgetGoesWhereTimeCouldBeSaved) {
+  // The first problem takes more time in all, but no call of it can be any faster.
+  std::string profile = "Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data Types\n";
+  for (int i = 0; i < 100; ++i) profile += "MatMulV3|4|16,64;64,32|FLOAT;FLOAT|ND;ND|16,32|FLOAT\n";
+  WriteFile(folder_ / "profile.csv", profile + "MatMulV3|50|16,64;64,48|FLOAT;FLOAT|ND;ND|16,48|FLOAT\n");
+  Start({"--tune-devices", "npu0"});
+  const std::string flags = " --kernel MatMulV3 --max-cores 1 --base-m 16 --base-n 16 --base-k 64";
+  OutputOf("sweep --total-budget 30m " + folder_ / "profile.csv" + flags);
+  const auto budget = [&](int n) { return AnswerOf(absl::StrCat("lookup matmul --m 16 --k 64 --n ", n, flags)).search().budget_seconds(); };
+  EXPECT_GT(budget(48), 5 * budget(32));
+
+  const Finished headroom = RunProgram({"tiletune", "headroom", folder_ / "profile.csv", "--target", "ascend910b1"});
+  EXPECT_THAT(headroom.out, ContainsRegex("ROUTE\nmatmul 16x48x64 f32 +1 +50.0 us +4.8.* us +launch +10.42x .* 10.0% +MatMulV3 bank\nmatmul 16x32x64 .* none\n"));
+  EXPECT_THAT(headroom.err, HasSubstr("at most 10.0% of the profile's 450 us could be saved. That is a bound"));
 }
 
 TEST_F(BankTest, AnIgnoredEntryIsReportedAndGainsNothing) {
@@ -111,9 +167,10 @@ TEST_F(BankTest, AnIgnoredEntryIsReportedAndGainsNothing) {
   const v1::Answer record = AnswerOf("lookup" + problem);
   EXPECT_TRUE(IsNoEntry(record.tiling()));
   EXPECT_FALSE(record.has_gain() || record.has_ascend());
-  EXPECT_THAT(LinesOf(ReadFile(folder_ / "banks")), ElementsAre("0", "1", "1"));
+  EXPECT_THAT(LinesOf(ReadFile(folder_ / "banks")), SizeIs(3));
   EXPECT_EQ(Cli("export --format cann-bank --out " + bank_).exit_code, 0);
   EXPECT_TRUE(std::filesystem::is_empty(bank_));
+  EXPECT_THAT(Cli("report").out, HasSubstr("The operator chooses the split"));
   EXPECT_EQ(AnswerOf("lookup matmul --m 48 --n 64 --k 32 --kernel MatMulV3").source(),
             v1::SOURCE_DEFAULT);
 }

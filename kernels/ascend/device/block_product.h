@@ -25,15 +25,18 @@ struct MatmulVariant {
   static constexpr int32_t kBias = kBiasDtype;
   static constexpr int32_t kCubeBias = kCubeBiasDtype;
   static constexpr int32_t kSum = kInputDtype == TILETUNE_I8 ? TILETUNE_I32 : TILETUNE_F32;
+  // Whether the variant is W8A8, whose i32 sums are scaled into a float output.
+  static constexpr bool kScaled = kInputDtype == TILETUNE_I8 && kOutputDtype != TILETUNE_I32;
   static constexpr bool kTransA = kTransposeA;
   static constexpr bool kTransB = kTransposeB;
   static constexpr bool kNz = kNzWeights;
 };
 
 // The vendor's default configurations of Norm and MDL, with intrinsicsCheck on. Without that check,
-// a contiguous dimension above 65535 silently gives wrong output on the 910B.
+// a contiguous dimension above 65535 silently gives wrong output on the 910B. MDL also gets the unit
+// flag, which Norm has by default, so that a result is written out while it is still being summed.
 constexpr MatmulConfig kNormConfig = GetNormalConfig(/*intrinsicsLimit=*/true);
-constexpr MatmulConfig kMdlConfig = GetMDLConfig(/*intrinsicsLimit=*/true);
+constexpr MatmulConfig kMdlConfig = GetMDLConfig(/*intrinsicsLimit=*/true, /*batchLoop=*/false, /*doMTE2Preload=*/0, /*isVecND2NZ=*/false, /*isPerTensor=*/false, /*hasAntiQuantOffset=*/false, /*enUnitFlag=*/true);
 
 template <typename Variant, int32_t kResult, const auto& kConfig>
 class BlockProduct {

@@ -1,4 +1,5 @@
-// Turns sums into C on a vector core: adds slices in a fixed order, then bias, activation and cast.
+// Turns sums into C on a vector core: adds slices in a fixed order, then scales, bias,
+// activation and cast.
 #pragma once
 
 #include "scheduler.h"
@@ -6,8 +7,8 @@
 
 namespace tiletune::npu {
 
-// A piece is the part of a box that UB holds at once. Epilogue's five buffers of a piece and one
-// row of bias take 164 KiB, of the 184 KiB that the 910B leaves to a kernel.
+// A piece is the part of a box that UB holds at once. Epilogue's five buffers of a piece, a row of
+// bias and a row of scales take 168 KiB, of the 184 KiB that the 910B leaves to a kernel.
 constexpr int32_t kPieceElements = 8192;
 constexpr int32_t kPieceColumns = 1024;
 
@@ -21,16 +22,23 @@ struct Sums {
   int64_t slice_step;
 };
 
+// The f32 scales of a W8A8 product. `token` is null if it has none for its rows.
+struct Scales {
+  GM_ADDR channel;
+  GM_ADDR token;
+};
+
 template <typename Variant, int32_t kSource>
 class Epilogue {
  public:
   // `bias` is null if the problem has no bias, or if the cube has added the bias already.
-  __aicore__ inline Epilogue(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR bias, GM_ADDR c)
-      : plan_(plan), bias_(bias), c_(c) {
+  __aicore__ inline Epilogue(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR bias, GM_ADDR c, const Scales& scales = Scales{})
+      : plan_(plan), bias_(bias), c_(c), scales_(scales) {
     loader_.Init(pipe, 2, kPieceElements * sizeof(Sum));
     storer_.Init(pipe, 2, kPieceElements * sizeof(Sum));
     sum_ = sum_buffer_.Init(pipe, kPieceElements);
     bias_row_ = bias_buffer_.Init(pipe, kPieceColumns);
+    if constexpr (Variant::kScaled) scale_row_ = scale_buffer_.Init(pipe, kPieceColumns);
   }
 
   // Writes part number `share` of `shares` about equal parts of a box to C. A part may be empty.
@@ -48,18 +56,21 @@ class Epilogue {
       Tile tile{};
       tile.columns = static_cast<int32_t>(Least<int64_t>(kPieceColumns, end_column - column));
       tile.width = PaddedRow(tile.columns);
+      tile.rows = 1;
       if (bias_ != nullptr) {
-        tile.rows = 1;
         loader_.Load(bias_row_, At<TypeOf<Variant::kBias>>(bias_, box.n0 + column), 0, tile);
+      }
+      if constexpr (Variant::kScaled) {
+        loader_.Load(scale_row_, At<float>(scales_.channel, box.n0 + column), 0, tile);
       }
       for (int64_t row = box.m * row_share / row_shares; row < end_row; row += tile.rows) {
         tile.rows =
             static_cast<int32_t>(Least<int64_t>(kPieceElements / tile.width, end_row - row));
         AddSlices(sums, sums.offset + row * sums.stride + column, tile);
-        if (bias_ != nullptr) AddBias(tile);
-        Activate(tile.rows * tile.width);
+        const LocalTensor<Result> result = ScaleAndAddBias(box.batch_item * plan_.m + box.m0 + row, tile);
+        Activate(result, tile.rows * tile.width);
         storer_.Store(At<Output>(c_, OffsetInC(plan_, box) + row * plan_.ldc + column), plan_.ldc,
-                      sum_, tile);
+                      result, tile);
       }
     }
   }
@@ -68,6 +79,9 @@ class Epilogue {
   using Source = TypeOf<kSource>;
   using Sum = TypeOf<Variant::kSum>;
   using Output = TypeOf<Variant::kOutput>;
+  // The types in which the bias is added, and in which the activation is applied.
+  using Bias = TypeOf<(Variant::kBias == TILETUNE_I32 ? TILETUNE_I32 : TILETUNE_F32)>;
+  using Result = TypeOf<(Variant::kOutput == TILETUNE_I32 ? TILETUNE_I32 : TILETUNE_F32)>;
 
   __aicore__ inline void AddSlices(const Sums& sums, int64_t offset, const Tile& tile) {
     loader_.Load(sum_, At<Source>(sums.start, offset), sums.stride, tile);
@@ -80,18 +94,46 @@ class Epilogue {
     }
   }
 
-  __aicore__ inline void AddBias(const Tile& tile) {
+  // An i32 bias is added before the scales, and a float bias after them. `first_row` counts rows
+  // over the whole batch. The result takes the place of the sums.
+  __aicore__ inline LocalTensor<Result> ScaleAndAddBias(int64_t first_row, const Tile& tile) {
+    const LocalTensor<Result> result = sum_.template ReinterpretCast<Result>();
+    if constexpr (Variant::kBias == TILETUNE_I32) AddBias(sum_, tile);
+    if constexpr (Variant::kScaled) {
+      AscendC::Cast(result, sum_, AscendC::RoundMode::CAST_NONE, tile.rows * tile.width);
+      AwaitVector();
+      Scale(result, first_row, tile);
+    }
+    if constexpr (Variant::kBias != TILETUNE_I32) AddBias(result, tile);
+    return result;
+  }
+
+  __aicore__ inline void Scale(const LocalTensor<float>& values, int64_t first_row, const Tile& tile) {
     for (int32_t row = 0; row < tile.rows; ++row) {
-      AscendC::Add(sum_[row * tile.width], sum_[row * tile.width], bias_row_, tile.width);
+      AscendC::Mul(values[row * tile.width], values[row * tile.width], scale_row_, tile.width);
+    }
+    AwaitVector();
+    if (scales_.token == nullptr) return;
+    const GlobalTensor<float> token = At<float>(scales_.token, first_row);
+    for (int32_t row = 0; row < tile.rows; ++row) {
+      AscendC::Muls(values[row * tile.width], values[row * tile.width], token.GetValue(row), tile.width);
     }
     AwaitVector();
   }
 
-  __aicore__ inline void Activate(int32_t count) {
-    if (plan_.activation == TILETUNE_RELU) AscendC::Relu(sum_, sum_, count);
-    if constexpr (Variant::kSum == TILETUNE_F32) {
+  __aicore__ inline void AddBias(const LocalTensor<Bias>& values, const Tile& tile) {
+    if (bias_ == nullptr) return;
+    for (int32_t row = 0; row < tile.rows; ++row) {
+      AscendC::Add(values[row * tile.width], values[row * tile.width], bias_row_, tile.width);
+    }
+    AwaitVector();
+  }
+
+  __aicore__ inline void Activate(const LocalTensor<Result>& values, int32_t count) {
+    if (plan_.activation == TILETUNE_RELU) AscendC::Relu(values, values, count);
+    if constexpr (Variant::kOutput != TILETUNE_I32) {
       if (plan_.activation == TILETUNE_LEAKY_RELU) {
-        AscendC::LeakyRelu(sum_, sum_, plan_.leaky_relu_slope, count);
+        AscendC::LeakyRelu(values, values, plan_.leaky_relu_slope, count);
       }
     }
     AwaitVector();
@@ -100,12 +142,15 @@ class Epilogue {
   const TiletuneMatmul& plan_;
   GM_ADDR bias_;
   GM_ADDR c_;
+  Scales scales_;
   Loader loader_;
   Storer storer_;
   Scratch<Sum> sum_buffer_;
-  Scratch<Sum> bias_buffer_;
+  Scratch<Bias> bias_buffer_;
+  Scratch<float> scale_buffer_;
   LocalTensor<Sum> sum_;
-  LocalTensor<Sum> bias_row_;
+  LocalTensor<Bias> bias_row_;
+  LocalTensor<float> scale_row_;
 };
 
 // Converts a bias to f32, for a bias of a type that the cube does not take.

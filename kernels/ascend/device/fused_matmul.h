@@ -27,7 +27,7 @@ __aicore__ inline void FillRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR
   int64_t turn = 0;
   for (int64_t tile = core; tile < plan.whole_tiles; tile += plan.block_dim, ++turn) {
     if (turn >= plan.ring_depth) AscendC::CrossCoreWaitFlag<kCubeAndVectors, PIPE_FIX>(kSlotFreed);
-    product.Compute(TileBox(plan, tile), plan.bias_dtype != 0,
+    product.Compute(TileBox(plan, tile), plan.bias_dtype != 0 && !Variant::kScaled,
                     At<TypeOf<Variant::kSum>>(slots, RingOffset(plan, core, turn)));
     AscendC::CrossCoreSetFlag<kCubeAndVectors, PIPE_FIX>(kSlotFilled);
   }
@@ -38,10 +38,11 @@ __aicore__ inline void FillRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR
   }
 }
 
+// Only W8A8 has `bias` and `scales` here. For the other types the cube has added the bias.
 template <typename Variant>
 __aicore__ inline void DrainRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR slots,
-                                 GM_ADDR c) {
-  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, nullptr, c);
+                                 GM_ADDR c, GM_ADDR bias = nullptr, const Scales& scales = Scales{}) {
+  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, bias, c, scales);
   const int64_t core = AscendC::GetBlockIdx() / kVectorsPerCube;
   int64_t turn = 0;
   for (int64_t tile = core; tile < plan.whole_tiles; tile += plan.block_dim, ++turn) {

@@ -59,10 +59,10 @@ __global__ __vector__ void ActivateWholeTiles(GM_ADDR c, TiletuneMatmul plan) {
 }
 
 template <typename Variant>
-__global__ __vector__ void ReduceSlices(GM_ADDR slots, GM_ADDR bias, GM_ADDR c,
-                                        TiletuneMatmul plan) {
+__aicore__ inline void FinishSplitTiles(const TiletuneMatmul& plan, GM_ADDR slots, GM_ADDR bias,
+                                        const Scales& scales, GM_ADDR c) {
   TPipe pipe;
-  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, plan.bias_dtype != 0 ? bias : nullptr, c);
+  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, plan.bias_dtype != 0 ? bias : nullptr, c, scales);
   const int32_t shares = SharesOfATile(plan, plan.split_tiles);
   const int64_t slot = SlotElements(plan);
   for (int64_t part = AscendC::GetBlockIdx(); part < plan.split_tiles * shares;
@@ -73,6 +73,12 @@ __global__ __vector__ void ReduceSlices(GM_ADDR slots, GM_ADDR bias, GM_ADDR c,
         Sums{slots, tile * slot, plan.slot_stride, plan.slices, plan.split_tiles * slot},
         static_cast<int32_t>(part % shares), shares);
   }
+}
+
+template <typename Variant>
+__global__ __vector__ void ReduceSlices(GM_ADDR slots, GM_ADDR bias, GM_ADDR c,
+                                        TiletuneMatmul plan) {
+  FinishSplitTiles<Variant>(plan, slots, bias, Scales{}, c);
 }
 
 template <typename Variant, bool kMdl>

@@ -56,10 +56,6 @@ double RunPenalty(double run_bytes) {
   return run_bytes >= kLineBytes ? 1 : 0.5 + 0.5 * kLineBytes / std::max(run_bytes, 32.0);
 }
 
-// The cycles of two units that work at once. The units still get in each other's way, so a tenth of
-// the shorter time is added, which also breaks ties between tilings with the same bottleneck.
-double Overlapped(double a, double b) { return std::max(a, b) + 0.1 * std::min(a, b); }
-
 // Bytes in a cycle from memory for each of `cores` cores that share the chip's bandwidth.
 double MemoryRate(const Soc& soc, double cores) {
   return std::min(kMostMemoryRatePerCore, 1.0 * soc.memory_rate * soc.cube_cores / cores);
@@ -102,11 +98,11 @@ class MatmulModel {
     double cycles = 0;
     if (blocks_.whole_tiles() > 0) {
       const bool fused = ascend_.ring_depth() > 0;
-      const double block = BlockCycles(shape_.k, fused ? kSumBytes : out_bytes);
+      const double block = BlockCycles(shape_.k, fused || shape_.scaled() ? kSumBytes : out_bytes);
       const double waves = CeilDiv(blocks_.whole_tiles(), cores_);
       cycles += Launch() + (fused ? FusedCycles(block, waves) : waves * block);
-      if (!fused && shape_.activation != v1::ACTIVATION_NONE) {
-        cycles += EpilogueCycles(blocks_.whole_tiles(), 1, out_bytes);
+      if (!fused && facts_.HasEpilogue()) {
+        cycles += EpilogueCycles(blocks_.whole_tiles(), 1, shape_.scaled() ? kSumBytes : out_bytes);
       }
       if (facts_.CubeAddsBias(tiling_.schedule()) && facts_.cube_bias != shape_.bias.dtype) {
         cycles += kLaunchCycles;
@@ -183,11 +179,7 @@ class MatmulModel {
 
   // The cycles to move one block's operands from L1 into L0 and multiply them into L0C.
   double CubeCycles(int64_t k) const {
-    // The cube multiplies one pair of fractals in a cycle, and is taken to need several in f32.
-    const double f32_slowdown = soc_.arch == kArch950 ? 8 : 2;
-    const double multiply = 1.0 * CeilDiv(m_, kFractalRows) * CeilDiv(n_, kFractalRows) *
-                            CeilDiv(k, facts_.c0) *
-                            (shape_.a.dtype == v1::DTYPE_F32 ? f32_slowdown : 1);
+    const double multiply = MultiplyCycles(soc_, facts_, m_, n_, k);
     const double to_l0 = 1.0 * k * facts_.element_bytes *
                          (steps_n_ * RoundUp(m_, kFractalRows) / soc_.l0a_rate +
                           steps_m_ * RoundUp(n_, kFractalRows) / soc_.l0b_rate);
@@ -208,13 +200,10 @@ class MatmulModel {
       exposed += waited;
       hidden += cycles - waited;
     }
-    // Norm has the unit flag on, so it writes a result out while the result is still being summed,
-    // which is taken to hide half the write. MDL hides the write only with a second L0C buffer.
+    // The built-in kernels and MatMulV3 have the unit flag on, so they write a result out while it
+    // is still being summed, which is taken to hide half the write.
     const double results = m_ * n_ * std::max(kSumBytes / kResultRate, result_bytes / soc_.l2_rate);
-    const double tiles = steps_m_ * steps_n_;
-    const double waited = !mdl_                         ? results / 2
-                          : ascend_.double_buffer_l0c() ? results / tiles
-                                                        : results;
+    const double waited = results / 2;
     return exposed + waited + Overlapped(std::max(CubeCycles(k), results - waited), hidden);
   }
 
@@ -259,6 +248,13 @@ class MatmulModel {
 };
 
 }  // namespace
+
+double MultiplyCycles(const Soc& soc, const MatmulFacts& facts, int64_t m, int64_t n, int64_t k) {
+  // The cube multiplies one pair of fractals in a cycle, and needs several in f32.
+  const double f32_slowdown = soc.arch == kArch950 ? 8 : 2;
+  return 1.0 * CeilDiv(m, kFractalRows) * CeilDiv(n, kFractalRows) * CeilDiv(k, facts.c0) *
+         (facts.shape.a.dtype == v1::DTYPE_F32 ? f32_slowdown : 1);
+}
 
 double MatmulCost(const Soc& soc, const MatmulFacts& facts, bool cold,
                   const v1::MatmulTiling& tiling) {

@@ -83,7 +83,7 @@ void CheckOriginalShape(const MatmulShape& shape, const v1::CubeTiling& cube,
 
 void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedule schedule,
                bool schedule_implied, Violations& violations) {
-  const bool has_bias = shape.bias.count > 0;
+  const bool has_bias = shape.bias.count > 0 && !shape.scaled();
   const bool cube_adds = cube.has_isbias() ? cube.isbias() == 1 : has_bias && schedule_implied;
   if (schedule == v1::SCHEDULE_SPLIT_K && has_bias) {
     violations.Require(!cube_adds,
@@ -91,7 +91,7 @@ void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedul
                        "bias",
                        cube.singlecorek(), shape.k);
   } else if (cube.has_isbias()) {
-    violations.Require(cube_adds == has_bias, "isBias is %d, but the problem has %s bias",
+    violations.Require(cube_adds == has_bias, "isBias is %d, but the problem has %s bias for the cube to add",
                        cube.isbias(), has_bias ? "a" : "no");
   }
 }
@@ -148,6 +148,7 @@ v1::MatmulTiling TilingOf(const v1::CubeTiling& cube, v1::Schedule schedule,
   ascend.set_depth_b1(cube.depthb1());
   ascend.set_double_buffer_l0c(cube.dbl0c() == 2);
   ascend.set_ring_depth(rest.ascend().ring_depth());
+  if (rest.ascend().deterministic_split_k()) ascend.set_deterministic_split_k(true);
   return tiling;
 }
 

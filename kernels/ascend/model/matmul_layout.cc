@@ -32,7 +32,7 @@ MatmulFacts::MatmulFacts(const v1::Matmul& matmul, const Soc& soc)
       nz(matmul.b_format() == v1::WEIGHT_FORMAT_NZ),
       element_bytes(ElementBytes(shape.a.dtype)),
       c0(kBlockBytes / element_bytes),
-      cube_bias(CubeTakesBias(shape, soc) ? shape.bias.dtype : v1::DTYPE_F32),
+      cube_bias(shape.scaled() ? v1::DTYPE_I32 : CubeTakesBias(shape, soc) ? shape.bias.dtype : v1::DTYPE_F32),
       unit_m(std::max(kFractalRows, shape.trans_a ? c0 : 0)),
       unit_n(std::max(kFractalRows, shape.trans_b ? 0 : c0)),
       unit_k(std::max(kFractalRows, c0)),
@@ -53,8 +53,10 @@ MatmulWorkspace::MatmulWorkspace(const MatmulFacts& facts, const v1::MatmulTilin
     slots_offset_bytes = RoundUp(facts.shape.n * kSumBytes, kSlotsAlignment);
   }
   const BlockSchedule blocks(facts.shape, tiling);
-  const int64_t slots = blocks.split_tiles() * blocks.slices() +
-                        int64_t{tiling.used_cores()} * tiling.ascend().ring_depth();
+  // Without a ring, the whole tiles of a W8A8 product pass through the slots before the slices do.
+  const int64_t ring = int64_t{tiling.used_cores()} * tiling.ascend().ring_depth();
+  const int64_t whole = facts.shape.scaled() && ring == 0 ? blocks.whole_tiles() : 0;
+  const int64_t slots = std::max(whole, blocks.split_tiles() * blocks.slices()) + ring;
   bytes = slots_offset_bytes + slots * tiling.single_core_m() * slot_stride * kSumBytes;
 }
 

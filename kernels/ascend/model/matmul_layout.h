@@ -23,10 +23,14 @@ struct MatmulFacts {
   int64_t TileBytesOfB(int64_t base_n, int64_t base_k) const;
 
   // Whether the cube adds the bias. Under split-K the reduction adds the bias instead, or every
-  // slice would add it once.
+  // slice would add it once. A W8A8 bias is added with the scales.
   bool CubeAddsBias(v1::Schedule schedule) const {
-    return shape.bias.count > 0 && schedule != v1::SCHEDULE_SPLIT_K;
+    return shape.bias.count > 0 && schedule != v1::SCHEDULE_SPLIT_K && !shape.scaled();
   }
+
+  // Whether even a block that is summed over all of K needs the vector cores, for its activation or
+  // its scales.
+  bool HasEpilogue() const { return shape.activation > v1::ACTIVATION_NONE || shape.scaled(); }
 
   MatmulShape shape;
   // Whether B is in the vendor's NZ format: strips 32 bytes wide, stored one after another.

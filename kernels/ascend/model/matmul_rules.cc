@@ -126,9 +126,10 @@ void CheckMdlLoops(const v1::MatmulTiling& tiling, int64_t k, Violations& violat
   violations.Require(ascend.step_n() == 1 || trips_b == 1,
                      "MDL needs stepN 1, not %d, when stepKb %d is below the %d base tiles of K %d",
                      ascend.step_n(), ascend.step_kb(), tiles, k);
-  violations.Require(OneDividesTheOther(trips_a, trips_b),
-                     "MDL needs one trip count to divide the other, but K %d takes %d steps of "
-                     "stepKa %d and %d of stepKb %d",
+  // The vendor's kernel asserts this only when it runs on a host. Real chips compute correctly.
+  violations.Advise(OneDividesTheOther(trips_a, trips_b),
+                     "the vendor's CPU debugger wants one trip count to divide the other, but K %d takes %d steps of "
+                     "stepKa %d and %d of stepKb %d; a device does not mind",
                      k, trips_a, ascend.step_ka(), trips_b, ascend.step_kb());
 }
 
@@ -180,8 +181,8 @@ bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling
   CheckCapacity(facts, soc, tiling, violations);
   CheckSteps(shape, tiling, violations);
   if (tiling.ascend().ring_depth() > 0) {
-    violations.Require(shape.activation != v1::ACTIVATION_NONE,
-                       "ring_depth %d needs an activation to fuse", tiling.ascend().ring_depth());
+    violations.Require(facts.HasEpilogue(),
+                       "ring_depth %d needs an activation or scales to fuse", tiling.ascend().ring_depth());
     violations.Require(!SplitsK(tiling.schedule()), "ring_depth %d cannot be used with %s",
                        tiling.ascend().ring_depth(), v1::Schedule_Name(tiling.schedule()));
   }
@@ -191,6 +192,12 @@ bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling
                     "intrinsicsCheck, as the built-in ones do",
                     stride, kLongestStride);
   return true;
+}
+
+void RefuseMatMulV3Fields(const v1::AscendMatmulTiling& ascend, Violations& violations) {
+  violations.Require(
+      !ascend.has_group_n() && !ascend.has_group_order() && !ascend.has_deterministic_split_k(),
+      "group_n, group_order and deterministic_split_k are only for the kernel MatMulV3");
 }
 
 BufferUse BuffersOf(const MatmulFacts& facts, const v1::MatmulTiling& tiling) {

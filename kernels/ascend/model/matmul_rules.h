@@ -17,6 +17,9 @@ constexpr int kMaxRingDepth = 8;
 bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling& tiling,
                 Violations& violations);
 
+// For any kernel but MatMulV3: refuses the fields that only that operator has.
+void RefuseMatMulV3Fields(const v1::AscendMatmulTiling& ascend, Violations& violations);
+
 // The bytes of L1 and L0C that a tiling takes. CheckRules must have returned true for the tiling.
 BufferUse BuffersOf(const MatmulFacts& facts, const v1::MatmulTiling& tiling);
 

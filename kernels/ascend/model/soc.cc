@@ -73,14 +73,29 @@ Soc Describe(const Part& part) {
 
 int64_t Soc::UsableUbBytes() const { return ub_bytes - (arch == kArch910B ? 8 * kKiB : 0); }
 
+Soc Soc::Slice(int cores) const {
+  Soc slice = *this;
+  slice.name = absl::StrCat(ChipName(), "/", cores, "c");
+  slice.cube_cores = cores;
+  slice.vector_cores = vector_cores * cores / cube_cores;
+  slice.l2_bytes = l2_bytes * cores / cube_cores;
+  return slice;
+}
+
 absl::StatusOr<Soc> FindSoc(absl::string_view name) {
+  const absl::string_view chip = name.substr(0, name.find('/'));
   for (const Part& part : kParts) {
-    if (absl::EqualsIgnoreCase(name, part.name)) return Describe(part);
+    if (!absl::EqualsIgnoreCase(chip, part.name)) continue;
+    if (chip == name) return Describe(part);
+    for (int cores = 1; cores <= part.cube_cores; ++cores) {
+      if (Soc slice = Describe(part).Slice(cores); absl::EqualsIgnoreCase(name, slice.name))
+        return slice;
+    }
   }
   return absl::InvalidArgumentError(absl::StrCat(
       "target \"", name,
       "\" is not a supported SoC. Give the full name of a 910B, 910_93 or 950 part, such as "
-      "Ascend910B1, Ascend910_9382 or Ascend950PR_9589"));
+      "Ascend910B1, Ascend910_9382 or Ascend950PR_9589, or of a slice, such as Ascend910B1/5c"));
 }
 
 absl::StatusOr<Soc> FindSocOrSibling(absl::string_view name) {

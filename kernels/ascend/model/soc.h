@@ -17,6 +17,13 @@ struct Soc {
   // The bytes of UB that a kernel may use. On the 910B the vendor's library keeps the top 8 KiB.
   int64_t UsableUbBytes() const;
 
+  // The vendor's name of the chip, which is `name` unless this is a slice of one.
+  std::string ChipName() const { return name.substr(0, name.find('/')); }
+
+  // A virtual device with this many of the chip's cube cores, and their share of its other parts.
+  // Its name is the chip's with "/Nc" after it, so that the two never share records.
+  Soc Slice(int cores) const;
+
   std::string name;
   int arch = 0;
   int cube_cores = 0;
@@ -31,7 +38,8 @@ struct Soc {
   int memory_rate = 0, l2_rate = 0, l0a_rate = 0, l0b_rate = 0;
 };
 
-// Finds a SoC in the built-in table by its full name, in any letter case.
+// Finds a SoC in the built-in table by its full name, in any letter case. The name may be that of a
+// slice, such as "Ascend910B1/5c".
 absl::StatusOr<Soc> FindSoc(absl::string_view name);
 
 // Finds a SoC by name, and gives a part that is newer than the built-in table the figures of

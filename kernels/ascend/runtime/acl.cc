@@ -9,12 +9,14 @@
 #include "base/shared_library.h"
 #include "base/status_macros.h"
 #include "kernels/runner.h"
+#include <cstdlib>
+#include "absl/strings/str_split.h"
 
 namespace tiletune::ascend {
 namespace {
 
-// The values of ACL's aclplatformDevInfo, which also index the vector that ReadFigures returns. An
-// element of 0 in the vector stands for a figure that the runtime did not give.
+// The places in the vector that ReadFigures returns, in which 0 stands for a figure that the runtime
+// did not give. The chip's figures have the values of ACL's aclplatformDevInfo.
 enum Figure {
   kUbSize = 1,
   kCubeCores = 2,
@@ -26,8 +28,16 @@ enum Figure {
   kL0bSize = 10,
   kL0cSize = 11,
   kL1Size = 12,
-  kFigureCount = 13,
+  // The device's own figures, which differ from the chip's if the device is a slice of it.
+  kOwnCubeCores,
+  kOwnVectorCores,
+  kOwnL2Size,
+  kIsVirtual,
+  kFigureCount,
 };
+
+// ACL's explanations can run to pages. Their end is kept, since that is the latest.
+constexpr size_t kLongestExplanation = 500;
 
 // aclInit's error for a process that has initialised ACL already, which is harmless.
 constexpr int kRepeatInitialize = 100002;
@@ -66,9 +76,13 @@ absl::StatusOr<Acl> Acl::Load(const Toolkit& toolkit) {
   TILETUNE_FIND(aclrtCreateEventExWithFlag);
   TILETUNE_FIND(aclrtRecordEvent);
   TILETUNE_FIND(aclrtEventElapsedTime);
+  TILETUNE_FIND(aclrtQueryEventStatus);
+  TILETUNE_FIND(aclrtMemcpyAsync);
 #undef TILETUNE_FIND
   TT_RETURN_IF_ERROR(status);
   library.Find("aclrtGetDeviceUtilizationRate", acl.aclrtGetDeviceUtilizationRate).IgnoreError();
+  library.Find("aclrtGetDeviceInfo", acl.aclrtGetDeviceInfo).IgnoreError();
+  library.Find("aclrtGetPhyDevIdByLogicDevId", acl.aclrtGetPhyDevIdByLogicDevId).IgnoreError();
   if (const auto platform = SharedLibrary::Open(toolkit.libraries() / "libplatform.so");
       platform.ok()) {
     platform->Find("aclplatformGetDeviceInfo", acl.aclplatformGetDeviceInfo).IgnoreError();
@@ -76,15 +90,17 @@ absl::StatusOr<Acl> Acl::Load(const Toolkit& toolkit) {
   if (const int error = acl.aclInit(nullptr); error != kRepeatInitialize) {
     TT_RETURN_IF_ERROR(acl.Check(error, "aclInit"));
   }
+  acl.ForgetExplanations();
   return acl;
 }
 
 absl::Status Acl::Check(int error, const char* call) const {
   if (error == 0) return absl::OkStatus();
-  const char* explanation = aclGetRecentErrMsg();
+  absl::string_view explanation = absl::NullSafeStringView(aclGetRecentErrMsg());
+  explanation.remove_prefix(explanation.size() - std::min(explanation.size(), kLongestExplanation));
   const auto message = [&](const char* meaning) {
     std::string text = absl::StrCat(call, " gave ACL error ", error, meaning);
-    if (explanation != nullptr && *explanation != '\0') absl::StrAppend(&text, ": ", explanation);
+    if (!explanation.empty()) absl::StrAppend(&text, ": ", explanation);
     // The message ends up in a proto's string, which must be UTF-8, and ACL's explanation may not
     // be.
     std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, ' ');
@@ -110,9 +126,11 @@ absl::Status Acl::Check(int error, const char* call) const {
 
 std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
   std::vector<int64_t> figures(kFigureCount);
-  for (int what = 0; what < kFigureCount && aclplatformGetDeviceInfo != nullptr; ++what) {
+  // Only the figures in use are asked for, since ACL logs an error for one that a chip lacks.
+  for (const Figure what : {kUbSize, kCubeCores, kVectorCores, kL2Size, kCubeMhz, kBiasTableSize,
+                            kL0aSize, kL0bSize, kL0cSize, kL1Size}) {
     std::array<char, 64> text{};
-    if (aclplatformGetDeviceInfo(what, text.data(), text.size() - 1) != 0 ||
+    if (aclplatformGetDeviceInfo == nullptr || aclplatformGetDeviceInfo(what, text.data(), text.size() - 1) != 0 ||
         !absl::SimpleAtoi(text.data(), &figures[what])) {
       figures[what] = 0;
     }
@@ -126,7 +144,25 @@ std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
       figures[figure] = value;
     }
   }
+  // The numbers are those of ACL's aclrtDevAttr.
+  for (const auto& [figure, attribute] :
+       {std::pair(kOwnCubeCores, 102), {kOwnVectorCores, 201}, {kOwnL2Size, 302}, {kIsVirtual, 501}}) {
+    if (aclrtGetDeviceInfo == nullptr || aclrtGetDeviceInfo(device, attribute, &figures[figure]) != 0)
+      figures[figure] = 0;
+  }
+  ForgetExplanations();
   return figures;
+}
+
+int32_t Acl::PhysicalNumberOf(int32_t device) const {
+  int32_t physical = device;
+  if (aclrtGetPhyDevIdByLogicDevId != nullptr && aclrtGetPhyDevIdByLogicDevId(device, &physical) == 0)
+    return physical;
+  ForgetExplanations();
+  // An older toolkit cannot be asked, so at least its mask is undone.
+  const std::vector<std::string> visible =
+      absl::StrSplit(absl::NullSafeStringView(std::getenv("ASCEND_RT_VISIBLE_DEVICES")), ',');
+  return device < std::ssize(visible) && absl::SimpleAtoi(visible[device], &physical) ? physical : device;
 }
 
 void ApplyRuntimeFigures(const std::vector<int64_t>& figures, Soc& soc) {
@@ -144,6 +180,14 @@ void ApplyRuntimeFigures(const std::vector<int64_t>& figures, Soc& soc) {
   apply(kL0bSize, soc.l0b_bytes);
   apply(kL0cSize, soc.l0c_bytes);
   apply(kL1Size, soc.l1_bytes);
+  int own_cores = soc.cube_cores;
+  bool is_virtual = false;
+  apply(kOwnCubeCores, own_cores);
+  apply(kIsVirtual, is_virtual);
+  if (!is_virtual && own_cores >= soc.cube_cores) return;
+  soc = soc.Slice(own_cores);
+  apply(kOwnVectorCores, soc.vector_cores);
+  apply(kOwnL2Size, soc.l2_bytes);
 }
 
 }  // namespace tiletune::ascend

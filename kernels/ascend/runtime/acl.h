@@ -18,6 +18,8 @@ struct Acl {
   static constexpr int kHugePagesFirst = 0;  // A policy of aclrtMalloc.
   static constexpr int kHostToDevice = 1;    // A direction of aclrtMemcpy.
   static constexpr int kDeviceToHost = 2;    // A direction of aclrtMemcpy.
+  static constexpr int kDeviceToDevice = 3;  // A direction of aclrtMemcpyAsync.
+  static constexpr int kEventComplete = 1;   // A result of aclrtQueryEventStatus.
   static constexpr int kThreadLevel = 0;     // Asks aclrtGetLastError about the calling thread.
   static constexpr uint32_t kEventTimeLine = 0x8;  // Makes an event record a timestamp.
 
@@ -34,9 +36,17 @@ struct Acl {
   // own explanation in the message.
   absl::Status Check(int error, const char* call) const;
 
-  // Reads the core counts, clock and buffer sizes of the current device, in the form that
-  // ApplyRuntimeFigures takes. aclrtSetDevice must have been called for `device`.
+  // Throws away the explanations that ACL has gathered. ACL keeps them until they are read, even
+  // those of calls that succeeded, and would give them with the next error.
+  void ForgetExplanations() const { aclGetRecentErrMsg(); }
+
+  // Reads the core counts, clock and buffer sizes of a device, in the form that ApplyRuntimeFigures
+  // takes. The device need not be open.
   std::vector<int64_t> ReadFigures(uint32_t device) const;
+
+  // The number by which the driver knows a device. Containers and ASCEND_RT_VISIBLE_DEVICES number
+  // the devices that they show from 0.
+  int32_t PhysicalNumberOf(int32_t device) const;
 
   int (*aclInit)(const char* config);
   const char* (*aclGetRecentErrMsg)();
@@ -55,13 +65,17 @@ struct Acl {
   int (*aclrtCreateEventExWithFlag)(void** event, uint32_t flag);
   int (*aclrtRecordEvent)(void* event, void* stream);
   int (*aclrtEventElapsedTime)(float* ms, void* start, void* end);
-  // aclrtGetDeviceUtilizationRate is null with a toolkit that lacks the function.
+  int (*aclrtQueryEventStatus)(void* event, int* status);
+  int (*aclrtMemcpyAsync)(void* to, size_t room, const void* from, size_t bytes, int kind, void* stream);
+  // Each of the following is null with a toolkit that lacks it.
+  int (*aclrtGetDeviceInfo)(uint32_t device, int attribute, int64_t* value);
+  int (*aclrtGetPhyDevIdByLogicDevId)(int32_t device, int32_t* physical);
   int (*aclrtGetDeviceUtilizationRate)(int32_t device, Utilisation* utilisation);
-  // aclplatformGetDeviceInfo is null with older toolkits, which lack the function.
   int (*aclplatformGetDeviceInfo)(int what, char* text, uint32_t room);
 };
 
 // Replaces a SoC's figures from the built-in table by each figure that Acl::ReadFigures obtained.
+// If the device is a slice of a chip, so is the result.
 void ApplyRuntimeFigures(const std::vector<int64_t>& figures, Soc& soc);
 
 }  // namespace tiletune::ascend

@@ -13,6 +13,7 @@
 #include "base/fingerprint.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/runtime/device_sources.h"
+#include "absl/strings/match.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -85,9 +86,11 @@ absl::Status Compiler::Build(const LibrarySpec& spec) const {
   }
   const fs::path log = fs::path(library).replace_extension("log");
   ReplaceFile(log, absl::StrCat(absl::StrJoin(command, " "), "\n", result.output)).IgnoreError();
+  const bool lacks_headers = absl::StrContains(result.output, "'cstdint' file not found");
   return absl::FailedPreconditionError(
       absl::StrCat("cannot compile ", spec.source, ": bisheng ", DescribeExit(result.wait_status),
-                   " (", log.string(), " has its output): ", Excerpt(result.output)));
+                   " (", log.string(), " has its output): ", Excerpt(result.output),
+ lacks_headers ? "; bisheng needs the headers of the host's libstdc++, so install g++" : ""));
 }
 
 }  // namespace tiletune::ascend

@@ -13,7 +13,7 @@
 namespace tiletune::ascend {
 
 // Raise kKernelRevision with any change to the device code that can change which tiling is fastest.
-constexpr int kKernelRevision = 1;
+constexpr int kKernelRevision = 2;
 
 inline std::string BuiltInVersion(const Toolkit& toolkit) {
   return absl::StrCat(kKernelRevision, "-cann", toolkit.version);

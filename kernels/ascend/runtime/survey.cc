@@ -8,6 +8,8 @@
 #include "kernels/ascend/runtime/kernel_versions.h"
 #include "kernels/ascend/runtime/npu.h"
 #include "tiletune/ascend_kernel.h"
+#include "absl/algorithm/container.h"
+#include "kernels/ascend/stock/confirmation.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -17,7 +19,7 @@ namespace {
 constexpr double kSurveySeconds = 120;
 
 constexpr const char* kToolkitAdvice =
-    "install CANN 9.0 or later, and source its set_env.sh before starting the daemon";
+    "install CANN, and if it is not under /usr/local/Ascend, set ASCEND_HOME_PATH";
 
 // Records the result of one step of the survey. A step that fails but is not `needed` is reported
 // as absent and without advice, since a host without an NPU needs no driver or toolkit.
@@ -30,26 +32,52 @@ void AddFinding(Inventory& inventory, bool needed, const std::string& step,
   }
 }
 
-// Counts the NPUs and describes them in `inventory`. The NPUs of a host are all of one kind, so the
-// first one that opens describes all of them.
-absl::StatusOr<std::string> CountDevices(const Toolkit& toolkit, bool& has_npu,
-                                         Inventory& inventory) {
+// Opens the first usable NPU that will open, to prove the driver. An NPU that is reserved for other
+// work is never opened, since that would take some of its memory.
+absl::Status OpenOne(const Acl& acl, int32_t count, const BackendOptions& options) {
+  absl::Status status;
+  for (int32_t index = 0; index < count; ++index) {
+    if (!absl::c_linear_search(options.usable_devices, "all") &&
+        !absl::c_linear_search(options.usable_devices, absl::StrCat(kDevicePrefix, index))) {
+      continue;
+    }
+    status = SetDevice(acl, index).status();
+    if (status.ok()) break;
+  }
+  return status;
+}
+
+// Counts the NPUs and describes them in `inventory`.
+absl::StatusOr<std::string> CountDevices(const Toolkit& toolkit, const BackendOptions& options,
+                                         bool& has_npu, Inventory& inventory) {
   TT_ASSIGN_OR_RETURN(const Acl acl, Acl::Load(toolkit));
   uint32_t count = 0;
   TT_RETURN_IF_ERROR(acl.Check(acl.aclrtGetDeviceCount(&count), "aclrtGetDeviceCount"));
-  absl::StatusOr<Soc> soc = absl::NotFoundError("the runtime sees no NPU");
-  has_npu = has_npu || count > 0;
+  if (count == 0) return absl::NotFoundError("the runtime sees no NPU");
+  has_npu = true;
+  TT_RETURN_IF_ERROR(OpenOne(acl, static_cast<int32_t>(count), options));
+  TT_ASSIGN_OR_RETURN(const Soc soc, SocOf(acl, 0));
+  inventory.set_soc(soc.ChipName());
+  inventory.set_built_in_version(BuiltInVersion(toolkit));
+  inventory.set_stock_version(StockVersion(toolkit));
   for (uint32_t index = 0; index < count; ++index) {
-    soc = SetDevice(acl, static_cast<int32_t>(index));
-    if (!soc.ok()) continue;
-    inventory.set_devices(static_cast<int32_t>(count));
-    inventory.set_soc(soc->name);
-    for (const int64_t figure : acl.ReadFigures(index)) inventory.add_figures(figure);
-    inventory.set_built_in_version(BuiltInVersion(toolkit));
-    inventory.set_stock_version(StockVersion(toolkit));
-    return absl::StrCat(count, " x ", soc->name);
+    SurveyedNpu& npu = *inventory.add_npus();
+    npu.set_physical_number(acl.PhysicalNumberOf(static_cast<int32_t>(index)));
+    for (const int64_t figure : acl.ReadFigures(index)) npu.add_figures(figure);
   }
-  return soc.status();
+  return absl::StrCat(count, " x ", soc.name);
+}
+
+void ConfirmFormats(const Toolkit& toolkit, Inventory& inventory) {
+  for (const StockKernel& stock : StockKernels()) {
+    if (!stock.description.NeedsConfirmation()) continue;
+    const absl::StatusOr<std::string> result = ConfirmBankFormat(toolkit, stock);
+    if (result.ok()) inventory.add_confirmed_kernels(stock.description.name());
+    v1::Finding& finding = *inventory.add_kernel_findings() =
+        MakeFinding(stock.description.name() + " format", result, "");
+    // An unconfirmed format costs only its operator, and nothing that a user could mend.
+    if (!result.ok()) finding.set_result(v1::STEP_RESULT_ABSENT);
+  }
 }
 
 absl::StatusOr<std::string> Register(const Toolkit& toolkit, const std::string& name,
@@ -92,11 +120,12 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
   }
   AddFinding(inventory, has_npu, "toolkit",
              absl::StrCat("CANN ", toolkit->version, " in ", toolkit->root.string()), "");
-  const absl::StatusOr<std::string> devices = CountDevices(*toolkit, has_npu, inventory);
+  const absl::StatusOr<std::string> devices = CountDevices(*toolkit, options, has_npu, inventory);
   AddFinding(
       inventory, has_npu, "devices", devices,
-      "source the toolkit's set_env.sh, and see that `npu-smi info` works for this user and that "
+      "see that the driver is installed or mounted, that `npu-smi info` works for this user, and that "
       "ASCEND_RT_VISIBLE_DEVICES hides nothing");
+  if (devices.ok()) ConfirmFormats(*toolkit, inventory);
   for (const auto& [name, path] : options.kernels) {
     *inventory.add_kernel_findings() =
         MakeFinding("kernel " + name, Register(*toolkit, name, path, inventory),
@@ -108,10 +137,11 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
 Inventory Survey(const BackendOptions& options) {
   if (options.survey_program.empty()) return {};
   // Without a toolkit the survey only reads files, so it needs no process of its own.
-  if (!FindToolkit().ok()) return SurveyInThisProcess(options);
+  const absl::StatusOr<Toolkit> toolkit = FindToolkit();
+  if (!toolkit.ok()) return SurveyInThisProcess(options);
   std::vector<std::string> command = options.ToArguments();
   command.insert(command.begin(), options.survey_program);
-  const absl::StatusOr<Captured> result = RunAndCapture(command, {kInventoryFd}, kSurveySeconds);
+  const absl::StatusOr<Captured> result = RunAndCapture(command, {kInventoryFd}, kSurveySeconds, EnvironmentOf(*toolkit));
   Inventory inventory;
   if (result.ok() && !result->output.empty() && inventory.ParseFromString(result->output)) {
     return inventory;

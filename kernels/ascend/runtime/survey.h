@@ -6,6 +6,9 @@
 
 namespace tiletune::ascend {
 
+// An NPU's device id is this prefix and its number.
+inline constexpr absl::string_view kDevicePrefix = "npu";
+
 // tiletune-npu-survey writes an Inventory to this file descriptor.
 constexpr int kInventoryFd = 3;
 

@@ -33,11 +33,30 @@ std::optional<std::string> ReadSetting(const fs::path& path, const std::string& 
   return std::nullopt;
 }
 
-// The name of the toolkit's folder for the host's processor, such as "aarch64-linux".
-std::string MachineFolder() {
+std::string Machine() {
   utsname system{};
   uname(&system);
-  return absl::StrCat(system.machine, "-linux");
+  return system.machine;
+}
+
+// The name of the toolkit's folder for the host's processor, such as "aarch64-linux".
+std::string MachineFolder() { return Machine() + "-linux"; }
+
+// The driver's folder, in the file system at `root`.
+fs::path DriverFolder(const fs::path& root) {
+  const fs::path prefix = ReadSetting(root / "etc/ascend_install.info", "Driver_Install_Path_Param")
+                              .value_or("/usr/local/Ascend");
+  return root / prefix.relative_path() / "driver";
+}
+
+// A list of paths as the variable `name` holds it: those of `folders` that exist, and then our own.
+std::string SearchPath(const char* name, const std::vector<fs::path>& folders) {
+  std::vector<std::string> paths;
+  for (const fs::path& folder : folders) {
+    if (Exists(folder)) paths.push_back(folder);
+  }
+  if (const char* own = std::getenv(name); own != nullptr && *own != '\0') paths.emplace_back(own);
+  return absl::StrJoin(paths, ":");
 }
 
 std::vector<std::string> PossibleRoots() {
@@ -71,9 +90,33 @@ absl::StatusOr<Toolkit> FindToolkit() {
       absl::StrCat("there is no CANN toolkit in ", absl::StrJoin(roots, " or ")));
 }
 
+Environment EnvironmentOf(const Toolkit& toolkit) {
+  const fs::path root = fs::absolute(toolkit.root).concat("/").lexically_normal().parent_path();
+  const fs::path operators = root / "opp/built-in/op_impl/ai_core/tbe";
+  // The toolkit's devlib folder is left out, since it has stubs with the names of the driver's
+  // libraries. A toolkit that is mounted elsewhere than usual has the driver mounted beside it.
+  std::vector libraries = {root / "lib64", root / "lib64/plugin/opskernel", root / "lib64/plugin/nnengine",
+                           operators / "op_tiling/lib/linux" / Machine()};
+  for (const fs::path& driver : {DriverFolder("/"), root.parent_path() / "driver",
+                                 root.parent_path().parent_path() / "driver"}) {
+    if (!Exists(driver / "lib64")) continue;
+    libraries.insert(libraries.end(), {driver / "lib64", driver / "lib64/common", driver / "lib64/driver"});
+    break;
+  }
+  return {{"LD_LIBRARY_PATH", SearchPath("LD_LIBRARY_PATH", libraries)},
+          {"PATH", SearchPath("PATH", {root / "bin", root / "tools/ccec_compiler/bin"}) +
+                       (std::getenv("PATH") == nullptr ? ":/usr/bin:/bin" : "")},
+          {"PYTHONPATH", SearchPath("PYTHONPATH", {root / "python/site-packages", operators})},
+          {"ASCEND_HOME_PATH", root},
+          {"ASCEND_TOOLKIT_HOME", root},
+          {"ASCEND_AICPU_PATH", root},
+          {"ASCEND_OPP_PATH", root / "opp"},
+          {"TOOLCHAIN_HOME", root / "toolkit"}};
+}
+
 absl::StatusOr<fs::path> FindCompiler(const Toolkit& toolkit) {
   for (const fs::path& folder :
-       {fs::path("bin"), fs::path("tools/ccec_compiler/bin"),
+       {fs::path("bin"), fs::path("tools/bisheng_compiler/bin"), fs::path("tools/ccec_compiler/bin"),
         fs::path(MachineFolder()) / "ccec_compiler/bin", fs::path("compiler/ccec_compiler/bin")}) {
     if (Exists(toolkit.root / folder / "bisheng")) return toolkit.root / folder / "bisheng";
   }
@@ -90,10 +133,7 @@ std::optional<std::string> FindDriver(const fs::path& root) {
     found = Exists(root / absl::StrCat("dev/davinci", i));
   }
   if (!found) return std::nullopt;
-  const fs::path prefix = ReadSetting(root / "etc/ascend_install.info", "Driver_Install_Path_Param")
-                              .value_or("/usr/local/Ascend");
-  return ReadSetting(root / prefix.relative_path() / "driver/version.info", "version")
-      .value_or("of unknown version");
+  return ReadSetting(DriverFolder(root) / "version.info", "version").value_or("of unknown version");
 }
 
 }  // namespace tiletune::ascend

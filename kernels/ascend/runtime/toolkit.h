@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/child_process.h"
 
 namespace tiletune::ascend {
 
@@ -19,6 +20,10 @@ struct Toolkit {
 // Finds the CANN toolkit at ASCEND_HOME_PATH or ASCEND_TOOLKIT_HOME if either is set, and otherwise
 // in the usual places under /usr/local and HOME.
 absl::StatusOr<Toolkit> FindToolkit();
+
+// What the toolkit's set_env.sh would set. The vendor's libraries open each other by bare names, so
+// a process needs these variables from its start, and a container's daemon has sourced no script.
+Environment EnvironmentOf(const Toolkit& toolkit);
 
 // The path of a toolkit's bisheng compiler.
 absl::StatusOr<std::filesystem::path> FindCompiler(const Toolkit& toolkit);

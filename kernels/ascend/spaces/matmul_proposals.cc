@@ -3,7 +3,6 @@
 #include "kernels/ascend/spaces/matmul_proposals.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -27,10 +26,6 @@ constexpr int64_t kL1Reserve = 256;
 struct BaseTile {
   int64_t m, n;
 };
-
-int64_t FloorPowerOfTwo(int64_t value) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(value)));
-}
 
 // The multiple of `unit` in `range` that is next to `size`, rounding down where possible. If the
 // range has no multiple, `size` is only clamped.
@@ -335,8 +330,8 @@ class Proposer {
     ascend_.set_step_kb(static_cast<int32_t>(b.along_k));
     ascend_.set_depth_a1(static_cast<int32_t>(a.across * a.along_k * a.held));
     ascend_.set_depth_b1(static_cast<int32_t>(b.across * b.along_k * b.held));
-    // A second L0C buffer costs nothing where it fits. Norm ignores the second buffer, because Norm
-    // has the unit flag on.
+    // A second L0C buffer costs nothing where it fits. It helps only a kernel without the unit flag,
+    // such as a user's MDL kernel with the vendor's default configuration.
     ascend_.set_double_buffer_l0c(algorithm == v1::ASCEND_TEMPLATE_MDL && matmul_.double_buffer() &&
                                   int64_t{matmul_.base_m()} * matmul_.base_n() <=
                                       l0c_bytes_ / kSumBytes / 2);
@@ -344,7 +339,7 @@ class Proposer {
     visit_(tiling_);
     // The default is served without having run, so the default is never the fused kernel, which a
     // toolkit may fail to build.
-    if (!propose_all_ || shape_.activation == v1::ACTIVATION_NONE || SplitsK(matmul_.schedule()) ||
+    if (!propose_all_ || !facts_.HasEpilogue() || SplitsK(matmul_.schedule()) ||
         BlockHasManyTiles() || !support_.built_in) {
       return;
     }

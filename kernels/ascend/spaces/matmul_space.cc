@@ -12,6 +12,7 @@
 #include "ops/matmul/features.h"
 #include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
+#include "kernels/ascend/stock/vendor_call.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -23,7 +24,8 @@ class MatmulSpace final : public Space {
         support_(support),
         facts_(key.problem().matmul(), soc_),
         constraints_(key.constraints()),
-        cold_(key.cache_mode() == v1::CACHE_MODE_COLD) {}
+        cold_(key.cache_mode() == v1::CACHE_MODE_COLD),
+        rival_(VendorCallOf(key.problem())) {}
 
   double PriorCost(const v1::Tiling& tiling) const override {
     return MatmulCost(soc_, facts_, cold_, tiling.matmul());
@@ -47,13 +49,18 @@ class MatmulSpace final : public Space {
 
   std::vector<std::string> Variants() const override {
     if (!support_.built_in) return {};
-    if (facts_.shape.activation <= v1::ACTIVATION_NONE) return {kMatmulVariant};
-    return {kMatmulVariant, kFusedMatmulVariant};
+    v1::Tiling tiling;
+    std::vector variants = {VariantOf(tiling)};
+    tiling.mutable_matmul()->mutable_ascend()->set_ring_depth(1);
+    if (facts_.HasEpilogue()) variants.push_back(VariantOf(tiling));
+    return variants;
   }
 
   std::string VariantOf(const v1::Tiling& tiling) const override {
-    return support_.built_in ? BuiltInVariantOf(tiling) : "";
+    return support_.built_in ? BuiltInVariantOf(tiling, facts_.shape.scaled()) : "";
   }
+
+  std::string RivalName() const override { return rival_; }
 
  private:
   void Propose(Breadth breadth, Visitor visit) const override {
@@ -104,9 +111,8 @@ class MatmulSpace final : public Space {
 
   void CheckMatmul(const v1::MatmulTiling& tiling, Violations& violations) const {
     if (!CheckRules(facts_, soc_, tiling, violations)) return;
-    const v1::AscendMatmulTiling& ascend = tiling.ascend();
-    violations.Require(!ascend.has_group_n() && !ascend.has_group_order() && !ascend.has_no_entry(),
-                       "group_n, group_order and no_entry are only for the kernel MatMulV3");
+    RefuseMatMulV3Fields(tiling.ascend(), violations);
+    violations.Require(!tiling.ascend().has_no_entry(), "no_entry is only for a stock operator");
     if (!support_.built_in) CheckSupport(tiling, violations);
     CheckConstraints(constraints_, facts_.shape, tiling, violations);
     BufferUse use = BuffersOf(facts_, tiling);
@@ -139,6 +145,7 @@ class MatmulSpace final : public Space {
   MatmulFacts facts_;
   v1::Constraints constraints_;
   bool cold_;
+  const char* rival_;
 };
 
 }  // namespace

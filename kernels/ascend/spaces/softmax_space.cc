@@ -12,6 +12,7 @@
 #include "ops/softmax/features.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
+#include "kernels/ascend/stock/vendor_call.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -28,7 +29,8 @@ class SoftmaxSpace final : public Space {
       : soc_(std::move(soc)),
         support_(support),
         shape_(key.problem().softmax()),
-        constraints_(key.constraints()) {}
+        constraints_(key.constraints()),
+ rival_(VendorCallOf(key.problem())) {}
 
   double PriorCost(const v1::Tiling& tiling) const override {
     return SoftmaxCost(soc_, shape_, tiling.softmax());
@@ -48,6 +50,8 @@ class SoftmaxSpace final : public Space {
   std::string VariantOf(const v1::Tiling& tiling) const override {
     return support_.built_in ? BuiltInVariantOf(tiling) : "";
   }
+
+  std::string RivalName() const override { return rival_; }
 
  private:
   static bool TilesRows(v1::SoftmaxTemplate algorithm) {
@@ -168,6 +172,7 @@ class SoftmaxSpace final : public Space {
   KernelSupport support_;
   SoftmaxShape shape_;
   v1::Constraints constraints_;
+  const char* rival_;
 };
 
 }  // namespace

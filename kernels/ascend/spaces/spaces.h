@@ -13,10 +13,12 @@ inline constexpr const char* kMatmulVariant = "matmul";
 inline constexpr const char* kFusedMatmulVariant = "fused_matmul";
 inline constexpr const char* kSoftmaxVariant = "softmax";
 
-// The variant of the built-in kernels that runs a tiling.
-inline const char* BuiltInVariantOf(const v1::Tiling& tiling) {
+// The variant of the built-in kernels that runs a tiling of a problem. A W8A8 variant has
+// "scaled_" before its name.
+inline std::string BuiltInVariantOf(const v1::Tiling& tiling, bool scaled = false) {
   if (tiling.has_softmax()) return kSoftmaxVariant;
-  return tiling.matmul().ascend().ring_depth() > 0 ? kFusedMatmulVariant : kMatmulVariant;
+  return std::string(scaled ? "scaled_" : "") +
+         (tiling.matmul().ascend().ring_depth() > 0 ? kFusedMatmulVariant : kMatmulVariant);
 }
 
 std::unique_ptr<Space> MakeMatmulSpace(const v1::Query& key, const Soc& soc,

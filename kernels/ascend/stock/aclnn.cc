@@ -44,6 +44,8 @@ absl::StatusOr<Aclnn> Aclnn::Load(const Toolkit& toolkit) {
   TILETUNE_FIND(aclDestroyScalar);
 #undef TILETUNE_FIND
   TT_RETURN_IF_ERROR(status);
+  if (base.Find("aclDestroyAclOpExecutor", aclnn.aclDestroyAclOpExecutor).ok())
+    base.Find("aclSetAclOpExecutorRepeatable", aclnn.aclSetAclOpExecutorRepeatable).IgnoreError();
   return aclnn;
 }
 

@@ -28,6 +28,9 @@ struct Aclnn {
   int (*aclDestroyTensor)(const void* tensor);
   void* (*aclCreateScalar)(void* value, int dtype);
   int (*aclDestroyScalar)(const void* scalar);
+  // These two are null with a toolkit that cannot launch an executor twice.
+  int (*aclSetAclOpExecutorRepeatable)(void* executor);
+  int (*aclDestroyAclOpExecutor)(void* executor);
 };
 
 // Makes `folder` this process's knowledge bank, with nothing in it but `entries` in `file`. The

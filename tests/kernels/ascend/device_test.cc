@@ -17,8 +17,10 @@
 #include "tests/support/ascend_spaces.h"
 #include "tests/support/random_cases.h"
 #include "tiletune/describe.h"
+#include "kernels/ascend/device/scaled_matmul.h"
 
 extern "C" void tiletune_test_core_exception(const char* cause) { ADD_FAILURE() << cause; }
+extern "C" void tiletune_test_spend(double /*microseconds*/) {}
 
 namespace tiletune::test {
 namespace {
@@ -47,7 +49,7 @@ struct Operands {
   }
 
   std::unique_ptr<check::TestCase> test_case;
-  std::array<std::vector<std::byte>, 3> inputs;
+  std::array<std::vector<std::byte>, 5> inputs;
   std::vector<std::byte> output, workspace;
 };
 
@@ -78,6 +80,7 @@ class AscendDeviceTest : public testing::Test {
     matmul.set_bias(matmul.bias() || Variant::kBias != Variant::kSum);
     matmul.set_trans_a(Variant::kTransA);
     matmul.set_trans_b(Variant::kTransB);
+    if (Variant::kScaled) matmul.set_scales(cases_.OneOf({v1::SCALES_CHANNEL, v1::SCALES_CHANNEL_TOKEN}));
     if (Variant::kNz) matmul.set_b_format(v1::WEIGHT_FORMAT_NZ);
     if (cases_.Flip()) {
       matmul.set_lda((Variant::kTransA ? matmul.m() : matmul.k()) + 3);
@@ -98,9 +101,13 @@ class AscendDeviceTest : public testing::Test {
       SCOPED_TRACE(Describe(space.key) + " with " + Describe(tiling));
       const TiletuneMatmul plan =
           ascend::PlanOf(facts, soc_, tiling.matmul(), check::kLeakyReluSlope);
-      (plan.ring_depth > 0
-           ? npu::LaunchFused<Variant>
-           : npu::LaunchUnfused<Variant>)(plan, operands.Poisoned(plan.workspace_bytes), nullptr);
+      const TiletuneBuffers buffers = operands.Poisoned(plan.workspace_bytes);
+      if constexpr (Variant::kScaled) {
+        (plan.ring_depth > 0 ? npu::LaunchScaledFused<Variant> : npu::LaunchScaledUnfused<Variant>)(
+            plan, buffers, Address(operands.inputs[check::kInputChannelScales]), Address(operands.inputs[check::kInputTokenScales]), nullptr);
+      } else {
+        (plan.ring_depth > 0 ? npu::LaunchFused<Variant> : npu::LaunchUnfused<Variant>)(plan, buffers, nullptr);
+      }
       ASSERT_OK(operands.test_case->Verify(operands.output));
     }
   }
@@ -117,7 +124,7 @@ class AscendDeviceTest : public testing::Test {
       matmul.set_shared_b(cases_.Flip());
       matmul.set_bias(cases_.Flip());
       matmul.set_activation(
-          static_cast<v1::Activation>(cases_.Between(1, Variant::kInput == TILETUNE_I8 ? 2 : 3)));
+          static_cast<v1::Activation>(cases_.Between(1, Variant::kOutput == TILETUNE_I32 ? 2 : 3)));
       RunMatmul<Variant>(problem, cases_.OneOf({"", "max_cores: 3", "max_cores: 4"}));
     }
   }
@@ -163,6 +170,19 @@ TEST_F(AscendDeviceTest, RandomMatmulsMatchTheReference) {
     EXPECT_TRUE(families_.contains(family)) << "every schedule, and rings of one slot and of more";
   }
 }
+
+TEST_F(AscendDeviceTest, RandomW8A8MatmulsMatchTheReference) {
+  using Static = npu::MatmulVariant<TILETUNE_I8, kBf16, kI32, kI32, false, false, true>;
+  RunRandomMatmuls<Static>();
+  RunRandomMatmuls<npu::MatmulVariant<TILETUNE_I8, kF16, kF16, kI32, false, true, false>>();
+  RunRandomMatmuls<npu::MatmulVariant<TILETUNE_I8, kF32, kF32, kI32, true, false, false>>();
+  RunMatmul<Static>(Parse<v1::Problem>("matmul {m: 20 n: 2100 k: 40 bias: true}"), "max_cores: 1");
+  for (const std::array<int, 3>& family : {std::array{1, 0, 0}, {2, 0, 0}, {3, 0, 0}, {4, 0, 0}, {2, 2, 0}}) {
+    EXPECT_TRUE(families_.contains(family)) << "every schedule, and the ring";
+  }
+}
+
+static_assert(npu::kMdlConfig.has_unit_flag);
 
 TEST_F(AscendDeviceTest, WideAndTallMatmulsTakeSeveralPieces) {
   const std::string relu = " activation: ACTIVATION_RELU bias: true}";

@@ -11,6 +11,8 @@
 
 // Called when a kernel breaks a rule of the device. Defined by the test, or by the double of ACL.
 extern "C" void tiletune_test_core_exception(const char* cause);
+// Called with the time that each launch took. Defined likewise.
+extern "C" void tiletune_test_spend(double microseconds);
 
 namespace standin {
 
@@ -79,7 +81,7 @@ void RunOn(const Core& core, const Kernel& kernel) {
 }
 
 template <typename Kernel>
-void Launch(Kind kind, int64_t blocks, const Kernel& kernel) {
+void RunBlocks(Kind kind, int64_t blocks, const Kernel& kernel) {
   for (int64_t block = 0; block < blocks; ++block) {
     if (kind != Kind::kMix) {
       RunOn({.is_cube = kind == Kind::kCube, .index = block, .blocks = blocks}, kernel);
@@ -96,6 +98,13 @@ void Launch(Kind kind, int64_t blocks, const Kernel& kernel) {
     second.join();
     if (!group.Balanced()) tiletune_test_core_exception("a flag was left set");
   }
+}
+
+template <typename Kernel>
+void Launch(Kind kind, int64_t blocks, const Kernel& kernel) {
+  const auto start = std::chrono::steady_clock::now();
+  RunBlocks(kind, blocks, kernel);
+  tiletune_test_spend(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
 }
 
 }  // namespace standin

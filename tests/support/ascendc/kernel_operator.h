@@ -9,8 +9,14 @@
 #include "tensors.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the language's own words.
+#ifdef __CUDA__
+// Clang's CUDA mode then finds any call from a kernel to a function that lacks __aicore__.
+#define __global__ __attribute__((device))
+#define __aicore__ __attribute__((device))
+#else
 #define __global__
 #define __aicore__
+#endif
 #define __gm__
 #define __cube__
 #define __vector__

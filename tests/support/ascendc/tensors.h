@@ -39,6 +39,7 @@ class GlobalTensor {
  public:
   void SetGlobalBuffer(T* data) { data_ = data; }
   T* data() const { return data_; }
+  T GetValue(uint64_t offset) const { return data_[offset]; }
 
   GlobalTensor operator[](int64_t offset) const {
     GlobalTensor part;

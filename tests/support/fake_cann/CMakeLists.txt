@@ -1,17 +1,23 @@
 # The doubles of CANN are laid out as an installed toolkit is.
 set(root "${PROJECT_BINARY_DIR}/fake_cann")
+add_library(fake_driver SHARED driver.cc)
+set_target_properties(fake_driver PROPERTIES
+  OUTPUT_NAME ascend_hal LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/driver/lib64/driver")
 add_library(fake_acl SHARED acl.cc)
+target_link_libraries(fake_acl PRIVATE fake_driver)
 set_target_properties(fake_acl PROPERTIES OUTPUT_NAME ascendcl LIBRARY_OUTPUT_DIRECTORY "${root}/lib64")
 add_library(own_kernel MODULE own_kernel.cc)
-target_include_directories(own_kernel PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(own_kernel PRIVATE fake_acl)
 set_target_properties(own_kernel PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${root}")
-add_library(fake_aclnn SHARED aclnn.cc)
+add_library(fake_aclnn SHARED aclnn.cc operators.cc)
 target_link_libraries(fake_aclnn PRIVATE fake_acl)
-target_include_directories(fake_aclnn PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 set_target_properties(fake_aclnn PROPERTIES OUTPUT_NAME opapi LIBRARY_OUTPUT_DIRECTORY "${root}/lib64")
 file(MAKE_DIRECTORY "${root}/lib64")
 file(CREATE_LINK libopapi.so "${root}/lib64/libnnopbase.so" SYMBOLIC)
-foreach(target fake_acl fake_aclnn own_kernel)
+foreach(target fake_acl fake_aclnn fake_driver own_kernel)
+  # The vendor's libraries have no RPATH either, and open each other by bare names.
+  set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
   target_compile_options(${target} PRIVATE ${TILETUNE_WARNINGS})
 endforeach()
 configure_file(bisheng.sh "${root}/bin/bisheng" @ONLY

@@ -1,148 +1,131 @@
-// A double of aclnnMatmul, which reads the bank once in a process and computes just the blocks that
-// the problem's entry describes. The simulated time follows from the blocks. A problem without an
-// entry runs on two cores.
+// A double of the aclnn library: its tensors, its executors, and its functions' checks.
 //
-// A problem whose K is below 64 goes to another operator, which reads no bank. If the folder
-// TILETUNE_TEST_ACL has a file "bad_base_k", entries with that baseK drop the last element of K.
-#include <algorithm>
+// Test files: "plan_us" is the host's time for planning a launch, and with "one_shot" no executor
+// can be made repeatable.
+#include <cmath>
 #include <memory>
-#include <vector>
 
-#include "base/arithmetic.h"
-#include "tests/support/ascendc/narrow.h"
-#include "tests/support/fake_cann/bank.h"
-
-extern "C" void tiletune_test_spend(double microseconds);
+#include "tests/support/fake_cann/hooks.h"
+#include "tests/support/fake_cann/operators.h"
+#include <limits>
 
 namespace {
 
-using tiletune::CeilDiv;
-using tiletune::RoundUp;
-using tiletune::fake::Fields;
+using namespace tiletune::fake;
 
 constexpr int kInvalidParameter = 161002;
 constexpr uint64_t kWorkspaceBytes = 4096;
 
-struct Tensor {
-  template <typename Function>
-  void With(int64_t row, int64_t column, Function function) const {
-    const int64_t at = row * strides.front() + column * strides.back();
-    if (dtype == 0) function(static_cast<float*>(data)[at]);
-    if (dtype == 1) function(static_cast<standin::Narrow<10>*>(data)[at]);
-    if (dtype == 27) function(static_cast<standin::Narrow<7>*>(data)[at]);
-  }
-
-  double At(int64_t row, int64_t column) const {
-    double value = 0;
-    With(row, column, [&](const auto& element) { value = static_cast<float>(element); });
-    return value;
-  }
-
-  std::vector<int64_t> sizes, strides;
-  int dtype;
-  void* data;
+struct Executor {
+  Launch launch;
+  bool repeatable = false;
 };
 
-struct Product {
-  int64_t m() const { return c->sizes[0]; }
-  int64_t n() const { return c->sizes[1]; }
-  int64_t k() const { return a->sizes[1]; }
-
-  const Tensor *a, *b, *bias, *c;
-  Fields tiling;
-};
-
-Fields TilingFor(const Product& p) {
-  static const std::map<int64_t, Fields> kBank = tiletune::fake::ReadBank();
-  const int32_t type = std::min(p.a->dtype, 1);
-  const int64_t k = RoundUp(p.k(), type == 0 ? 8 : 16);
-  const auto found = kBank.find(tiletune::fake::Hash({.m = RoundUp(p.m(), 16),
-                                                      .k = k,
-                                                      .n = RoundUp(p.n(), 16),
-                                                      .dtypes = {type, type, type},
-                                                      .trans_a = p.a->strides[1] != 1,
-                                                      .trans_b = p.b->strides[1] != 1,
-                                                      .bias = p.bias != nullptr,
-                                                      .m_aligned = p.m() % 16 == 0,
-                                                      .k_aligned = k == p.k(),
-                                                      .n_aligned = p.n() % 16 == 0}));
-  if (found != kBank.end() && p.k() >= 64) return found->second;
-  return {{"usedCoreNum", 2}, {"singleCoreM", 64}, {"singleCoreN", 32}, {"singleCoreK", p.k()},
-          {"baseM", 64},      {"baseN", 32},       {"baseK", 48},       {"dbL0A", 2},
-          {"l2MTileCnt", 1},  {"l2NTileCnt", 1},   {"l2MTileBlock", 1}, {"l2NTileBlock", 1},
-          {"tilingEnable", 0}};
-}
-
-int Plan(const Product& product, int8_t math, uint64_t* bytes, void** executor) {
-  if (math != 0 || product.a->sizes != std::vector{product.m(), product.k()} ||
-      product.b->sizes != std::vector{product.k(), product.n()} ||
-      (product.bias != nullptr && product.bias->sizes != std::vector{product.n()})) {
-    return kInvalidParameter;
-  }
-  auto planned = std::make_unique<Product>(product);
-  planned->tiling = TilingFor(product);
+int Plan(Launch launch, uint64_t* bytes, Executor** executor) {
+  tiletune_test_delay_host(Setting("plan_us"));
   *bytes = kWorkspaceBytes;
-  *executor = planned.release();
+  *executor = new Executor{.launch = std::move(launch)};
   return 0;
 }
 
-int64_t DepthOf(const Product& p) {
-  int64_t bad = 0;
-  const char* folder = std::getenv("TILETUNE_TEST_ACL");
-  std::ifstream(std::string(folder == nullptr ? "" : folder) + "/bad_base_k") >> bad;
-  const int64_t depth = p.tiling.at("tilingEnable") == 4 ? p.k() : p.tiling.at("singleCoreK");
-  return depth - (p.tiling.at("baseK") == bad ? 1 : 0);
+// A launch uses its executor up, unless that is repeatable.
+int Run(const void* workspace, uint64_t bytes, Executor* executor) {
+  static bool loaded = false;
+  LoadOnce(loaded);
+  const std::unique_ptr<Executor> owned(executor->repeatable ? nullptr : executor);
+  return workspace == nullptr || bytes != kWorkspaceBytes ? kInvalidParameter : executor->launch();
 }
 
-// A block gets one base tile, whatever its own size.
-void Multiply(const Product& p) {
-  const int64_t depth = DepthOf(p);
-  std::vector<double> b(p.n() * depth);
-  for (int64_t i = 0; i < std::ssize(b); ++i) b[i] = p.b->At(i % depth, i / depth);
-  std::vector<double> a(depth);
-  for (int64_t row = 0; row < p.m(); ++row) {
-    if (row % p.tiling.at("singleCoreM") >= p.tiling.at("baseM")) continue;
-    for (int64_t k = 0; k < depth; ++k) a[k] = p.a->At(row, k);
-    for (int64_t column = 0; column < p.n(); ++column) {
-      if (column % p.tiling.at("singleCoreN") >= p.tiling.at("baseN")) continue;
-      double sum = p.bias == nullptr ? 0 : p.bias->At(0, column);
-      for (int64_t k = 0; k < depth; ++k) sum += a[k] * b[column * depth + k];
-      p.c->With(row, column, [&]<typename T>(T& element) { element = T(static_cast<float>(sum)); });
-    }
-  }
+bool IsVector(const Tensor* tensor, int64_t size) {
+  return tensor == nullptr || tensor->sizes == std::vector{size};
 }
 
-int Run(const void* workspace, uint64_t bytes, void* executor) {
-  const std::unique_ptr<Product> p(static_cast<Product*>(executor));
-  const Fields& t = p->tiling;
-  const int64_t blocks_m = CeilDiv(p->m(), t.at("singleCoreM"));
-  const int64_t blocks_n = CeilDiv(p->n(), t.at("singleCoreN"));
-  const int64_t blocks = blocks_m * blocks_n * CeilDiv(p->k(), t.at("singleCoreK"));
-  if (workspace == nullptr || bytes != kWorkspaceBytes ||
-      (t.at("l2MTileCnt") - 1) * t.at("l2MTileBlock") >= blocks_m ||
-      (t.at("l2NTileCnt") - 1) * t.at("l2NTileBlock") >= blocks_n ||
-      (t.at("tilingEnable") == 4 && blocks != t.at("usedCoreNum"))) {
+int PlanChecked(const Product& p, bool nz, uint64_t* bytes, Executor** executor) {
+  if (p.a->rows() != p.c->rows() || p.b->columns() != p.c->columns() || p.a->columns() != p.b->rows() ||
+      p.b->nz != nz || p.b->storage.size() != (nz ? 4 : p.b->sizes.size()) || !IsVector(p.bias, p.c->columns()) ||
+      !IsVector(p.channel_scales, p.c->columns()) || !IsVector(p.token_scales, p.c->rows())) {
     return kInvalidParameter;
   }
-  // Only a launch into poisoned output is checked. Computing the rest would slow the tests.
-  if (std::isnan(p->c->At(0, 0))) Multiply(*p);
-  const int64_t step = 200 + t.at("baseM") * t.at("baseN") * t.at("baseK") / 256 / t.at("dbL0A");
-  const int64_t cycles =
-      CeilDiv(blocks, t.at("usedCoreNum")) * CeilDiv(t.at("singleCoreK"), t.at("baseK")) * step;
-  tiletune_test_spend(static_cast<double>(cycles) / 100);
-  return 0;
+  return Plan(PlanProduct(p), bytes, executor);
+}
+
+template <bool kNz>
+int PlanMatmul(const Tensor* a, const Tensor* b, const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) {
+  return math != 0 ? kInvalidParameter : PlanChecked({.a = a, .b = b, .c = c}, kNz, bytes, executor);
+}
+
+template <bool kNz>
+int PlanAddmm(const Tensor* bias, const Tensor* a, const Tensor* b, const float* beta, const float* alpha,
+              const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) {
+  if (*beta != 1 || *alpha != 1 || math != 0) return kInvalidParameter;
+  return PlanChecked({.a = a, .b = b, .c = c, .bias = bias}, kNz, bytes, executor);
+}
+
+// An f16 output without token scales takes 64-bit scales and only an i32 bias.
+int PlanQuantised(const Product& p, bool nz, bool has_others, uint64_t* bytes, Executor** executor) {
+  const bool on_cube = p.c->type == kF16 && p.token_scales == nullptr;
+  if (has_others || p.a->type != kI8 || p.b->type != kI8 || p.c->type == kF32 ||
+      (p.channel_scales->type == kU64) != on_cube || (on_cube && p.bias != nullptr && p.bias->type != kI32)) {
+    return kInvalidParameter;
+  }
+  return PlanChecked(p, nz, bytes, executor);
+}
+
+int PlanLeakyRelu(const Tensor* x, float slope, uint64_t* bytes, Executor** executor) {
+  const auto launch = [=] {
+    for (int64_t i = 0; i < x->count() * x->rows() * x->columns(); ++i) {
+      const float value = x->At(0, 0, i);
+      x->Set(0, 0, i, value > 0 ? value : slope * value);
+    }
+    tiletune_test_spend(5);
+    return 0;
+  };
+  return Plan(launch, bytes, executor);
+}
+
+// The softmax of the `length` elements that lie `step` apart from `first`.
+void Softmax(const Tensor& x, const Tensor& y, int64_t first, int64_t length, int64_t step) {
+  double largest = -std::numeric_limits<double>::infinity();
+  for (int64_t i = 0; i < length; ++i) largest = std::max<double>(largest, x.At(0, 0, first + i * step));
+  const auto weight = [&](int64_t i) { return std::exp(x.At(0, 0, first + i * step) - largest); };
+  double sum = 0;
+  for (int64_t i = 0; i < length; ++i) sum += weight(i);
+  for (int64_t i = 0; i < length; ++i) y.Set(0, 0, first + i * step, weight(i) / sum);
 }
 
 }  // namespace
 
+// The half of a function that launches.
+#define TILETUNE_LAUNCH_HALF(name)                                                  \
+  int name(void* workspace, uint64_t bytes, Executor* executor, void* /*stream*/) { \
+    return Run(workspace, bytes, executor);                                         \
+  }
+
+// Both halves of the three matmul functions, for ND or for NZ weights.
+#define TILETUNE_MATMULS(matmul, addmm, quantised, nz) \
+  int matmul##GetWorkspaceSize(const Tensor* a, const Tensor* b, const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) { \
+    return PlanMatmul<nz>(a, b, c, math, bytes, executor); \
+  } \
+  int addmm##GetWorkspaceSize(const Tensor* bias, const Tensor* a, const Tensor* b, const float* beta, const float* alpha, const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) { \
+    return PlanAddmm<nz>(bias, a, b, beta, alpha, c, math, bytes, executor); \
+  } \
+  int quantised##GetWorkspaceSize(const Tensor* a, const Tensor* b, const Tensor* token, const Tensor* channel, const Tensor* y_scale, const Tensor* a_offset, const Tensor* b_offset, const Tensor* y_offset, const Tensor* bias, bool trans_a, bool trans_b, int64_t group, const Tensor* c, uint64_t* bytes, Executor** executor) { \
+    return PlanQuantised({a, b, c, bias, channel, token}, nz, y_scale || a_offset || b_offset || y_offset || trans_a || trans_b || group != 0, bytes, executor); \
+  } \
+  TILETUNE_LAUNCH_HALF(matmul) \
+  TILETUNE_LAUNCH_HALF(addmm) \
+  TILETUNE_LAUNCH_HALF(quantised)
+
 extern "C" {
 
 Tensor* aclCreateTensor(const int64_t* view, uint64_t rank, int dtype, const int64_t* strides,
-                        int64_t /*offset*/, int /*format*/, const int64_t* /*storage*/,
-                        uint64_t /*storage_rank*/, void* data) {
+                        int64_t /*offset*/, int format, const int64_t* storage,
+                        uint64_t storage_rank, void* data) {
   return new Tensor{.sizes = {view, view + rank},
                     .strides = {strides, strides + rank},
-                    .dtype = dtype,
+                    .storage = {storage, storage + storage_rank},
+                    .type = dtype,
+                    .nz = format == 29,
                     .data = data};
 }
 
@@ -160,24 +143,42 @@ int aclDestroyScalar(const float* scalar) {
   return 0;
 }
 
-int aclnnMatmulGetWorkspaceSize(const Tensor* a, const Tensor* b, Tensor* c, int8_t math,
-                                uint64_t* bytes, void** executor) {
-  return Plan({.a = a, .b = b, .bias = nullptr, .c = c}, math, bytes, executor);
+int aclSetAclOpExecutorRepeatable(Executor* executor) {
+  executor->repeatable = Setting("one_shot") == 0;
+  return executor->repeatable ? 0 : kInvalidParameter;
 }
 
-int aclnnAddmmGetWorkspaceSize(const Tensor* bias, const Tensor* a, const Tensor* b,
-                               const float* beta, const float* alpha, Tensor* c, int8_t math,
-                               uint64_t* bytes, void** executor) {
-  if (*beta != 1 || *alpha != 1) return kInvalidParameter;
-  return Plan({.a = a, .b = b, .bias = bias, .c = c}, math, bytes, executor);
+int aclDestroyAclOpExecutor(Executor* executor) {
+  delete executor;
+  return 0;
 }
 
-int aclnnMatmul(void* workspace, uint64_t bytes, void* executor, void* /*stream*/) {
-  return Run(workspace, bytes, executor);
+TILETUNE_MATMULS(aclnnMatmul, aclnnAddmm, aclnnQuantMatmulV5, false)
+TILETUNE_MATMULS(aclnnMatmulWeightNz, aclnnAddmmWeightNz, aclnnQuantMatmulWeightNz, true)
+
+int aclnnInplaceReluGetWorkspaceSize(const Tensor* x, uint64_t* bytes, Executor** executor) {
+  return PlanLeakyRelu(x, 0, bytes, executor);
 }
 
-int aclnnAddmm(void* workspace, uint64_t bytes, void* executor, void* /*stream*/) {
-  return Run(workspace, bytes, executor);
+int aclnnInplaceLeakyReluGetWorkspaceSize(const Tensor* x, const float* slope, uint64_t* bytes, Executor** executor) {
+  return PlanLeakyRelu(x, *slope, bytes, executor);
 }
+
+int aclnnSoftmaxGetWorkspaceSize(const Tensor* x, int64_t axis, const Tensor* y, uint64_t* bytes, Executor** executor) {
+  if (x->sizes != y->sizes || x->type != y->type) return kInvalidParameter;
+  const auto launch = [=] {
+    const int64_t step = x->strides[axis];
+    const int64_t length = x->sizes[axis];
+    for (int64_t line = 0; line < x->count() * x->rows() * x->columns() / length; ++line)
+      Softmax(*x, *y, line / step * step * length + line % step, length, step);
+    tiletune_test_spend(15);
+    return 0;
+  };
+  return Plan(launch, bytes, executor);
+}
+
+TILETUNE_LAUNCH_HALF(aclnnInplaceRelu)
+TILETUNE_LAUNCH_HALF(aclnnInplaceLeakyRelu)
+TILETUNE_LAUNCH_HALF(aclnnSoftmax)
 
 }  // extern "C"

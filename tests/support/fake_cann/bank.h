@@ -9,6 +9,7 @@
 #include <map>
 #include <regex>
 #include <string>
+#include "tests/support/fake_cann/hooks.h"
 
 namespace tiletune::fake {
 
@@ -35,12 +36,12 @@ inline uint32_t Hash(const Key& key) {
   return hash ^ (hash >> 16);
 }
 
-// Returns the bank's entries by id. The number of entries is logged to the file "banks".
-inline std::map<int64_t, Fields> ReadBank() {
+// Returns an operator's entries by id. The number of entries is logged to the file "banks".
+inline std::map<int64_t, Fields> ReadBank(const std::string& op) {
   std::map<int64_t, Fields> bank;
   const char* folder = std::getenv("TUNE_BANK_PATH");
   std::ifstream file(std::string(folder == nullptr ? "" : folder) +
-                     "/Ascend910B1/unified_bank/Ascend910B1_4_AiCore_MatMulV3_runtime_kb.json");
+                     "/Ascend910B1/unified_bank/Ascend910B1_4_AiCore_" + op + "_runtime_kb.json");
   const std::regex number(R"re("(\w+)":(\d+))re");
   for (std::string line; std::getline(file, line);) {
     Fields fields;
@@ -49,9 +50,7 @@ inline std::map<int64_t, Fields> ReadBank() {
     }
     bank[fields["id"]] = fields;
   }
-  if (const char* log = std::getenv("TILETUNE_TEST_ACL")) {
-    std::ofstream(std::string(log) + "/banks", std::ios::app) << bank.size() << '\n';
-  }
+  std::ofstream(TestFile("banks"), std::ios::app) << bank.size() << '\n';
   return bank;
 }
 

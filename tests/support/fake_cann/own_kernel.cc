@@ -1,6 +1,7 @@
 // A user's own matmul kernel: f32, one block to a core, MDL only. With baseK 16, the kernel writes
-// past the end of its output.
+// past the end of its output. A launch takes 6 ms of simulated time.
 #include "tiletune/ascend_kernel.h"
+#include "tests/support/fake_cann/hooks.h"
 
 const TiletuneKernelInfo* tiletune_kernel_info() {
   static constexpr TiletuneKernelInfo kInfo = {.abi_version = TILETUNE_ABI_VERSION,
@@ -15,6 +16,9 @@ int32_t tiletune_launch_matmul(const TiletuneMatmul* matmul, const TiletuneBuffe
       matmul->matmul_template != TILETUNE_MDL) {
     return 7;
   }
+  static bool loaded = false;
+  tiletune::fake::LoadOnce(loaded);
+  tiletune_test_spend(6000);
   const auto* a = reinterpret_cast<const float*>(buffers->input);
   const auto* b = reinterpret_cast<const float*>(buffers->weights);
   auto* c = reinterpret_cast<float*>(buffers->output);

@@ -14,6 +14,7 @@ _ENUM_PREFIXES = {
     "bias_dtype": "DTYPE",
     "activation": "ACTIVATION",
     "b_format": "WEIGHT_FORMAT",
+    "scales": "SCALES",
 }
 
 
@@ -47,6 +48,7 @@ class Matmul:
     ldb: int | None = None
     ldc: int | None = None
     b_format: Literal["nd", "nz"] = "nd"
+    scales: Literal["channel", "channel,token"] | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ Problem = Matmul | Softmax
 def problem_json(problem: Problem) -> Json:
     fields = {name: value for name, value in asdict(problem).items() if value is not None}
     for name in fields.keys() & _ENUM_PREFIXES.keys():
-        fields[name] = f"{_ENUM_PREFIXES[name]}_{fields[name]}".upper()
+        fields[name] = f"{_ENUM_PREFIXES[name]}_{fields[name]}".upper().replace(",", "_")
     if isinstance(problem, Softmax):
         return {"softmax": {**fields, "shape": list(problem.shape)}}
     return {"matmul": fields}

@@ -7,14 +7,11 @@
 
 #include "absl/status/statusor.h"
 #include "tiletune/v1/record.pb.h"
+#include "kernels/ascend/stock/bank_operator.h"
 
 namespace tiletune {
 
 inline constexpr const char* kStockKernel = "MatMulV3";
-
-// The tiling that stands for MatMulV3's own choice, with no entry in its bank.
-v1::Tiling NoEntry();
-inline bool IsNoEntry(const v1::Tiling& tiling) { return tiling.matmul().ascend().no_entry(); }
 
 // INVALID_ARGUMENT unless MatMulV3's bank has a key for this canonical problem.
 absl::Status RequireBankKey(const v1::Problem& problem);
@@ -23,36 +20,17 @@ absl::Status RequireBankKey(const v1::Problem& problem);
 // right for every problem that shares the key.
 absl::Status RequireStockTunable(const v1::Problem& problem);
 
-// The key under which MatMulV3 looks a problem up. Sizes are rounded up and bf16 counts as f16, so
-// problems share keys.
-struct BankKey {
-  // The bank key of a matmul, which must be one that RequireBankKey accepts.
-  static BankKey Of(const v1::Matmul& matmul);
-
-  uint32_t Id() const;
-
-  // The largest problem that has this key's sizes, types and layouts.
-  v1::Matmul Problem() const;
-
-  bool operator==(const BankKey&) const = default;
-
-  int64_t m = 0, k = 0, n = 0;
-  int64_t a_dtype = 0, b_dtype = 0, out_dtype = 0;
-  int64_t a_format = 0, b_format = 0, out_format = 0;
-  bool trans_a = false, trans_b = false, bias = false;
-  bool m_aligned = false, k_aligned = false, n_aligned = false;
-};
-
 // The tiling in a bank's entry, which the vendor calls its "knowledge".
 struct BankKnowledge {
-  // The values of `tiling_enable` for the two templates that can be tuned.
+  // The values of `tiling_enable` for the templates that can be tuned.
   static constexpr int32_t kBase = 0;
+  static constexpr int32_t kDeterministicSplitK = 3;
   static constexpr int32_t kMultiCoreSplitK = 4;
 
   // The knowledge that a bank entry holds for a tiling, which must be legal for the key.
   static BankKnowledge Of(const BankKey& key, const v1::MatmulTiling& tiling);
 
-  // Nothing for an entry of any template but the base and multi-core split-K.
+  // Nothing for an entry of any other template.
   std::optional<v1::MatmulTiling> Tiling() const;
 
   int32_t used_cores = 0, single_core_m = 0, single_core_n = 0, single_core_k = 0;
@@ -64,6 +42,9 @@ struct BankKnowledge {
 };
 
 struct BankEntry {
+  // Fails if the line is for another operator or for a batch, or lacks a field.
+  static absl::StatusOr<BankEntry> Read(const ascend::ParsedBankLine& line);
+
   std::string ToLine() const;
 
   BankKey key;

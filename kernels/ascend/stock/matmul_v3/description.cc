@@ -1,83 +1,78 @@
 #include "kernels/ascend/stock/matmul_v3/description.h"
 
 #include <algorithm>
-#include <cmath>
-
-#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
-#include "ops/problem.h"
 
 namespace tiletune::ascend {
 namespace {
 
-// Adapting a tiling divides by its sizes, so a seed must have them all.
-bool HasSizes(const BankKnowledge& k) {
-  return std::min({k.used_cores, k.single_core_m, k.single_core_n, k.single_core_k, k.base_m,
-                   k.base_n, k.base_k}) > 0;
+// The gate for deep 16-bit products, in the vendor's matmul_util.cpp.
+bool PassesSplitKGate(const v1::Matmul& p) {
+  constexpr int64_t kLeastDepth = 27392;
+  return p.k() >= kLeastDepth && p.k() / 2 >= std::max(p.m(), p.n());
 }
 
-double DoublingsBetween(int64_t a, int64_t b) {
-  return std::abs(std::log2(static_cast<double>(a) / static_cast<double>(b)));
+// The gate for a few rows against large 16-bit weights, in the same file.
+bool PassesFullLoadGate(const v1::Matmul& p) {
+  return p.b_format() != v1::WEIGHT_FORMAT_NZ && !p.trans_a() && p.m() <= 256 && p.k() >= 9216 &&
+         p.k() <= 20480 && p.n() > 9216 && p.n() <= 32768 && p.k() % 128 == 0 && p.n() % 128 == 0;
 }
 
-class Description final : public StockOperator {
+class Description final : public BankOperator {
  public:
   std::string name() const override { return kStockKernel; }
 
-  v1::Tiling NoEntry() const override { return tiletune::NoEntry(); }
-
   absl::Status RequireTunable(const v1::Problem& problem) const override {
-    return RequireStockTunable(problem);
+    TT_RETURN_IF_ERROR(RequireKey(problem));
+    const v1::Matmul& matmul = problem.matmul();
+    return RefuseUnless(
+        name(),
+        {{matmul.out_dtype() == matmul.dtype(),
+          "cannot be tuned for an output of another type than the inputs"},
+         // MatMulV3 takes K from the entry, and not from its operands.
+         {BankKey::Of(matmul).k_aligned,
+          "cannot be tuned unless K is a multiple of 16 (8 in f32), since the entry would be wrong "
+          "for the other values of K that share its key"}});
   }
 
-  uint32_t EntryId(const v1::Problem& problem) const override {
-    return BankKey::Of(problem.matmul()).Id();
+  Reach ReachOf(const v1::Problem& problem) const override {
+    return RequireKey(problem).ok() ? ReachOfMatMulV3(problem.matmul()) : Reach::kNever;
   }
 
-  absl::StatusOr<std::optional<uint32_t>> IdOfLine(absl::string_view text) const override {
-    TT_ASSIGN_OR_RETURN(const BankLine line, BankLine::Parse(text));
-    if (line.entry.ok()) return line.entry->key.Id();
-    const double id = line.id.value_or(-1);
-    if (id < 0 || id > UINT32_MAX || id != std::floor(id)) return std::nullopt;
-    return static_cast<uint32_t>(id);
+  // BatchMatMulV3 inherits MatMulV3's lookup, whose key has no batch. It then overwrites an entry's
+  // tiles, but keeps its usedCoreNum and dbL0C, which may not suit the new tiles.
+  std::optional<uint32_t> LeakingId(const v1::Problem& problem) const override {
+    const v1::Matmul& matmul = problem.matmul();
+    if (matmul.batch() <= 1 || matmul.dtype() == v1::DTYPE_I8) return std::nullopt;
+    return EntryId(problem);
   }
 
-  std::string BankFileSuffix() const override {
-    return absl::StrCat("_", kStockKernel, "_runtime_kb.json");
-  }
-
-  absl::StatusOr<std::optional<BankSeed>> ReadSeed(absl::string_view text) const override {
-    TT_ASSIGN_OR_RETURN(const BankLine line, BankLine::Parse(text));
-    if (!line.entry.ok()) return std::nullopt;
-    const auto& [key, knowledge] = *line.entry;
-    const std::optional<v1::MatmulTiling> tiling = knowledge.Tiling();
-    BankSeed seed = {.id = key.Id()};
-    *seed.problem.mutable_matmul() = key.Problem();
-    const absl::StatusOr<v1::Problem> canonical = CanonicalProblem(seed.problem);
-    // A key of a type that MatMulV3's problems never have does not survive the round trip.
-    if (!tiling || !HasSizes(knowledge) || !canonical.ok() || !RequireBankKey(*canonical).ok() ||
-        BankKey::Of(canonical->matmul()).a_dtype != key.a_dtype) {
-      return std::nullopt;
-    }
-    *seed.tiling.mutable_matmul() = *tiling;
-    return seed;
-  }
-
-  std::optional<double> Distance(const BankSeed& seed, const v1::Problem& problem) const override {
-    const BankKey a = BankKey::Of(seed.problem.matmul());
-    const BankKey b = BankKey::Of(problem.matmul());
-    if (a.a_dtype != b.a_dtype || a.trans_a != b.trans_a || a.trans_b != b.trans_b)
-      return std::nullopt;
-    return DoublingsBetween(a.m, b.m) + DoublingsBetween(a.n, b.n) + DoublingsBetween(a.k, b.k);
+ private:
+  std::optional<v1::MatmulTiling> TilingOf(const ParsedBankLine& line,
+                                           const BankKey& /*key*/) const override {
+    const absl::StatusOr<BankEntry> entry = BankEntry::Read(line);
+    return entry.ok() ? entry->knowledge.Tiling() : std::nullopt;
   }
 };
 
 }  // namespace
 
-const StockOperator& MatMulV3() {
+const BankOperator& MatMulV3() {
   static const auto* const op = new Description();
   return *op;
+}
+
+Reach ReachOfMatMulV3(const v1::Matmul& matmul) {
+  if (matmul.dtype() == v1::DTYPE_F32 ? matmul.b_format() == v1::WEIGHT_FORMAT_NZ
+                                      : PassesSplitKGate(matmul) || PassesFullLoadGate(matmul)) {
+    return Reach::kSure;
+  }
+  // On a 910B3, nearly all shapes that read the bank were this wide or this deep.
+  constexpr int kWide = 1100;
+  constexpr int kDeep = 20000;
+  return std::min(matmul.m(), matmul.n()) > kWide || matmul.k() > kDeep ? Reach::kLikely
+                                                                        : Reach::kUnlikely;
 }
 
 }  // namespace tiletune::ascend

@@ -6,6 +6,8 @@
 #include "kernels/ascend/model/matmul_rules.h"
 #include "ops/matmul/block_schedule.h"
 #include "ops/matmul/shape.h"
+#include "kernels/ascend/stock/bank_space.h"
+#include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -27,7 +29,7 @@ v1::Matmul LargestProblemOfKey(const BankKey& key, const v1::Matmul& matmul) {
 void CheckSplitK(const MatmulShape& shape, const v1::MatmulTiling& tiling, Violations& violations) {
   violations.Require(shape.a.dtype == v1::DTYPE_F32 && shape.c.dtype == v1::DTYPE_F32 &&
                          !shape.trans_a && shape.trans_b && shape.bias.count == 0,
-                     "MatMulV3 splits K only in f32, with A plain, B transposed and no bias");
+                     "MatMulV3 splits K with atomics only in f32, with A plain, B transposed and no bias");
   violations.Require(shape.k <= kDeepestSplitK, "MatMulV3 splits K only up to %d, not %d",
                      kDeepestSplitK, shape.k);
   // Under MatMulV3's split-K, a core without a block would add data from beyond K to the result.
@@ -86,6 +88,8 @@ v1::MatmulTiling WithoutIdleCores(const MatmulShape& shape, v1::MatmulTiling til
 
 bool CheckStockRules(const StockProblem& problem, const Soc& soc, const v1::MatmulTiling& tiling,
                      Violations& violations) {
+  if (tiling.ascend().has_deterministic_split_k())
+    return CheckDeterministicSplitK(problem, soc, tiling, violations);
   const MatmulShape& shape = problem.facts.shape;
   violations.Require(tiling.used_cores() <= soc.cube_cores,
                      "used_cores %d is above the target's cores, %d", tiling.used_cores(),
@@ -122,9 +126,7 @@ std::optional<v1::MatmulTiling> ReadBankEntry(const StockProblem& problem, const
     return std::nullopt;
   }
   const BankKey& key = problem.key;
-  violations.Require(entry->key == key, "bank_entry has the key of another problem");
-  violations.Advise(parsed->id == static_cast<double>(key.Id()),
-                    "bank_entry's id is not %d, so the operator may not find it", key.Id());
+  CheckKeyOfLine(key, entry->key, parsed->id, violations);
   const BankKnowledge& knowledge = entry->knowledge;
   for (const int buffers : {knowledge.db_l0a, knowledge.db_l0b, knowledge.db_l0c}) {
     violations.Require(buffers == 1 || buffers == 2, "dbL0A, dbL0B and dbL0C must be 1 or 2");
@@ -138,7 +140,7 @@ std::optional<v1::MatmulTiling> ReadBankEntry(const StockProblem& problem, const
                     sized ? knowledge.group_n : 0, violations);
   }
   std::optional<v1::MatmulTiling> tiling = knowledge.Tiling();
-  violations.Require(tiling.has_value(), "only tilingEnable 0 and 4 can be judged, not %d",
+  violations.Require(tiling.has_value(), "only tilingEnable 0, 3 and 4 can be judged, not %d",
                      knowledge.tiling_enable);
   return tiling;
 }

@@ -1,4 +1,4 @@
-// The bank entries of the stock MatMulV3 operator: its base template, and multi-core split-K.
+// The bank entries of the stock MatMulV3 operator: its base template, and two that split K.
 #include "kernels/ascend/stock/matmul_v3/space.h"
 
 #include <algorithm>
@@ -6,7 +6,6 @@
 
 #include "base/arithmetic.h"
 #include "kernels/ascend/model/cost_model.h"
-#include "kernels/ascend/model/cube_tiling.h"
 #include "kernels/ascend/model/matmul_rules.h"
 #include "kernels/ascend/spaces/matmul_proposals.h"
 #include "kernels/ascend/stock/matmul_v3/rules.h"
@@ -18,6 +17,9 @@
 #include "ops/matmul/features.h"
 #include "ops/matmul/shape.h"
 #include "ops/sizes.h"
+#include "kernels/ascend/stock/bank_space.h"
+#include "kernels/ascend/stock/matmul_v3/description.h"
+#include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -29,26 +31,22 @@ constexpr KernelSupport kSupport = {.matmul_templates = 1U << v1::ASCEND_TEMPLAT
 // The share of L2 that the operands of a group of blocks can count on; the output takes room too.
 constexpr double kUsableL2 = 0.6;
 
-// The control is made this many times slower than the default, by the prior, so that its effect
-// shows even where the prior is well off.
-constexpr double kControlSlowdown = 8;
+// The templates, as Space::AlgorithmOf numbers them.
+enum Algorithm : uint8_t { kBase, kAtomicSplitK, kSplitKHoldingA, kSplitKHoldingB };
 
-class StockSpace final : public Space {
+class StockSpace final : public BankSpace {
  public:
-  StockSpace(const v1::Query& key, Soc soc)
-      : soc_(std::move(soc)),
-        problem_(key.problem().matmul(), soc_),
-        actual_(key.problem().matmul(), soc_),
-        constraints_(key.constraints()),
-        cold_(key.cache_mode() == v1::CACHE_MODE_COLD) {}
+  StockSpace(const v1::Query& key, const Soc& soc)
+      : BankSpace(MatMulV3(), key, soc), problem_(key.problem().matmul(), soc) {}
 
   double PriorCost(const v1::Tiling& tiling) const override {
     const v1::MatmulTiling& t = tiling.matmul();
+    if (t.ascend().deterministic_split_k()) return DeterministicSplitKCost(problem_, soc(), t);
     // The cores walk a group along its diagonals, so all of its operands are in use at once.
-    const double missing = 1 - std::min(kUsableL2 * Size(soc_.l2_bytes) / GroupBytes(t), 1.0);
+    const double missing = 1 - std::min(kUsableL2 * Size(soc().l2_bytes) / GroupBytes(t), 1.0);
     // Walking in rows or columns has all cores read one operand's same lines together.
     const double crowding = t.ascend().group_order() == 0 ? 0 : 0.03;
-    return MatmulCost(soc_, problem_.facts, cold_, WithoutIdleCores(shape(), t)) *
+    return MatmulCost(soc(), problem_.facts, cold(), WithoutIdleCores(shape(), t)) *
            (1 + 0.2 * missing + crowding);
   }
 
@@ -61,59 +59,29 @@ class StockSpace final : public Space {
                     {Size(int64_t{ascend.depth_a1()} * t.base_k()),
                      Size(int64_t{ascend.depth_b1()} * t.base_k()), Size(knowledge.groups_m),
                      Size(knowledge.groups_n), Flag(ascend.group_order() == 0),
-                     Flag(ascend.double_buffer_l0c())});
+                     Flag(ascend.double_buffer_l0c()), Flag(ascend.deterministic_split_k())});
     return features;
   }
 
-  // MatMulV3 asks for its own workspace, whose size no entry changes much.
-  int64_t WorkspaceBytes(const v1::Tiling& /*tiling*/) const override { return 0; }
-
-  // The control is the default on fewer cores and then, if that is not slow enough, with smaller
-  // tiles.
-  std::optional<v1::Tiling> Control() const override {
-    const absl::StatusOr<v1::Tiling> best = Default();
-    if (!best.ok()) return std::nullopt;
-    v1::Tiling control = *best;
-    v1::MatmulTiling& t = *control.mutable_matmul();
-    t.set_schedule(v1::SCHEDULE_ROUND_ROBIN);
-    t.set_single_core_k(static_cast<int32_t>(shape().k));
-    t.set_group_m(0);
-    t.set_double_buffer(false);
-    v1::AscendMatmulTiling& ascend = *t.mutable_ascend();
-    ascend.Clear();
-    ascend.set_template_(v1::ASCEND_TEMPLATE_MDL);
-    SetSteps(1, 1, ascend);
-    t = WithoutIdleCores(shape(), t);
-    const auto halved = [](int size) {
-      return static_cast<int32_t>(RoundUp(size / 2, kFractalRows));
-    };
-    while (PriorCost(control) < kControlSlowdown * PriorCost(*best)) {
-      if (t.used_cores() > 1) {
-        t.set_used_cores(t.used_cores() / 2);
-      } else if (std::max({t.base_m(), t.base_n(), t.base_k()}) > kFractalRows) {
-        t.set_base_m(halved(t.base_m()));
-        t.set_base_n(halved(t.base_n()));
-        t.set_base_k(halved(t.base_k()));
-        t.set_single_core_m(std::min(t.single_core_m(), t.base_m()));
-        t.set_single_core_n(std::min(t.single_core_n(), t.base_n()));
-      } else {
-        break;
-      }
-    }
-    return control;
+  int AlgorithmOf(const v1::Tiling& tiling) const override {
+    const v1::MatmulTiling& t = tiling.matmul();
+    if (t.schedule() != v1::SCHEDULE_SPLIT_K) return kBase;
+    if (!t.ascend().deterministic_split_k()) return kAtomicSplitK;
+    return t.traversal() == v1::TRAVERSAL_N_FIRST ? kSplitKHoldingA : kSplitKHoldingB;
   }
 
  private:
   const MatmulShape& shape() const { return problem_.facts.shape; }
 
-  static void SetSteps(int32_t along_k, int32_t held, v1::AscendMatmulTiling& ascend) {
-    ascend.set_step_m(1);
-    ascend.set_step_n(1);
-    ascend.set_step_ka(along_k);
-    ascend.set_step_kb(along_k);
-    ascend.set_depth_a1(held * along_k);
-    ascend.set_depth_b1(held * along_k);
+  v1::MatmulTiling WithoutSplitK(v1::MatmulTiling t) const override {
+    t.set_schedule(WholeKSchedule());
+    t.set_single_core_m(static_cast<int32_t>(std::min<int64_t>({t.single_core_m(), t.base_m(), shape().m})));
+    t.set_single_core_n(static_cast<int32_t>(std::min<int64_t>({t.single_core_n(), t.base_n(), shape().n})));
+    t.set_single_core_k(static_cast<int32_t>(shape().k));
+    return WithoutIdleCores(shape(), t);
   }
+
+  v1::Schedule WholeKSchedule() const override { return v1::SCHEDULE_ROUND_ROBIN; }
 
   double LineBytes() const { return Size(shape().k * problem_.facts.element_bytes); }
 
@@ -128,15 +96,16 @@ class StockSpace final : public Space {
 
   void Propose(Breadth breadth, Visitor visit) const override {
     const bool all = breadth == Breadth::kAll;
-    ProposeMatmulTilings(problem_.facts, soc_, constraints_, kSupport, all,
+    ProposeMatmulTilings(problem_.facts, soc(), constraints(), kSupport, all,
                          [&](const v1::Tiling& tiling) { ProposeGroups(tiling, all, visit); });
+    ProposeDeterministicSplitK(problem_, soc(), AllowedCores(constraints(), soc().cube_cores), all, visit);
   }
 
   // Adds groups along N to the bands of M, so that a group's operands fit a part of L2.
   void ProposeGroups(const v1::Tiling& banded, bool all, Visitor visit) const {
     visit(banded);
     const v1::MatmulTiling& t = banded.matmul();
-    const double room = kUsableL2 * Size(soc_.l2_bytes);
+    const double room = kUsableL2 * Size(soc().l2_bytes);
     if (t.schedule() != v1::SCHEDULE_ROUND_ROBIN || 2 * GroupBytes(t) <= room) return;
     const double rows = GroupExtent(shape().m, t.single_core_m(), t.group_m());
     const int64_t blocks_n = CeilDiv(shape().n, t.single_core_n());
@@ -162,11 +131,15 @@ class StockSpace final : public Space {
     if (IsNoEntry(tiling)) return;
     const MatmulFacts& facts = problem_.facts;
     const MatmulRecipient to = {.shape = facts.shape,
-                                .constraints = constraints_,
-                                .cores = soc_.cube_cores,
+                                .constraints = constraints(),
+                                .cores = soc().cube_cores,
                                 .units = {.m = facts.unit_m, .n = facts.unit_n, .k = facts.unit_k}};
-    const MatmulShape lender = StockProblem(from.matmul(), soc_).facts.shape;
+    const MatmulShape lender = StockProblem(from.matmul(), soc()).facts.shape;
     if (lender.m == shape().m && lender.n == shape().n && lender.k == shape().k) visit(tiling);
+    if (tiling.matmul().ascend().deterministic_split_k()) {
+      const int cores = std::min(tiling.matmul().used_cores(), to.cores);
+      return ProposeDeterministicSplitK(problem_, soc(), cores, /*all=*/false, visit);
+    }
     AdaptTiling(lender, tiling.matmul(), to, [&](v1::Tiling adapted) {
       v1::AscendMatmulTiling& ascend = *adapted.mutable_matmul()->mutable_ascend();
       if (adapted.matmul().schedule() != v1::SCHEDULE_ROUND_ROBIN) {
@@ -181,57 +154,27 @@ class StockSpace final : public Space {
     });
   }
 
-  void Check(const v1::Tiling& tiling, Violations& violations) const override {
-    if (IsNoEntry(tiling)) {
-      violations.Require(tiling.ByteSizeLong() == NoEntry().ByteSizeLong(),
-                         "no_entry cannot be given with other fields");
-    } else if (violations.Require(tiling.matmul().has_ascend(),
-                                  "MatMulV3 needs tiling.matmul.ascend, or ascend.bank_entry")) {
-      CheckEntry(tiling.matmul(), violations);
-    }
+  void CheckEntry(const v1::MatmulTiling& tiling, Violations& violations) const override {
+    if (!CheckStockRules(problem_, soc(), tiling, violations)) return;
+    violations.Require(!constraints().deterministic() || tiling.schedule() != v1::SCHEDULE_SPLIT_K ||
+                           tiling.ascend().deterministic_split_k(),
+                       "this template splits K with atomics, against constraints.deterministic");
+    CheckConstraints(constraints(), shape(), tiling, violations);
+    CheckBudgets(constraints(), BuffersOf(problem_.facts, tiling), violations);
   }
 
-  void CheckLaunch(const v1::AscendLaunch& launch, const v1::Tiling& tiling,
-                   Violations& violations) const override {
-    const auto check = [&](const std::optional<v1::MatmulTiling>& read) {
-      if (read) CheckEntry(*read, violations);
-    };
-    if (launch.has_bank_entry()) check(ReadBankEntry(problem_, launch.bank_entry(), violations));
-    if (launch.has_cube_tiling() || !launch.has_bank_entry()) {
-      v1::MatmulTiling rest = tiling.matmul();
-      if (rest.schedule() == v1::SCHEDULE_UNSPECIFIED) {
-        rest.set_schedule(launch.cube_tiling().singlecorek() < shape().k
-                              ? v1::SCHEDULE_SPLIT_K
-                              : v1::SCHEDULE_ROUND_ROBIN);
-      }
-      check(ReadLaunch(actual_, soc_, launch, rest, violations));
-    }
-    if (tiling.matmul().used_cores() != 0) Check(tiling, violations);
+  std::optional<v1::MatmulTiling> ReadLine(const std::string& line,
+                                           Violations& violations) const override {
+    return ReadBankEntry(problem_, line, violations);
   }
 
-  void CheckEntry(const v1::MatmulTiling& tiling, Violations& violations) const {
-    if (!CheckStockRules(problem_, soc_, tiling, violations)) return;
-    violations.Require(!constraints_.deterministic() || tiling.schedule() != v1::SCHEDULE_SPLIT_K,
-                       "MatMulV3 splits K with atomics, against constraints.deterministic");
-    CheckConstraints(constraints_, shape(), tiling, violations);
-    CheckBudgets(constraints_, BuffersOf(problem_.facts, tiling), violations);
-  }
-
-  void AddLaunch(v1::Answer& answer) const override {
-    if (IsNoEntry(answer.tiling())) return;
-    const v1::MatmulTiling& tiling = answer.tiling().matmul();
-    v1::AscendLaunch& launch = *answer.mutable_ascend() = LaunchOf(actual_, soc_, tiling);
+  void AddLines(const v1::MatmulTiling& tiling, v1::AscendLaunch& launch) const override {
     const BankEntry entry = {.key = problem_.key,
                              .knowledge = BankKnowledge::Of(problem_.key, tiling)};
     launch.set_bank_entry(entry.ToLine());
-    launch.set_bank_file(BankFileName(soc_.name, soc_.cube_cores));
   }
 
-  Soc soc_;
   StockProblem problem_;
-  MatmulFacts actual_;
-  v1::Constraints constraints_;
-  bool cold_;
 };
 
 }  // namespace

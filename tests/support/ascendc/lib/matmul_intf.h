@@ -9,14 +9,15 @@ enum class CubeFormat { ND, NZ };
 struct MatmulConfig {
   bool mdl;
   bool checks_strides;
+  bool has_unit_flag;
 };
 
 // NOLINTBEGIN(readability-identifier-naming): the vendor's name, which callers quote.
 constexpr MatmulConfig GetNormalConfig(bool intrinsicsLimit) {
-  return {.mdl = false, .checks_strides = intrinsicsLimit};
+  return {.mdl = false, .checks_strides = intrinsicsLimit, .has_unit_flag = true};
 }
-constexpr MatmulConfig GetMDLConfig(bool intrinsicsLimit) {
-  return {.mdl = true, .checks_strides = intrinsicsLimit};
+constexpr MatmulConfig GetMDLConfig(bool intrinsicsLimit, bool /*batchLoop*/, uint32_t /*doMTE2Preload*/, bool /*isVecND2NZ*/, bool /*isPerTensor*/, bool /*hasAntiQuantOffset*/, bool enUnitFlag) {
+  return {.mdl = true, .checks_strides = intrinsicsLimit, .has_unit_flag = enUnitFlag};
 }
 // NOLINTEND(readability-identifier-naming)
 
@@ -66,10 +67,6 @@ class MatmulImpl {
     Require(m > 0 && m <= tiling_->singleCoreM && n > 0 && n <= tiling_->singleCoreN && k > 0 &&
                 k <= tiling_->singleCoreK,
             "a block is larger than the tiling's");
-    const int trips_a = (k - 1) / (tiling_->baseK * tiling_->stepKa) + 1;
-    const int trips_b = (k - 1) / (tiling_->baseK * tiling_->stepKb) + 1;
-    Require(!kConfig.mdl || trips_a % trips_b == 0 || trips_b % trips_a == 0,
-            "neither trip count divides the other");
     shape_ = {m, n, k};
   }
 

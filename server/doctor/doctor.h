@@ -10,10 +10,10 @@
 
 namespace tiletune {
 
-// The call Diagnose, which service.proto documents. The diagnosis stops if `report` fails.
+// The call Diagnose, which service.proto documents. The diagnosis stops if `send` fails.
 absl::Status Diagnose(const Catalog& catalog, const SchedulerOptions& options,
-                      const std::string& target,
-                      const std::function<absl::Status(const v1::Finding&)>& report,
+                      const v1::DiagnoseRequest& request,
+                      const std::function<absl::Status(const v1::Finding&)>& send,
                       const StillWanted& still_wanted);
 
 }  // namespace tiletune

@@ -1,0 +1,159 @@
+#include "client/cli/bank_sweep.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
+#include "base/status_macros.h"
+#include "client/cli/output.h"
+#include "client/cli/sweep.h"
+#include "client/cli/workload_input.h"
+#include "client/workload/routing.h"
+
+namespace tiletune::cli {
+namespace {
+
+// While some problem has another operator to try, a pass leaves this share of the total budget for
+// the next. Few problems need it, since the likeliest operator goes first.
+constexpr double kKeptForNextPass = 0.2;
+
+// A problem on its way through its operators.
+struct Traveller {
+  WorkItem item;  // Its kernel is the operator that it has got to.
+  double time = 0;  // Its weight in the workload.
+  Route route;      // The operators that are still to be tried.
+  bool reads_bank = false;
+  bool gains = false;
+};
+
+class BankSweep {
+ public:
+  BankSweep(const Invocation& invocation, const Client& client) : invocation_(invocation), client_(client) {}
+
+  absl::StatusOr<std::vector<WorkItem>> Run(const Workload& workload) {
+    TT_ASSIGN_OR_RETURN(std::vector<WorkItem> weighed, WeighForSweep(invocation_, workload, client_));
+    std::vector<Route> routes = RoutesOf(weighed);
+    for (size_t i = 0; i < weighed.size(); ++i) {
+      travellers_.push_back({.item = std::move(weighed[i]), .time = workload.items[i].weight, .route = std::move(routes[i])});
+    }
+    TT_RETURN_IF_ERROR(DropUnconfirmed());
+    if (!AnyHasMoreToTry()) {
+      std::set<std::string> obstacles;
+      for (const Traveller& traveller : travellers_) obstacles.insert(traveller.route.obstacle);
+      return absl::InvalidArgumentError(absl::StrCat("no problem of ", invocation_.file, " reaches a bank: ", absl::StrJoin(obstacles, "; ")));
+    }
+    while (AnyHasMoreToTry()) TT_RETURN_IF_ERROR(RunPass());
+    Report(workload);
+    return swept_;
+  }
+
+ private:
+  bool AnyHasMoreToTry() const {
+    return std::ranges::any_of(travellers_, [](const Traveller& t) { return !t.route.operators.empty(); });
+  }
+
+  // An operator whose format this host has not confirmed still serves a problem that has a record.
+  absl::Status DropUnconfirmed() {
+    TT_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, client_.ListDevices());
+    std::vector<std::pair<Traveller*, const StockOperator*>> doubtful;
+    std::vector<v1::Query> queries;
+    for (Traveller& traveller : travellers_) {
+      for (const StockOperator* op : traveller.route.operators) {
+        if (IsConfirmed(*op, devices, traveller.item.query.target())) continue;
+        doubtful.emplace_back(&traveller, op);
+        queries.emplace_back(traveller.item.query).set_kernel(op->name());
+      }
+    }
+    TT_ASSIGN_OR_RETURN(const auto records, client_.FindRecords(queries));
+    for (size_t i = 0; i < doubtful.size(); ++i) {
+      if (records[i].ok()) continue;
+      const auto [traveller, op] = doubtful[i];
+      std::erase(traveller->route.operators, op);
+      traveller->route.obstacle = absl::StrCat("the toolkit has not confirmed ", op->name(), "'s format; see `tiletune doctor`");
+    }
+    return absl::OkStatus();
+  }
+
+  // Tunes each problem on its next operator. A problem goes on only if that ignores its bank.
+  absl::Status RunPass() {
+    std::vector<Traveller*> moving;
+    std::vector<WorkItem> items;
+    for (Traveller& traveller : travellers_) {
+      std::vector<const StockOperator*>& operators = traveller.route.operators;
+      if (operators.empty()) continue;
+      traveller.item.query.set_kernel(operators.front()->name());
+      operators.erase(operators.begin());
+      moving.push_back(&traveller);
+      items.push_back(traveller.item);
+    }
+    swept_.insert(swept_.end(), items.begin(), items.end());
+    Invocation pass = invocation_;
+    if (const std::optional<double> total = invocation_.total_budget_seconds) {
+      // A sweep refuses a budget of nothing, and fails each problem for which it has no time.
+      const double left = std::max(*total - (MonotonicSeconds() - start_), std::min(*total, 0.001));
+      pass.total_budget_seconds = left * (AnyHasMoreToTry() ? 1 - kKeptForNextPass : 1);
+    }
+    TT_RETURN_IF_ERROR(RunSweep(pass, items, client_).status());
+    TT_ASSIGN_OR_RETURN(const auto records, client_.FindRecords(QueriesOf(items)));
+    for (size_t i = 0; i < moving.size(); ++i) Arrive(*moving[i], records[i]);
+    return absl::OkStatus();
+  }
+
+  static void Arrive(Traveller& traveller, const absl::StatusOr<v1::Answer>& record) {
+    if (record.ok() && record->search().entry_ignored()) {
+      if (traveller.route.obstacle.empty()) traveller.route.obstacle = "an entry had no effect on the time";
+      return;
+    }
+    traveller.route = {.obstacle = "its tuning failed"};
+    traveller.reads_bank = record.ok();
+    traveller.gains = record.ok() && record->ascend().has_bank_entry();
+  }
+
+  void Report(const Workload& workload) const {
+    struct Share {
+      int problems = 0;
+      double time = 0;
+    };
+    std::map<std::string, Share> missed;
+    double all = 0;
+    double reached = 0;
+    double gaining = 0;
+    for (const Traveller& traveller : travellers_) {
+      all += traveller.time;
+      reached += traveller.reads_bank ? traveller.time : 0;
+      gaining += traveller.gains ? traveller.time : 0;
+      if (traveller.reads_bank) continue;
+      Share& share = missed[traveller.route.obstacle];
+      ++share.problems;
+      share.time += traveller.time;
+    }
+    // A shard has only a part of the profile's problems, and so is measured against that part.
+    const bool of_profile = workload.profiled_us && invocation_.shards == 1;
+    const double whole = of_profile ? workload.profiled_us.value_or(0) : all;
+    const auto percent = [&](double time) { return whole > 0 ? 100 * time / whole : 0; };
+    for (const auto& [obstacle, share] : missed) {
+      Warn(absl::StrFormat("skipped %d of the problems: %s (%.1f%% of the time)", share.problems, obstacle, percent(share.time)));
+    }
+    Warn(absl::StrFormat("the banks reach %.1f%% of the %s, and have a faster entry for %.1f%%; they cannot reach %.1f%%",
+                         percent(reached), of_profile ? "profile's time" : "workload's time, by its weights",
+                         percent(gaining), std::max(percent(whole - reached), 0.0)));
+  }
+
+  const Invocation& invocation_;
+  const Client& client_;
+  double start_ = MonotonicSeconds();
+  std::vector<Traveller> travellers_;
+  std::vector<WorkItem> swept_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<WorkItem>> SweepForBank(const Invocation& invocation,
+                                                   const Workload& workload, const Client& client) {
+  return BankSweep(invocation, client).Run(workload);
+}
+
+}  // namespace tiletune::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+#include "client/cli/invocation.h"
+#include "tiletune/client.h"
+
+namespace tiletune::cli {
+
+// Gives each problem of a profile the weight by which it shares a sweep's budget. On an Ascend
+// target that is the time that could be saved, and not the time spent.
+absl::StatusOr<std::vector<WorkItem>> WeighForSweep(const Invocation& invocation,
+                                                    const Workload& workload, const Client& client);
+
+// Sweeps the problems, prints a summary, and returns how many of them failed.
+absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector<WorkItem>& items,
+                                 const Client& client);
+
+}  // namespace tiletune::cli
