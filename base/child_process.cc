@@ -55,11 +55,14 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> arguments,
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, static_cast<int16_t>(POSIX_SPAWN_SETSIGMASK | (own_group ? POSIX_SPAWN_SETPGROUP : 0)));
+  posix_spawnattr_setflags(
+      &attributes,
+      static_cast<int16_t>(POSIX_SPAWN_SETSIGMASK | (own_group ? POSIX_SPAWN_SETPGROUP : 0)));
 
   pid_t pid = 0;
   std::vector<std::string> variables = OurVariablesWith(environment);
-  const int error = posix_spawnp(&pid, arguments[0].c_str(), &actions, &attributes, PointersTo(arguments).data(), PointersTo(variables).data());
+  const int error = posix_spawnp(&pid, arguments[0].c_str(), &actions, &attributes,
+                                 PointersTo(arguments).data(), PointersTo(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error == 0) return pid;
@@ -72,14 +75,16 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> arguments,
 absl::StatusOr<ChildProcess> ChildProcess::Start(const std::vector<std::string>& arguments,
                                                  const std::vector<Redirect>& redirects,
                                                  const Environment& environment) {
-  TT_ASSIGN_OR_RETURN(const pid_t pid, Spawn(arguments, redirects, environment, /*own_group=*/true));
+  TT_ASSIGN_OR_RETURN(const pid_t pid,
+                      Spawn(arguments, redirects, environment, /*own_group=*/true));
   return ChildProcess(pid);
 }
 
 absl::StatusOr<ChildProcess> ChildProcess::StartInOurGroup(
     const std::vector<std::string>& arguments, const std::vector<Redirect>& redirects,
     const Environment& environment) {
-  TT_ASSIGN_OR_RETURN(const pid_t pid, Spawn(arguments, redirects, environment, /*own_group=*/false));
+  TT_ASSIGN_OR_RETURN(const pid_t pid,
+                      Spawn(arguments, redirects, environment, /*own_group=*/false));
   return ChildProcess(pid);
 }
 
@@ -129,13 +134,15 @@ std::optional<int> ChildProcess::Wait(double seconds) {
 }
 
 absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
-                                       const std::vector<int>& fds, double seconds, const Environment& environment) {
+                                       const std::vector<int>& fds, double seconds,
+                                       const Environment& environment) {
   const UniqueFd output(memfd_create("output", MFD_CLOEXEC));
   if (!output.valid()) return ErrnoError(absl::StatusCode::kUnavailable, "cannot make a file");
   std::vector<ChildProcess::Redirect> redirects = {
       {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}};
   for (const int fd : fds) redirects.push_back({.ours = output.get(), .theirs = fd});
-  TT_ASSIGN_OR_RETURN(ChildProcess child, ChildProcess::StartInOurGroup(arguments, redirects, environment));
+  TT_ASSIGN_OR_RETURN(ChildProcess child,
+                      ChildProcess::StartInOurGroup(arguments, redirects, environment));
   const std::optional<int> wait_status = child.Wait(seconds);
   if (!wait_status) {
     return absl::UnavailableError(absl::StrCat(arguments[0], " did not end in ", seconds, " s"));

@@ -2,12 +2,12 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include <map>
 
 namespace tiletune {
 
@@ -69,7 +69,8 @@ struct Captured {
 // output that is not gathered goes to the caller's standard error. The program is in the caller's
 // process group, so a worker that is killed leaves no compiler running.
 absl::StatusOr<Captured> RunAndCapture(const std::vector<std::string>& arguments,
-                                       const std::vector<int>& fds, double seconds, const Environment& environment = {});
+                                       const std::vector<int>& fds, double seconds,
+                                       const Environment& environment = {});
 
 // Puts a waitpid status into words, such as "was killed by signal 11 (Segmentation fault)" or
 // "exited with status 1".

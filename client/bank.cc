@@ -79,8 +79,7 @@ absl::Status Merge(const fs::path& path, const Winners& winners, BankSummary& su
   const auto keep = [&](absl::string_view old, int64_t /*number*/) {
     TT_ASSIGN_OR_RETURN(const std::optional<uint32_t> id, stock.IdOfLine(old));
     if (const auto line = id ? lines.find(*id) : lines.end(); line != lines.end()) {
-      if (absl::StripAsciiWhitespace(old) != line->second)
-        ++summary.replaced;
+      if (absl::StripAsciiWhitespace(old) != line->second) ++summary.replaced;
       return absl::OkStatus();
     }
     absl::StrAppend(&text, absl::StripAsciiWhitespace(old), "\n");

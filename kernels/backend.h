@@ -6,11 +6,11 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/child_process.h"
 #include "kernels/backend_options.h"
 #include "kernels/runner.h"
 #include "kernels/space.h"
 #include "tiletune/v1/service.pb.h"
-#include "base/child_process.h"
 
 namespace tiletune {
 

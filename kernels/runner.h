@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "tiletune/v1/service.pb.h"
-#include <vector>
 
 namespace tiletune {
 

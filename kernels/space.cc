@@ -48,7 +48,8 @@ absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
   constexpr double kHopeless = 2;
   const double limit = kHopeless * PriorCost(default_tiling);
   absl::flat_hash_set<int> led = {AlgorithmOf(default_tiling)};
-  for (auto next = order.begin(), place = next; next != order.end() && next->first < limit; ++next) {
+  for (auto next = order.begin(), place = next; next != order.end() && next->first < limit;
+       ++next) {
     if (led.insert(AlgorithmOf(found[next->second])).second) std::rotate(place++, next, next + 1);
   }
 

@@ -2,18 +2,19 @@
 
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "kernels/ascend/stock/matmul_v3/description.h"
 #include "kernels/ascend/stock/gemm/description.h"
-#include "absl/algorithm/container.h"
+#include "kernels/ascend/stock/matmul_v3/description.h"
 
 namespace tiletune {
 namespace {
 
 // Never destroyed, so that a thread may still look an operator up while the process exits.
 std::vector<const StockOperator*>& Registry() {
-  static auto* const operators = new std::vector{&ascend::MatMulV3(), &ascend::MatMulV2(), &ascend::QuantBatchMatmulV3()};
+  static auto* const operators =
+      new std::vector{&ascend::MatMulV3(), &ascend::MatMulV2(), &ascend::QuantBatchMatmulV3()};
   return *operators;
 }
 

@@ -35,16 +35,20 @@ std::string Describe(const v1::Query& query) {
 std::string Describe(const v1::Tiling& tiling) { return OperatorOf(tiling).Describe(tiling); }
 
 std::string Describe(const v1::Rival& rival) {
-  if (!rival.has_time_us()) return absl::StrCat(rival.name(), " could not be timed: ", rival.failure());
-  const std::string timed = absl::StrCat(rival.name(), " at ", DescribeMicroseconds(rival.time_us()));
+  if (!rival.has_time_us())
+    return absl::StrCat(rival.name(), " could not be timed: ", rival.failure());
+  const std::string timed =
+      absl::StrCat(rival.name(), " at ", DescribeMicroseconds(rival.time_us()));
   if (!rival.has_gain()) return timed + " had too few rounds to compare";
   const v1::Gain& gain = rival.gain();
   if (gain.high() < 1) {
     return absl::StrFormat("%s is %.2fx as fast as this tiling (95%%: %.2f to %.2f)", timed,
                            1 / gain.ratio(), 1 / gain.high(), 1 / gain.low());
   }
-  if (gain.low() <= 1) return absl::StrCat("this tiling is as fast as ", timed, ", within the noise");
-  return absl::StrFormat("this tiling is %.2fx as fast as %s (95%%: %.2f to %.2f)", gain.ratio(), timed, gain.low(), gain.high());
+  if (gain.low() <= 1)
+    return absl::StrCat("this tiling is as fast as ", timed, ", within the noise");
+  return absl::StrFormat("this tiling is %.2fx as fast as %s (95%%: %.2f to %.2f)", gain.ratio(),
+                         timed, gain.low(), gain.high());
 }
 
 std::string DescribeBytes(double bytes) {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
 #include "base/arithmetic.h"
-#include <bit>
 
 namespace tiletune {
 

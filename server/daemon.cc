@@ -54,7 +54,7 @@ absl::StatusOr<SchedulerOptions> ParseSchedulerOptions(const DaemonOptions& opti
   SchedulerOptions parsed = {.worker_program = options.worker,
                              .backends = {.kernel_cache = options.kernel_cache,
                                           .survey_program = SiblingProgram("tiletune-npu-survey"),
-.usable_devices = options.tune_devices},
+                                          .usable_devices = options.tune_devices},
                              .lock_dir = options.lock_dir,
                              .max_waiting_jobs = static_cast<size_t>(options.max_queued_jobs),
                              .assume_quiet = options.assume_quiet};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -22,7 +23,7 @@ constexpr double kKeptForNextPass = 0.2;
 
 // A problem on its way through its operators.
 struct Traveller {
-  WorkItem item;  // Its kernel is the operator that it has got to.
+  WorkItem item;    // Its kernel is the operator that it has got to.
   double time = 0;  // Its weight in the workload.
   Route route;      // The operators that are still to be tried.
   bool reads_bank = false;
@@ -31,19 +32,24 @@ struct Traveller {
 
 class BankSweep {
  public:
-  BankSweep(const Invocation& invocation, const Client& client) : invocation_(invocation), client_(client) {}
+  BankSweep(const Invocation& invocation, const Client& client)
+      : invocation_(invocation), client_(client) {}
 
   absl::StatusOr<std::vector<WorkItem>> Run(const Workload& workload) {
-    TT_ASSIGN_OR_RETURN(std::vector<WorkItem> weighed, WeighForSweep(invocation_, workload, client_));
+    TT_ASSIGN_OR_RETURN(std::vector<WorkItem> weighed,
+                        WeighForSweep(invocation_, workload, client_));
     std::vector<Route> routes = RoutesOf(weighed);
     for (size_t i = 0; i < weighed.size(); ++i) {
-      travellers_.push_back({.item = std::move(weighed[i]), .time = workload.items[i].weight, .route = std::move(routes[i])});
+      travellers_.push_back({.item = std::move(weighed[i]),
+                             .time = workload.items[i].weight,
+                             .route = std::move(routes[i])});
     }
     TT_RETURN_IF_ERROR(DropUnconfirmed());
     if (!AnyHasMoreToTry()) {
       std::set<std::string> obstacles;
       for (const Traveller& traveller : travellers_) obstacles.insert(traveller.route.obstacle);
-      return absl::InvalidArgumentError(absl::StrCat("no problem of ", invocation_.file, " reaches a bank: ", absl::StrJoin(obstacles, "; ")));
+      return absl::InvalidArgumentError(absl::StrCat(
+          "no problem of ", invocation_.file, " reaches a bank: ", absl::StrJoin(obstacles, "; ")));
     }
     while (AnyHasMoreToTry()) TT_RETURN_IF_ERROR(RunPass());
     Report(workload);
@@ -52,7 +58,8 @@ class BankSweep {
 
  private:
   bool AnyHasMoreToTry() const {
-    return std::ranges::any_of(travellers_, [](const Traveller& t) { return !t.route.operators.empty(); });
+    return std::ranges::any_of(travellers_,
+                               [](const Traveller& t) { return !t.route.operators.empty(); });
   }
 
   // An operator whose format this host has not confirmed still serves a problem that has a record.
@@ -72,7 +79,8 @@ class BankSweep {
       if (records[i].ok()) continue;
       const auto [traveller, op] = doubtful[i];
       std::erase(traveller->route.operators, op);
-      traveller->route.obstacle = absl::StrCat("the toolkit has not confirmed ", op->name(), "'s format; see `tiletune doctor`");
+      traveller->route.obstacle = absl::StrCat("the toolkit has not confirmed ", op->name(),
+                                               "'s format; see `tiletune doctor`");
     }
     return absl::OkStatus();
   }
@@ -104,7 +112,8 @@ class BankSweep {
 
   static void Arrive(Traveller& traveller, const absl::StatusOr<v1::Answer>& record) {
     if (record.ok() && record->search().entry_ignored()) {
-      if (traveller.route.obstacle.empty()) traveller.route.obstacle = "an entry had no effect on the time";
+      if (traveller.route.obstacle.empty())
+        traveller.route.obstacle = "an entry had no effect on the time";
       return;
     }
     traveller.route = {.obstacle = "its tuning failed"};
@@ -135,11 +144,14 @@ class BankSweep {
     const double whole = of_profile ? workload.profiled_us.value_or(0) : all;
     const auto percent = [&](double time) { return whole > 0 ? 100 * time / whole : 0; };
     for (const auto& [obstacle, share] : missed) {
-      Warn(absl::StrFormat("skipped %d of the problems: %s (%.1f%% of the time)", share.problems, obstacle, percent(share.time)));
+      Warn(absl::StrFormat("skipped %d of the problems: %s (%.1f%% of the time)", share.problems,
+                           obstacle, percent(share.time)));
     }
-    Warn(absl::StrFormat("the banks reach %.1f%% of the %s, and have a faster entry for %.1f%%; they cannot reach %.1f%%",
-                         percent(reached), of_profile ? "profile's time" : "workload's time, by its weights",
-                         percent(gaining), std::max(percent(whole - reached), 0.0)));
+    Warn(absl::StrFormat(
+        "the banks reach %.1f%% of the %s, and have a faster entry for %.1f%%; they cannot reach "
+        "%.1f%%",
+        percent(reached), of_profile ? "profile's time" : "workload's time, by its weights",
+        percent(gaining), std::max(percent(whole - reached), 0.0)));
   }
 
   const Invocation& invocation_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "client/cli/invocation.h"
 #include "tiletune/client.h"
 

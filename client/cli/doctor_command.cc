@@ -1,5 +1,6 @@
 #include <iostream>
 #include <sstream>
+
 #include "absl/strings/str_format.h"
 #include "api/json.h"
 #include "base/status_macros.h"

@@ -293,10 +293,15 @@ class Parser {
         .add_option("--bank-out", result_.bank_out,
                     "Tune the stock operators, and add the winners to the knowledge bank there")
         ->type_name("DIR");
-    CLI::App& headroom = *app_.add_subcommand("headroom", "Bound the time that tuning could save in a profile");
-    headroom.add_option("profile", result_.file, "kernel_details.csv or op_summary_*.csv")->required();
-    headroom.add_option("--target", *result_.query.mutable_target(), "The SoC that ran it, such as Ascend910B1")
-        ->type_name("SOC")->required();
+    CLI::App& headroom =
+        *app_.add_subcommand("headroom", "Bound the time that tuning could save in a profile");
+    headroom.add_option("profile", result_.file, "kernel_details.csv or op_summary_*.csv")
+        ->required();
+    headroom
+        .add_option("--target", *result_.query.mutable_target(),
+                    "The SoC that ran it, such as Ascend910B1")
+        ->type_name("SOC")
+        ->required();
     CLI::App& report = AddWorkloadCommand("report", "Report on a workload, or on all records");
     report.add_option("-o,--out", result_.out, "In place of standard output")->type_name("FILE");
     report.add_option("--format", result_.format)
@@ -358,11 +363,17 @@ class Parser {
         .add_option("file", result_.file, "JSON Lines, as `candidates --json` prints; - for stdin")
         ->required();
     AddFields(check, "For lines that name none", QueryFlags().first(2), query);
-    CLI::App& doctor = *app_.add_subcommand("doctor", "Try driver, toolkit, devices and every kernel family");
+    CLI::App& doctor =
+        *app_.add_subcommand("doctor", "Try driver, toolkit, devices and every kernel family");
     AddFields(doctor, "Options", QueryFlags().first(1), query);
-    CLI::Option* report = doctor.add_option("--report", result_.out, "Examine one device in depth, and write a file to share")->type_name("FILE");
-    AddValue(doctor, "--budget", "DURATION", "For each of the report's short searches (default: 20s)",
-             Into(result_.budget_seconds, ParseSeconds))->needs(report);
+    CLI::Option* report = doctor
+                              .add_option("--report", result_.out,
+                                          "Examine one device in depth, and write a file to share")
+                              ->type_name("FILE");
+    AddValue(doctor, "--budget", "DURATION",
+             "For each of the report's short searches (default: 20s)",
+             Into(result_.budget_seconds, ParseSeconds))
+        ->needs(report);
   }
 
   void AddListingCommands() {

@@ -1,6 +1,7 @@
 #include "client/cli/output.h"
 
 #include <csignal>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -11,7 +12,6 @@
 #include "client/cli/progress_display.h"
 #include "tiletune/bank.h"
 #include "tiletune/describe.h"
-#include <set>
 
 namespace tiletune::cli {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
@@ -29,7 +30,8 @@ void ListFailures(const v1::SweepProgress& sweep) {
 }  // namespace
 
 absl::StatusOr<std::vector<WorkItem>> WeighForSweep(const Invocation& invocation,
-                                                    const Workload& workload, const Client& client) {
+                                                    const Workload& workload,
+                                                    const Client& client) {
   std::vector<WorkItem> items = workload.items;
   if (!workload.profiled_us) return items;
   std::string target = invocation.query.target();

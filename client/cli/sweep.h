@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <vector>
+
 #include "client/cli/invocation.h"
 #include "tiletune/client.h"
 

@@ -5,15 +5,15 @@
 #include "absl/strings/str_cat.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
+#include "client/cli/bank_sweep.h"
 #include "client/cli/output.h"
+#include "client/cli/sweep.h"
+#include "client/cli/workload_input.h"
 #include "client/report/report.h"
 #include "client/workload/native_csv.h"
 #include "ops/key.h"
 #include "tiletune/bundle.h"
 #include "tiletune/describe.h"
-#include "client/cli/bank_sweep.h"
-#include "client/cli/sweep.h"
-#include "client/cli/workload_input.h"
 
 namespace tiletune::cli {
 namespace {
@@ -23,7 +23,8 @@ constexpr int64_t kMostListed = 100;
 
 using Answers = std::vector<absl::StatusOr<v1::Answer>>;
 
-absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation, bool may_be_empty = true) {
+absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation,
+                                                bool may_be_empty = true) {
   TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkloadOf(invocation, may_be_empty));
   return std::move(workload.items);
 }
@@ -144,7 +145,8 @@ absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Clien
 
 absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client) {
   TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation));
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, WeighForSweep(invocation, workload, client));
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
+                      WeighForSweep(invocation, workload, client));
   TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
   TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
   PrintAnswers(invocation, answers, /*only_measured=*/true);

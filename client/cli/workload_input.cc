@@ -1,13 +1,13 @@
 #include "client/cli/workload_input.h"
 
 #include <algorithm>
+
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 
 namespace tiletune::cli {
 
-absl::StatusOr<Workload> ReadWorkloadOf(const Invocation& invocation,
-                                                bool may_be_empty) {
+absl::StatusOr<Workload> ReadWorkloadOf(const Invocation& invocation, bool may_be_empty) {
   WorkloadOptions options = invocation.workload;
   options.defaults = invocation.query;
   TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(invocation.file, options));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "absl/status/statusor.h"
 #include "client/cli/invocation.h"
 

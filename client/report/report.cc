@@ -65,12 +65,12 @@ std::string TitleOf(const Entry& entry) {
 std::string RemarksOf(const Entry& entry) {
   const v1::SearchSummary& search = entry.answer.search();
   if (!IsMeasured(entry)) return "not tuned";
-  return absl::StrCat(IsConverged(entry.answer) ? "converged" : "not converged",
-                      search.device_busy() ? ", provisional" : "",
-                      search.candidates_failed() > 0
-                          ? absl::StrCat(", ", search.candidates_failed(), " failed")
-                          : "",
-                      entry.answer.has_rival() ? "<br>" + Escaped(Describe(entry.answer.rival())) : "");
+  return absl::StrCat(
+      IsConverged(entry.answer) ? "converged" : "not converged",
+      search.device_busy() ? ", provisional" : "",
+      search.candidates_failed() > 0 ? absl::StrCat(", ", search.candidates_failed(), " failed")
+                                     : "",
+      entry.answer.has_rival() ? "<br>" + Escaped(Describe(entry.answer.rival())) : "");
 }
 
 void WriteSummary(const std::vector<Entry>& entries, std::ostream& out) {
@@ -173,9 +173,9 @@ void WriteTable(const std::vector<Entry>& entries, std::ostream& out) {
     CopyKey(entry.answer, items.back().query);
   }
   std::vector<workload::Cells> table = NativeTable(items);
-  table[0].insert(table[0].end(),
-                  {"source", "time_us", "default_time_us", "gain", "gain_low", "gain_high", "tried",
-                   "failed", "converged", "tiling", "provisional", "rival", "rival_time_us", "gain_over_rival"});
+  table[0].insert(table[0].end(), {"source", "time_us", "default_time_us", "gain", "gain_low",
+                                   "gain_high", "tried", "failed", "converged", "tiling",
+                                   "provisional", "rival", "rival_time_us", "gain_over_rival"});
   for (size_t i = 0; i < entries.size(); ++i) {
     const v1::Answer& answer = entries[i].answer;
     const v1::Gain gain = GainOf(answer);
@@ -190,7 +190,8 @@ void WriteTable(const std::vector<Entry>& entries, std::ostream& out) {
          number(HasGain(entries[i]), gain.high()), absl::StrCat(answer.search().candidates_tried()),
          absl::StrCat(answer.search().candidates_failed()), IsConverged(answer) ? "1" : "0",
          Describe(answer.tiling()), IsProvisional(answer) ? "1" : "0", answer.rival().name(),
- number(answer.rival().has_time_us(), answer.rival().time_us()), number(answer.rival().has_gain(), answer.rival().gain().ratio())});
+         number(answer.rival().has_time_us(), answer.rival().time_us()),
+         number(answer.rival().has_gain(), answer.rival().gain().ratio())});
   }
   WriteCsv(table, out);
 }

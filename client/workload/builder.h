@@ -23,7 +23,9 @@ class Builder {
   absl::Status Add(WorkItem item);
 
   // Counts a row of a profile towards Workload::profiled_us.
-  void AddProfiled(double time_us) { workload_.profiled_us = workload_.profiled_us.value_or(0) + time_us; }
+  void AddProfiled(double time_us) {
+    workload_.profiled_us = workload_.profiled_us.value_or(0) + time_us;
+  }
 
   // Counts a row under a reason, such as "skipped: not a matmul or softmax".
   void NoteRow(const std::string& reason);

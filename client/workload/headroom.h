@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
+
 #include "absl/status/statusor.h"
 #include "client/workload/workload.h"
-#include <algorithm>
 
 namespace tiletune {
 

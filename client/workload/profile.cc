@@ -4,6 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/arithmetic.h"
 #include "base/parse.h"
@@ -12,7 +13,6 @@
 #include "client/workload/readers.h"
 #include "ops/problem.h"
 #include "tiletune/words.h"
-#include "absl/strings/str_replace.h"
 
 namespace tiletune::workload {
 namespace {
@@ -92,21 +92,25 @@ absl::Status ReadBias(const Kernel& kernel, size_t input, v1::Matmul& matmul) {
 
 // Reads the inputs of QuantBatchMatmulV3 that follow A and B: the channel scales, an offset, a bias
 // and the token scales. A profile may drop those that are absent, so the last two are told apart by
-// type and length. Where M equals N, a lone f32 vector is taken for token scales, as models have it.
+// type and length. Where M equals N, a lone f32 vector is taken for token scales, as models have
+// it.
 absl::Status ReadScalesAndBias(const Kernel& kernel, v1::Matmul& matmul) {
   constexpr size_t kChannelScales = 2;
   constexpr size_t kOffset = 3;
   constexpr size_t kAllInputs = 6;
-  if (kernel.inputs.size() <= kChannelScales || BatchOf(kernel.inputs[kChannelScales], 0) != matmul.n())
+  if (kernel.inputs.size() <= kChannelScales ||
+      BatchOf(kernel.inputs[kChannelScales], 0) != matmul.n())
     return absl::InvalidArgumentError("it does not have one scale for each column");
-  if (matmul.out_dtype() == v1::DTYPE_I32) return absl::InvalidArgumentError("its output is not scaled");
+  if (matmul.out_dtype() == v1::DTYPE_I32)
+    return absl::InvalidArgumentError("its output is not scaled");
   std::vector<size_t> rest;
   for (size_t i = kOffset; i < kernel.inputs.size(); ++i) {
     if (!kernel.inputs[i].empty()) rest.push_back(i);
   }
-  const bool has_token_scales = !rest.empty() && BatchOf(kernel.inputs[rest.back()], 0) == matmul.m() &&
-                                TypeAt(kernel.input_types, rest.back()).value_or(v1::DTYPE_I32) == v1::DTYPE_F32 &&
-                                (kernel.inputs.size() < kAllInputs || rest.back() == kAllInputs - 1);
+  const bool has_token_scales =
+      !rest.empty() && BatchOf(kernel.inputs[rest.back()], 0) == matmul.m() &&
+      TypeAt(kernel.input_types, rest.back()).value_or(v1::DTYPE_I32) == v1::DTYPE_F32 &&
+      (kernel.inputs.size() < kAllInputs || rest.back() == kAllInputs - 1);
   matmul.set_scales(has_token_scales ? v1::SCALES_CHANNEL_TOKEN : v1::SCALES_CHANNEL);
   if (has_token_scales) rest.pop_back();
   if (rest.empty()) return absl::OkStatus();
@@ -143,7 +147,9 @@ absl::StatusOr<std::vector<v1::Problem>> Matmuls(const Kernel& kernel) {
   if (dtype != b_dtype) return absl::InvalidArgumentError("its inputs differ in type");
   matmul.set_dtype(dtype);
   matmul.set_out_dtype(out_dtype);
-  TT_RETURN_IF_ERROR(absl::StartsWithIgnoreCase(kernel.type, "quant") ? ReadScalesAndBias(kernel, matmul) : ReadBias(kernel, 2, matmul));
+  TT_RETURN_IF_ERROR(absl::StartsWithIgnoreCase(kernel.type, "quant")
+                         ? ReadScalesAndBias(kernel, matmul)
+                         : ReadBias(kernel, 2, matmul));
   std::vector<v1::Problem> problems;
   for (const v1::Matmul& layout : FittingLayouts(matmul, kernel.inputs[0], kernel.inputs[1])) {
     *problems.emplace_back().mutable_matmul() = layout;
@@ -179,7 +185,8 @@ absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
   for (const v1::Problem& problem : *problems) {
     const double share = 1 / static_cast<double>(problems->size());
     WorkItem item = {.weight = kernel.duration / static_cast<double>(problems->size()),
-                     .name = kernel.type, .calls = share};
+                     .name = kernel.type,
+                     .calls = share};
     *item.query.mutable_problem() = problem;
     TT_RETURN_IF_ERROR(builder.Add(std::move(item)));
   }
@@ -196,9 +203,11 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
   // Under graph replay, a type may have the name of its compiled variant after it.
   const std::string& full_type = cell(kType);
   const bool has_variant = absl::StrContains(full_type, "_ND");
-  Kernel kernel = {.type = full_type.substr(0, has_variant ? full_type.find('_') : full_type.size())};
+  Kernel kernel = {.type =
+                       full_type.substr(0, has_variant ? full_type.find('_') : full_type.size())};
   // The profiler writes three decimals, so a comma in a duration cannot mark thousands.
-  const absl::StatusOr<double> duration = ParseAmount(absl::StrReplaceAll(cell(kDuration), {{",", "."}}));
+  const absl::StatusOr<double> duration =
+      ParseAmount(absl::StrReplaceAll(cell(kDuration), {{",", "."}}));
   builder.AddProfiled(duration.value_or(0));
   // Kernels are recognised by type and never by name, because a MemSet is named after the matmul
   // that it serves.

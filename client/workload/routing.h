@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "client/workload/workload.h"
 #include "kernels/stock_operator.h"
 

@@ -31,8 +31,9 @@ inline constexpr const char* kMissName = "miss";
 struct WorkItem {
   v1::Query query;
   double weight = 1;  // The problem's share of the time, on any scale.
-  std::string name;  // From a profile: the operator that ran the problem.
-  double calls = 0;  // From a profile: how often it ran. `weight` is then their sum, in microseconds.
+  std::string name;   // From a profile: the operator that ran the problem.
+  double calls =
+      0;  // From a profile: how often it ran. `weight` is then their sum, in microseconds.
 };
 
 struct Workload {

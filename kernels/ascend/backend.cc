@@ -1,5 +1,7 @@
 #include "kernels/ascend/backend.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -17,8 +19,6 @@
 #include "kernels/probes.h"
 #include "ops/constraints.h"
 #include "tiletune/describe.h"
-#include <algorithm>
-#include <array>
 
 namespace tiletune::ascend {
 namespace {
@@ -130,7 +130,8 @@ class AscendBackend final : public Backend {
       return "check the device with `npu-smi info`; jobs go to the other devices meanwhile";
     }
     if (absl::IsResourceExhausted(failure)) return "free some of the device's memory";
-    return "the built-in kernels need CANN 9.0 or later (9.1 on the 950), and the stock operators do not; with such a toolkit, report this message";
+    return "the built-in kernels need CANN 9.0 or later (9.1 on the 950), and the stock operators "
+           "do not; with such a toolkit, report this message";
   }
 
   bool Claims(absl::string_view target) const override {
@@ -215,8 +216,9 @@ class AscendBackend final : public Backend {
                                           " nor registered with this daemon")));
     }
     if (key.problem().matmul().has_scales()) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "kernel \"", key.kernel(), "\" cannot be given W8A8, since the kernel ABI has no scales"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("kernel \"", key.kernel(),
+                       "\" cannot be given W8A8, since the kernel ABI has no scales"));
     }
     const RegisteredKernel& kernel = found->second;
     if ((key.problem().has_matmul() ? kernel.schedules() : kernel.softmax_templates()) == 0) {

@@ -80,7 +80,8 @@ absl::Status RequireSupported(const v1::Problem& problem) {
     return absl::InvalidArgumentError("a CPU target has no kernel for " + Describe(problem));
   }
   if (problem.matmul().has_scales()) {
-    return absl::InvalidArgumentError("matmul.scales needs an Ascend target; a CPU has no W8A8 kernel");
+    return absl::InvalidArgumentError(
+        "matmul.scales needs an Ascend target; a CPU has no W8A8 kernel");
   }
   if (problem.matmul().b_format() != v1::WEIGHT_FORMAT_NZ) return absl::OkStatus();
   return absl::InvalidArgumentError("matmul.b_format must be nd on a CPU target, not nz");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/status_macros.h"
 #include "ops/matmul/constraints.h"
 #include "ops/matmul/picture.h"
 #include "ops/matmul/reference.h"
@@ -10,7 +11,6 @@
 #include "ops/matmul/text.h"
 #include "ops/packing.h"
 #include "ops/sizes.h"
-#include "base/status_macros.h"
 
 namespace tiletune {
 namespace {
@@ -28,15 +28,16 @@ OperatorFacts Facts() {
                   {"n", "N", "Columns of C", /*required=*/true},
                   {"k", "K", "Length of each dot product", /*required=*/true},
                   {"batch", "B", "Number of products (default: 1)"},
-                      {"dtype", "TYPE", "f32 (default), f16, bf16 or i8"},
-                  {"out_dtype", "TYPE", "Type of C (default: --dtype; for i8, i32, or bf16 with --scales)"},
+                  {"dtype", "TYPE", "f32 (default), f16, bf16 or i8"},
+                  {"out_dtype", "TYPE",
+                   "Type of C (default: --dtype; for i8, i32, or bf16 with --scales)"},
                   {"trans_a", "", "A is stored [K,M]"},
                   {"trans_b", "", "B is stored [N,K], as in linear layers"},
                   {"bias", "", "Add a vector of N to every row"},
                   {"bias_dtype", "TYPE", "Its type (default: --out-dtype; i32 for i8)"},
                   {"activation", "NAME", "none (default), relu or leaky_relu"},
                   {"shared_b", "", "One B serves the whole batch"},
-              {"lda", "N", "Elements between stored rows of A"},
+                  {"lda", "N", "Elements between stored rows of A"},
                   {"ldb", "N", "The same for B"},
                   {"ldc", "N", "The same for C"},
                   {"b_format", "FORMAT", "nd (default) or nz"},
@@ -137,19 +138,19 @@ class Matmul final : public Operator {
 
   int64_t OperandBytes(const v1::Problem& problem) const override {
     const MatmulShape shape(problem.matmul());
-    return shape.a.Bytes() + shape.b.Bytes() + shape.c.Bytes() + shape.bias.Bytes() + shape.channel_scales.Bytes() + shape.token_scales.Bytes();
+    return shape.a.Bytes() + shape.b.Bytes() + shape.c.Bytes() + shape.bias.Bytes() +
+           shape.channel_scales.Bytes() + shape.token_scales.Bytes();
   }
 
   ProblemPlace PlaceOf(const v1::Problem& problem) const override {
     const v1::Matmul& matmul = problem.matmul();
     const bool strided = matmul.has_lda() || matmul.has_ldb() || matmul.has_ldc();
     // A batch only repeats the product, so its size counts half.
-    ProblemPlace place = {
-        .sizes = {Doublings(matmul.m()), Doublings(matmul.n()), Doublings(matmul.k()),
-                  Doublings(matmul.batch()) / 2},
-        .details = static_cast<uint32_t>(
-            PackBytes(matmul.out_dtype(), matmul.bias_dtype(), matmul.activation(),
- PackBits(strided, matmul.scales() == v1::SCALES_CHANNEL_TOKEN)))};
+    ProblemPlace place = {.sizes = {Doublings(matmul.m()), Doublings(matmul.n()),
+                                    Doublings(matmul.k()), Doublings(matmul.batch()) / 2},
+                          .details = static_cast<uint32_t>(PackBytes(
+                              matmul.out_dtype(), matmul.bias_dtype(), matmul.activation(),
+                              PackBits(strided, matmul.scales() == v1::SCALES_CHANNEL_TOKEN)))};
     v1::Matmul& family = *place.family.mutable_matmul();
     family.set_dtype(matmul.dtype());
     family.set_trans_a(matmul.trans_a());

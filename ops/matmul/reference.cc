@@ -180,8 +180,7 @@ class MatmulCase final : public TestCase {
                                      0x1p-11F / GrowthOfSums(shape.k), RandomBits(seed, 3, 0))),
         token_scales_(RandomScales(shape.token_scales.count * shape.m, 2, RandomBits(seed, 4, 0))) {
     // A bias as large as a typical sum cannot hide in the rounding of a 16-bit output.
-    const float scale =
-        integer() ? 1 : GrowthOfSums(shape.k) / 2;
+    const float scale = integer() ? 1 : GrowthOfSums(shape.k) / 2;
     for (int64_t n = 0; n < std::ssize(bias_); ++n) {
       bias_[n] = scale * RandomValue(shape.bias.dtype, RandomBits(seed, 2, n));
     }
@@ -279,12 +278,11 @@ class MatmulCase final : public TestCase {
     for (int64_t n = 0; n < shape_.n; ++n) {
       const Expectation& product = products[column_variants[n]];
       const double bias = bias_.empty() ? 0 : bias_[n];
-      const Expectation sum =
-          shape_.scaled()
-              ? Scaled(factor * product.value, bias, row, n)
-              : Expectation{.value = factor * product.value + bias,
-                            .tolerance = std::abs(factor) * product.tolerance +
-                                         bias_margin * std::abs(bias)};
+      const Expectation sum = shape_.scaled()
+                                  ? Scaled(factor * product.value, bias, row, n)
+                                  : Expectation{.value = factor * product.value + bias,
+                                                .tolerance = std::abs(factor) * product.tolerance +
+                                                             bias_margin * std::abs(bias)};
       const double expected = std::max(sum.value, sum.value * slope);
       const double tolerance = sum.tolerance + rounding.At(expected);
       const double actual = ReadElement(shape_.c.dtype, data, n);

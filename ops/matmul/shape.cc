@@ -14,10 +14,10 @@ absl::StatusOr<v1::Dtype> ResultType(absl::string_view field, const v1::Matmul& 
   if (fallback != v1::DTYPE_I32) return FloatType(field, given, fallback);
   if (given == v1::DTYPE_UNSPECIFIED || given == v1::DTYPE_I32) return v1::DTYPE_I32;
   if (matmul.has_scales() && IsFloat(given)) return given;
-  return BadType(field,
-                 matmul.has_scales() ? "i32, f32, f16 or bf16"
-                                     : "i32 for i8 inputs without matmul.scales",
-                 given);
+  return BadType(
+      field,
+      matmul.has_scales() ? "i32, f32, f16 or bf16" : "i32 for i8 inputs without matmul.scales",
+      given);
 }
 
 absl::Status CanonicaliseTypes(v1::Matmul& matmul) {
@@ -37,8 +37,9 @@ absl::Status CanonicaliseTypes(v1::Matmul& matmul) {
   TT_ASSIGN_OR_RETURN(const v1::Dtype out,
                       ResultType("matmul.out_dtype", matmul, matmul.out_dtype(), usual_out));
   matmul.set_out_dtype(out);
-  TT_ASSIGN_OR_RETURN(const v1::Dtype bias, ResultType("matmul.bias_dtype", matmul,
-                                                       matmul.bias_dtype(), DefaultBiasType(matmul)));
+  TT_ASSIGN_OR_RETURN(
+      const v1::Dtype bias,
+      ResultType("matmul.bias_dtype", matmul, matmul.bias_dtype(), DefaultBiasType(matmul)));
   matmul.clear_bias_dtype();
   if (matmul.bias()) matmul.set_bias_dtype(bias);
 
@@ -109,7 +110,8 @@ MatmulShape::MatmulShape(const v1::Matmul& matmul)
       bias(Stored(matmul.bias() ? matmul.bias_dtype() : c.dtype, matmul.bias() ? 1 : 0, 1, n,
                   false)),
       channel_scales(Stored(v1::DTYPE_F32, matmul.has_scales() ? 1 : 0, 1, n, false)),
-      token_scales(Stored(v1::DTYPE_F32, matmul.scales() == v1::SCALES_CHANNEL_TOKEN ? batch : 0, 1, m, false)) {
+      token_scales(Stored(v1::DTYPE_F32, matmul.scales() == v1::SCALES_CHANNEL_TOKEN ? batch : 0, 1,
+                          m, false)) {
   if (matmul.has_lda()) a.stride = matmul.lda();
   if (matmul.has_ldb()) b.stride = matmul.ldb();
   if (matmul.has_ldc()) c.stride = matmul.ldc();

@@ -1,15 +1,16 @@
 #include "ops/matmul/text.h"
 
+#include <set>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
-#include "ops/phrases.h"
-#include <set>
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/printable.h"
 #include "ops/matmul/shape.h"
+#include "ops/phrases.h"
 
 namespace tiletune {
 
@@ -24,8 +25,9 @@ absl::StatusOr<v1::Scales> ParseScales(absl::string_view text) {
   if (words == Words{"none"}) return v1::SCALES_UNSPECIFIED;
   if (words == Words{"channel"}) return v1::SCALES_CHANNEL;
   if (words == Words{"channel", "token"}) return v1::SCALES_CHANNEL_TOKEN;
-  return absl::InvalidArgumentError(absl::StrCat(
-      "unknown value \"", Excerpt(text), R"("; choose from "channel", "channel,token" and "none")"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown value \"", Excerpt(text),
+                   R"("; choose from "channel", "channel,token" and "none")"));
 }
 
 std::string DescribeMatmul(const v1::Matmul& matmul) {

@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include "tiletune/v1/problem.pb.h"
-#include "tiletune/v1/tiling.pb.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "tiletune/v1/problem.pb.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune {
 

@@ -2,12 +2,14 @@
 
 #include <pwd.h>
 #include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <cstdlib>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/system.h"
-#include <algorithm>
 
 namespace tiletune {
 namespace {
@@ -22,8 +24,11 @@ bool IsWordAt(absl::string_view text, size_t at, absl::string_view word) {
 }  // namespace
 
 PrivateNames PrivateNames::OfThisProcess() {
-  const auto variable = [](const char* name) { return std::string(absl::NullSafeStringView(std::getenv(name))); };
-  PrivateNames names = {.home = variable("HOME"), .host = HostName(),
+  const auto variable = [](const char* name) {
+    return std::string(absl::NullSafeStringView(std::getenv(name)));
+  };
+  PrivateNames names = {.home = variable("HOME"),
+                        .host = HostName(),
                         .users = {variable("USER"), variable("LOGNAME"), variable("SUDO_USER")}};
   passwd entry = {};
   passwd* found = nullptr;
@@ -40,7 +45,8 @@ std::string PrivateNames::Hide(absl::string_view text) const {
   for (const std::string& user : users) hidden.emplace_back(user, "USER");
   std::string result;
   for (size_t at = 0; at < text.size();) {
-    const auto name = std::ranges::find_if(hidden, [&](const auto& pair) { return IsWordAt(text, at, pair.first); });
+    const auto name = std::ranges::find_if(
+        hidden, [&](const auto& pair) { return IsWordAt(text, at, pair.first); });
     if (name != hidden.end()) {
       result += name->second;
       at += name->first.size();

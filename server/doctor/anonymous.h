@@ -2,6 +2,7 @@
 
 #include <string>
 #include <vector>
+
 #include "absl/strings/string_view.h"
 
 namespace tiletune {

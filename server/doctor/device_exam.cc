@@ -2,15 +2,16 @@
 
 #include <map>
 #include <set>
+
 #include "absl/strings/str_cat.h"
 #include "api/finding.h"
+#include "base/parse.h"
 #include "base/status_macros.h"
 #include "kernels/stock_operator.h"
 #include "server/tuning/resident_driver.h"
 #include "server/tuning/restart_driver.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
-#include "base/parse.h"
 
 namespace tiletune {
 namespace {
@@ -22,15 +23,17 @@ constexpr const char* kReportIt = "report this message";
 
 }  // namespace
 
-DeviceExam::DeviceExam(const Catalog& catalog, const Backend& backend, const SchedulerOptions& options,
-                       const v1::Device& device, const Report& report, const StillWanted& still_wanted)
+DeviceExam::DeviceExam(const Catalog& catalog, const Backend& backend,
+                       const SchedulerOptions& options, const v1::Device& device,
+                       const Report& report, const StillWanted& still_wanted)
     : catalog_(catalog),
       backend_(backend),
       description_(device),
       report_(report),
       assume_quiet_(options.assume_quiet),
-      device_(options.worker_program, device, options.backends,
-              [&still_wanted] { return !still_wanted().ok(); }, backend.WorkerEnvironment()) {}
+      device_(
+          options.worker_program, device, options.backends,
+          [&still_wanted] { return !still_wanted().ok(); }, backend.WorkerEnvironment()) {}
 
 absl::Status DeviceExam::RunProbes(bool thorough) {
   std::map<const StockOperator*, std::vector<v1::Query>> stock_keys;
@@ -45,7 +48,8 @@ absl::Status DeviceExam::RunProbes(bool thorough) {
     }
   }
   for (const StockOperator* stock : StockOperators()) {
-    if (faulty_ || !stock_keys.contains(stock) || !IsConfirmed(*stock, {&description_, 1}, "")) continue;
+    if (faulty_ || !stock_keys.contains(stock) || !IsConfirmed(*stock, {&description_, 1}, ""))
+      continue;
     TT_RETURN_IF_ERROR(RunStockOperator(stock_keys[stock], thorough));
   }
   device_.Stop();
@@ -79,10 +83,9 @@ absl::Status DeviceExam::RunFamilies(const v1::Query& key) {
 
   absl::Status ready = device_.Build(key, **space);
   if (ready.ok()) ready = device_.Prepare(key, 1, device_.Now() + kStepSeconds);
-  TT_RETURN_IF_ERROR(
-      Note("load " + key.kernel(),
-           ready.ok() ? absl::StatusOr<std::string>(Describe(key.problem())) : ready,
-           backend_.AdviceFor(ready)));
+  TT_RETURN_IF_ERROR(Note("load " + key.kernel(),
+                          ready.ok() ? absl::StatusOr<std::string>(Describe(key.problem())) : ready,
+                          backend_.AdviceFor(ready)));
   std::set<std::string> seen;
   for (const v1::Tiling& tiling : *candidates) {
     if (!ready.ok() || faulty_ || !seen.insert(backend_.FamilyOf(tiling)).second) continue;
@@ -121,8 +124,10 @@ absl::Status DeviceExam::RunStockOperator(const std::vector<v1::Query>& keys, bo
     absent.set_result(v1::STEP_RESULT_ABSENT);
     return report_(absent);
   }
-  TT_RETURN_IF_ERROR(Note(step, result,
-                          absl::StrCat("only tuning ", keys.front().kernel(), " needs this; report this message with the toolkit's version")));
+  TT_RETURN_IF_ERROR(
+      Note(step, result,
+           absl::StrCat("only tuning ", keys.front().kernel(),
+                        " needs this; report this message with the toolkit's version")));
   for (const v1::Query& key : keys) {
     if (thorough && !faulty_) TT_RETURN_IF_ERROR(ExamineBank(key));
   }
@@ -147,7 +152,9 @@ absl::StatusOr<std::string> DeviceExam::TryEntry(const v1::Query& key) {
 absl::Status DeviceExam::ExamineBank(const v1::Query& key) {
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const std::vector<v1::Tiling> candidates, space->Candidates());
-  const auto entry_of = [&](const v1::Tiling& tiling) { return space->MakeAnswer(key, v1::SOURCE_CANDIDATE, tiling); };
+  const auto entry_of = [&](const v1::Tiling& tiling) {
+    return space->MakeAnswer(key, v1::SOURCE_CANDIDATE, tiling);
+  };
   std::vector<std::pair<std::string, v1::Answer>> entries = {
       {"no entry", entry_of(FindStockOperator(key.kernel())->NoEntry())}};
   if (const std::optional<v1::Tiling> poor = space->Control()) {
@@ -163,8 +170,9 @@ absl::Status DeviceExam::ExamineBank(const v1::Query& key) {
   for (const auto& [label, entry] : entries) {
     if (faulty_) break;
     const absl::StatusOr<std::string> time = TimeEntry(key, entry);
-    TT_RETURN_IF_ERROR(Note(absl::StrCat(key.kernel(), " ", Describe(key.problem())),
-                            time.ok() ? absl::StrCat(*time, " with ", label) : WithContext(label, time), kReportIt));
+    TT_RETURN_IF_ERROR(Note(
+        absl::StrCat(key.kernel(), " ", Describe(key.problem())),
+        time.ok() ? absl::StrCat(*time, " with ", label) : WithContext(label, time), kReportIt));
   }
   return absl::OkStatus();
 }
@@ -175,9 +183,13 @@ absl::StatusOr<std::string> DeviceExam::TimeEntry(const v1::Query& key, const v1
   TT_RETURN_IF_ERROR(device_.Prepare(key, 1, deadline));
   LaunchResult result;
   for (const bool check : {true, false}) {
-    TT_ASSIGN_OR_RETURN(result, device_.Launch({.tiling = entry.tiling(), .check = check, .launches = 8,
-                                                .watchdog_seconds = kStepSeconds, .deadline = deadline}));
-    if (result.outcome != v1::OUTCOME_OK) return absl::AbortedError(absl::StrCat(Word(result.outcome), ": ", result.detail));
+    TT_ASSIGN_OR_RETURN(result, device_.Launch({.tiling = entry.tiling(),
+                                                .check = check,
+                                                .launches = 8,
+                                                .watchdog_seconds = kStepSeconds,
+                                                .deadline = deadline}));
+    if (result.outcome != v1::OUTCOME_OK)
+      return absl::AbortedError(absl::StrCat(Word(result.outcome), ": ", result.detail));
   }
   return DescribeMicroseconds(result.time_us);
 }
@@ -185,17 +197,23 @@ absl::StatusOr<std::string> DeviceExam::TimeEntry(const v1::Query& key, const v1
 absl::StatusOr<std::string> DeviceExam::Search(const v1::Query& key, double seconds) {
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
   TT_RETURN_IF_ERROR(device_.Build(key, *space));
-  TT_ASSIGN_OR_RETURN(const v1::Answer answer,
-                      RunResident({.key = key, .budget_seconds = seconds, .assume_quiet = assume_quiet_}, *space, device_).answer);
+  TT_ASSIGN_OR_RETURN(
+      const v1::Answer answer,
+      RunResident({.key = key, .budget_seconds = seconds, .assume_quiet = assume_quiet_}, *space,
+                  device_)
+          .answer);
   const v1::SearchSummary& search = answer.search();
   return absl::StrCat(DescribeMicroseconds(answer.time_us()), " with ", Describe(answer.tiling()),
-                      answer.has_default_time_us() ? "; the default takes " + DescribeMicroseconds(answer.default_time_us()) : "",
-                      answer.has_rival() ? "; " + Describe(answer.rival()) : "", "; ", search.candidates_failed(), " of ",
-                      search.candidates_tried(), " candidates failed", search.device_busy() ? "; the device was busy" : "");
+                      answer.has_default_time_us()
+                          ? "; the default takes " + DescribeMicroseconds(answer.default_time_us())
+                          : "",
+                      answer.has_rival() ? "; " + Describe(answer.rival()) : "", "; ",
+                      search.candidates_failed(), " of ", search.candidates_tried(),
+                      " candidates failed", search.device_busy() ? "; the device was busy" : "");
 }
 
 absl::Status DeviceExam::Note(const std::string& step, const absl::StatusOr<std::string>& result,
-                  const std::string& advice) {
+                              const std::string& advice) {
   faulty_ = IsDeviceFault(result.status());
   return report_(MakeFinding(absl::StrCat(description_.id(), ": ", step), result, advice));
 }

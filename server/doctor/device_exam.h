@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+
 #include "kernels/catalog.h"
 #include "server/jobs/scheduler.h"
 #include "server/still_wanted.h"

@@ -1,12 +1,13 @@
 #include "server/doctor/doctor.h"
 
 #include <set>
+
+#include "absl/strings/str_cat.h"
 #include "api/finding.h"
 #include "base/status_macros.h"
 #include "server/doctor/anonymous.h"
 #include "server/doctor/device_exam.h"
 #include "server/jobs/device_lock.h"
-#include "absl/strings/str_cat.h"
 
 namespace tiletune {
 namespace {
@@ -23,20 +24,27 @@ absl::Status DiagnoseDevices(const Catalog& catalog, const SchedulerOptions& opt
     const auto lock = DeviceLock(options.lock_dir, PhysicalIdOf(device))
                           .Acquire([] { return true; }, /*is_requested=*/false);
     if (!lock.ok()) {
-      TT_RETURN_IF_ERROR(report(MakeFinding(
-          device.id(), absl::IsCancelled(lock.status()) ? absl::UnavailableError("a job is running on it") : lock.status(),
-          "try again when it is free")));
+      TT_RETURN_IF_ERROR(report(MakeFinding(device.id(),
+                                            absl::IsCancelled(lock.status())
+                                                ? absl::UnavailableError("a job is running on it")
+                                                : lock.status(),
+                                            "try again when it is free")));
       continue;
     }
     const bool thorough = request.thorough() && examined_in_depth.insert(device.target()).second;
     if (thorough) {
       TT_RETURN_IF_ERROR(report(MakeFinding(
-          device.id(), absl::StrCat(device.target(), ", ", device.cores(), " cores, ", device.description(), "; kernel version ", device.kernel_version()), "")));
+          device.id(),
+          absl::StrCat(device.target(), ", ", device.cores(), " cores, ", device.description(),
+                       "; kernel version ", device.kernel_version()),
+          "")));
     }
     TT_ASSIGN_OR_RETURN(const Backend* backend, catalog.BackendOf(device.target()));
     DeviceExam exam(catalog, *backend, options, device, report, still_wanted);
     TT_RETURN_IF_ERROR(exam.RunProbes(thorough));
-    if (thorough) TT_RETURN_IF_ERROR(exam.RunShowcases(request.has_budget_seconds() ? request.budget_seconds() : kShowcaseSeconds));
+    if (thorough)
+      TT_RETURN_IF_ERROR(exam.RunShowcases(request.has_budget_seconds() ? request.budget_seconds()
+                                                                        : kShowcaseSeconds));
   }
   return absl::OkStatus();
 }

@@ -59,8 +59,9 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
       options_(options),
       description_(description),
       lock_(options.lock_dir, PhysicalIdOf(description)),
-      device_(options.worker_program, description, options.backends,
-              [this] { return ShouldStop(); }, catalog.WorkerEnvironment(description)) {}
+      device_(
+          options.worker_program, description, options.backends, [this] { return ShouldStop(); },
+          catalog.WorkerEnvironment(description)) {}
 
 absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   Admit(job);

@@ -77,8 +77,9 @@ absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
   if (const StockOperator* stock = FindStockOperator(key.kernel());
       stock != nullptr && !IsConfirmed(*stock, devices(), key.target())) {
     return absl::FailedPreconditionError(
-        absl::StrCat(stock->name(), " cannot be tuned: the toolkit has not confirmed the format of "
-                                    "its bank; `tiletune doctor` says why"));
+        absl::StrCat(stock->name(),
+                     " cannot be tuned: the toolkit has not confirmed the format of "
+                     "its bank; `tiletune doctor` says why"));
   }
   v1::Query unversioned = key;
   unversioned.clear_kernel_version();

@@ -28,9 +28,10 @@ struct Speedup {
   int rounds = 0;
 };
 
-// Estimates how many times faster `challenger` is than `baseline`. Sample i of both tilings comes from
-// round i, so drift cancels in each round's ratio. The highest and lowest fifth of the ratios are
-// trimmed, so an interruption does not count. Returns nothing for fewer than kFewestRounds rounds.
+// Estimates how many times faster `challenger` is than `baseline`. Sample i of both tilings comes
+// from round i, so drift cancels in each round's ratio. The highest and lowest fifth of the ratios
+// are trimmed, so an interruption does not count. Returns nothing for fewer than kFewestRounds
+// rounds.
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                                        std::span<const double> challenger);
 

@@ -9,7 +9,8 @@ namespace tiletune {
 Candidates::Candidates(const JobSettings& settings, const Space& space,
                        std::vector<v1::Tiling> ranked, const v1::Tiling& baseline)
     : settings_(settings), space_(space) {
-  const std::vector leaders(ranked.begin(), ranked.begin() + static_cast<ptrdiff_t>(space.CountLeaders(ranked)));
+  const std::vector leaders(ranked.begin(),
+                            ranked.begin() + static_cast<ptrdiff_t>(space.CountLeaders(ranked)));
   for (v1::Tiling& tiling : ranked) Add(std::move(tiling));
   const std::optional<v1::Tiling> served =
       settings.stored ? settings.stored->tiling() : settings.borrowed;

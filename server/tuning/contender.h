@@ -1,9 +1,9 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "tiletune/v1/tiling.pb.h"
-#include <string>
 
 namespace tiletune {
 
@@ -14,7 +14,8 @@ struct Contender {
   }
 
   v1::Tiling tiling;
-  // The contender is the kernel's rival. Its tiling is then the baseline's, only to plan launches by.
+  // The contender is the kernel's rival. Its tiling is then the baseline's, only to plan launches
+  // by.
   bool is_rival = false;
   std::string failure;          // Why the rival failed. A tiling's failure is in the job's trials.
   double screened_us = 0;       // The quickest launch of the tiling's screening.

@@ -112,14 +112,15 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
       if (playoff_.challenger != nullptr && playoff_.challenger->check_seconds >= budget.left())
         return nullptr;
       return Screen({.tiling = baseline_tiling_}, {.stage = v1::STAGE_SEARCH,
-                                       .stop_by = budget.seconds(),
-                                       .wait_until = is_stock_ ? budget.seconds() : 0,
-                                       .is_baseline = true});
+                                                   .stop_by = budget.seconds(),
+                                                   .wait_until = is_stock_ ? budget.seconds() : 0,
+                                                   .is_baseline = true});
     case Phase::kControl:
       return BeginControl();
     case Phase::kRival:
-      return Screen({.tiling = baseline_tiling_, .is_rival = true},
-                    {.stage = v1::STAGE_SEARCH, .stop_by = budget.elapsed() + kRivalShare * budget.left()});
+      return Screen(
+          {.tiling = baseline_tiling_, .is_rival = true},
+          {.stage = v1::STAGE_SEARCH, .stop_by = budget.elapsed() + kRivalShare * budget.left()});
     case Phase::kGiven:
       return Screen({.tiling = settings_.given.value_or(v1::Tiling())},
                     {.stage = v1::STAGE_SEARCH, .stop_by = budget.seconds()});
@@ -135,10 +136,11 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
 }
 
 std::unique_ptr<Series> Engine::BeginControl() {
-  return controls_.empty() ? nullptr
-                           : Screen({.tiling = controls_.front()}, {.stage = v1::STAGE_CONTROL,
-                                                        .stop_by = job_.budget.seconds(),
-                                                        .wait_until = job_.budget.seconds()});
+  return controls_.empty()
+             ? nullptr
+             : Screen({.tiling = controls_.front()}, {.stage = v1::STAGE_CONTROL,
+                                                      .stop_by = job_.budget.seconds(),
+                                                      .wait_until = job_.budget.seconds()});
 }
 
 std::unique_ptr<Series> Engine::BeginTrial() {
@@ -160,8 +162,8 @@ std::unique_ptr<Series> Engine::BeginTrial() {
   if (next == nullptr) return nullptr;
   // A very slow candidate may take half of the time that is kept for the playoff, but no more.
   return Screen({.tiling = *next}, {.stage = v1::STAGE_SEARCH,
-                        .stop_by = (SearchEnd() + job_.budget.seconds()) / 2,
-                        .wait_until = waits ? SearchEnd() : 0});
+                                    .stop_by = (SearchEnd() + job_.budget.seconds()) / 2,
+                                    .wait_until = waits ? SearchEnd() : 0});
 }
 
 bool Engine::WatchIsDue() const {
@@ -172,9 +174,8 @@ bool Engine::WatchIsDue() const {
 
 std::unique_ptr<Series> Engine::BeginRace() {
   if (!pace_.races_slower_than_baseline) {
-    std::erase_if(finds_, [&](const Contender* find) {
-      return find->time_us >= playoff_.baseline->time_us;
-    });
+    std::erase_if(
+        finds_, [&](const Contender* find) { return find->time_us >= playoff_.baseline->time_us; });
   }
   if (finds_.empty()) return nullptr;
   const double kept = std::max(kPlayoffShare * job_.budget.left(),
@@ -187,8 +188,7 @@ std::unique_ptr<Series> Engine::Screen(Contender contender, Screening::Plan plan
   job_.log.Report(plan.stage);
   // A job's first launch gets all the time there is, since without it the job has no answer.
   if (contenders_.empty()) plan.stop_by = job_.budget.HardStop();
-  return std::make_unique<Screening>(job_, contenders_.emplace_back(std::move(contender)),
-                                     plan);
+  return std::make_unique<Screening>(job_, contenders_.emplace_back(std::move(contender)), plan);
 }
 
 void Engine::EndSeries() {

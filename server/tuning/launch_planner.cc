@@ -38,7 +38,8 @@ LaunchOrder LaunchPlanner::CheckOrder(const Contender& contender, double deadlin
           .variant = space_.VariantOf(contender.tiling),
           .rival = contender.is_rival,
           .check = true,
-          .watchdog_seconds = contender.is_rival ? kRivalWatchdogSeconds : WatchdogSeconds(contender.tiling) + checking,
+          .watchdog_seconds = contender.is_rival ? kRivalWatchdogSeconds
+                                                 : WatchdogSeconds(contender.tiling) + checking,
           .deadline = deadline};
 }
 

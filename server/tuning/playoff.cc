@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/measure/statistics.h"
 #include "base/printable.h"
+#include "server/measure/statistics.h"
 
 namespace tiletune {
 namespace {
@@ -83,7 +83,8 @@ v1::Answer MeasuredAnswer(const Space& space, const v1::Query& key, const Conten
   return answer;
 }
 
-v1::Rival CompareWithRival(const std::string& name, const Contender& rival, const Contender& winner) {
+v1::Rival CompareWithRival(const std::string& name, const Contender& rival,
+                           const Contender& winner) {
   // A record has a limit of size, and a vendor's error can be long.
   constexpr size_t kLongestFailure = 300;
   v1::Rival result;

@@ -32,6 +32,7 @@ v1::Answer MeasuredAnswer(const Space& space, const v1::Query& key, const Conten
                           const Contender* baseline);
 
 // How the rival of this name fared against `winner`.
-v1::Rival CompareWithRival(const std::string& name, const Contender& rival, const Contender& winner);
+v1::Rival CompareWithRival(const std::string& name, const Contender& rival,
+                           const Contender& winner);
 
 }  // namespace tiletune

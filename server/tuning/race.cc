@@ -13,9 +13,9 @@ namespace {
 // interruption makes a good tiling look so slow.
 constexpr double kHopeless = 5;
 
-// The race follows "successive rejects": the tiling that ends in place k plays a number of rounds in
-// proportion to 1/k. This returns the whole race's length, in rounds of the whole field, for each
-// round that the last place plays.
+// The race follows "successive rejects": the tiling that ends in place k plays a number of rounds
+// in proportion to 1/k. This returns the whole race's length, in rounds of the whole field, for
+// each round that the last place plays.
 double RaceLength(size_t finds) {
   double length = 0.5;
   for (size_t place = 2; place <= finds; ++place) length += 1 / static_cast<double>(place);

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "server/tuning/budget.h"
+#include "server/tuning/contender.h"
 #include "server/tuning/device.h"
 #include "server/tuning/job_settings.h"
-#include "server/tuning/contender.h"
 
 namespace tiletune {
 

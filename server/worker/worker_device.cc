@@ -102,8 +102,11 @@ bool Readable(int fd, double seconds) {
 }  // namespace
 
 WorkerDevice::WorkerDevice(const std::string& program, const v1::Device& device,
-                           const BackendOptions& options, std::function<bool()> cancelled, Environment environment)
-    : command_(options.ToArguments()), environment_(std::move(environment)), cancelled_(std::move(cancelled)) {
+                           const BackendOptions& options, std::function<bool()> cancelled,
+                           Environment environment)
+    : command_(options.ToArguments()),
+      environment_(std::move(environment)),
+      cancelled_(std::move(cancelled)) {
   command_.insert(command_.begin(), {program, device.id(), device.target(), PhysicalIdOf(device)});
 }
 
@@ -241,10 +244,11 @@ absl::Status WorkerDevice::Start() {
   UniqueFd ours(ends[0]);
   const UniqueFd theirs(ends[1]);
   // Whatever a vendor's library prints goes to the log, not among results.
-  TT_ASSIGN_OR_RETURN(
-      ChildProcess child,
-      ChildProcess::Start(command_, {{.ours = theirs.get(), .theirs = worker::kChannelFd},
-                                     {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}}, environment_));
+  TT_ASSIGN_OR_RETURN(ChildProcess child,
+                      ChildProcess::Start(command_,
+                                          {{.ours = theirs.get(), .theirs = worker::kChannelFd},
+                                           {.ours = STDERR_FILENO, .theirs = STDOUT_FILENO}},
+                                          environment_));
   if (std::exchange(has_started_, true)) ++restarts_;
   process_ = Process{.channel = std::move(ours), .child = std::move(child)};
   return absl::OkStatus();

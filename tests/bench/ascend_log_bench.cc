@@ -60,7 +60,8 @@ double RankCorrelation(const std::vector<double>& first, const std::vector<doubl
   const std::vector<double> y = Ranks(second);
   const auto count = static_cast<double>(x.size());
   const auto covariance = [&](const std::vector<double>& a, const std::vector<double>& b) {
-    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0) - count * std::pow((count - 1) / 2, 2);
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0) -
+           count * std::pow((count - 1) / 2, 2);
   };
   const double spread = std::sqrt(covariance(x, x) * covariance(y, y));
   return spread > 0 ? covariance(x, y) / spread : 0;
@@ -84,18 +85,21 @@ class Log {
     });
   }
 
-  // Coordinate descent on the absolute error of the logarithm, which the log's outliers cannot drag.
+  // Coordinate descent on the absolute error of the logarithm, which the log's outliers cannot
+  // drag.
   SplitKWeights Fit() const {
     SplitKWeights weights;
     double error = FittingError(weights);
     for (double step = 1.5; step > 1.005;) {
       const double before = error;
-      for (const auto field : {&SplitKWeights::fixed_cycles, &SplitKWeights::core_cycles, &SplitKWeights::cube_slowdown,
-                               &SplitKWeights::write_rate, &SplitKWeights::core_read_rate, &SplitKWeights::reduce_rate}) {
+      for (const auto field : {&SplitKWeights::fixed_cycles, &SplitKWeights::core_cycles,
+                               &SplitKWeights::cube_slowdown, &SplitKWeights::write_rate,
+                               &SplitKWeights::core_read_rate, &SplitKWeights::reduce_rate}) {
         for (const double factor : {step, 1 / step}) {
           SplitKWeights tried = weights;
           tried.*field *= factor;
-          // A step must gain a thousandth, so that a weight that hardly matters does not wander off.
+          // A step must gain a thousandth, so that a weight that hardly matters does not wander
+          // off.
           if (FittingError(tried) < 0.999 * error) error = FittingError(weights = tried);
         }
       }
@@ -123,15 +127,21 @@ class Log {
       }
       const double correlation = RankCorrelation(priors, times);
       if (times.size() >= kFewestEntries) correlations.at(half).push_back(correlation);
-      std::cout << absl::StrFormat("%-46s %-8s %3d accepted, %3d refused (best %.2fx), correlation %5.2f, best's kind at %d\n",
-                                   Describe(shape.key.problem()), half == 0 ? "fitted" : "held out", times.size(), shape.refused,
-                                   shape.best_refused_us / std::ranges::min(times), correlation, PlaceOfBest(shape));
+      std::cout << absl::StrFormat(
+          "%-46s %-8s %3d accepted, %3d refused (best %.2fx), correlation %5.2f, best's kind at "
+          "%d\n",
+          Describe(shape.key.problem()), half == 0 ? "fitted" : "held out", times.size(),
+          shape.refused, shape.best_refused_us / std::ranges::min(times), correlation,
+          PlaceOfBest(shape));
     }
-    std::cout << absl::StrFormat("%d of %d failed entries are accepted\n", failed_but_accepted, failed);
+    std::cout << absl::StrFormat("%d of %d failed entries are accepted\n", failed_but_accepted,
+                                 failed);
     for (const size_t half : {0, 1}) {
       if (correlations.at(half).empty()) continue;
-      std::cout << absl::StrFormat("%s: median correlation %.2f, least %.2f, over %d shapes\n", half == 0 ? "fitted" : "held out",
-                                   Median(correlations.at(half)), std::ranges::min(correlations.at(half)), correlations.at(half).size());
+      std::cout << absl::StrFormat("%s: median correlation %.2f, least %.2f, over %d shapes\n",
+                                   half == 0 ? "fitted" : "held out", Median(correlations.at(half)),
+                                   std::ranges::min(correlations.at(half)),
+                                   correlations.at(half).size());
     }
   }
 
@@ -141,7 +151,8 @@ class Log {
     query.set_target(soc_.name);
     query.set_kernel(kStockKernel);
     for (const char* field : {"m", "n", "k", "dtype", "trans_a", "trans_b"})
-      TT_RETURN_IF_ERROR(WithContext(field, MatmulOperator().SetField(*query.mutable_problem(), field, row[field])));
+      TT_RETURN_IF_ERROR(WithContext(
+          field, MatmulOperator().SetField(*query.mutable_problem(), field, row[field])));
     TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(query));
     const v1::Matmul& matmul = key.problem().matmul();
     Shape& shape = shapes_[{1.0 * matmul.m() * matmul.n() * matmul.k(), Describe(key.problem())}];
@@ -149,29 +160,34 @@ class Log {
     TT_ASSIGN_OR_RETURN(shape.space, catalog_.MakeSpace(key));
 
     ascend::Knowledge knowledge;
-    for (const auto& [name, cell] : row) knowledge.emplace_back(name, ParseInt32(cell).value_or(-1));
+    for (const auto& [name, cell] : row)
+      knowledge.emplace_back(name, ParseInt32(cell).value_or(-1));
     v1::CheckTilingRequest request;
-    request.mutable_ascend()->set_bank_entry(ascend::FormatBankLine(kStockKernel, BankKey::Of(matmul), knowledge));
+    request.mutable_ascend()->set_bank_entry(
+        ascend::FormatBankLine(kStockKernel, BankKey::Of(matmul), knowledge));
     const bool legal = shape.space->Judge(request).legal();
     if (row["passed"] != "1") {
       ++shape.failed;
       shape.failed_but_accepted += legal ? 1 : 0;
       return absl::OkStatus();
     }
-    TT_ASSIGN_OR_RETURN(const double time_us, WithContext("time_us", workload::ParseAmount(row["time_us"])));
+    TT_ASSIGN_OR_RETURN(const double time_us,
+                        WithContext("time_us", workload::ParseAmount(row["time_us"])));
     if (!legal) {
       ++shape.refused;
       shape.best_refused_us = std::min(shape.best_refused_us, time_us);
       return absl::OkStatus();
     }
-    TT_ASSIGN_OR_RETURN(const auto seed, FindStockOperator(kStockKernel)->ReadSeed(request.ascend().bank_entry()));
+    TT_ASSIGN_OR_RETURN(const auto seed,
+                        FindStockOperator(kStockKernel)->ReadSeed(request.ascend().bank_entry()));
     if (seed) shape.accepted.push_back({.tiling = seed->tiling, .time_us = time_us});
     return absl::OkStatus();
   }
 
   double Prior(const Shape& shape, const v1::Tiling& tiling, const SplitKWeights& weights) const {
     if (!tiling.matmul().ascend().deterministic_split_k()) return shape.space->PriorCost(tiling);
-    return ascend::DeterministicSplitKCost({shape.key.problem().matmul(), soc_}, soc_, tiling.matmul(), weights);
+    return ascend::DeterministicSplitKCost({shape.key.problem().matmul(), soc_}, soc_,
+                                           tiling.matmul(), weights);
   }
 
   double FittingError(const SplitKWeights& weights) const {
@@ -192,7 +208,8 @@ class Log {
       const v1::MatmulTiling& t = tiling.matmul();
       return std::tuple(t.ascend().deterministic_split_k(), t.base_m(), t.base_n(), t.base_k());
     };
-    const std::vector<v1::Tiling> candidates = shape.space->Candidates().value_or(std::vector<v1::Tiling>());
+    const std::vector<v1::Tiling> candidates =
+        shape.space->Candidates().value_or(std::vector<v1::Tiling>());
     const Timed best = std::ranges::min(shape.accepted, {}, &Timed::time_us);
     return std::ranges::find(candidates, kind(best.tiling), kind) - candidates.begin() + 1;
   }
@@ -205,14 +222,17 @@ class Log {
 absl::Status Run(const std::vector<std::string>& arguments) {
   if (arguments.empty() || arguments.size() > 2)
     return absl::InvalidArgumentError("usage: ascend_log_bench ENTRIES.csv [TARGET]");
-  TT_ASSIGN_OR_RETURN(const ascend::Soc soc, ascend::FindSoc(arguments.size() == 2 ? arguments[1] : "Ascend910B3"));
+  TT_ASSIGN_OR_RETURN(const ascend::Soc soc,
+                      ascend::FindSoc(arguments.size() == 2 ? arguments[1] : "Ascend910B3"));
   Log log(soc);
   TT_RETURN_IF_ERROR(log.Read(arguments[0]));
   log.Print(SplitKWeights());
   const SplitKWeights fitted = log.Fit();
   std::cout << absl::StrFormat(
-      "a fit from the shipped weights gives: fixed_cycles %.0f, core_cycles %.0f, cube_slowdown %.3f, write_rate %.1f, core_read_rate %.1f, reduce_rate %.1f\n",
-      fitted.fixed_cycles, fitted.core_cycles, fitted.cube_slowdown, fitted.write_rate, fitted.core_read_rate, fitted.reduce_rate);
+      "a fit from the shipped weights gives: fixed_cycles %.0f, core_cycles %.0f, cube_slowdown "
+      "%.3f, write_rate %.1f, core_read_rate %.1f, reduce_rate %.1f\n",
+      fitted.fixed_cycles, fitted.core_cycles, fitted.cube_slowdown, fitted.write_rate,
+      fitted.core_read_rate, fitted.reduce_rate);
   return absl::OkStatus();
 }
 

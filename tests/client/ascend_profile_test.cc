@@ -22,14 +22,19 @@ class AscendProfileTest : public testing::Test {
     return ReadWorkload(folder_ / "w", {});
   }
 
-  // Each row has a type, a duration, the inputs' shapes, types and formats, and the output's shape and type.
+  // Each row has a type, a duration, the inputs' shapes, types and formats, and the output's shape
+  // and type.
   Workload ReadProfile(const std::string& rows) {
-    return Must(Read("Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data Types\n" + rows));
+    return Must(
+        Read("Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output "
+             "Data Types\n" +
+             rows));
   }
 
   static std::vector<std::string> Problems(const Workload& workload) {
     std::vector<std::string> problems(workload.items.size());
-    std::ranges::transform(workload.items, problems.begin(), [](const WorkItem& item) { return Describe(item.query); });
+    std::ranges::transform(workload.items, problems.begin(),
+                           [](const WorkItem& item) { return Describe(item.query); });
     return problems;
   }
 
@@ -58,12 +63,12 @@ QuantBatchMatmulV3|9|7,64;64,32;1|INT8;INT8;UINT64|ND;ND;ND|7,32|FLOAT16
 QuantBatchMatmulV3|9|7,64;64,32;32;32;;|INT8;INT8;FLOAT;FLOAT;;|ND;ND;ND;ND;;|7,32|FLOAT16
 Add|37|1|FLOAT|ND|1|FLOAT
 )");
-  EXPECT_THAT(Problems(workload), ElementsAre(
-      "matmul 136x2112x7168 i8->bf16 scales=channel bias nz",
-      "matmul 6x1280x5120 i8->bf16 scales=channel,token nz",
-      "matmul 6x32x64 i8->f16 scales=channel,token trans_b bias=f16",
-      "matmul 6x32x64 i8->bf16 scales=channel bias=f32",
-      "matmul 32x32x64 i8->bf16 scales=channel bias=f32"));
+  EXPECT_THAT(Problems(workload),
+              ElementsAre("matmul 136x2112x7168 i8->bf16 scales=channel bias nz",
+                          "matmul 6x1280x5120 i8->bf16 scales=channel,token nz",
+                          "matmul 6x32x64 i8->f16 scales=channel,token trans_b bias=f16",
+                          "matmul 6x32x64 i8->bf16 scales=channel bias=f32",
+                          "matmul 32x32x64 i8->bf16 scales=channel bias=f32"));
   EXPECT_THAT(workload.notes, Contains(HasSubstr("one scale for each column")));
   EXPECT_THAT(workload.notes, Contains(HasSubstr("has an offset")));
   EXPECT_EQ(workload.profiled_us, 100);
@@ -74,13 +79,15 @@ Add|37|1|FLOAT|ND|1|FLOAT
 }
 
 TEST_F(AscendProfileTest, ScalesNeedInt8AndAFloatOutput) {
-  EXPECT_THAT(Problems(Must(Read("m;n;k;dtype;scales\n1;2;3;int8;Token, Channel\n1;2;3;i8;none\n"))),
-              ElementsAre("matmul 1x2x3 i8->bf16 scales=channel,token", "matmul 1x2x3 i8->i32"));
+  EXPECT_THAT(
+      Problems(Must(Read("m;n;k;dtype;scales\n1;2;3;int8;Token, Channel\n1;2;3;i8;none\n"))),
+      ElementsAre("matmul 1x2x3 i8->bf16 scales=channel,token", "matmul 1x2x3 i8->i32"));
   for (const auto& [row, message] : {std::pair("f16,,channel", "i8 with matmul.scales"),
                                      {"i8,i32,channel", "out_dtype"},
                                      {"i8,bf16,", "without matmul.scales"},
                                      {"i8,,token", "channel,token"}}) {
-    EXPECT_THAT(Read(std::string("m,n,k,dtype,out_dtype,scales\n1,2,3,") + row), IsInvalid(message));
+    EXPECT_THAT(Read(std::string("m,n,k,dtype,out_dtype,scales\n1,2,3,") + row),
+                IsInvalid(message));
   }
 }
 

@@ -33,7 +33,8 @@ class AscendTest : public FakeNpuTest {
 
   // The vendor has no call for its types, so no rival takes a place in a script.
   static v1::Query SmallSoftmax(int rows = 40) {
-    return QueryFor(absl::StrCat("softmax {shape: [", rows, ", 70] out_dtype: DTYPE_F16}"), "max_cores: 1");
+    return QueryFor(absl::StrCat("softmax {shape: [", rows, ", 70] out_dtype: DTYPE_F16}"),
+                    "max_cores: 1");
   }
 };
 
@@ -182,7 +183,9 @@ TEST_F(AscendTest, ARegisteredKernelIsTunedAndKeyedUnderItsName) {
 TEST_F(AscendTest, TheVendorIsTimedBesideABuiltInKernel) {
   Start();
   for (const auto& [problem, name] : std::vector<std::pair<std::string, std::string>>{
-           {"matmul --m 9 --n 40 --k 70 --dtype i8 --scales channel,token --bias --b-format nz --activation relu", "aclnnQuantMatmulWeightNz"},
+           {"matmul --m 9 --n 40 --k 70 --dtype i8 --scales channel,token --bias --b-format nz "
+            "--activation relu",
+            "aclnnQuantMatmulWeightNz"},
            {"matmul --m 9 --n 40 --k 70 --batch 2 --trans-b", "aclnnMatmul"},
            {"softmax --shape 3,20,5 --axis 1", "aclnnSoftmax"}}) {
     const v1::Answer answer = AnswerOf("tune --budget 4m " + problem + " --max-cores 1");
@@ -190,7 +193,8 @@ TEST_F(AscendTest, TheVendorIsTimedBesideABuiltInKernel) {
     EXPECT_EQ(answer.rival().name(), name);
     EXPECT_GT(answer.rival().time_us(), 0) << answer.rival().failure();
     EXPECT_GE(answer.rival().gain().rounds(), 24);
-    EXPECT_THAT(OutputOf("lookup " + problem + " --max-cores 1"), ContainsRegex("rival .*" + name + " at "));
+    EXPECT_THAT(OutputOf("lookup " + problem + " --max-cores 1"),
+                ContainsRegex("rival .*" + name + " at "));
     EXPECT_THAT(OutputOf("report"), HasSubstr(name + " at "));
   }
   const std::string bundle = OutputOf("export");
@@ -216,9 +220,9 @@ TEST_F(AscendTest, TheDoctorsReportSettlesEachQuestionAndNamesNobody) {
   // The showcases are too large for the stand-in to finish a search, so the exit code says nothing.
   Process(Command("doctor --budget 3s --report " + file)).Wait(10 * kPatienceSeconds);
   const std::string report = ReadFile(file);
-  for (const char* step : {"ok +npu1 +Ascend910B1, 4 cores", "ok +npu1: matmul fused mdl", "us with no entry",
-                           "us with a poor entry, under its twin key", "us with .*, deterministic",
-                           "npu1: tune matmul 4096x64x7168"}) {
+  for (const char* step : {"ok +npu1 +Ascend910B1, 4 cores", "ok +npu1: matmul fused mdl",
+                           "us with no entry", "us with a poor entry, under its twin key",
+                           "us with .*, deterministic", "npu1: tune matmul 4096x64x7168"}) {
     EXPECT_THAT(report, ContainsRegex(step));
   }
   EXPECT_THAT(report, Not(HasSubstr(HostName())));
@@ -237,7 +241,8 @@ TEST_F(AscendTest, TheDoctorRunsEveryFamilyOnEveryDevice) {
   }
   EXPECT_THAT(doctor.out, ContainsRegex("ok +npu1: MatMulV3 bank +the operator reads our entry"));
   EXPECT_THAT(doctor.out, ContainsRegex("ok +npu1: QuantBatchMatmulV3 bank +the operator reads"));
-  EXPECT_THAT(doctor.out, ContainsRegex("absent +MatMulV2 format +the toolkit has no MatMulV2 bank"));
+  EXPECT_THAT(doctor.out,
+              ContainsRegex("absent +MatMulV2 format +the toolkit has no MatMulV2 bank"));
   EXPECT_EQ(Cli("doctor --target Ascend910B4").exit_code, 1);
 }
 

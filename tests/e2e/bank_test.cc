@@ -2,10 +2,10 @@
 #include <csignal>
 #include <filesystem>
 
+#include "absl/strings/str_replace.h"
 #include "api/json.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 #include "tests/support/fake_npu_test.h"
-#include "absl/strings/str_replace.h"
 
 namespace tiletune::test {
 namespace {
@@ -54,9 +54,13 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
   const std::string command = "warmup " + folder_ / "op_summary.csv" + " --bank-out " + bank_;
   const Finished warmup = Cli(command);
   ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
-  EXPECT_THAT(warmup.err, AllOf(HasSubstr("skipped 1 of the problems: MatMulV3 has no softmax"),
-                                HasSubstr("has not confirmed MatMulV2's format; see `tiletune doctor` (10.2% of the time)"),
- HasSubstr("the banks reach 89.5% of the profile's time"), HasSubstr("they cannot reach 10.5%")));
+  EXPECT_THAT(
+      warmup.err,
+      AllOf(HasSubstr("skipped 1 of the problems: MatMulV3 has no softmax"),
+            HasSubstr(
+                "has not confirmed MatMulV2's format; see `tiletune doctor` (10.2% of the time)"),
+            HasSubstr("the banks reach 89.5% of the profile's time"),
+            HasSubstr("they cannot reach 10.5%")));
   EXPECT_EQ(LinesOf(warmup.out).back(),
             "export TUNE_BANK_PATH='" + folder_.path() + R"(/it'\''s')");
   const std::string written = ReadFile(file_);
@@ -68,8 +72,8 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
     v1::Answer record;
     ASSERT_OK(ParseJson(line, record));
     EXPECT_TRUE(record.has_gain());
- EXPECT_LT(record.time_us(), record.default_time_us());
-EXPECT_EQ(record.search().candidates_failed(), 0);
+    EXPECT_LT(record.time_us(), record.default_time_us());
+    EXPECT_EQ(record.search().candidates_failed(), 0);
     EXPECT_EQ(record.kernel_version(), "cann0.0.double");
   }
 
@@ -84,7 +88,9 @@ EXPECT_EQ(record.search().candidates_failed(), 0);
 }
 
 TEST_F(BankTest, AW8A8ProfileBecomesABankUnderEitherCodeOfBf16) {
-  WriteFile(folder_ / "profile.csv", R"(Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data Types
+  WriteFile(
+      folder_ / "profile.csv",
+      R"(Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data Types
 QuantBatchMatmulV3|40|6,256;16,16,16,32;512;512|INT8;INT8;FLOAT;INT32|ND;FRACTAL_NZ;ND;ND|6,512|DT_BF16
 QuantBatchMatmulV3|30|20,200;300,200;300;20|INT8;INT8;FLOAT;FLOAT|ND;ND;ND;ND|20,300|FLOAT16
 QuantBatchMatmulV3|20|33,128;128,256;256|INT8;INT8;UINT64|ND;ND;ND|33,256|FLOAT16
@@ -93,19 +99,25 @@ QuantBatchMatmulV3|10|300,64;64,96;96|INT8;INT8;FLOAT|ND;ND;ND|300,96|DT_BF16
   Start({"--tune-devices", "npu0"});
   for (const char* code : {"1", "27"}) {
     WriteFile(folder_ / "bf16_code", code);
-    const Finished warmup = Cli("warmup --force " + folder_ / "profile.csv" + " --bank-out " + bank_);
+    const Finished warmup =
+        Cli("warmup --force " + folder_ / "profile.csv" + " --bank-out " + bank_);
     ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
-    EXPECT_THAT(warmup.err, AllOf(HasSubstr("reach 90.0% of the profile's time, and have a faster entry for 90.0%"),
-                                  HasSubstr("no entry for matmul 300x96x64")));
-    EXPECT_THAT(LinesOf(ReadFile(bank_ + "/" + ascend::BankFileOf("QuantBatchMatmulV3", "Ascend910B1", 4))),
-                AllOf(SizeIs(4), Contains(HasSubstr(R"("out_dtype":27)"))));
-    EXPECT_THAT(OutputOf("list --json"), testing::Not(ContainsRegex(R"("candidates_failed":[1-9])")));
+    EXPECT_THAT(
+        warmup.err,
+        AllOf(HasSubstr("reach 90.0% of the profile's time, and have a faster entry for 90.0%"),
+              HasSubstr("no entry for matmul 300x96x64")));
+    EXPECT_THAT(
+        LinesOf(ReadFile(bank_ + "/" + ascend::BankFileOf("QuantBatchMatmulV3", "Ascend910B1", 4))),
+        AllOf(SizeIs(4), Contains(HasSubstr(R"("out_dtype":27)"))));
+    EXPECT_THAT(OutputOf("list --json"),
+                testing::Not(ContainsRegex(R"("candidates_failed":[1-9])")));
   }
 }
 
 TEST_F(BankTest, NzWeightsGetAnEntryOfTheirOwn) {
   Start();
-  const v1::Answer answer = AnswerOf(std::string("tune") + kProblem + " --b-format nz --trans-b --bias");
+  const v1::Answer answer =
+      AnswerOf(std::string("tune") + kProblem + " --b-format nz --trans-b --bias");
   EXPECT_THAT(answer.ascend().bank_entry(), HasSubstr(R"("b_format":29)"));
   EXPECT_GT(answer.gain().low(), 1);
   EXPECT_EQ(answer.search().candidates_failed(), 0);
@@ -133,7 +145,8 @@ TEST_F(BankTest, MatMulV2IsTunedOnlyOnceTheToolkitsOwnBankHasConfirmedItsFormat)
   const std::string command = "warmup " + folder_ / "shapes.csv" + " --bank-out " + bank_;
   const Finished warmup = Cli(command + " --out " + folder_ / "bundle");
   ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
-  EXPECT_THAT(warmup.err, AllOf(HasSubstr("the banks reach 100.0%"), testing::Not(HasSubstr("no entry for"))));
+  EXPECT_THAT(warmup.err,
+              AllOf(HasSubstr("the banks reach 100.0%"), testing::Not(HasSubstr("no entry for"))));
   EXPECT_THAT(LinesOf(ReadFile(file_)), testing::ElementsAre(HasSubstr(R"("k":192)")));
   EXPECT_THAT(LinesOf(ReadFile(bank_ + "/" + ascend::BankFileOf("MatMulV2", "Ascend910B1", 4))),
               testing::ElementsAre(HasSubstr(R"("k":48)")));
@@ -146,18 +159,29 @@ TEST_F(BankTest, MatMulV2IsTunedOnlyOnceTheToolkitsOwnBankHasConfirmedItsFormat)
 
 TEST_F(BankTest, AProfilesBudgetGoesWhereTimeCouldBeSaved) {
   // The first problem takes more time in all, but no call of it can be any faster.
-  std::string profile = "Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data Types\n";
+  std::string profile =
+      "Type|Duration(us)|Input Shapes|Input Data Types|Input Formats|Output Shapes|Output Data "
+      "Types\n";
   for (int i = 0; i < 100; ++i) profile += "MatMulV3|4|16,64;64,32|FLOAT;FLOAT|ND;ND|16,32|FLOAT\n";
-  WriteFile(folder_ / "profile.csv", profile + "MatMulV3|50|16,64;64,48|FLOAT;FLOAT|ND;ND|16,48|FLOAT\n");
+  WriteFile(folder_ / "profile.csv",
+            profile + "MatMulV3|50|16,64;64,48|FLOAT;FLOAT|ND;ND|16,48|FLOAT\n");
   Start({"--tune-devices", "npu0"});
   const std::string flags = " --kernel MatMulV3 --max-cores 1 --base-m 16 --base-n 16 --base-k 64";
   OutputOf("sweep --total-budget 30m " + folder_ / "profile.csv" + flags);
-  const auto budget = [&](int n) { return AnswerOf(absl::StrCat("lookup matmul --m 16 --k 64 --n ", n, flags)).search().budget_seconds(); };
+  const auto budget = [&](int n) {
+    return AnswerOf(absl::StrCat("lookup matmul --m 16 --k 64 --n ", n, flags))
+        .search()
+        .budget_seconds();
+  };
   EXPECT_GT(budget(48), 5 * budget(32));
 
-  const Finished headroom = RunProgram({"tiletune", "headroom", folder_ / "profile.csv", "--target", "ascend910b1"});
-  EXPECT_THAT(headroom.out, ContainsRegex("ROUTE\nmatmul 16x48x64 f32 +1 +50.0 us +4.8.* us +launch +10.42x .* 10.0% +MatMulV3 bank\nmatmul 16x32x64 .* none\n"));
-  EXPECT_THAT(headroom.err, HasSubstr("at most 10.0% of the profile's 450 us could be saved. That is a bound"));
+  const Finished headroom =
+      RunProgram({"tiletune", "headroom", folder_ / "profile.csv", "--target", "ascend910b1"});
+  EXPECT_THAT(headroom.out,
+              ContainsRegex("ROUTE\nmatmul 16x48x64 f32 +1 +50.0 us +4.8.* us +launch +10.42x .* "
+                            "10.0% +MatMulV3 bank\nmatmul 16x32x64 .* none\n"));
+  EXPECT_THAT(headroom.err,
+              HasSubstr("at most 10.0% of the profile's 450 us could be saved. That is a bound"));
 }
 
 TEST_F(BankTest, AnIgnoredEntryIsReportedAndGainsNothing) {

@@ -12,13 +12,16 @@ using testing::Each;
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr const char* kStock = " matmul --m 20 --n 160 --k 192 --dtype f16 --kernel MatMulV3 --max-cores 1 --base-m 32 --base-n 160";
+constexpr const char* kStock =
+    " matmul --m 20 --n 160 --k 192 --dtype f16 --kernel MatMulV3 --max-cores 1 --base-m 32 "
+    "--base-n 160";
 
 using FirstContactTest = FakeNpuTest;
 
 TEST_F(FirstContactTest, AContainerThatSourcedNoScriptLoadsTheRuntimeAndCompiles) {
   launcher_ = {"/usr/bin/env", "-i", "TILETUNE_ASSUME_QUIET=1"};
-  for (const char* name : {"ASCEND_HOME_PATH", "TILETUNE_TEST_ACL", "TILETUNE_KERNEL_CACHE", "TILETUNE_LOCK_DIR", "ASAN_OPTIONS"}) {
+  for (const char* name : {"ASCEND_HOME_PATH", "TILETUNE_TEST_ACL", "TILETUNE_KERNEL_CACHE",
+                           "TILETUNE_LOCK_DIR", "ASAN_OPTIONS"}) {
     if (const char* value = std::getenv(name)) launcher_.push_back(absl::StrCat(name, "=", value));
   }
   Start();
@@ -28,7 +31,8 @@ TEST_F(FirstContactTest, AContainerThatSourcedNoScriptLoadsTheRuntimeAndCompiles
 TEST_F(FirstContactTest, ASliceOfAChipIsATargetOfItsOwn) {
   WriteFile(folder_ / "slice_cores", "2");
   Start();
-  EXPECT_THAT(OutputOf("devices"), ContainsRegex("npu0 +Ascend910B1 +4 .*\nnpu1 +Ascend910B1/2c +2 .* 4 vector cores"));
+  EXPECT_THAT(OutputOf("devices"),
+              ContainsRegex("npu0 +Ascend910B1 +4 .*\nnpu1 +Ascend910B1/2c +2 .* 4 vector cores"));
   const std::string problem = " softmax --shape 64,16";
   const v1::Answer answer = AnswerOf("tune --target ascend910b1/2C" + problem);
   EXPECT_EQ(answer.provenance().device(), "npu1");
@@ -55,12 +59,14 @@ TEST_F(FirstContactTest, AMaskedDeviceIsLockedByItsPhysicalNumberAndAReservedOne
 TEST_F(FirstContactTest, BanksNeedNoCompilerAndTheDoctorFindsThemWorking) {
   UseToolkitWithoutCompiler();
   Start({"--tune-devices", "npu0"});
-  EXPECT_THAT(Cli("doctor").out, AllOf(ContainsRegex("failed +npu0: load ascend_matmul .*no bisheng"),
-                                       ContainsRegex("ok +npu0: MatMulV3 bank .*128x128x32768 f16")));
+  EXPECT_THAT(Cli("doctor").out,
+              AllOf(ContainsRegex("failed +npu0: load ascend_matmul .*no bisheng"),
+                    ContainsRegex("ok +npu0: MatMulV3 bank .*128x128x32768 f16")));
 }
 
 TEST_F(FirstContactTest, TheHostsTimeIsNoPartOfALaunchs) {
-  const std::vector<std::string> flags = {"--ascend-kernel", "mine=" + toolkit_ + "/libown_kernel.so"};
+  const std::vector<std::string> flags = {"--ascend-kernel",
+                                          "mine=" + toolkit_ + "/libown_kernel.so"};
   Start(flags);
   const double undisturbed_us = AnswerOf(std::string("tune") + kStock).default_time_us();
   WriteFile(folder_ / "first_launch_us", "20000");
@@ -69,20 +75,24 @@ TEST_F(FirstContactTest, TheHostsTimeIsNoPartOfALaunchs) {
   for (const char* one_shot : {"0", "1"}) {
     WriteFile(folder_ / "one_shot", one_shot);
     for (const char* mode : {"cold", "warm"}) {
-      EXPECT_NEAR(AnswerOf(absl::StrCat("tune --force", kStock, " --cache-mode ", mode)).default_time_us(), undisturbed_us, 0.01);
+      EXPECT_NEAR(
+          AnswerOf(absl::StrCat("tune --force", kStock, " --cache-mode ", mode)).default_time_us(),
+          undisturbed_us, 0.01);
     }
   }
   // The user's kernel is so slow that its checked launch is its only sample.
   v1::Query query = QueryFor("matmul {m: 16 n: 16 k: 32}", "base_k {min: 32}");
   query.set_kernel("mine");
   Must(Connect().Tune(TuneRequestFor(query, kAmpleSeconds)));
-  EXPECT_THAT(TrialsOf(query), Each(testing::Property(&v1::Trial::time_us, testing::DoubleNear(6000, 1))));
+  EXPECT_THAT(TrialsOf(query),
+              Each(testing::Property(&v1::Trial::time_us, testing::DoubleNear(6000, 1))));
 }
 
 TEST_F(FirstContactTest, AnErrorHasOnlyItsOwnExplanationAndNotAllOfIt) {
   Start();
   ScriptBoth("aclrtMalloc", "*207001");
-  EXPECT_THAT(Cli(std::string("tune") + kStock).err, AllOf(HasSubstr("207001"), Not(HasSubstr("stale"))));
+  EXPECT_THAT(Cli(std::string("tune") + kStock).err,
+              AllOf(HasSubstr("207001"), Not(HasSubstr("stale"))));
   ScriptBoth("aclrtMalloc", "");
   ScriptBoth("aclrtSynchronizeStreamWithTimeout", "*507054");
   const std::string error = Cli(std::string("tune") + kStock).err;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+
 #include "absl/strings/str_split.h"
 #include "api/json.h"
 #include "base/system.h"
@@ -22,14 +23,16 @@ class FakeNpuTest : public DaemonTest {
   }
   ~FakeNpuTest() override { unsetenv("ASCEND_HOME_PATH"); }
 
-  // Switches to a toolkit of the test's own, with the doubles' libraries and no compiler, and returns
-  // its folder.
+  // Switches to a toolkit of the test's own, with the doubles' libraries and no compiler, and
+  // returns its folder.
   std::filesystem::path UseToolkitWithoutCompiler() const {
     const std::filesystem::path root = folder_ / "Ascend/cann";
     std::filesystem::create_directories(root);
     for (const char* part : {"lib64", "share"})
-      std::filesystem::create_directory_symlink(std::filesystem::path(toolkit_) / part, root / part);
-    std::filesystem::create_directory_symlink(SiblingProgram("../driver"), folder_ / "Ascend/driver");
+      std::filesystem::create_directory_symlink(std::filesystem::path(toolkit_) / part,
+                                                root / part);
+    std::filesystem::create_directory_symlink(SiblingProgram("../driver"),
+                                              folder_ / "Ascend/driver");
     setenv("ASCEND_HOME_PATH", root.c_str(), 1);
     return root;
   }

@@ -33,10 +33,13 @@ struct MatmulVariant {
 };
 
 // The vendor's default configurations of Norm and MDL, with intrinsicsCheck on. Without that check,
-// a contiguous dimension above 65535 silently gives wrong output on the 910B. MDL also gets the unit
-// flag, which Norm has by default, so that a result is written out while it is still being summed.
+// a contiguous dimension above 65535 silently gives wrong output on the 910B. MDL also gets the
+// unit flag, which Norm has by default, so that a result is written out while it is still being
+// summed.
 constexpr MatmulConfig kNormConfig = GetNormalConfig(/*intrinsicsLimit=*/true);
-constexpr MatmulConfig kMdlConfig = GetMDLConfig(/*intrinsicsLimit=*/true, /*batchLoop=*/false, /*doMTE2Preload=*/0, /*isVecND2NZ=*/false, /*isPerTensor=*/false, /*hasAntiQuantOffset=*/false, /*enUnitFlag=*/true);
+constexpr MatmulConfig kMdlConfig = GetMDLConfig(
+    /*intrinsicsLimit=*/true, /*batchLoop=*/false, /*doMTE2Preload=*/0, /*isVecND2NZ=*/false,
+    /*isPerTensor=*/false, /*hasAntiQuantOffset=*/false, /*enUnitFlag=*/true);
 
 template <typename Variant, int32_t kResult, const auto& kConfig>
 class BlockProduct {

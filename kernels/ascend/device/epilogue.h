@@ -32,7 +32,8 @@ template <typename Variant, int32_t kSource>
 class Epilogue {
  public:
   // `bias` is null if the problem has no bias, or if the cube has added the bias already.
-  __aicore__ inline Epilogue(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR bias, GM_ADDR c, const Scales& scales = Scales{})
+  __aicore__ inline Epilogue(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR bias, GM_ADDR c,
+                             const Scales& scales = Scales{})
       : plan_(plan), bias_(bias), c_(c), scales_(scales) {
     loader_.Init(pipe, 2, kPieceElements * sizeof(Sum));
     storer_.Init(pipe, 2, kPieceElements * sizeof(Sum));
@@ -67,7 +68,8 @@ class Epilogue {
         tile.rows =
             static_cast<int32_t>(Least<int64_t>(kPieceElements / tile.width, end_row - row));
         AddSlices(sums, sums.offset + row * sums.stride + column, tile);
-        const LocalTensor<Result> result = ScaleAndAddBias(box.batch_item * plan_.m + box.m0 + row, tile);
+        const LocalTensor<Result> result =
+            ScaleAndAddBias(box.batch_item * plan_.m + box.m0 + row, tile);
         Activate(result, tile.rows * tile.width);
         storer_.Store(At<Output>(c_, OffsetInC(plan_, box) + row * plan_.ldc + column), plan_.ldc,
                       result, tile);
@@ -108,7 +110,8 @@ class Epilogue {
     return result;
   }
 
-  __aicore__ inline void Scale(const LocalTensor<float>& values, int64_t first_row, const Tile& tile) {
+  __aicore__ inline void Scale(const LocalTensor<float>& values, int64_t first_row,
+                               const Tile& tile) {
     for (int32_t row = 0; row < tile.rows; ++row) {
       AscendC::Mul(values[row * tile.width], values[row * tile.width], scale_row_, tile.width);
     }
@@ -116,7 +119,8 @@ class Epilogue {
     if (scales_.token == nullptr) return;
     const GlobalTensor<float> token = At<float>(scales_.token, first_row);
     for (int32_t row = 0; row < tile.rows; ++row) {
-      AscendC::Muls(values[row * tile.width], values[row * tile.width], token.GetValue(row), tile.width);
+      AscendC::Muls(values[row * tile.width], values[row * tile.width], token.GetValue(row),
+                    tile.width);
     }
     AwaitVector();
   }

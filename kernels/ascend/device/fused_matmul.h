@@ -40,8 +40,8 @@ __aicore__ inline void FillRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR
 
 // Only W8A8 has `bias` and `scales` here. For the other types the cube has added the bias.
 template <typename Variant>
-__aicore__ inline void DrainRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR slots,
-                                 GM_ADDR c, GM_ADDR bias = nullptr, const Scales& scales = Scales{}) {
+__aicore__ inline void DrainRing(TPipe& pipe, const TiletuneMatmul& plan, GM_ADDR slots, GM_ADDR c,
+                                 GM_ADDR bias = nullptr, const Scales& scales = Scales{}) {
   Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, bias, c, scales);
   const int64_t core = AscendC::GetBlockIdx() / kVectorsPerCube;
   int64_t turn = 0;

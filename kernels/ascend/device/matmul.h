@@ -62,7 +62,8 @@ template <typename Variant>
 __aicore__ inline void FinishSplitTiles(const TiletuneMatmul& plan, GM_ADDR slots, GM_ADDR bias,
                                         const Scales& scales, GM_ADDR c) {
   TPipe pipe;
-  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, plan.bias_dtype != 0 ? bias : nullptr, c, scales);
+  Epilogue<Variant, Variant::kSum> epilogue(pipe, plan, plan.bias_dtype != 0 ? bias : nullptr, c,
+                                            scales);
   const int32_t shares = SharesOfATile(plan, plan.split_tiles);
   const int64_t slot = SlotElements(plan);
   for (int64_t part = AscendC::GetBlockIdx(); part < plan.split_tiles * shares;

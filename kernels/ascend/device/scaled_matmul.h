@@ -22,7 +22,8 @@ __global__ __mix__(1, 2) void MultiplyAndScale(GM_ADDR a, GM_ADDR b, GM_ADDR bia
     FillRing<Variant>(pipe, plan, a, b, nullptr, slots);
   }
   if ASCEND_IS_AIV {
-    DrainRing<Variant>(pipe, plan, slots, c, plan.bias_dtype != 0 ? bias : nullptr, Scales{channel, token});
+    DrainRing<Variant>(pipe, plan, slots, c, plan.bias_dtype != 0 ? bias : nullptr,
+                       Scales{channel, token});
   }
 }
 
@@ -63,11 +64,13 @@ void LaunchScaledFused(const TiletuneMatmul& plan, const TiletuneBuffers& buffer
   using Mdl = CubeVariant<Variant, true>;
   using Norm = CubeVariant<Variant, false>;
   if (plan.matmul_template == TILETUNE_MDL) {
-    TILETUNE_LAUNCH(Mix, MultiplyAndScale<Mdl>, plan.block_dim, stream, buffers.input, buffers.weights,
-                    buffers.bias, channel, token, buffers.workspace, buffers.output, plan);
+    TILETUNE_LAUNCH(Mix, MultiplyAndScale<Mdl>, plan.block_dim, stream, buffers.input,
+                    buffers.weights, buffers.bias, channel, token, buffers.workspace,
+                    buffers.output, plan);
   } else {
-    TILETUNE_LAUNCH(Mix, MultiplyAndScale<Norm>, plan.block_dim, stream, buffers.input, buffers.weights,
-                    buffers.bias, channel, token, buffers.workspace, buffers.output, plan);
+    TILETUNE_LAUNCH(Mix, MultiplyAndScale<Norm>, plan.block_dim, stream, buffers.input,
+                    buffers.weights, buffers.bias, channel, token, buffers.workspace,
+                    buffers.output, plan);
   }
 }
 

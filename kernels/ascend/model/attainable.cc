@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+
 #include "ops/problem.h"
 
 namespace tiletune::ascend {
@@ -17,13 +18,14 @@ constexpr double kLaunchMicroseconds = 4.8;
 constexpr double kHalfShare = 0.985;
 constexpr double kFloatShare = 0.94;
 constexpr double kInt8Share = 0.895;
-// Bytes in a microsecond: 4096 x 16 x 2048 in bf16. On a chip of 1,800 MHz, operands that stay in L2
-// have gone faster: 73 x 4608 x 12288 in f16.
+// Bytes in a microsecond: 4096 x 16 x 2048 in bf16. On a chip of 1,800 MHz, operands that stay in
+// L2 have gone faster: 73 x 4608 x 12288 in f16.
 constexpr double kMemoryRate = 1.305e6;
 constexpr double kFastL2Rate = 1.92e6;
 constexpr int kFastMhz = 1800;
 
-// The multiply-adds of all cube cores in a microsecond. One does 16 x 16 x 16 in a cycle in 16 bits.
+// The multiply-adds of all cube cores in a microsecond. One does 16 x 16 x 16 in a cycle in 16
+// bits.
 double MultiplyRate(const Soc& soc, v1::Dtype dtype) {
   const double peak = 4096.0 * soc.cube_cores * soc.mhz;
   if (dtype == v1::DTYPE_I8) return 2 * peak * kInt8Share;

@@ -3,9 +3,10 @@
 // docs/performance.md says how well they rank the times of a real NPU.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/ascend/model/matmul_layout.h"
 #include "ops/softmax/shape.h"
-#include <algorithm>
 
 namespace tiletune::ascend {
 

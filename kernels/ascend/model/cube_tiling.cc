@@ -91,7 +91,8 @@ void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedul
                        "bias",
                        cube.singlecorek(), shape.k);
   } else if (cube.has_isbias()) {
-    violations.Require(cube_adds == has_bias, "isBias is %d, but the problem has %s bias for the cube to add",
+    violations.Require(cube_adds == has_bias,
+                       "isBias is %d, but the problem has %s bias for the cube to add",
                        cube.isbias(), has_bias ? "a" : "no");
   }
 }

@@ -32,7 +32,9 @@ MatmulFacts::MatmulFacts(const v1::Matmul& matmul, const Soc& soc)
       nz(matmul.b_format() == v1::WEIGHT_FORMAT_NZ),
       element_bytes(ElementBytes(shape.a.dtype)),
       c0(kBlockBytes / element_bytes),
-      cube_bias(shape.scaled() ? v1::DTYPE_I32 : CubeTakesBias(shape, soc) ? shape.bias.dtype : v1::DTYPE_F32),
+      cube_bias(shape.scaled()              ? v1::DTYPE_I32
+                : CubeTakesBias(shape, soc) ? shape.bias.dtype
+                                            : v1::DTYPE_F32),
       unit_m(std::max(kFractalRows, shape.trans_a ? c0 : 0)),
       unit_n(std::max(kFractalRows, shape.trans_b ? 0 : c0)),
       unit_k(std::max(kFractalRows, c0)),

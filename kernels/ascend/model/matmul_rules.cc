@@ -128,9 +128,10 @@ void CheckMdlLoops(const v1::MatmulTiling& tiling, int64_t k, Violations& violat
                      ascend.step_n(), ascend.step_kb(), tiles, k);
   // The vendor's kernel asserts this only when it runs on a host. Real chips compute correctly.
   violations.Advise(OneDividesTheOther(trips_a, trips_b),
-                     "the vendor's CPU debugger wants one trip count to divide the other, but K %d takes %d steps of "
-                     "stepKa %d and %d of stepKb %d; a device does not mind",
-                     k, trips_a, ascend.step_ka(), trips_b, ascend.step_kb());
+                    "the vendor's CPU debugger wants one trip count to divide the other, but K %d "
+                    "takes %d steps of "
+                    "stepKa %d and %d of stepKb %d; a device does not mind",
+                    k, trips_a, ascend.step_ka(), trips_b, ascend.step_kb());
 }
 
 // The vendor's copy into L1 and its load from L1 disagree on padding int8 base tiles to 32, so a
@@ -181,8 +182,8 @@ bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling
   CheckCapacity(facts, soc, tiling, violations);
   CheckSteps(shape, tiling, violations);
   if (tiling.ascend().ring_depth() > 0) {
-    violations.Require(facts.HasEpilogue(),
-                       "ring_depth %d needs an activation or scales to fuse", tiling.ascend().ring_depth());
+    violations.Require(facts.HasEpilogue(), "ring_depth %d needs an activation or scales to fuse",
+                       tiling.ascend().ring_depth());
     violations.Require(!SplitsK(tiling.schedule()), "ring_depth %d cannot be used with %s",
                        tiling.ascend().ring_depth(), v1::Schedule_Name(tiling.schedule()));
   }

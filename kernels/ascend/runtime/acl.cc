@@ -2,21 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/shared_library.h"
 #include "base/status_macros.h"
 #include "kernels/runner.h"
-#include <cstdlib>
-#include "absl/strings/str_split.h"
 
 namespace tiletune::ascend {
 namespace {
 
-// The places in the vector that ReadFigures returns, in which 0 stands for a figure that the runtime
-// did not give. The chip's figures have the values of ACL's aclplatformDevInfo.
+// The places in the vector that ReadFigures returns, in which 0 stands for a figure that the
+// runtime did not give. The chip's figures have the values of ACL's aclplatformDevInfo.
 enum Figure {
   kUbSize = 1,
   kCubeCores = 2,
@@ -130,7 +130,8 @@ std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
   for (const Figure what : {kUbSize, kCubeCores, kVectorCores, kL2Size, kCubeMhz, kBiasTableSize,
                             kL0aSize, kL0bSize, kL0cSize, kL1Size}) {
     std::array<char, 64> text{};
-    if (aclplatformGetDeviceInfo == nullptr || aclplatformGetDeviceInfo(what, text.data(), text.size() - 1) != 0 ||
+    if (aclplatformGetDeviceInfo == nullptr ||
+        aclplatformGetDeviceInfo(what, text.data(), text.size() - 1) != 0 ||
         !absl::SimpleAtoi(text.data(), &figures[what])) {
       figures[what] = 0;
     }
@@ -145,9 +146,12 @@ std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
     }
   }
   // The numbers are those of ACL's aclrtDevAttr.
-  for (const auto& [figure, attribute] :
-       {std::pair(kOwnCubeCores, 102), {kOwnVectorCores, 201}, {kOwnL2Size, 302}, {kIsVirtual, 501}}) {
-    if (aclrtGetDeviceInfo == nullptr || aclrtGetDeviceInfo(device, attribute, &figures[figure]) != 0)
+  for (const auto& [figure, attribute] : {std::pair(kOwnCubeCores, 102),
+                                          {kOwnVectorCores, 201},
+                                          {kOwnL2Size, 302},
+                                          {kIsVirtual, 501}}) {
+    if (aclrtGetDeviceInfo == nullptr ||
+        aclrtGetDeviceInfo(device, attribute, &figures[figure]) != 0)
       figures[figure] = 0;
   }
   ForgetExplanations();
@@ -156,13 +160,15 @@ std::vector<int64_t> Acl::ReadFigures(uint32_t device) const {
 
 int32_t Acl::PhysicalNumberOf(int32_t device) const {
   int32_t physical = device;
-  if (aclrtGetPhyDevIdByLogicDevId != nullptr && aclrtGetPhyDevIdByLogicDevId(device, &physical) == 0)
+  if (aclrtGetPhyDevIdByLogicDevId != nullptr &&
+      aclrtGetPhyDevIdByLogicDevId(device, &physical) == 0)
     return physical;
   ForgetExplanations();
   // An older toolkit cannot be asked, so at least its mask is undone.
   const std::vector<std::string> visible =
       absl::StrSplit(absl::NullSafeStringView(std::getenv("ASCEND_RT_VISIBLE_DEVICES")), ',');
-  return device < std::ssize(visible) && absl::SimpleAtoi(visible[device], &physical) ? physical : device;
+  return device < std::ssize(visible) && absl::SimpleAtoi(visible[device], &physical) ? physical
+                                                                                      : device;
 }
 
 void ApplyRuntimeFigures(const std::vector<int64_t>& figures, Soc& soc) {

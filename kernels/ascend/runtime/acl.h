@@ -66,7 +66,8 @@ struct Acl {
   int (*aclrtRecordEvent)(void* event, void* stream);
   int (*aclrtEventElapsedTime)(float* ms, void* start, void* end);
   int (*aclrtQueryEventStatus)(void* event, int* status);
-  int (*aclrtMemcpyAsync)(void* to, size_t room, const void* from, size_t bytes, int kind, void* stream);
+  int (*aclrtMemcpyAsync)(void* to, size_t room, const void* from, size_t bytes, int kind,
+                          void* stream);
   // Each of the following is null with a toolkit that lacks it.
   int (*aclrtGetDeviceInfo)(uint32_t device, int attribute, int64_t* value);
   int (*aclrtGetPhyDevIdByLogicDevId)(int32_t device, int32_t* physical);

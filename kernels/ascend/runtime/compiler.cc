@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/child_process.h"
@@ -13,7 +14,6 @@
 #include "base/fingerprint.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/runtime/device_sources.h"
-#include "absl/strings/match.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -87,10 +87,10 @@ absl::Status Compiler::Build(const LibrarySpec& spec) const {
   const fs::path log = fs::path(library).replace_extension("log");
   ReplaceFile(log, absl::StrCat(absl::StrJoin(command, " "), "\n", result.output)).IgnoreError();
   const bool lacks_headers = absl::StrContains(result.output, "'cstdint' file not found");
-  return absl::FailedPreconditionError(
-      absl::StrCat("cannot compile ", spec.source, ": bisheng ", DescribeExit(result.wait_status),
-                   " (", log.string(), " has its output): ", Excerpt(result.output),
- lacks_headers ? "; bisheng needs the headers of the host's libstdc++, so install g++" : ""));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "cannot compile ", spec.source, ": bisheng ", DescribeExit(result.wait_status), " (",
+      log.string(), " has its output): ", Excerpt(result.output),
+      lacks_headers ? "; bisheng needs the headers of the host's libstdc++, so install g++" : ""));
 }
 
 }  // namespace tiletune::ascend

@@ -20,7 +20,8 @@ absl::StatusOr<KernelCall> KernelCall::Make(const std::string& library, const So
   TT_RETURN_IF_ERROR(problem.matmul().has_scales()
                          ? opened.Find("tiletune_launch_scaled_matmul", call.launch_scaled_)
                          : opened.Find("tiletune_launch_matmul", call.launch_matmul_));
-  call.matmul_ = PlanOf(MatmulFacts(problem.matmul(), soc), soc, tiling.matmul(), check::kLeakyReluSlope);
+  call.matmul_ =
+      PlanOf(MatmulFacts(problem.matmul(), soc), soc, tiling.matmul(), check::kLeakyReluSlope);
   return call;
 }
 

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+
 #include "kernels/ascend/runtime/npu.h"
 #include "tiletune/ascend_kernel.h"
 #include "tiletune/v1/tiling.pb.h"

@@ -45,7 +45,8 @@ absl::StatusOr<Soc> SocOf(const Acl& acl, int32_t index) {
 }
 
 absl::StatusOr<std::unique_ptr<Npu>> Npu::Open(const Toolkit& toolkit, int32_t index,
-                                               const std::filesystem::path& kernel_cache, Flush flush) {
+                                               const std::filesystem::path& kernel_cache,
+                                               Flush flush) {
   TT_ASSIGN_OR_RETURN(const Acl acl, Acl::Load(toolkit));
   TT_ASSIGN_OR_RETURN(const Soc soc, SetDevice(acl, index));
   std::unique_ptr<Npu> npu(new Npu(acl, soc, Compiler(toolkit, soc.arch, kernel_cache)));
@@ -102,8 +103,8 @@ absl::Status Npu::Launch(absl::FunctionRef<void()> launch) const {
 
 // An idle stream would stamp the start event before the host has submitted the kernel. So a flush
 // of L2 is always queued first, and the host does not wait until all launches are queued.
-absl::StatusOr<double> Npu::TimeCold(Enqueue enqueue, int launches,
-                                     const DeviceBuffer& warm, bool* host_was_late) const {
+absl::StatusOr<double> Npu::TimeCold(Enqueue enqueue, int launches, const DeviceBuffer& warm,
+                                     bool* host_was_late) const {
   const std::span spans = std::span(spans_).first(std::min(launches, kMostLaunches));
   for (const Span& span : spans) {
     TT_RETURN_IF_ERROR(FlushL2());
@@ -122,7 +123,8 @@ absl::StatusOr<double> Npu::TimeCold(Enqueue enqueue, int launches,
   return total / static_cast<double>(spans.size());
 }
 
-absl::StatusOr<double> Npu::TimeWarm(Enqueue enqueue, int launches, bool warm_up, bool* host_was_late) const {
+absl::StatusOr<double> Npu::TimeWarm(Enqueue enqueue, int launches, bool warm_up,
+                                     bool* host_was_late) const {
   launches = std::min(launches, kMostLaunches);
   TT_RETURN_IF_ERROR(FlushL2());
   // The flush of L2 keeps the stream busy while the host queues the timed launches, and the warm-up
@@ -138,8 +140,7 @@ absl::StatusOr<double> Npu::TimeWarm(Enqueue enqueue, int launches, bool warm_up
 }
 
 absl::Status Npu::FlushL2() const {
-  for (int pass = 0; pass < flush_passes_; ++pass)
-    TT_RETURN_IF_ERROR(ReadThrough(larger_than_l2_));
+  for (int pass = 0; pass < flush_passes_; ++pass) TT_RETURN_IF_ERROR(ReadThrough(larger_than_l2_));
   return absl::OkStatus();
 }
 
@@ -148,16 +149,18 @@ absl::Status Npu::ReadThrough(const DeviceBuffer& buffer) const {
     return Launch([&] { read_through_(buffer.data(), buffer.size(), soc_.vector_cores, stream_); });
   // A copy writes to the second half of the flush's buffer, which is as much as L2 holds.
   const int64_t half = larger_than_l2_.size() / 2;
-  return acl_.Check(acl_.aclrtMemcpyAsync(larger_than_l2_.data() + half, half, buffer.data(),
-                                          std::min(buffer.size(), half), Acl::kDeviceToDevice, stream_),
-                    "aclrtMemcpyAsync");
+  return acl_.Check(
+      acl_.aclrtMemcpyAsync(larger_than_l2_.data() + half, half, buffer.data(),
+                            std::min(buffer.size(), half), Acl::kDeviceToDevice, stream_),
+      "aclrtMemcpyAsync");
 }
 
 // Called once all of a span is queued. If its start has not been stamped yet, the device cannot run
 // out of work inside the span.
 absl::Status Npu::NoteIfBegun(const Span& span, bool* begun) const {
   int status = 0;
-  TT_RETURN_IF_ERROR(acl_.Check(acl_.aclrtQueryEventStatus(span.start, &status), "aclrtQueryEventStatus"));
+  TT_RETURN_IF_ERROR(
+      acl_.Check(acl_.aclrtQueryEventStatus(span.start, &status), "aclrtQueryEventStatus"));
   if (begun != nullptr && status == Acl::kEventComplete) *begun = true;
   return absl::OkStatus();
 }
@@ -168,7 +171,7 @@ absl::Status Npu::Record(void* event) const {
 
 absl::Status Npu::Synchronise() const {
   TT_RETURN_IF_ERROR(acl_.Check(acl_.aclrtSynchronizeStreamWithTimeout(stream_, kWaitMilliseconds),
-                    "aclrtSynchronizeStreamWithTimeout"));
+                                "aclrtSynchronizeStreamWithTimeout"));
   acl_.ForgetExplanations();
   return absl::OkStatus();
 }

@@ -28,7 +28,8 @@ class Npu {
   // Opens a device and runs a flush as a self-test, so that a broken device gives a DeviceFault and
   // no candidate takes the blame.
   static absl::StatusOr<std::unique_ptr<Npu>> Open(const Toolkit& toolkit, int32_t index,
-                                                   const std::filesystem::path& kernel_cache, Flush flush = Flush::kByKernel);
+                                                   const std::filesystem::path& kernel_cache,
+                                                   Flush flush = Flush::kByKernel);
 
   absl::Status UseFlush(Flush flush);
 
@@ -49,8 +50,10 @@ class Npu {
   // TimeCold flushes L2 before each launch and then reads only `warm` back in. TimeWarm launches
   // back to back, after one untimed launch if `warm_up`. Both set `*host_was_late` if the device
   // may have waited for the host inside a timed span, which makes the time too long.
-  absl::StatusOr<double> TimeCold(Enqueue enqueue, int launches, const DeviceBuffer& warm, bool* host_was_late = nullptr) const;
-  absl::StatusOr<double> TimeWarm(Enqueue enqueue, int launches, bool warm_up, bool* host_was_late = nullptr) const;
+  absl::StatusOr<double> TimeCold(Enqueue enqueue, int launches, const DeviceBuffer& warm,
+                                  bool* host_was_late = nullptr) const;
+  absl::StatusOr<double> TimeWarm(Enqueue enqueue, int launches, bool warm_up,
+                                  bool* host_was_late = nullptr) const;
 
  private:
   struct Span {

@@ -7,18 +7,18 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "kernels/ascend/runtime/kernel_call.h"
 #include "kernels/ascend/runtime/kernel_versions.h"
 #include "kernels/ascend/runtime/npu.h"
 #include "kernels/ascend/runtime/plans.h"
+#include "kernels/ascend/runtime/timer_exam.h"
 #include "kernels/ascend/runtime/utilisation_watch.h"
 #include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/stock/stock_call.h"
+#include "kernels/stock_operator.h"
 #include "ops/matmul/reference.h"
 #include "ops/operator.h"
 #include "ops/reference/test_case.h"
-#include "kernels/ascend/runtime/kernel_call.h"
-#include "kernels/ascend/runtime/timer_exam.h"
-#include "kernels/ascend/stock/stock_call.h"
-#include "kernels/stock_operator.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -141,7 +141,8 @@ class AscendRunner final : public Runner {
                        " to ", version, " since the daemon started; restart it"));
     }
     // Only the built-in kernels need the compiler, so the others must not need it for their flush.
-    const auto flush = IsStock(key) || IsRegistered(key) ? Npu::Flush::kByCopy : Npu::Flush::kByKernel;
+    const auto flush =
+        IsStock(key) || IsRegistered(key) ? Npu::Flush::kByCopy : Npu::Flush::kByKernel;
     if (npu_ == nullptr) {
       TT_ASSIGN_OR_RETURN(npu_, Npu::Open(toolkit, index_, options_.kernel_cache, flush));
       aclnn_ = Aclnn::Load(toolkit);
@@ -172,9 +173,11 @@ class AscendRunner final : public Runner {
     const v1::Query& key = trial_->key;
     if (IsStock(key)) return MakeStockCall();
     const std::string variant = BuiltInVariantOf(tiling, key.problem().matmul().has_scales());
-    const std::string library = IsRegistered(key) ? options_.kernels.at(key.kernel())
-                                                  : npu_->compiler().PathOf(SpecOf(key, variant)).string();
-    TT_ASSIGN_OR_RETURN(const KernelCall kernel, KernelCall::Make(library, npu_->soc(), key.problem(), tiling));
+    const std::string library = IsRegistered(key)
+                                    ? options_.kernels.at(key.kernel())
+                                    : npu_->compiler().PathOf(SpecOf(key, variant)).string();
+    TT_ASSIGN_OR_RETURN(const KernelCall kernel,
+                        KernelCall::Make(library, npu_->soc(), key.problem(), tiling));
     DeviceBuffer& workspace = trial_->workspace;
     if (workspace.data() == nullptr || workspace.size() < kernel.workspace_bytes()) {
       workspace = {};
@@ -193,8 +196,9 @@ class AscendRunner final : public Runner {
     // left.
     bool host_was_late = false;
     TT_ASSIGN_OR_RETURN(const double time_us, Run(1, /*warm_up=*/false, host_was_late));
-    TT_RETURN_IF_ERROR(trial.kernel ? trial.workspace.RequireGuardsIntact(workspace_bytes, "workspace")
-                                    : trial.stock->RequireGuardsIntact());
+    TT_RETURN_IF_ERROR(trial.kernel
+                           ? trial.workspace.RequireGuardsIntact(workspace_bytes, "workspace")
+                           : trial.stock->RequireGuardsIntact());
     TT_RETURN_IF_ERROR(trial.output.RequireGuardsIntact(trial.output.size(), "output"));
     TT_RETURN_IF_ERROR(trial.output.Download(trial_->result));
     TT_RETURN_IF_ERROR(trial.test_case->Verify(trial.result));
@@ -217,8 +221,9 @@ class AscendRunner final : public Runner {
     TT_RETURN_IF_ERROR(Plan(std::min(launches, Npu::kMostLaunches) + (warm_up && !cold ? 1 : 0)));
     const auto enqueue = [&] { return Enqueue(); };
     const double start = MonotonicSeconds();
-    absl::StatusOr<double> time_us = cold ? npu_->TimeCold(enqueue, launches, trial_->inputs[0], &host_was_late)
-                                          : npu_->TimeWarm(enqueue, launches, warm_up, &host_was_late);
+    absl::StatusOr<double> time_us =
+        cold ? npu_->TimeCold(enqueue, launches, trial_->inputs[0], &host_was_late)
+             : npu_->TimeWarm(enqueue, launches, warm_up, &host_was_late);
     was_busy_ = time_us.ok() && watch_.EndSample(npu_->acl(), index_, MonotonicSeconds() - start);
     return time_us;
   }
@@ -248,7 +253,8 @@ class AscendRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> MakeRunner(int32_t device_index, const BackendOptions& options, const std::string& physical_id) {
+std::unique_ptr<Runner> MakeRunner(int32_t device_index, const BackendOptions& options,
+                                   const std::string& physical_id) {
   return std::make_unique<AscendRunner>(device_index, options, physical_id);
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/ascend/runtime/survey.h"
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "api/finding.h"
 #include "base/child_process.h"
@@ -7,9 +8,8 @@
 #include "base/status_macros.h"
 #include "kernels/ascend/runtime/kernel_versions.h"
 #include "kernels/ascend/runtime/npu.h"
-#include "tiletune/ascend_kernel.h"
-#include "absl/algorithm/container.h"
 #include "kernels/ascend/stock/confirmation.h"
+#include "tiletune/ascend_kernel.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -121,10 +121,10 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
   AddFinding(inventory, has_npu, "toolkit",
              absl::StrCat("CANN ", toolkit->version, " in ", toolkit->root.string()), "");
   const absl::StatusOr<std::string> devices = CountDevices(*toolkit, options, has_npu, inventory);
-  AddFinding(
-      inventory, has_npu, "devices", devices,
-      "see that the driver is installed or mounted, that `npu-smi info` works for this user, and that "
-      "ASCEND_RT_VISIBLE_DEVICES hides nothing");
+  AddFinding(inventory, has_npu, "devices", devices,
+             "see that the driver is installed or mounted, that `npu-smi info` works for this "
+             "user, and that "
+             "ASCEND_RT_VISIBLE_DEVICES hides nothing");
   if (devices.ok()) ConfirmFormats(*toolkit, inventory);
   for (const auto& [name, path] : options.kernels) {
     *inventory.add_kernel_findings() =
@@ -141,7 +141,8 @@ Inventory Survey(const BackendOptions& options) {
   if (!toolkit.ok()) return SurveyInThisProcess(options);
   std::vector<std::string> command = options.ToArguments();
   command.insert(command.begin(), options.survey_program);
-  const absl::StatusOr<Captured> result = RunAndCapture(command, {kInventoryFd}, kSurveySeconds, EnvironmentOf(*toolkit));
+  const absl::StatusOr<Captured> result =
+      RunAndCapture(command, {kInventoryFd}, kSurveySeconds, EnvironmentOf(*toolkit));
   Inventory inventory;
   if (result.ok() && !result->output.empty() && inventory.ParseFromString(result->output)) {
     return inventory;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+
 #include "absl/strings/str_format.h"
 #include "api/finding.h"
 #include "base/status_macros.h"
@@ -25,8 +26,10 @@ absl::StatusOr<std::vector<double>> SortedTimes(absl::FunctionRef<absl::StatusOr
 
 absl::StatusOr<std::string> DescribeTimer(const Npu& npu, Npu::Enqueue enqueue) {
   const auto nothing = [] { return absl::OkStatus(); };
-  TT_ASSIGN_OR_RETURN(const auto empty, SortedTimes([&] { return npu.TimeWarm(nothing, 1, false); }));
-  TT_ASSIGN_OR_RETURN(const auto times, SortedTimes([&] { return npu.TimeWarm(enqueue, 1, true); }));
+  TT_ASSIGN_OR_RETURN(const auto empty,
+                      SortedTimes([&] { return npu.TimeWarm(nothing, 1, false); }));
+  TT_ASSIGN_OR_RETURN(const auto times,
+                      SortedTimes([&] { return npu.TimeWarm(enqueue, 1, true); }));
   double step = 0;
   for (int i = 1; i < kTimings; ++i) {
     const double gap = times[i] - times[i - 1];
@@ -44,7 +47,8 @@ absl::StatusOr<std::string> DescribeFlush(Npu& npu, Npu::Flush flush, Npu::Enque
   int late = 0;
   TT_ASSIGN_OR_RETURN(const auto cold, SortedTimes([&] {
                         bool was_late = false;
-                        absl::StatusOr<double> time_us = npu.TimeCold(enqueue, 1, activations, &was_late);
+                        absl::StatusOr<double> time_us =
+                            npu.TimeCold(enqueue, 1, activations, &was_late);
                         late += was_late ? 1 : 0;
                         return time_us;
                       }));
@@ -61,7 +65,8 @@ absl::StatusOr<std::string> DescribeUtilisation(const Acl& acl, int32_t index) {
   for (int reading = 0; reading < 6; ++reading) {
     if (reading > 0) std::this_thread::sleep_for(kPause);
     Acl::Utilisation percent;
-    TT_RETURN_IF_ERROR(acl.Check(acl.aclrtGetDeviceUtilizationRate(index, &percent), "aclrtGetDeviceUtilizationRate"));
+    TT_RETURN_IF_ERROR(acl.Check(acl.aclrtGetDeviceUtilizationRate(index, &percent),
+                                 "aclrtGetDeviceUtilizationRate"));
     absl::StrAppendFormat(&text, " %d/%d", percent.cube, percent.vector);
   }
   return text;
@@ -72,8 +77,10 @@ absl::StatusOr<std::string> DescribeUtilisation(const Acl& acl, int32_t index) {
 std::vector<v1::Finding> ExamineTiming(Npu& npu, int32_t index, Npu::Enqueue enqueue,
                                        const DeviceBuffer& activations) {
   return {MakeFinding("timer", DescribeTimer(npu, enqueue), kAdvice),
-          MakeFinding("flush by copy", DescribeFlush(npu, Npu::Flush::kByCopy, enqueue, activations), kAdvice),
-          MakeFinding("flush by kernel", DescribeFlush(npu, Npu::Flush::kByKernel, enqueue, activations), kAdvice),
+          MakeFinding("flush by copy",
+                      DescribeFlush(npu, Npu::Flush::kByCopy, enqueue, activations), kAdvice),
+          MakeFinding("flush by kernel",
+                      DescribeFlush(npu, Npu::Flush::kByKernel, enqueue, activations), kAdvice),
           MakeFinding("utilisation", DescribeUtilisation(npu.acl(), index), kAdvice)};
 }
 

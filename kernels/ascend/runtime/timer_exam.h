@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "kernels/ascend/runtime/npu.h"
 #include "tiletune/v1/service.pb.h"

@@ -95,12 +95,14 @@ Environment EnvironmentOf(const Toolkit& toolkit) {
   const fs::path operators = root / "opp/built-in/op_impl/ai_core/tbe";
   // The toolkit's devlib folder is left out, since it has stubs with the names of the driver's
   // libraries. A toolkit that is mounted elsewhere than usual has the driver mounted beside it.
-  std::vector libraries = {root / "lib64", root / "lib64/plugin/opskernel", root / "lib64/plugin/nnengine",
+  std::vector libraries = {root / "lib64", root / "lib64/plugin/opskernel",
+                           root / "lib64/plugin/nnengine",
                            operators / "op_tiling/lib/linux" / Machine()};
   for (const fs::path& driver : {DriverFolder("/"), root.parent_path() / "driver",
                                  root.parent_path().parent_path() / "driver"}) {
     if (!Exists(driver / "lib64")) continue;
-    libraries.insert(libraries.end(), {driver / "lib64", driver / "lib64/common", driver / "lib64/driver"});
+    libraries.insert(libraries.end(),
+                     {driver / "lib64", driver / "lib64/common", driver / "lib64/driver"});
     break;
   }
   return {{"LD_LIBRARY_PATH", SearchPath("LD_LIBRARY_PATH", libraries)},
@@ -116,8 +118,9 @@ Environment EnvironmentOf(const Toolkit& toolkit) {
 
 absl::StatusOr<fs::path> FindCompiler(const Toolkit& toolkit) {
   for (const fs::path& folder :
-       {fs::path("bin"), fs::path("tools/bisheng_compiler/bin"), fs::path("tools/ccec_compiler/bin"),
-        fs::path(MachineFolder()) / "ccec_compiler/bin", fs::path("compiler/ccec_compiler/bin")}) {
+       {fs::path("bin"), fs::path("tools/bisheng_compiler/bin"),
+        fs::path("tools/ccec_compiler/bin"), fs::path(MachineFolder()) / "ccec_compiler/bin",
+        fs::path("compiler/ccec_compiler/bin")}) {
     if (Exists(toolkit.root / folder / "bisheng")) return toolkit.root / folder / "bisheng";
   }
   return absl::FailedPreconditionError(

@@ -330,8 +330,8 @@ class Proposer {
     ascend_.set_step_kb(static_cast<int32_t>(b.along_k));
     ascend_.set_depth_a1(static_cast<int32_t>(a.across * a.along_k * a.held));
     ascend_.set_depth_b1(static_cast<int32_t>(b.across * b.along_k * b.held));
-    // A second L0C buffer costs nothing where it fits. It helps only a kernel without the unit flag,
-    // such as a user's MDL kernel with the vendor's default configuration.
+    // A second L0C buffer costs nothing where it fits. It helps only a kernel without the unit
+    // flag, such as a user's MDL kernel with the vendor's default configuration.
     ascend_.set_double_buffer_l0c(algorithm == v1::ASCEND_TEMPLATE_MDL && matmul_.double_buffer() &&
                                   int64_t{matmul_.base_m()} * matmul_.base_n() <=
                                       l0c_bytes_ / kSumBytes / 2);

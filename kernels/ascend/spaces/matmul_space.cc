@@ -5,6 +5,7 @@
 #include "kernels/ascend/model/matmul_rules.h"
 #include "kernels/ascend/spaces/matmul_proposals.h"
 #include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/stock/vendor_call.h"
 #include "ops/constraints.h"
 #include "ops/features.h"
 #include "ops/matmul/adaptation.h"
@@ -12,7 +13,6 @@
 #include "ops/matmul/features.h"
 #include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
-#include "kernels/ascend/stock/vendor_call.h"
 
 namespace tiletune::ascend {
 namespace {

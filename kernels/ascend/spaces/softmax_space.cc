@@ -5,6 +5,7 @@
 #include "kernels/ascend/model/cost_model.h"
 #include "kernels/ascend/model/softmax_layout.h"
 #include "kernels/ascend/spaces/spaces.h"
+#include "kernels/ascend/stock/vendor_call.h"
 #include "ops/constraints.h"
 #include "ops/sizes.h"
 #include "ops/softmax/adaptation.h"
@@ -12,7 +13,6 @@
 #include "ops/softmax/features.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
-#include "kernels/ascend/stock/vendor_call.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -30,7 +30,7 @@ class SoftmaxSpace final : public Space {
         support_(support),
         shape_(key.problem().softmax()),
         constraints_(key.constraints()),
- rival_(VendorCallOf(key.problem())) {}
+        rival_(VendorCallOf(key.problem())) {}
 
   double PriorCost(const v1::Tiling& tiling) const override {
     return SoftmaxCost(soc_, shape_, tiling.softmax());

@@ -1,6 +1,5 @@
 #include "kernels/ascend/stock/aclnn_step.h"
 
-
 namespace tiletune::ascend {
 
 AclnnStep::~AclnnStep() {
@@ -10,7 +9,8 @@ AclnnStep::~AclnnStep() {
 absl::Status AclnnStep::Plan(int launches) {
   while (!repeatable_ && std::ssize(executors_) < launches) {
     void* executor = nullptr;
-    const absl::Status planned = npu_.acl().Check(plan_(&workspace_bytes_, &executor), name_.c_str());
+    const absl::Status planned =
+        npu_.acl().Check(plan_(&workspace_bytes_, &executor), name_.c_str());
     if (!planned.ok()) return absl::FailedPreconditionError(planned.message());
     // Some operators refuse to make their executor repeatable, which leaves it good for one launch.
     repeatable_ = executors_.empty() && aclnn_.aclSetAclOpExecutorRepeatable != nullptr &&

@@ -5,14 +5,16 @@
 #include <functional>
 #include <memory>
 #include <string>
+
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/stock/aclnn.h"
 
 namespace tiletune::ascend {
 
-// One aclnn function with its arguments. aclnn first plans a launch on the host, into an "executor",
-// and then launches that. Planning takes longer than many kernels, so it is done before any timing.
+// One aclnn function with its arguments. aclnn first plans a launch on the host, into an
+// "executor", and then launches that. Planning takes longer than many kernels, so it is done before
+// any timing.
 class AclnnStep {
  public:
   // The function `name`, whose planning half takes `arguments`. NOT_FOUND if the toolkit lacks it.

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <string>
+
 #include "base/arithmetic.h"
 
 namespace tiletune {
@@ -23,8 +24,8 @@ std::string Pack(const BankKey& key) {
        {key.a_dtype, key.b_dtype, key.out_dtype, key.a_format, key.b_format, key.out_format}) {
     Pack<int32_t>(bytes, {static_cast<int32_t>(code)});
   }
-  Pack<bool>(bytes, {key.trans_a, key.trans_b, key.bias, key.per_channel, key.m_aligned, key.k_aligned,
-                     key.n_aligned});
+  Pack<bool>(bytes, {key.trans_a, key.trans_b, key.bias, key.per_channel, key.m_aligned,
+                     key.k_aligned, key.n_aligned});
   Pack<uint64_t>(bytes, {0, 0, 0, 0, 0, 0});
   return bytes;
 }
@@ -39,7 +40,9 @@ BankKey BankKey::Of(const v1::Matmul& matmul) {
   constexpr int64_t kFractal = 16;
   const int64_t input = code(matmul.dtype());
   BankKey key = {.m = RoundUp(matmul.m(), kFractal),
-                 .k = RoundUp(matmul.k(), input == kF32 ? 8 : input == kI8 ? 32 : 16),
+                 .k = RoundUp(matmul.k(), input == kF32  ? 8
+                                          : input == kI8 ? 32
+                                                         : 16),
                  .n = RoundUp(matmul.n(), kFractal),
                  .a_dtype = input,
                  .b_dtype = input,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "tiletune/v1/problem.pb.h"
 
 namespace tiletune {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "api/json.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "ops/problem.h"

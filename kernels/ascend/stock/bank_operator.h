@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 #include <utility>
+
 #include "kernels/ascend/stock/bank_line.h"
 #include "kernels/stock_operator.h"
 

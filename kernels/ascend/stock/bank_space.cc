@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "base/arithmetic.h"
 #include "kernels/ascend/model/cube_tiling.h"
 
@@ -108,9 +109,10 @@ v1::Matmul CubeProductOf(v1::Matmul matmul) {
 void CheckKeyOfLine(const BankKey& wanted, const BankKey& given, std::optional<double> id,
                     Violations& violations) {
   violations.Require(given == wanted, "bank_entry has the key of another problem");
-  violations.Advise(id == static_cast<double>(wanted.Id()),
-                    "bank_entry's id is not %d, the hash of its key; the operator seems to ignore ids",
-                    wanted.Id());
+  violations.Advise(
+      id == static_cast<double>(wanted.Id()),
+      "bank_entry's id is not %d, the hash of its key; the operator seems to ignore ids",
+      wanted.Id());
 }
 
 }  // namespace tiletune::ascend

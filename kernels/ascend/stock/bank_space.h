@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+
 #include "kernels/ascend/model/matmul_layout.h"
 #include "kernels/ascend/stock/bank_operator.h"
 #include "kernels/space.h"

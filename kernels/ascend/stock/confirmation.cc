@@ -1,11 +1,12 @@
 #include "kernels/ascend/stock/confirmation.h"
 
 #include <filesystem>
+
 #include "absl/strings/str_cat.h"
 #include "base/line_reader.h"
+#include "base/parse.h"
 #include "base/status_macros.h"
 #include "ops/problem.h"
-#include "base/parse.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -35,7 +36,8 @@ absl::StatusOr<std::string> ConfirmBankFormat(const Toolkit& toolkit, const Stoc
   const std::string name = stock.description.name();
   absl::Status first_fault;
   std::error_code error;
-  for (fs::directory_iterator chip(banks, error); !error && chip != end(chip); chip.increment(error)) {
+  for (fs::directory_iterator chip(banks, error); !error && chip != end(chip);
+       chip.increment(error)) {
     const absl::StatusOr<Soc> soc = FindSoc(chip->path().filename().string());
     if (!soc.ok() || soc->arch != kArch910B) continue;
     const fs::path file = BankFileOf(name, soc->name, soc->cube_cores);
@@ -49,7 +51,8 @@ absl::StatusOr<std::string> ConfirmBankFormat(const Toolkit& toolkit, const Stoc
       return absl::OkStatus();
     }));
     if (confirming) {
-      return absl::StrCat("line ", *confirming, " of ", file.filename().string(), " has the expected format");
+      return absl::StrCat("line ", *confirming, " of ", file.filename().string(),
+                          " has the expected format");
     }
   }
   if (!first_fault.ok()) return first_fault;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+
 #include "base/arithmetic.h"
 #include "kernels/ascend/model/matmul_layout.h"
 #include "kernels/ascend/stock/vendor_call.h"
@@ -39,7 +40,8 @@ int CodeOf(v1::Dtype dtype) {
 
 std::vector<int64_t> DenseStrides(const std::vector<int64_t>& sizes) {
   std::vector<int64_t> strides(sizes.size());
-  std::exclusive_scan(sizes.rbegin(), sizes.rend(), strides.rbegin(), int64_t{1}, std::multiplies());
+  std::exclusive_scan(sizes.rbegin(), sizes.rend(), strides.rbegin(), int64_t{1},
+                      std::multiplies());
   return strides;
 }
 
@@ -72,7 +74,8 @@ absl::Status StockCall::RequireGuardsIntact() const {
 
 template <typename... Arguments>
 absl::Status StockCall::AddStep(const std::string& name, Arguments... arguments) {
-  TT_ASSIGN_OR_RETURN(std::unique_ptr<AclnnStep> step, AclnnStep::Make(aclnn_, npu_, name, arguments...));
+  TT_ASSIGN_OR_RETURN(std::unique_ptr<AclnnStep> step,
+                      AclnnStep::Make(aclnn_, npu_, name, arguments...));
   steps_.push_back(std::move(step));
   return absl::OkStatus();
 }
@@ -94,9 +97,13 @@ absl::Status StockCall::AddMatmul(const v1::Problem& problem, std::span<const De
   void* a = Matrix(shape.a, shape.trans_a, false, inputs[check::kInputA]);
   void* b = Matrix(shape.b, shape.trans_b, nz, inputs[check::kInputB]);
   void* c = Matrix(shape.c, false, false, output);
-  void* bias = shape.bias.count == 0 ? absent : Dense({shape.n}, CodeOf(shape.bias.dtype), inputs[check::kInputBias]);
+  void* bias = shape.bias.count == 0
+                   ? absent
+                   : Dense({shape.n}, CodeOf(shape.bias.dtype), inputs[check::kInputBias]);
   if (shape.scaled()) {
-    void* token = shape.token_scales.count == 0 ? absent : Dense({shape.m}, kFloat, inputs[check::kInputTokenScales]);
+    void* token = shape.token_scales.count == 0
+                      ? absent
+                      : Dense({shape.m}, kFloat, inputs[check::kInputTokenScales]);
     TT_ASSIGN_OR_RETURN(void* channel, ChannelScales(shape, inputs[check::kInputChannelScales]));
     // There is no output scale, no offset and no group. The views carry the transpositions.
     TT_RETURN_IF_ERROR(AddStep(name, a, b, token, channel, absent, absent, absent, absent, bias,
@@ -113,21 +120,24 @@ absl::Status StockCall::AddMatmul(const v1::Problem& problem, std::span<const De
 
 // For an f16 output without token scales the cube applies the scales, and takes each as a 64-bit
 // word with an f32 in its low half.
-absl::StatusOr<void*> StockCall::ChannelScales(const MatmulShape& shape, const DeviceBuffer& scales) {
+absl::StatusOr<void*> StockCall::ChannelScales(const MatmulShape& shape,
+                                               const DeviceBuffer& scales) {
   if (shape.c.dtype != v1::DTYPE_F16 || shape.token_scales.count > 0)
     return Dense({shape.n}, kFloat, scales);
   std::vector<uint32_t> narrow(shape.n);
   TT_RETURN_IF_ERROR(scales.Download(std::as_writable_bytes(std::span(narrow))));
   const std::vector<uint64_t> wide(narrow.begin(), narrow.end());
-  TT_ASSIGN_OR_RETURN(wide_scales_, DeviceBuffer::Upload(npu_.acl(), std::as_bytes(std::span(wide))));
+  TT_ASSIGN_OR_RETURN(wide_scales_,
+                      DeviceBuffer::Upload(npu_.acl(), std::as_bytes(std::span(wide))));
   return Dense({shape.n}, kUint64, wide_scales_);
 }
 
 void* StockCall::Dense(const Sizes& sizes, int dtype, const DeviceBuffer& buffer) {
   return handles_
-      .emplace_back(aclnn_.aclCreateTensor(sizes.data(), sizes.size(), dtype, DenseStrides(sizes).data(), 0,
-                                           kNd, sizes.data(), sizes.size(), buffer.data()),
-                    aclnn_.aclDestroyTensor)
+      .emplace_back(
+          aclnn_.aclCreateTensor(sizes.data(), sizes.size(), dtype, DenseStrides(sizes).data(), 0,
+                                 kNd, sizes.data(), sizes.size(), buffer.data()),
+          aclnn_.aclDestroyTensor)
       .get();
 }
 
@@ -147,15 +157,17 @@ void* StockCall::Matrix(const OperandLayout& stored, bool transposed, bool nz,
     std::swap(strides.end()[-1], strides.end()[-2]);
   }
   return handles_
-      .emplace_back(aclnn_.aclCreateTensor(view.data(), view.size(), CodeOf(stored.dtype), strides.data(), 0,
-                                           nz ? kFractalNz : kNd, storage.data(), storage.size(), buffer.data()),
+      .emplace_back(aclnn_.aclCreateTensor(view.data(), view.size(), CodeOf(stored.dtype),
+                                           strides.data(), 0, nz ? kFractalNz : kNd, storage.data(),
+                                           storage.size(), buffer.data()),
                     aclnn_.aclDestroyTensor)
       .get();
 }
 
 // aclCreateScalar copies the value.
 void* StockCall::Scalar(float value) {
-  return handles_.emplace_back(aclnn_.aclCreateScalar(&value, kFloat), aclnn_.aclDestroyScalar).get();
+  return handles_.emplace_back(aclnn_.aclCreateScalar(&value, kFloat), aclnn_.aclDestroyScalar)
+      .get();
 }
 
 }  // namespace tiletune::ascend

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <vector>
+
 #include "kernels/ascend/stock/aclnn_step.h"
 #include "ops/matmul/shape.h"
 

@@ -1,6 +1,7 @@
 #include "kernels/ascend/stock/stock_kernel.h"
 
 #include <array>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -34,22 +35,27 @@ absl::Status StockKernel::Canonicalise(const Soc& soc, v1::Problem& problem) con
 std::span<const StockKernel> StockKernels() {
   static const auto* const kernels = new std::array{
       // The first probe passes the open split-K gate, and both read the bank on a real 910B3.
-      StockKernel{.description = MatMulV3(),
-                  .make_space = MakeStockSpace,
-                  .probes = {R"({"m": 128, "n": 128, "k": 32768, "dtype": "DTYPE_F16"})",
-                             R"({"m": 1792, "n": 2816, "k": 3584, "dtype": "DTYPE_F16"})",
-                             R"({"m": 128, "n": 128, "k": 32768, "dtype": "DTYPE_BF16", "trans_b": true, "b_format": "WEIGHT_FORMAT_NZ"})"}},
+      StockKernel{
+          .description = MatMulV3(),
+          .make_space = MakeStockSpace,
+          .probes =
+              {R"({"m": 128, "n": 128, "k": 32768, "dtype": "DTYPE_F16"})",
+               R"({"m": 1792, "n": 2816, "k": 3584, "dtype": "DTYPE_F16"})",
+               R"({"m": 128, "n": 128, "k": 32768, "dtype": "DTYPE_BF16", "trans_b": true, "b_format": "WEIGHT_FORMAT_NZ"})"}},
       // Real profiles show MatMulV2 running both of its probes.
-      StockKernel{.description = MatMulV2(),
-                  .make_space = MakeGemmSpaceOf<MatMulV2>,
-                  .probes = {R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_BF16", "trans_b": true})",
-                             R"({"m": 480, "n": 576, "k": 4608, "dtype": "DTYPE_BF16", "trans_b": true})"}},
+      StockKernel{
+          .description = MatMulV2(),
+          .make_space = MakeGemmSpaceOf<MatMulV2>,
+          .probes = {R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_BF16", "trans_b": true})",
+                     R"({"m": 480, "n": 576, "k": 4608, "dtype": "DTYPE_BF16", "trans_b": true})"}},
       // The first probe is what vllm-ascend runs. The vendor's own bank has entries like the last.
-      StockKernel{.description = QuantBatchMatmulV3(),
-                  .make_space = MakeGemmSpaceOf<QuantBatchMatmulV3>,
-                  .probes = {R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL", "bias": true, "b_format": "WEIGHT_FORMAT_NZ"})",
-                             R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL_TOKEN", "b_format": "WEIGHT_FORMAT_NZ"})",
-                             R"({"m": 32, "n": 1664, "k": 11264, "dtype": "DTYPE_I8", "out_dtype": "DTYPE_F16", "scales": "SCALES_CHANNEL", "bias": true, "trans_b": true})"}}};
+      StockKernel{
+          .description = QuantBatchMatmulV3(),
+          .make_space = MakeGemmSpaceOf<QuantBatchMatmulV3>,
+          .probes = {
+              R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL", "bias": true, "b_format": "WEIGHT_FORMAT_NZ"})",
+              R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL_TOKEN", "b_format": "WEIGHT_FORMAT_NZ"})",
+              R"({"m": 32, "n": 1664, "k": 11264, "dtype": "DTYPE_I8", "out_dtype": "DTYPE_F16", "scales": "SCALES_CHANNEL", "bias": true, "trans_b": true})"}}};
   return *kernels;
 }
 

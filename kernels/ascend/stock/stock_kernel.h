@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <vector>
+
 #include "kernels/ascend/model/soc.h"
 #include "kernels/ascend/stock/bank_operator.h"
 #include "kernels/space.h"
@@ -18,7 +19,8 @@ struct StockKernel {
 
   const BankOperator& description;
   std::unique_ptr<Space> (*make_space)(const v1::Query& key, const Soc& soc);
-  // Matmuls, as JSON, that should reach the operator, the surest first. `doctor` tries entries on them.
+  // Matmuls, as JSON, that should reach the operator, the surest first. `doctor` tries entries on
+  // them.
   std::vector<const char*> probes;
 };
 

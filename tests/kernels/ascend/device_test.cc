@@ -6,6 +6,7 @@
 #include "kernels/ascend/device/fused_matmul.h"
 #include "kernels/ascend/device/matmul.h"
 #include "kernels/ascend/device/read_through.h"
+#include "kernels/ascend/device/scaled_matmul.h"
 #include "kernels/ascend/device/softmax.h"
 #include "kernels/ascend/model/softmax_layout.h"
 #include "kernels/ascend/runtime/plans.h"
@@ -17,7 +18,6 @@
 #include "tests/support/ascend_spaces.h"
 #include "tests/support/random_cases.h"
 #include "tiletune/describe.h"
-#include "kernels/ascend/device/scaled_matmul.h"
 
 extern "C" void tiletune_test_core_exception(const char* cause) { ADD_FAILURE() << cause; }
 extern "C" void tiletune_test_spend(double /*microseconds*/) {}
@@ -80,7 +80,8 @@ class AscendDeviceTest : public testing::Test {
     matmul.set_bias(matmul.bias() || Variant::kBias != Variant::kSum);
     matmul.set_trans_a(Variant::kTransA);
     matmul.set_trans_b(Variant::kTransB);
-    if (Variant::kScaled) matmul.set_scales(cases_.OneOf({v1::SCALES_CHANNEL, v1::SCALES_CHANNEL_TOKEN}));
+    if (Variant::kScaled)
+      matmul.set_scales(cases_.OneOf({v1::SCALES_CHANNEL, v1::SCALES_CHANNEL_TOKEN}));
     if (Variant::kNz) matmul.set_b_format(v1::WEIGHT_FORMAT_NZ);
     if (cases_.Flip()) {
       matmul.set_lda((Variant::kTransA ? matmul.m() : matmul.k()) + 3);
@@ -103,10 +104,17 @@ class AscendDeviceTest : public testing::Test {
           ascend::PlanOf(facts, soc_, tiling.matmul(), check::kLeakyReluSlope);
       const TiletuneBuffers buffers = operands.Poisoned(plan.workspace_bytes);
       if constexpr (Variant::kScaled) {
-        (plan.ring_depth > 0 ? npu::LaunchScaledFused<Variant> : npu::LaunchScaledUnfused<Variant>)(
-            plan, buffers, Address(operands.inputs[check::kInputChannelScales]), Address(operands.inputs[check::kInputTokenScales]), nullptr);
+        (plan.ring_depth > 0
+             ? npu::LaunchScaledFused<Variant>
+             : npu::LaunchScaledUnfused<Variant>)(plan, buffers,
+                                                  Address(
+                                                      operands.inputs[check::kInputChannelScales]),
+                                                  Address(
+                                                      operands.inputs[check::kInputTokenScales]),
+                                                  nullptr);
       } else {
-        (plan.ring_depth > 0 ? npu::LaunchFused<Variant> : npu::LaunchUnfused<Variant>)(plan, buffers, nullptr);
+        (plan.ring_depth > 0 ? npu::LaunchFused<Variant>
+                             : npu::LaunchUnfused<Variant>)(plan, buffers, nullptr);
       }
       ASSERT_OK(operands.test_case->Verify(operands.output));
     }
@@ -177,7 +185,8 @@ TEST_F(AscendDeviceTest, RandomW8A8MatmulsMatchTheReference) {
   RunRandomMatmuls<npu::MatmulVariant<TILETUNE_I8, kF16, kF16, kI32, false, true, false>>();
   RunRandomMatmuls<npu::MatmulVariant<TILETUNE_I8, kF32, kF32, kI32, true, false, false>>();
   RunMatmul<Static>(Parse<v1::Problem>("matmul {m: 20 n: 2100 k: 40 bias: true}"), "max_cores: 1");
-  for (const std::array<int, 3>& family : {std::array{1, 0, 0}, {2, 0, 0}, {3, 0, 0}, {4, 0, 0}, {2, 2, 0}}) {
+  for (const std::array<int, 3>& family :
+       {std::array{1, 0, 0}, {2, 0, 0}, {3, 0, 0}, {4, 0, 0}, {2, 2, 0}}) {
     EXPECT_TRUE(families_.contains(family)) << "every schedule, and the ring";
   }
 }

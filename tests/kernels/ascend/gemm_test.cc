@@ -31,18 +31,22 @@ std::vector<std::string> Judge(const SpaceFor& space, const std::string& line) {
 }
 
 std::string LineOf(const SpaceFor& space, const GemmEntry& entry) {
-  return ascend::FormatBankLine(space.key.kernel(), BankKey::Of(space.key.problem().matmul()), entry.Fields());
+  return ascend::FormatBankLine(space.key.kernel(), BankKey::Of(space.key.problem().matmul()),
+                                entry.Fields());
 }
 
 // The id is that of a line in the bank that CANN ships.
 TEST(GemmTest, TheIdIsTheVendors) {
-  const SpaceFor space = Stock(kQuantised, std::string("m: 1024 k: 11264 n: 1664 trans_b: true bias: true") + kStatic);
-  EXPECT_THAT(space.AnswerWith(Must(space->Default())).ascend().bank_entry(), testing::StartsWith(R"({"id":1611581776,)"));
+  const SpaceFor space =
+      Stock(kQuantised, std::string("m: 1024 k: 11264 n: 1664 trans_b: true bias: true") + kStatic);
+  EXPECT_THAT(space.AnswerWith(Must(space->Default())).ascend().bank_entry(),
+              testing::StartsWith(R"({"id":1611581776,)"));
 }
 
 TEST(GemmTest, ProblemsShareKeysAsInTheVendorsLookup) {
   const auto id = [](const std::string& rest) {
-    return ascend::QuantBatchMatmulV3().EntryId(Stock(kQuantised, "m: 8 n: 64 dtype: DTYPE_I8 " + rest).key.problem());
+    return ascend::QuantBatchMatmulV3().EntryId(
+        Stock(kQuantised, "m: 8 n: 64 dtype: DTYPE_I8 " + rest).key.problem());
   };
   const uint32_t plain = id("k: 3696 scales: SCALES_CHANNEL");
   EXPECT_EQ(id("k: 3700 scales: SCALES_CHANNEL_TOKEN out_dtype: DTYPE_F16"), plain);
@@ -52,8 +56,17 @@ TEST(GemmTest, ProblemsShareKeysAsInTheVendorsLookup) {
 }
 
 TEST(GemmTest, EachRuleIsNamed) {
-  const SpaceFor space = Stock(kQuantised, std::string("m: 256 n: 7168 k: 4096 bias: true") + kStatic);
-  const GemmEntry legal = {.m_dim = 2, .n_dim = 10, .m_l0 = 8, .n_l0 = 12, .k_l0 = 4, .k_al1 = 16, .k_bl1 = 16, .db_al1 = 2, .db_bl1 = 2};
+  const SpaceFor space =
+      Stock(kQuantised, std::string("m: 256 n: 7168 k: 4096 bias: true") + kStatic);
+  const GemmEntry legal = {.m_dim = 2,
+                           .n_dim = 10,
+                           .m_l0 = 8,
+                           .n_l0 = 12,
+                           .k_l0 = 4,
+                           .k_al1 = 16,
+                           .k_bl1 = 16,
+                           .db_al1 = 2,
+                           .db_bl1 = 2};
   EXPECT_THAT(Judge(space, LineOf(space, legal)), IsEmpty());
   for (const auto& [field, value, message] :
        {std::tuple(&GemmEntry::n_dim, 20, "above the target's cores"),
@@ -69,7 +82,8 @@ TEST(GemmTest, EachRuleIsNamed) {
     broken.*field = value;
     EXPECT_THAT(Judge(space, LineOf(space, broken)), Contains(HasSubstr(message)));
   }
-  EXPECT_THAT(Judge(space, absl::StrReplaceAll(LineOf(space, legal), {{"n_cub", "other"}})), Contains(HasSubstr("n_cub is missing")));
+  EXPECT_THAT(Judge(space, absl::StrReplaceAll(LineOf(space, legal), {{"n_cub", "other"}})),
+              Contains(HasSubstr("n_cub is missing")));
 }
 
 TEST(GemmTest, EveryEntryGivesItsTilingBackAndSuitsAllThatShareItsKey) {
@@ -80,24 +94,29 @@ TEST(GemmTest, EveryEntryGivesItsTilingBackAndSuitsAllThatShareItsKey) {
     const auto m = 16 * fractals();
     const auto n = 16 * fractals();
     const auto k = 32 * fractals();
-    const std::string rest = absl::StrCat(" trans_a: ", i % 7 == 1, " trans_b: ", i % 2, " bias: ", i % 4 == 1,
-                                          i % 5 < 2 ? " b_format: WEIGHT_FORMAT_NZ" : "",
-                                          quantised ? " dtype: DTYPE_I8 scales: SCALES_CHANNEL_TOKEN" : " dtype: DTYPE_BF16");
+    const std::string rest = absl::StrCat(
+        " trans_a: ", i % 7 == 1, " trans_b: ", i % 2, " bias: ", i % 4 == 1,
+        i % 5 < 2 ? " b_format: WEIGHT_FORMAT_NZ" : "",
+        quantised ? " dtype: DTYPE_I8 scales: SCALES_CHANNEL_TOKEN" : " dtype: DTYPE_BF16");
     const auto sharer = [&](int short_by) {
-      return Stock(quantised ? kQuantised : "MatMulV2", absl::StrCat("m: ", m - short_by, " n: ", n - short_by, " k: ", k - short_by, rest));
+      return Stock(
+          quantised ? kQuantised : "MatMulV2",
+          absl::StrCat("m: ", m - short_by, " n: ", n - short_by, " k: ", k - short_by, rest));
     };
     const SpaceFor small = sharer(15);
     const SpaceFor large = sharer(1);
     SCOPED_TRACE(small.key.ShortDebugString());
     const std::vector<v1::Tiling> candidates = Must(small->Candidates());
-    for (const v1::Tiling& tiling : {candidates.front(), candidates[random() % candidates.size()], candidates.back(), small->Control().value_or(v1::Tiling())}) {
+    for (const v1::Tiling& tiling : {candidates.front(), candidates[random() % candidates.size()],
+                                     candidates.back(), small->Control().value_or(v1::Tiling())}) {
       v1::CheckTilingRequest whole;
       *whole.mutable_tiling() = tiling;
       *whole.mutable_ascend() = small.AnswerWith(tiling).ascend();
       EXPECT_THAT(small->Judge(whole).violations(), IsEmpty());
       EXPECT_THAT(Judge(large, whole.ascend().bank_entry()), IsEmpty());
       EXPECT_EQ(whole.ascend().has_twin_bank_entry(), quantised);
-      const GemmEntry read = Must(GemmEntry::Read(Must(ascend::ParsedBankLine::Parse(whole.ascend().bank_entry()))));
+      const GemmEntry read =
+          Must(GemmEntry::Read(Must(ascend::ParsedBankLine::Parse(whole.ascend().bank_entry()))));
       const v1::MatmulTiling back = read.TilingFor(large.key.problem().matmul());
       EXPECT_EQ(back.used_cores(), tiling.matmul().used_cores());
       EXPECT_THAT(back.ascend(), SameAs(tiling.matmul().ascend()));
@@ -114,7 +133,9 @@ TEST(GemmTest, ASeedMayHaveAnyIdAndCarriesOverToANearProblem) {
   EXPECT_EQ(seed.id, ascend::QuantBatchMatmulV3().EntryId(space.key.problem()));
   EXPECT_THAT(seed.tiling, SameAs(tiling));
   EXPECT_FALSE(Must(ascend::MatMulV2().ReadSeed(line)).has_value());
-  EXPECT_TRUE(Stock(kQuantised, std::string("m: 33 n: 5120 k: 3000") + kStatic)->Adapt(seed.problem, seed.tiling).has_value());
+  EXPECT_TRUE(Stock(kQuantised, std::string("m: 33 n: 5120 k: 3000") + kStatic)
+                  ->Adapt(seed.problem, seed.tiling)
+                  .has_value());
 }
 
 }  // namespace

@@ -90,7 +90,8 @@ TEST(StockTest, EveryEntryIsLegalForAllThatShareItsKey) {
     const auto n = 16 * fractals();
     const std::string rest = absl::StrCat(
         " k: ", (f32 ? 8 : 16) * fractals(), " trans_a: ", (i % 5 == 1 ? "true" : "false"),
-        " trans_b: ", (i % 2 == 0 ? "true" : "false"), " bias: ", (i % 4 == 1 ? "true" : "false"), i % 7 == 2 ? " b_format: WEIGHT_FORMAT_NZ" : "");
+        " trans_b: ", (i % 2 == 0 ? "true" : "false"), " bias: ", (i % 4 == 1 ? "true" : "false"),
+        i % 7 == 2 ? " b_format: WEIGHT_FORMAT_NZ" : "");
     const auto sharer = [&](int short_by, const char* dtype) {
       return Stock(absl::StrCat("m: ", m - short_by, " n: ", n - short_by, rest,
                                 " dtype: ", f32 ? "DTYPE_F32" : dtype));
@@ -119,7 +120,8 @@ TEST(StockTest, LargeProblemsAreGroupedAndDeterminismForbidsAtomics) {
   const std::string deep = "m: 32 n: 128 k: 8192 trans_b: true";
   EXPECT_EQ(Must(Stock(deep)->Default()).matmul().schedule(), v1::SCHEDULE_SPLIT_K);
   for (const v1::Tiling& tiling : Must(Stock(deep, "deterministic: true")->Candidates())) {
-    EXPECT_EQ(tiling.matmul().schedule() == v1::SCHEDULE_SPLIT_K, tiling.matmul().ascend().deterministic_split_k());
+    EXPECT_EQ(tiling.matmul().schedule() == v1::SCHEDULE_SPLIT_K,
+              tiling.matmul().ascend().deterministic_split_k());
   }
 }
 
@@ -143,13 +145,24 @@ TEST(StockTest, SplitKLeavesNoCoreWithoutABlock) {
 TEST(StockTest, DeterministicSplitKIsLegalWhereARealChipComputedIt) {
   const auto judge = [](const std::string& problem, int cores, bool holds_a, int streamed) {
     BankEntry entry = {.key = KeyFor(problem),
-                       .knowledge = {.used_cores = cores, .single_core_m = holds_a ? 384 : streamed,
-                                     .single_core_n = holds_a ? streamed : 384, .single_core_k = 384,
-                                     .base_m = 128, .base_n = 128, .base_k = 128,
-                                     .depth_a1 = holds_a ? 9 : 6, .depth_b1 = holds_a ? 6 : 9,
-                                     .step_m = holds_a ? 3 : 1, .step_n = holds_a ? 1 : 3,
-                                     .iterate_order = holds_a ? 1 : 0, .step_ka = 3, .step_kb = 3,
-                                     .db_l0a = 2, .db_l0b = 2, .db_l0c = 2, .tiling_enable = 3}};
+                       .knowledge = {.used_cores = cores,
+                                     .single_core_m = holds_a ? 384 : streamed,
+                                     .single_core_n = holds_a ? streamed : 384,
+                                     .single_core_k = 384,
+                                     .base_m = 128,
+                                     .base_n = 128,
+                                     .base_k = 128,
+                                     .depth_a1 = holds_a ? 9 : 6,
+                                     .depth_b1 = holds_a ? 6 : 9,
+                                     .step_m = holds_a ? 3 : 1,
+                                     .step_n = holds_a ? 1 : 3,
+                                     .iterate_order = holds_a ? 1 : 0,
+                                     .step_ka = 3,
+                                     .step_kb = 3,
+                                     .db_l0a = 2,
+                                     .db_l0b = 2,
+                                     .db_l0c = 2,
+                                     .tiling_enable = 3}};
     return Judge(Stock(problem), entry);
   };
   const std::string deep = "m: 192 n: 128 k: 24576 dtype: DTYPE_F16";
@@ -161,7 +174,8 @@ TEST(StockTest, DeterministicSplitKIsLegalWhereARealChipComputedIt) {
   const std::string square = "m: 2304 n: 3328 k: 4608 dtype: DTYPE_F16";
   EXPECT_THAT(judge(square, 1, true, 3328), Contains(HasSubstr("from 2 cores to 12")));
   EXPECT_THAT(judge(square, 13, true, 3328), Contains(HasSubstr("from 2 cores to 12")));
-  EXPECT_THAT(judge("m: 192 n: 128 k: 24576", 16, true, 128), Contains(HasSubstr("base tile 128x128x64")));
+  EXPECT_THAT(judge("m: 192 n: 128 k: 24576", 16, true, 128),
+              Contains(HasSubstr("base tile 128x128x64")));
 }
 
 TEST(StockTest, EachTemplateWithAChanceIsAmongTheFirstCandidates) {
@@ -169,16 +183,23 @@ TEST(StockTest, EachTemplateWithAChanceIsAmongTheFirstCandidates) {
     const SpaceFor space = Stock(absl::StrCat(deep, " dtype: DTYPE_F16"));
     std::vector<v1::Tiling> first = Must(space->Candidates());
     first.resize(space->CountLeaders(first));
-    EXPECT_EQ(std::ranges::count_if(first, [](const v1::Tiling& tiling) { return tiling.matmul().ascend().deterministic_split_k(); }), 2) << deep;
+    EXPECT_EQ(std::ranges::count_if(first,
+                                    [](const v1::Tiling& tiling) {
+                                      return tiling.matmul().ascend().deterministic_split_k();
+                                    }),
+              2)
+        << deep;
   }
 }
 
 TEST(StockTest, TheVendorsUsualTilingIsLegalWhateverItsTripCounts) {
   for (const int k : {11008, 8960, 4864}) {
-    const SpaceFor space = Stock(absl::StrCat("m: 2048 n: 4096 dtype: DTYPE_F16 trans_b: true k: ", k));
+    const SpaceFor space =
+        Stock(absl::StrCat("m: 2048 n: 4096 dtype: DTYPE_F16 trans_b: true k: ", k));
     EXPECT_TRUE(std::ranges::any_of(Must(space->Candidates()), [](const v1::Tiling& tiling) {
       const v1::MatmulTiling& t = tiling.matmul();
-      return t.base_m() == 128 && t.base_n() == 256 && t.base_k() == 64 && t.ascend().depth_a1() == 16 && t.ascend().depth_b1() == 8;
+      return t.base_m() == 128 && t.base_n() == 256 && t.base_k() == 64 &&
+             t.ascend().depth_a1() == 16 && t.ascend().depth_b1() == 8;
     })) << k;
   }
 }

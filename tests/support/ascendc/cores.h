@@ -104,7 +104,8 @@ template <typename Kernel>
 void Launch(Kind kind, int64_t blocks, const Kernel& kernel) {
   const auto start = std::chrono::steady_clock::now();
   RunBlocks(kind, blocks, kernel);
-  tiletune_test_spend(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
+  tiletune_test_spend(
+      std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
 }
 
 }  // namespace standin

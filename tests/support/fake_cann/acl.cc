@@ -10,6 +10,7 @@
 // and "hang" never returns.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -20,7 +21,6 @@
 #include <mutex>
 #include <string>
 #include <utility>
-#include <algorithm>
 
 #include "tests/support/fake_cann/hooks.h"
 
@@ -143,7 +143,8 @@ int aclGetDeviceCapability(uint32_t /*device*/, int what, int64_t* value) {
 int aclrtGetDeviceInfo(uint32_t device, int attribute, int64_t* value) {
   const auto slice = device == 1 ? static_cast<int64_t>(Setting("slice_cores")) : 0;
   const int64_t cores = slice > 0 ? slice : 4;
-  const std::map<int, int64_t> values = {{102, cores}, {201, 2 * cores}, {302, 16384 * cores}, {501, slice > 0 ? 1 : 0}};
+  const std::map<int, int64_t> values = {
+      {102, cores}, {201, 2 * cores}, {302, 16384 * cores}, {501, slice > 0 ? 1 : 0}};
   if (!values.contains(attribute)) return kInvalidParameter;
   *value = values.at(attribute);
   return 0;
@@ -178,8 +179,10 @@ int aclrtMemcpy(void* to, size_t room, const void* from, size_t bytes, int kind)
   return OnDevice(__func__);
 }
 
-int aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes, int kind, void* stream) {
-  if (bytes > room || kind != 3 || !IsDeviceMemory(to, bytes) || !IsDeviceMemory(from, bytes) || stream != &TheState()) {
+int aclrtMemcpyAsync(void* to, size_t room, const void* from, size_t bytes, int kind,
+                     void* stream) {
+  if (bytes > room || kind != 3 || !IsDeviceMemory(to, bytes) || !IsDeviceMemory(from, bytes) ||
+      stream != &TheState()) {
     return kInvalidParameter;
   }
   std::memcpy(to, from, bytes);

@@ -3,11 +3,11 @@
 // Test files: "plan_us" is the host's time for planning a launch, and with "one_shot" no executor
 // can be made repeatable.
 #include <cmath>
+#include <limits>
 #include <memory>
 
 #include "tests/support/fake_cann/hooks.h"
 #include "tests/support/fake_cann/operators.h"
-#include <limits>
 
 namespace {
 
@@ -41,8 +41,9 @@ bool IsVector(const Tensor* tensor, int64_t size) {
 }
 
 int PlanChecked(const Product& p, bool nz, uint64_t* bytes, Executor** executor) {
-  if (p.a->rows() != p.c->rows() || p.b->columns() != p.c->columns() || p.a->columns() != p.b->rows() ||
-      p.b->nz != nz || p.b->storage.size() != (nz ? 4 : p.b->sizes.size()) || !IsVector(p.bias, p.c->columns()) ||
+  if (p.a->rows() != p.c->rows() || p.b->columns() != p.c->columns() ||
+      p.a->columns() != p.b->rows() || p.b->nz != nz ||
+      p.b->storage.size() != (nz ? 4 : p.b->sizes.size()) || !IsVector(p.bias, p.c->columns()) ||
       !IsVector(p.channel_scales, p.c->columns()) || !IsVector(p.token_scales, p.c->rows())) {
     return kInvalidParameter;
   }
@@ -50,22 +51,27 @@ int PlanChecked(const Product& p, bool nz, uint64_t* bytes, Executor** executor)
 }
 
 template <bool kNz>
-int PlanMatmul(const Tensor* a, const Tensor* b, const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) {
-  return math != 0 ? kInvalidParameter : PlanChecked({.a = a, .b = b, .c = c}, kNz, bytes, executor);
+int PlanMatmul(const Tensor* a, const Tensor* b, const Tensor* c, int8_t math, uint64_t* bytes,
+               Executor** executor) {
+  return math != 0 ? kInvalidParameter
+                   : PlanChecked({.a = a, .b = b, .c = c}, kNz, bytes, executor);
 }
 
 template <bool kNz>
-int PlanAddmm(const Tensor* bias, const Tensor* a, const Tensor* b, const float* beta, const float* alpha,
-              const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) {
+int PlanAddmm(const Tensor* bias, const Tensor* a, const Tensor* b, const float* beta,
+              const float* alpha, const Tensor* c, int8_t math, uint64_t* bytes,
+              Executor** executor) {
   if (*beta != 1 || *alpha != 1 || math != 0) return kInvalidParameter;
   return PlanChecked({.a = a, .b = b, .c = c, .bias = bias}, kNz, bytes, executor);
 }
 
 // An f16 output without token scales takes 64-bit scales and only an i32 bias.
-int PlanQuantised(const Product& p, bool nz, bool has_others, uint64_t* bytes, Executor** executor) {
+int PlanQuantised(const Product& p, bool nz, bool has_others, uint64_t* bytes,
+                  Executor** executor) {
   const bool on_cube = p.c->type == kF16 && p.token_scales == nullptr;
   if (has_others || p.a->type != kI8 || p.b->type != kI8 || p.c->type == kF32 ||
-      (p.channel_scales->type == kU64) != on_cube || (on_cube && p.bias != nullptr && p.bias->type != kI32)) {
+      (p.channel_scales->type == kU64) != on_cube ||
+      (on_cube && p.bias != nullptr && p.bias->type != kI32)) {
     return kInvalidParameter;
   }
   return PlanChecked(p, nz, bytes, executor);
@@ -86,7 +92,8 @@ int PlanLeakyRelu(const Tensor* x, float slope, uint64_t* bytes, Executor** exec
 // The softmax of the `length` elements that lie `step` apart from `first`.
 void Softmax(const Tensor& x, const Tensor& y, int64_t first, int64_t length, int64_t step) {
   double largest = -std::numeric_limits<double>::infinity();
-  for (int64_t i = 0; i < length; ++i) largest = std::max<double>(largest, x.At(0, 0, first + i * step));
+  for (int64_t i = 0; i < length; ++i)
+    largest = std::max<double>(largest, x.At(0, 0, first + i * step));
   const auto weight = [&](int64_t i) { return std::exp(x.At(0, 0, first + i * step) - largest); };
   double sum = 0;
   for (int64_t i = 0; i < length; ++i) sum += weight(i);
@@ -102,18 +109,28 @@ void Softmax(const Tensor& x, const Tensor& y, int64_t first, int64_t length, in
   }
 
 // Both halves of the three matmul functions, for ND or for NZ weights.
-#define TILETUNE_MATMULS(matmul, addmm, quantised, nz) \
-  int matmul##GetWorkspaceSize(const Tensor* a, const Tensor* b, const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) { \
-    return PlanMatmul<nz>(a, b, c, math, bytes, executor); \
-  } \
-  int addmm##GetWorkspaceSize(const Tensor* bias, const Tensor* a, const Tensor* b, const float* beta, const float* alpha, const Tensor* c, int8_t math, uint64_t* bytes, Executor** executor) { \
-    return PlanAddmm<nz>(bias, a, b, beta, alpha, c, math, bytes, executor); \
-  } \
-  int quantised##GetWorkspaceSize(const Tensor* a, const Tensor* b, const Tensor* token, const Tensor* channel, const Tensor* y_scale, const Tensor* a_offset, const Tensor* b_offset, const Tensor* y_offset, const Tensor* bias, bool trans_a, bool trans_b, int64_t group, const Tensor* c, uint64_t* bytes, Executor** executor) { \
-    return PlanQuantised({a, b, c, bias, channel, token}, nz, y_scale || a_offset || b_offset || y_offset || trans_a || trans_b || group != 0, bytes, executor); \
-  } \
-  TILETUNE_LAUNCH_HALF(matmul) \
-  TILETUNE_LAUNCH_HALF(addmm) \
+#define TILETUNE_MATMULS(matmul, addmm, quantised, nz)                                             \
+  int matmul##GetWorkspaceSize(const Tensor* a, const Tensor* b, const Tensor* c, int8_t math,     \
+                               uint64_t* bytes, Executor** executor) {                             \
+    return PlanMatmul<nz>(a, b, c, math, bytes, executor);                                         \
+  }                                                                                                \
+  int addmm##GetWorkspaceSize(const Tensor* bias, const Tensor* a, const Tensor* b,                \
+                              const float* beta, const float* alpha, const Tensor* c, int8_t math, \
+                              uint64_t* bytes, Executor** executor) {                              \
+    return PlanAddmm<nz>(bias, a, b, beta, alpha, c, math, bytes, executor);                       \
+  }                                                                                                \
+  int quantised##GetWorkspaceSize(                                                                 \
+      const Tensor* a, const Tensor* b, const Tensor* token, const Tensor* channel,                \
+      const Tensor* y_scale, const Tensor* a_offset, const Tensor* b_offset,                       \
+      const Tensor* y_offset, const Tensor* bias, bool trans_a, bool trans_b, int64_t group,       \
+      const Tensor* c, uint64_t* bytes, Executor** executor) {                                     \
+    return PlanQuantised(                                                                          \
+        {a, b, c, bias, channel, token}, nz,                                                       \
+        y_scale || a_offset || b_offset || y_offset || trans_a || trans_b || group != 0, bytes,    \
+        executor);                                                                                 \
+  }                                                                                                \
+  TILETUNE_LAUNCH_HALF(matmul)                                                                     \
+  TILETUNE_LAUNCH_HALF(addmm)                                                                      \
   TILETUNE_LAUNCH_HALF(quantised)
 
 extern "C" {
@@ -160,11 +177,13 @@ int aclnnInplaceReluGetWorkspaceSize(const Tensor* x, uint64_t* bytes, Executor*
   return PlanLeakyRelu(x, 0, bytes, executor);
 }
 
-int aclnnInplaceLeakyReluGetWorkspaceSize(const Tensor* x, const float* slope, uint64_t* bytes, Executor** executor) {
+int aclnnInplaceLeakyReluGetWorkspaceSize(const Tensor* x, const float* slope, uint64_t* bytes,
+                                          Executor** executor) {
   return PlanLeakyRelu(x, *slope, bytes, executor);
 }
 
-int aclnnSoftmaxGetWorkspaceSize(const Tensor* x, int64_t axis, const Tensor* y, uint64_t* bytes, Executor** executor) {
+int aclnnSoftmaxGetWorkspaceSize(const Tensor* x, int64_t axis, const Tensor* y, uint64_t* bytes,
+                                 Executor** executor) {
   if (x->sizes != y->sizes || x->type != y->type) return kInvalidParameter;
   const auto launch = [=] {
     const int64_t step = x->strides[axis];

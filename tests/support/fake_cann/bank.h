@@ -9,6 +9,7 @@
 #include <map>
 #include <regex>
 #include <string>
+
 #include "tests/support/fake_cann/hooks.h"
 
 namespace tiletune::fake {

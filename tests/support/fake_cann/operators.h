@@ -5,11 +5,12 @@
 // A float product goes to MatMulV2 if its K is below 64, and otherwise to MatMulV3. A W8A8 product
 // whose M is above 256 takes the operator's formula, and reads no bank.
 //
-// Test files: with "bad_base_k", entries of that baseK drop the last element of K. "bf16_code" is the
-// code under which a bf16 output of W8A8 is looked up, if not as f16.
+// Test files: with "bad_base_k", entries of that baseK drop the last element of K. "bf16_code" is
+// the code under which a bf16 output of W8A8 is looked up, if not as f16.
 #pragma once
 
 #include <functional>
+
 #include "tests/support/fake_cann/tensor.h"
 
 namespace tiletune::fake {

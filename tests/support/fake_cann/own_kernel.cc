@@ -1,7 +1,7 @@
 // A user's own matmul kernel: f32, one block to a core, MDL only. With baseK 16, the kernel writes
 // past the end of its output. A launch takes 6 ms of simulated time.
-#include "tiletune/ascend_kernel.h"
 #include "tests/support/fake_cann/hooks.h"
+#include "tiletune/ascend_kernel.h"
 
 const TiletuneKernelInfo* tiletune_kernel_info() {
   static constexpr TiletuneKernelInfo kInfo = {.abi_version = TILETUNE_ABI_VERSION,

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
+
 #include "tests/support/ascendc/narrow.h"
-#include <bit>
 
 namespace tiletune::fake {
 
@@ -22,9 +23,11 @@ struct Tensor {
   int64_t Offset(int64_t item, int64_t row, int64_t column) const {
     if (nz) {
       if (transposed()) std::swap(row, column);
-      return (column / storage[3] * storage[1] * storage[2] + row) * storage[3] + column % storage[3];
+      return (column / storage[3] * storage[1] * storage[2] + row) * storage[3] +
+             column % storage[3];
     }
-    return (count() > 1 ? item * strides.front() : 0) + (sizes.size() > 1 ? row * strides.end()[-2] : 0) + column * strides.back();
+    return (count() > 1 ? item * strides.front() : 0) +
+           (sizes.size() > 1 ? row * strides.end()[-2] : 0) + column * strides.back();
   }
 
   float At(int64_t item, int64_t row, int64_t column) const {
@@ -58,7 +61,8 @@ struct Tensor {
     static const std::vector<float> kValues = [] {
       std::vector<float> values(1 << 16);
       for (size_t bits = 0; bits < values.size(); ++bits)
-        values[bits] = static_cast<float>(std::bit_cast<standin::Narrow<kFractionBits>>(static_cast<uint16_t>(bits)));
+        values[bits] = static_cast<float>(
+            std::bit_cast<standin::Narrow<kFractionBits>>(static_cast<uint16_t>(bits)));
       return values;
     }();
     return kValues[static_cast<uint16_t*>(data)[at]];

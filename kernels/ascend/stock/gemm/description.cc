@@ -1,6 +1,7 @@
 #include "kernels/ascend/stock/gemm/description.h"
 
 #include <algorithm>
+
 #include "base/status_macros.h"
 #include "kernels/ascend/stock/gemm/entry.h"
 #include "kernels/ascend/stock/matmul_v3/description.h"
@@ -61,8 +62,9 @@ class Plain final : public GemmOperator {
 
   absl::Status RequireTunable(const v1::Problem& problem) const override {
     TT_RETURN_IF_ERROR(RequireKey(problem));
-    return RefuseUnless(name(), {{problem.matmul().out_dtype() == problem.matmul().dtype(),
-                                  "cannot be tuned for an output of another type than the inputs"}});
+    return RefuseUnless(name(),
+                        {{problem.matmul().out_dtype() == problem.matmul().dtype(),
+                          "cannot be tuned for an output of another type than the inputs"}});
   }
 
   Reach ReachOf(const v1::Problem& problem) const override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "base/arithmetic.h"
 #include "base/status_macros.h"
@@ -34,9 +35,21 @@ constexpr auto kFields = std::to_array({
 
 // The fields that the 910B's tiler does not use for a single product, with the values to write.
 constexpr auto kFixedFields = std::to_array({
-    std::pair("db_l0a", 2), {"db_l0b", 2}, {"db_cub", 2}, {"batch_dim", 1}, {"batch_l0", 1},
-    {"batch_aub", 1}, {"batch_bub", 1}, {"batch_cub", 1}, {"m_aub", 1}, {"k_aub", 1}, {"k_bub", 1},
-    {"n_bub", 1}, {"n_cub", 1}, {"db_aub", 1}, {"db_bub", 1},
+    std::pair("db_l0a", 2),
+    {"db_l0b", 2},
+    {"db_cub", 2},
+    {"batch_dim", 1},
+    {"batch_l0", 1},
+    {"batch_aub", 1},
+    {"batch_bub", 1},
+    {"batch_cub", 1},
+    {"m_aub", 1},
+    {"k_aub", 1},
+    {"k_bub", 1},
+    {"n_bub", 1},
+    {"n_cub", 1},
+    {"db_aub", 1},
+    {"db_bub", 1},
 });
 
 int64_t FractalDepth(const v1::Matmul& matmul) { return 32 / ElementBytes(matmul.dtype()); }
@@ -115,10 +128,11 @@ v1::MatmulTiling GemmEntry::TilingFor(const v1::Matmul& matmul) const {
   t.set_base_k(Narrow(depth * k_l0));
   t.set_single_core_m(Narrow(BlockSize(matmul.m(), m_dim, t.base_m(), matmul.trans_a())));
   t.set_single_core_n(Narrow(BlockSize(matmul.n(), n_dim, t.base_n(), !matmul.trans_b())));
-  t.set_single_core_k(Narrow(std::min<int64_t>(RoundUp(CeilDiv(matmul.k(), k_dim), depth), matmul.k())));
-  t.set_used_cores(Narrow(CeilDiv(matmul.m(), t.single_core_m()) *
-                          CeilDiv(matmul.n(), t.single_core_n()) *
-                          CeilDiv(matmul.k(), t.single_core_k())));
+  t.set_single_core_k(
+      Narrow(std::min<int64_t>(RoundUp(CeilDiv(matmul.k(), k_dim), depth), matmul.k())));
+  t.set_used_cores(
+      Narrow(CeilDiv(matmul.m(), t.single_core_m()) * CeilDiv(matmul.n(), t.single_core_n()) *
+             CeilDiv(matmul.k(), t.single_core_k())));
   t.set_schedule(t.single_core_k() < matmul.k() ? v1::SCHEDULE_SPLIT_K
                                                 : v1::SCHEDULE_ONE_BLOCK_PER_CORE);
   t.set_double_buffer(true);

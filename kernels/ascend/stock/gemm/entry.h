@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+
 #include "absl/status/statusor.h"
 #include "kernels/ascend/stock/bank_line.h"
 #include "tiletune/v1/tiling.pb.h"
@@ -28,10 +29,10 @@ struct GemmEntry {
 
   bool operator==(const GemmEntry&) const = default;
 
-  int32_t m_dim = 1, n_dim = 1, k_dim = 1;  // The pieces that each axis is cut into among cores.
-  int32_t m_l0 = 1, n_l0 = 1, k_l0 = 1;     // The base tile.
-  int32_t k_al1 = 1, k_bl1 = 1;             // The depth of a step of A and of B.
-  int32_t m_al1 = 1, n_bl1 = 1;             // Base tiles across a step of A and of B.
+  int32_t m_dim = 1, n_dim = 1, k_dim = 1;     // The pieces that each axis is cut into among cores.
+  int32_t m_l0 = 1, n_l0 = 1, k_l0 = 1;        // The base tile.
+  int32_t k_al1 = 1, k_bl1 = 1;                // The depth of a step of A and of B.
+  int32_t m_al1 = 1, n_bl1 = 1;                // Base tiles across a step of A and of B.
   int32_t db_al1 = 1, db_bl1 = 1, db_l0c = 1;  // Buffers: 1 or 2.
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/ascend/stock/gemm/proposals.h"
 
 #include <algorithm>
+
 #include "base/arithmetic.h"
 #include "ops/constraints.h"
 #include "ops/sizes.h"
@@ -74,13 +75,16 @@ class Proposer {
 
   // Widths that fill L0C once or twice, and widths that cut the block evenly.
   Sizes Widths(int64_t height, int64_t block_n) const {
-    const int64_t bias_room = shape_.bias.count > 0 ? soc_.bias_table_bytes / kSumBytes : kWidestBase;
-    const int64_t widest = RoundDown(std::min({l0c_sums_ / height, bias_room, kWidestBase}), facts_.unit_n);
+    const int64_t bias_room =
+        shape_.bias.count > 0 ? soc_.bias_table_bytes / kSumBytes : kWidestBase;
+    const int64_t widest =
+        RoundDown(std::min({l0c_sums_ / height, bias_room, kWidestBase}), facts_.unit_n);
     Sizes widths;
     const auto add = [&](int64_t size) {
       AddOnce(widths, Fit(std::min(size, widest), facts_.unit_n, constraints_.base_n()));
     };
-    for (const int64_t most : {widest, int64_t{256}, int64_t{128}}) add(Balanced(block_n, most, facts_.unit_n));
+    for (const int64_t most : {widest, int64_t{256}, int64_t{128}})
+      add(Balanced(block_n, most, facts_.unit_n));
     if (!all_) return widths;
     for (const int64_t usual : {widest, widest / 2, int64_t{128}, int64_t{64}}) {
       if (usual < 2 * block_n) add(usual);
@@ -91,12 +95,13 @@ class Proposer {
   void ProposeBase(int64_t height, int64_t width, int64_t block_n) {
     entry_.m_l0 = static_cast<int32_t>(height / kFractalRows);
     entry_.n_l0 = static_cast<int32_t>(width / kFractalRows);
-    // A second L0C buffer helps only a block of several base tiles, but costs nothing where it fits.
+    // A second L0C buffer helps only a block of several base tiles, but costs nothing where it
+    // fits.
     entry_.db_l0c = 2 * height * width <= l0c_sums_ ? 2 : 1;
     const int64_t fitting =
         std::min(soc_.l0a_bytes / height, soc_.l0b_bytes / width) / 2 / facts_.element_bytes;
-    const int64_t deepest =
-        std::min(FloorPowerOfTwo(std::max(fitting, facts_.unit_k)), RoundUp(shape_.k, facts_.unit_k));
+    const int64_t deepest = std::min(FloorPowerOfTwo(std::max(fitting, facts_.unit_k)),
+                                     RoundUp(shape_.k, facts_.unit_k));
     for (const int64_t divisor : {1, 2}) {
       const int64_t depth = Fit(deepest / divisor, facts_.unit_k, constraints_.base_k());
       entry_.k_l0 = static_cast<int32_t>(depth / facts_.c0);
@@ -119,7 +124,8 @@ class Proposer {
     visit(even, 2, even);
     if (!all_) return;
     if (even > 1) visit(even / 2, 2, even / 2);
-    if (2 * even <= tiles_k) visit(tile_a <= tile_b ? 2 * even : even, 2, tile_a <= tile_b ? even : 2 * even);
+    if (2 * even <= tiles_k)
+      visit(tile_a <= tile_b ? 2 * even : even, 2, tile_a <= tile_b ? even : 2 * even);
     // A stays in L1 over all of K, while the block's base tiles of B stream past.
     int64_t step_b = std::min((l1_bytes_ - tiles_k * tile_a) / (2 * tile_b), 2 * even);
     if (!reuses_a || step_b < 1) return;

@@ -1,6 +1,7 @@
 #include "kernels/ascend/stock/gemm/space.h"
 
 #include <algorithm>
+
 #include "base/arithmetic.h"
 #include "kernels/ascend/model/cost_model.h"
 #include "kernels/ascend/model/matmul_rules.h"
@@ -62,7 +63,8 @@ class GemmSpace final : public BankSpace {
     if (IsNoEntry(tiling)) return;
     GemmEntry entry = GemmEntry::Of(LargestOfKey(from.matmul()), tiling.matmul());
     entry.k_dim = 1;
-    entry.n_dim = std::clamp(AllowedCores(constraints(), soc().cube_cores) / entry.m_dim, 1, entry.n_dim);
+    entry.n_dim =
+        std::clamp(AllowedCores(constraints(), soc().cube_cores) / entry.m_dim, 1, entry.n_dim);
     Visit(entry, visit);
     entry.m_l0 = static_cast<int32_t>(
         std::min<int64_t>(entry.m_l0, RoundUp(key_.m, facts_.unit_m) / kFractalRows));
@@ -82,7 +84,8 @@ class GemmSpace final : public BankSpace {
 
   void CheckEntry(const v1::MatmulTiling& tiling, Violations& violations) const override {
     // The W8A8 kernels that scale on the vector cores run one block on each core, over all of K.
-    // They share their keys with the others, and MatMulV2 is held to the same for want of its source.
+    // They share their keys with the others, and MatMulV2 is held to the same for want of its
+    // source.
     violations.Require(tiling.schedule() == v1::SCHEDULE_ONE_BLOCK_PER_CORE,
                        "a block must have all of K (k_dim 1), and a core to itself");
     if (!CheckRules(facts_, soc(), tiling, violations)) return;

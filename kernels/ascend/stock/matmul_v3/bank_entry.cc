@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+
 #include "base/arithmetic.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/stock/matmul_v3/description.h"
@@ -81,11 +82,15 @@ BankKnowledge BankKnowledge::Of(const BankKey& key, const v1::MatmulTiling& tili
           .group_m = group_m,
           .group_n = group_n,
           .group_order = ascend.group_order(),
-          .tiling_enable = !splits ? kBase : ascend.deterministic_split_k() ? kDeterministicSplitK : kMultiCoreSplitK};
+          .tiling_enable = !splits                          ? kBase
+                           : ascend.deterministic_split_k() ? kDeterministicSplitK
+                                                            : kMultiCoreSplitK};
 }
 
 std::optional<v1::MatmulTiling> BankKnowledge::Tiling() const {
-  if (tiling_enable != kBase && tiling_enable != kDeterministicSplitK && tiling_enable != kMultiCoreSplitK) return std::nullopt;
+  if (tiling_enable != kBase && tiling_enable != kDeterministicSplitK &&
+      tiling_enable != kMultiCoreSplitK)
+    return std::nullopt;
   v1::MatmulTiling tiling;
   tiling.set_schedule(tiling_enable == kBase ? v1::SCHEDULE_ROUND_ROBIN : v1::SCHEDULE_SPLIT_K);
   tiling.set_used_cores(used_cores);

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "tiletune/v1/record.pb.h"
 #include "kernels/ascend/stock/bank_operator.h"
+#include "tiletune/v1/record.pb.h"
 
 namespace tiletune {
 

@@ -1,6 +1,7 @@
 #include "kernels/ascend/stock/matmul_v3/description.h"
 
 #include <algorithm>
+
 #include "base/status_macros.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 

@@ -1,6 +1,7 @@
 #include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
 
 #include <algorithm>
+
 #include "base/arithmetic.h"
 #include "kernels/ascend/model/cost_model.h"
 #include "ops/sizes.h"
@@ -14,7 +15,8 @@ constexpr int32_t kBaseBytes = 256;
 constexpr int32_t kStep = 3;
 // The kernel pads the rows of the last block along N to 256 bytes of sums.
 constexpr int64_t kPaddedColumns = 64;
-// The vendor's tiler cuts the streamed axis until all cores' operands and sums fit this share of L2.
+// The vendor's tiler cuts the streamed axis until all cores' operands and sums fit this share of
+// L2.
 constexpr double kUsableL2 = 0.7;
 
 // The one tiling of this template that keeps A (or else B) in L1, with a block of `streamed` along
@@ -60,14 +62,16 @@ bool CheckDeterministicSplitK(const StockProblem& problem, const Soc& soc,
   const int64_t extent = holds_a ? facts.shape.n : facts.shape.m;
   v1::MatmulTiling fixed = TilingOf(facts, holds_a, streamed, tiling.used_cores());
   fixed.mutable_ascend()->set_double_buffer_l0c(tiling.ascend().double_buffer_l0c());
-  if (!violations.Require(
-          tiling.SerializeAsString() == fixed.SerializeAsString(),
-          "deterministic split-K with iterateOrder %d needs the base tile %dx%dx%d, singleCore%c %d, "
-          "singleCoreK %d, stepM %d, stepN %d, stepKa and stepKb 3, depths %d and %d, and dbL0A and "
-          "dbL0B 2",
-          holds_a ? 1 : 0, kBase, kBase, fixed.base_k(), holds_a ? 'M' : 'N', kStep * kBase,
-          fixed.single_core_k(), fixed.ascend().step_m(), fixed.ascend().step_n(),
-          fixed.ascend().depth_a1(), fixed.ascend().depth_b1()) ||
+  if (!violations.Require(tiling.SerializeAsString() == fixed.SerializeAsString(),
+                          "deterministic split-K with iterateOrder %d needs the base tile "
+                          "%dx%dx%d, singleCore%c %d, "
+                          "singleCoreK %d, stepM %d, stepN %d, stepKa and stepKb 3, depths %d and "
+                          "%d, and dbL0A and "
+                          "dbL0B 2",
+                          holds_a ? 1 : 0, kBase, kBase, fixed.base_k(), holds_a ? 'M' : 'N',
+                          kStep * kBase, fixed.single_core_k(), fixed.ascend().step_m(),
+                          fixed.ascend().step_n(), fixed.ascend().depth_a1(),
+                          fixed.ascend().depth_b1()) ||
       !violations.Require(
           streamed > 0 && streamed % kFractalRows == 0 && streamed <= RoundUp(extent, kBase),
           "singleCore%c %d must be a multiple of 16, and at most %d", holds_a ? 'N' : 'M', streamed,
@@ -77,10 +81,11 @@ bool CheckDeterministicSplitK(const StockProblem& problem, const Soc& soc,
   // The vector cores add every core's slot, written or not. They wait for a slot's copy only in
   // the loop over the second and later slots, so with one core they race with it.
   const int64_t most_cores = std::min<int64_t>(soc.cube_cores, SliceCount(facts));
-  const bool has_cores = violations.Require(
-      tiling.used_cores() >= 2 && tiling.used_cores() <= most_cores,
-      "deterministic split-K needs from 2 cores to %d, the target's cores or the slices of K, not %d",
-      most_cores, tiling.used_cores());
+  const bool has_cores =
+      violations.Require(tiling.used_cores() >= 2 && tiling.used_cores() <= most_cores,
+                         "deterministic split-K needs from 2 cores to %d, the target's cores or "
+                         "the slices of K, not %d",
+                         most_cores, tiling.used_cores());
   // Only a block that is exactly N wide is not padded.
   const int64_t n = tiling.single_core_n();
   const int64_t padded = RoundUp((facts.shape.n - 1) % n + 1, kPaddedColumns);
@@ -105,7 +110,8 @@ void ProposeDeterministicSplitK(const StockProblem& problem, const Soc& soc, int
     const int64_t extent = holds_a ? facts.shape.n : facts.shape.m;
     const int64_t held = std::min<int64_t>(holds_a ? facts.shape.m : facts.shape.n, kStep * kBase);
     const int64_t slice_bytes = int64_t{kStep} * kBaseBytes;
-    const auto room = static_cast<int64_t>(kUsableL2 * static_cast<double>(soc.l2_bytes)) / soc.cube_cores;
+    const auto room =
+        static_cast<int64_t>(kUsableL2 * static_cast<double>(soc.l2_bytes)) / soc.cube_cores;
     const int64_t fitting = (room - held * slice_bytes) / (slice_bytes + held * kSumBytes);
     const bool is_whole = extent <= fitting && (!holds_a || problem.key.n_aligned);
     const int64_t streamed = is_whole ? extent : RoundUp(Balanced(extent, fitting, kBase), kBase);
@@ -128,14 +134,17 @@ double DeterministicSplitKCost(const StockProblem& problem, const Soc& soc,
   const double elements = 1.0 * shape.m * shape.n;
 
   // What one slice of K costs a core, over all of C.
-  const double cube = weights.cube_slowdown * MultiplyCycles(soc, facts, shape.m, shape.n, tiling.single_core_k());
+  const double cube =
+      weights.cube_slowdown * MultiplyCycles(soc, facts, shape.m, shape.n, tiling.single_core_k());
   const double write = elements * kSumBytes / weights.write_rate;
   const double slice_bytes = 1.0 * tiling.single_core_k() * facts.element_bytes;
   const double first_reads = slice_bytes * (shape.m + shape.n);
   const double further_reads = slice_bytes * (shape.m * (blocks_n - 1) + shape.n * (blocks_m - 1));
-  const double memory_rate = std::min(weights.core_read_rate, 1.0 * soc.memory_rate * soc.cube_cores / cores);
+  const double memory_rate =
+      std::min(weights.core_read_rate, 1.0 * soc.memory_rate * soc.cube_cores / cores);
   const double read = first_reads / memory_rate + further_reads / soc.l2_rate;
-  const double compute = tiling.ascend().double_buffer_l0c() ? Overlapped(cube, write) : cube + write;
+  const double compute =
+      tiling.ascend().double_buffer_l0c() ? Overlapped(cube, write) : cube + write;
   const double slice = Overlapped(compute, read);
 
   // Each of the two vector cores of a cube core adds up as many sums as half a slot has. That
@@ -143,7 +152,9 @@ double DeterministicSplitKCost(const StockProblem& problem, const Soc& soc,
   const double reduce = elements * kSumBytes / 2 / weights.reduce_rate;
   const double sums = CeilDiv(SliceCount(facts), tiling.used_cores()) * slice;
   const double last_block = reduce / (blocks_m * blocks_n);
-  return (weights.fixed_cycles + weights.core_cycles * cores + std::max(sums, reduce) + last_block) / soc.mhz;
+  return (weights.fixed_cycles + weights.core_cycles * cores + std::max(sums, reduce) +
+          last_block) /
+         soc.mhz;
 }
 // NOLINTEND(bugprone-narrowing-conversions)
 

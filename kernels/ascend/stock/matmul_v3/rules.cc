@@ -4,10 +4,10 @@
 
 #include "base/arithmetic.h"
 #include "kernels/ascend/model/matmul_rules.h"
-#include "ops/matmul/block_schedule.h"
-#include "ops/matmul/shape.h"
 #include "kernels/ascend/stock/bank_space.h"
 #include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
+#include "ops/matmul/block_schedule.h"
+#include "ops/matmul/shape.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -27,9 +27,10 @@ v1::Matmul LargestProblemOfKey(const BankKey& key, const v1::Matmul& matmul) {
 }
 
 void CheckSplitK(const MatmulShape& shape, const v1::MatmulTiling& tiling, Violations& violations) {
-  violations.Require(shape.a.dtype == v1::DTYPE_F32 && shape.c.dtype == v1::DTYPE_F32 &&
-                         !shape.trans_a && shape.trans_b && shape.bias.count == 0,
-                     "MatMulV3 splits K with atomics only in f32, with A plain, B transposed and no bias");
+  violations.Require(
+      shape.a.dtype == v1::DTYPE_F32 && shape.c.dtype == v1::DTYPE_F32 && !shape.trans_a &&
+          shape.trans_b && shape.bias.count == 0,
+      "MatMulV3 splits K with atomics only in f32, with A plain, B transposed and no bias");
   violations.Require(shape.k <= kDeepestSplitK, "MatMulV3 splits K only up to %d, not %d",
                      kDeepestSplitK, shape.k);
   // Under MatMulV3's split-K, a core without a block would add data from beyond K to the result.

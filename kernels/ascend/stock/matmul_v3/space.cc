@@ -8,6 +8,9 @@
 #include "kernels/ascend/model/cost_model.h"
 #include "kernels/ascend/model/matmul_rules.h"
 #include "kernels/ascend/spaces/matmul_proposals.h"
+#include "kernels/ascend/stock/bank_space.h"
+#include "kernels/ascend/stock/matmul_v3/description.h"
+#include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
 #include "kernels/ascend/stock/matmul_v3/rules.h"
 #include "ops/constraints.h"
 #include "ops/features.h"
@@ -17,9 +20,6 @@
 #include "ops/matmul/features.h"
 #include "ops/matmul/shape.h"
 #include "ops/sizes.h"
-#include "kernels/ascend/stock/bank_space.h"
-#include "kernels/ascend/stock/matmul_v3/description.h"
-#include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
 
 namespace tiletune::ascend {
 namespace {
@@ -75,8 +75,10 @@ class StockSpace final : public BankSpace {
 
   v1::MatmulTiling WithoutSplitK(v1::MatmulTiling t) const override {
     t.set_schedule(WholeKSchedule());
-    t.set_single_core_m(static_cast<int32_t>(std::min<int64_t>({t.single_core_m(), t.base_m(), shape().m})));
-    t.set_single_core_n(static_cast<int32_t>(std::min<int64_t>({t.single_core_n(), t.base_n(), shape().n})));
+    t.set_single_core_m(
+        static_cast<int32_t>(std::min<int64_t>({t.single_core_m(), t.base_m(), shape().m})));
+    t.set_single_core_n(
+        static_cast<int32_t>(std::min<int64_t>({t.single_core_n(), t.base_n(), shape().n})));
     t.set_single_core_k(static_cast<int32_t>(shape().k));
     return WithoutIdleCores(shape(), t);
   }
@@ -98,7 +100,8 @@ class StockSpace final : public BankSpace {
     const bool all = breadth == Breadth::kAll;
     ProposeMatmulTilings(problem_.facts, soc(), constraints(), kSupport, all,
                          [&](const v1::Tiling& tiling) { ProposeGroups(tiling, all, visit); });
-    ProposeDeterministicSplitK(problem_, soc(), AllowedCores(constraints(), soc().cube_cores), all, visit);
+    ProposeDeterministicSplitK(problem_, soc(), AllowedCores(constraints(), soc().cube_cores), all,
+                               visit);
   }
 
   // Adds groups along N to the bands of M, so that a group's operands fit a part of L2.
@@ -156,7 +159,8 @@ class StockSpace final : public BankSpace {
 
   void CheckEntry(const v1::MatmulTiling& tiling, Violations& violations) const override {
     if (!CheckStockRules(problem_, soc(), tiling, violations)) return;
-    violations.Require(!constraints().deterministic() || tiling.schedule() != v1::SCHEDULE_SPLIT_K ||
+    violations.Require(!constraints().deterministic() ||
+                           tiling.schedule() != v1::SCHEDULE_SPLIT_K ||
                            tiling.ascend().deterministic_split_k(),
                        "this template splits K with atomics, against constraints.deterministic");
     CheckConstraints(constraints(), shape(), tiling, violations);

@@ -16,7 +16,10 @@ struct MatmulConfig {
 constexpr MatmulConfig GetNormalConfig(bool intrinsicsLimit) {
   return {.mdl = false, .checks_strides = intrinsicsLimit, .has_unit_flag = true};
 }
-constexpr MatmulConfig GetMDLConfig(bool intrinsicsLimit, bool /*batchLoop*/, uint32_t /*doMTE2Preload*/, bool /*isVecND2NZ*/, bool /*isPerTensor*/, bool /*hasAntiQuantOffset*/, bool enUnitFlag) {
+constexpr MatmulConfig GetMDLConfig(bool intrinsicsLimit, bool /*batchLoop*/,
+                                    uint32_t /*doMTE2Preload*/, bool /*isVecND2NZ*/,
+                                    bool /*isPerTensor*/, bool /*hasAntiQuantOffset*/,
+                                    bool enUnitFlag) {
   return {.mdl = true, .checks_strides = intrinsicsLimit, .has_unit_flag = enUnitFlag};
 }
 // NOLINTEND(readability-identifier-naming)
