@@ -29,6 +29,7 @@ fi
 "$tools/ruff" format --check --quiet
 "$tools/ruff" check --quiet
 (cd client/python && "$tools/mypy" --no-error-summary src setup.py)
+tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"
 
 build lint
 files '*.cc' ':!tests/install' | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet

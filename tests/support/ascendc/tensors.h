@@ -94,6 +94,9 @@ struct TBuf {
 // A queue hands its buffers out in turn, each filled with NaN to expose a read before a write.
 template <TPosition kPosition, int kDepth>
 struct TQue {
+  // NOLINTNEXTLINE(modernize-use-equals-default): CUDA would make a defaulted one host-only.
+  TQue() {}
+
   template <typename T>
   LocalTensor<T> AllocTensor() {
     Require(++in_use <= buffers.size(), "a queue has no free buffer");
@@ -126,6 +129,8 @@ struct TQue {
 
 class TPipe {
  public:
+  TPipe() {}  // NOLINT(modernize-use-equals-default): as for TQue.
+
   template <TPosition kPosition, int kDepth>
   void InitBuffer(TQue<kPosition, kDepth>& queue, uint8_t count, int64_t bytes) {
     for (int i = 0; i < count; ++i) queue.buffers.push_back(Take(bytes));
