@@ -13,8 +13,8 @@ namespace {
 
 // Never destroyed, so that a thread may still look an operator up while the process exits.
 std::vector<const StockOperator*>& Registry() {
-  static auto* const operators =
-      new std::vector<const StockOperator*>{&ascend::MatMulV3(), &ascend::MatMulV2(), &ascend::QuantBatchMatmulV3()};
+  static auto* const operators = new std::vector<const StockOperator*>{
+      &ascend::MatMulV3(), &ascend::MatMulV2(), &ascend::QuantBatchMatmulV3()};
   return *operators;
 }
 

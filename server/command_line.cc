@@ -129,7 +129,7 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
       ->type_name("NAME=LIBRARY")
       ->default_str("");
   app.add_option("--seed-bank", options.seed_banks,
-                 "A knowledge bank, or a folder of them, whose MatMulV3 entries are tried first")
+                 "A knowledge bank, or a folder of them, whose entries are tried first")
       ->type_name("PATH")
       ->default_str("")
       ->envname("TILETUNE_SEED_BANK");

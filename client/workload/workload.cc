@@ -75,8 +75,7 @@ class Dispatcher {
     return absl::InvalidArgumentError(
         absl::StrCat("from line ", first_line_,
                      " on, this is no workload: expected a CSV with the columns m, n and k (or "
-                     "shape), a model's "
-                     "config.json, an Ascend profile or a TunableOp file"));
+                     "shape), a model's config.json, an Ascend profile or a TunableOp file"));
   }
 
   // Adds a line to a model's JSON. Blank lines are put back, so that the parser's errors name the

@@ -205,8 +205,7 @@ TEST_F(AscendTest, TheVendorIsTimedBesideABuiltInKernel) {
 }
 
 TEST_F(AscendTest, AVendorThatFailsCostsOnlyItsComparison) {
-  // The self-test, the default's check and three samples, and then the vendor's check.
-  ScriptBoth(kSync, "0 0 0 0 0 507015");
+  WriteFile(folder_ / "operators_fault", "1");
   Start();
   const v1::Answer answer = AnswerOf("tune --budget 4m softmax --shape 2,16 --max-cores 1");
   EXPECT_EQ(answer.search().candidates_failed(), 0);
@@ -221,8 +220,8 @@ TEST_F(AscendTest, TheDoctorsReportSettlesEachQuestionAndNamesNobody) {
   Process(Command("doctor --budget 3s --report " + file)).Wait(10 * kPatienceSeconds);
   const std::string report = ReadFile(file);
   for (const char* step : {"ok +npu1 +Ascend910B1, 4 cores", "ok +npu1: matmul fused mdl",
-                           "us with no entry", "us with a poor entry, under its twin key",
-                           "us with .*, deterministic", "npu1: tune matmul 4096x64x7168"}) {
+                           "s with no entry", "s with a poor entry, under its twin key",
+                           "s with .*, deterministic", "npu1: tune matmul 4096x64x7168"}) {
     EXPECT_THAT(report, ContainsRegex(step));
   }
   EXPECT_THAT(report, Not(HasSubstr(HostName())));

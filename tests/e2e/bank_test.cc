@@ -181,7 +181,7 @@ TEST_F(BankTest, AProfilesBudgetGoesWhereTimeCouldBeSaved) {
               ContainsRegex("ROUTE\nmatmul 16x48x64 f32 +1 +50.0 us +4.8.* us +launch +10.42x .* "
                             "10.0% +MatMulV3 bank\nmatmul 16x32x64 .* none\n"));
   EXPECT_THAT(headroom.err,
-              HasSubstr("at most 10.0% of the profile's 450 us could be saved. That is a bound"));
+              HasSubstr("at most 10.0% of the profile's 450.0 us could be saved. That is a bound"));
 }
 
 TEST_F(BankTest, AnIgnoredEntryIsReportedAndGainsNothing) {

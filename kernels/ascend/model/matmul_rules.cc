@@ -129,8 +129,7 @@ void CheckMdlLoops(const v1::MatmulTiling& tiling, int64_t k, Violations& violat
   // The vendor's kernel asserts this only when it runs on a host. Real chips compute correctly.
   violations.Advise(OneDividesTheOther(trips_a, trips_b),
                     "the vendor's CPU debugger wants one trip count to divide the other, but K %d "
-                    "takes %d steps of "
-                    "stepKa %d and %d of stepKb %d; a device does not mind",
+                    "takes %d steps of stepKa %d and %d of stepKb %d; a device does not mind",
                     k, trips_a, ascend.step_ka(), trips_b, ascend.step_kb());
 }
 

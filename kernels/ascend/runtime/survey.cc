@@ -123,8 +123,7 @@ Inventory SurveyInThisProcess(const BackendOptions& options) {
   const absl::StatusOr<std::string> devices = CountDevices(*toolkit, options, has_npu, inventory);
   AddFinding(inventory, has_npu, "devices", devices,
              "see that the driver is installed or mounted, that `npu-smi info` works for this "
-             "user, and that "
-             "ASCEND_RT_VISIBLE_DEVICES hides nothing");
+             "user, and that ASCEND_RT_VISIBLE_DEVICES hides nothing");
   if (devices.ok()) ConfirmFormats(*toolkit, inventory);
   for (const auto& [name, path] : options.kernels) {
     *inventory.add_kernel_findings() =

@@ -72,9 +72,6 @@ TEST(AscendRulesTest, NamesEachBrokenRuleWithItsNumbers) {
            {"depthB1: 3", "", "depthB1 3 is not 1 or 2 times"},
            {"stepM: 2", "", "MDL needs stepM 1, not 2, when stepKa 4 is below the 64 base tiles"},
            {"stepN: 2", "", "MDL needs stepN 1, not 2"},
-           {"stepKb: 2 depthB1: 4 singleCoreK: 300", "k: 300",
-            "K 300 takes 2 steps of stepKa 4 and 3"},
-           {split + "stepKb: 2 depthB1: 4 singleCoreK: 512", "k: 812", "K 300 takes 2 steps"},
            {"stepKb: 3 depthB1: 6 singleCoreK: 64", "k: 64",
             "one of stepKa 4 and stepKb 3 to divide"},
            {"baseK: 4096", "dtype: DTYPE_I8", "baseK 4096 is above the cube's limit, 4095"},
@@ -112,6 +109,9 @@ TEST(AscendRulesTest, WarnsOfWhatNeedsCare) {
   EXPECT_TRUE(wide.legal());
   EXPECT_THAT(wide.warnings(), Contains(HasSubstr("70000 is above 65535")));
   EXPECT_THAT(Judge("", "ldb: 70000", "", "Ascend950PR_9589").warnings(), IsEmpty());
+  const v1::CheckTilingResponse trips = Judge("stepKb: 2 depthB1: 4 singleCoreK: 300", "k: 300");
+  EXPECT_TRUE(trips.legal());
+  EXPECT_THAT(trips.warnings(), Contains(HasSubstr("K 300 takes 2 steps of stepKa 4 and 3")));
   EXPECT_THAT(Judge("depthA1: 16 stepKa: 8").warnings(),
               Contains(HasSubstr("shareL1Size 393216 is below the 524288 bytes")));
 }

@@ -60,8 +60,9 @@ TEST(AscendSpaceTest, EveryCandidateIsLegalInBothFormsAndCoversTheOutputOnce) {
       v1::CheckTilingRequest request;
       *request.mutable_tiling() = tiling;
       *request.mutable_ascend() = space.AnswerWith(tiling).ascend();
-      ASSERT_THAT(space->Judge(request), SameAs(Parse<v1::CheckTilingResponse>("legal: true")))
-          << trace();
+      const v1::CheckTilingResponse verdict = space->Judge(request);
+      ASSERT_TRUE(verdict.legal()) << trace();
+      ASSERT_THAT(verdict.warnings(), testing::Each(testing::HasSubstr("trip count"))) << trace();
       ASSERT_TRUE(std::isfinite(space->PriorCost(tiling))) << trace();
       if (!tiling.has_matmul()) continue;
       ASSERT_TRUE(CoversExactlyOnce(MatmulShape(space.key.problem().matmul()), tiling.matmul()))
@@ -164,8 +165,7 @@ TEST(AscendSpaceTest, ThePriorOrdersThePublishedTimings) {
     const auto prior = [&](const Case& c) {
       const auto tiling = Parse<v1::Tiling>(absl::StrFormat(
           "matmul {used_cores: %d single_core_m: %d single_core_n: %d single_core_k: 8192 base_m: "
-          "%d "
-          "base_n: %d base_k: 64 schedule: SCHEDULE_ROUND_ROBIN traversal: TRAVERSAL_M_FIRST "
+          "%d base_n: %d base_k: 64 schedule: SCHEDULE_ROUND_ROBIN traversal: TRAVERSAL_M_FIRST "
           "double_buffer: true ascend {template: %d step_m: 1 step_n: 1 step_ka: %d step_kb: %d "
           "depth_a1: %d depth_b1: %d}}",
           c.cores, c.m, c.n, c.base_m, c.base_n, c.step_ka == 0 ? 1 : 2, std::max(c.step_ka, 1),

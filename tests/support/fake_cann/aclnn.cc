@@ -1,7 +1,7 @@
 // A double of the aclnn library: its tensors, its executors, and its functions' checks.
 //
-// Test files: "plan_us" is the host's time for planning a launch, and with "one_shot" no executor
-// can be made repeatable.
+// Test files: "plan_us" is the host's time for planning a launch, with "one_shot" no executor can
+// be made repeatable, and with "operators_fault" every launch raises a core exception.
 #include <cmath>
 #include <limits>
 #include <memory>
@@ -32,6 +32,7 @@ int Plan(Launch launch, uint64_t* bytes, Executor** executor) {
 int Run(const void* workspace, uint64_t bytes, Executor* executor) {
   static bool loaded = false;
   LoadOnce(loaded);
+  if (Setting("operators_fault") > 0) tiletune_test_core_exception("a stock operator's fault");
   const std::unique_ptr<Executor> owned(executor->repeatable ? nullptr : executor);
   return workspace == nullptr || bytes != kWorkspaceBytes ? kInvalidParameter : executor->launch();
 }

@@ -15,6 +15,9 @@ int32_t tiletune_test_physical_number(int32_t device);
 // Queues a launch that keeps the device busy for this long.
 void tiletune_test_spend(double microseconds);
 
+// Breaks the stream, as an exception on a core does.
+void tiletune_test_core_exception(const char* cause);
+
 // Keeps the host busy for this long, while the device works on.
 void tiletune_test_delay_host(double microseconds);
 }

@@ -64,10 +64,8 @@ bool CheckDeterministicSplitK(const StockProblem& problem, const Soc& soc,
   fixed.mutable_ascend()->set_double_buffer_l0c(tiling.ascend().double_buffer_l0c());
   if (!violations.Require(tiling.SerializeAsString() == fixed.SerializeAsString(),
                           "deterministic split-K with iterateOrder %d needs the base tile "
-                          "%dx%dx%d, singleCore%c %d, "
-                          "singleCoreK %d, stepM %d, stepN %d, stepKa and stepKb 3, depths %d and "
-                          "%d, and dbL0A and "
-                          "dbL0B 2",
+                          "%dx%dx%d, singleCore%c %d, singleCoreK %d, stepM %d, stepN %d, stepKa "
+                          "and stepKb 3, depths %d and %d, and dbL0A and dbL0B 2",
                           holds_a ? 1 : 0, kBase, kBase, fixed.base_k(), holds_a ? 'M' : 'N',
                           kStep * kBase, fixed.single_core_k(), fixed.ascend().step_m(),
                           fixed.ascend().step_n(), fixed.ascend().depth_a1(),

@@ -22,12 +22,12 @@ void ProposeDeterministicSplitK(const StockProblem& problem, const Soc& soc, int
 // The constants of this template's prior. They are fitted to the times that a real 910B3 took, by
 // tests/bench/ascend_log_bench.cc.
 struct SplitKWeights {
-  double fixed_cycles = 12000;  // The launch, and the barriers between cube and vector cores.
-  double core_cycles = 100;     // Starting one core.
-  double cube_slowdown = 1.05;  // The cube's real cycles over its ideal ones.
-  double write_rate = 64;       // Bytes of sums that a core adds to its slot in a cycle.
-  double core_read_rate = 48;   // Bytes that one core reads from memory in a cycle, at most.
-  double reduce_rate = 64;      // Bytes of sums that a vector core adds up in a cycle.
+  double fixed_cycles = 27000;   // The launch, and the barriers between cube and vector cores.
+  double core_cycles = 122;      // Starting one core.
+  double cube_slowdown = 1.024;  // The cube's real cycles over its ideal ones.
+  double write_rate = 60.8;      // Bytes of sums that a core adds to its slot in a cycle.
+  double core_read_rate = 58;    // Bytes that one core reads from memory in a cycle, at most.
+  double reduce_rate = 64;       // Bytes of sums that a vector core adds up in a cycle.
 };
 
 // The prior of a legal tiling of this template, on the scale of microseconds.
