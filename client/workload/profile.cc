@@ -1,5 +1,6 @@
 // Reads the Ascend profiler's kernel_details.csv and op_summary_*.csv.
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -168,8 +169,19 @@ absl::StatusOr<std::vector<v1::Problem>> Softmaxes(const Kernel& kernel) {
   return std::vector{problem};
 }
 
+// Of the layouts that fit a W8A8 kernel with NZ weights, keeps only the untransposed one, which is
+// how vllm-ascend and sglang store those weights. Returns whether any layout was dropped.
+bool KeepUsualW8A8Layout(std::vector<v1::Problem>& layouts) {
+  const auto is_usual = [](const v1::Problem& problem) {
+    const v1::Matmul& p = problem.matmul();
+    return p.has_scales() && p.b_format() == v1::WEIGHT_FORMAT_NZ && !p.trans_a() && !p.trans_b();
+  };
+  return std::ranges::any_of(layouts, is_usual) &&
+         std::erase_if(layouts, std::not_fn(is_usual)) > 0;
+}
+
 absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
-  const auto problems = is_matmul ? Matmuls(kernel) : Softmaxes(kernel);
+  auto problems = is_matmul ? Matmuls(kernel) : Softmaxes(kernel);
   const absl::Status usable =
       problems.ok() ? CanonicalProblem(problems->front()).status() : problems.status();
   if (!usable.ok()) {
@@ -177,6 +189,9 @@ absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
     return absl::OkStatus();
   }
   if (!is_matmul) builder.NoteRow("assumed: " + kernel.type + " is a softmax over the last axis");
+  if (KeepUsualW8A8Layout(*problems)) {
+    builder.NoteRow("assumed: square W8A8 weights in NZ are not transposed, as servers store them");
+  }
   if (problems->size() > 1) {
     const v1::Matmul& matmul = problems->front().matmul();
     builder.NoteRow(absl::StrCat("ambiguous: the transposition of ", matmul.m(), "x", matmul.n(),

@@ -78,6 +78,16 @@ Add|37|1|FLOAT|ND|1|FLOAT
   EXPECT_EQ(Problems(Must(Read(csv.str()))), Problems(workload));
 }
 
+TEST_F(AscendProfileTest, SquareW8A8WeightsInNzAreTakenAsServersStoreThem) {
+  const Workload workload = ReadProfile(R"(
+QuantBatchMatmulV3|9|6,64;2,4,16,32;64|INT8;INT8;FLOAT|ND;FRACTAL_NZ;ND|6,64|DT_BF16
+QuantBatchMatmulV3|9|6,64;2,2,16,32;32|INT8;INT8;FLOAT|ND;FRACTAL_NZ;ND|6,32|DT_BF16
+)");
+  EXPECT_THAT(Problems(workload), ElementsAre("matmul 6x64x64 i8->bf16 scales=channel nz",
+                                              "matmul 6x32x64 i8->bf16 scales=channel trans_b nz"));
+  EXPECT_THAT(workload.notes, ElementsAre(HasSubstr("assumed: square W8A8 weights")));
+}
+
 TEST_F(AscendProfileTest, ScalesNeedInt8AndAFloatOutput) {
   EXPECT_THAT(
       Problems(Must(Read("m;n;k;dtype;scales\n1;2;3;int8;Token, Channel\n1;2;3;i8;none\n"))),
@@ -116,9 +126,10 @@ MatMulV2|99.24|4096,7168;64,7168|DT_BF16;DT_BF16|ND;ND|4096,64|DT_BF16
 MatMulV2|94.16|3840,538;1152,538|DT_BF16;DT_BF16|ND;ND|3840,1152|DT_BF16
 MatMulV3|596.4|4096,7168;2112,7168|DT_BF16;DT_BF16|ND;ND|4096,2112|DT_BF16
 QuantBatchMatmulV3|15.12|8,1536;96,96,16,32;3072;3072|INT8;INT8;FLOAT;INT32|ND;FRACTAL_NZ;ND;ND|8,3072|DT_BF16
+BatchMatMulV2|53.2|16,4096,128;16,128,512|DT_BF16;DT_BF16|ND;ND|16,4096,512|DT_BF16
 )");
   const std::vector<Headroom> all = Must(HeadroomOf(workload.items, "Ascend910B4-1"));
-  ASSERT_EQ(all.size(), 4);
+  ASSERT_EQ(all.size(), 5);
   EXPECT_GT(all[0].time_us(), 2 * all[0].bound_us);
   EXPECT_NEAR(all[0].saving_us(), 2 * (99.24 - all[0].bound_us), 1e-9);
   EXPECT_EQ(all[0].limit, "memory");
@@ -126,6 +137,7 @@ QuantBatchMatmulV3|15.12|8,1536;96,96,16,32;3072;3072|INT8;INT8;FLOAT;INT32|ND;F
   EXPECT_THAT(all[1].route, HasSubstr("own kernel"));
   EXPECT_EQ(all[2].route, "none");
   EXPECT_EQ(all[3].route, "QuantBatchMatmulV3 bank");
+  EXPECT_LT(all[4].bound_us, all[4].time_us()) << "its output stays in L2";
   EXPECT_THAT(HeadroomOf(workload.items, "cpu"), IsInvalid("not a supported SoC"));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/matmul/shape.h"
 #include "ops/problem.h"
 
 namespace tiletune::ascend {
@@ -19,7 +20,8 @@ constexpr double kHalfShare = 0.985;
 constexpr double kFloatShare = 0.94;
 constexpr double kInt8Share = 0.895;
 // Bytes in a microsecond: 4096 x 16 x 2048 in bf16. On a chip of 1,800 MHz, operands that stay in
-// L2 have gone faster: 73 x 4608 x 12288 in f16.
+// L2 have gone faster: 73 x 4608 x 12288 in f16. On slower chips, only an output that stays in L2
+// has: 16 times 4096 x 512 x 128 in bf16.
 constexpr double kMemoryRate = 1.305e6;
 constexpr double kFastL2Rate = 1.92e6;
 constexpr int kFastMhz = 1800;
@@ -34,20 +36,23 @@ double MultiplyRate(const Soc& soc, v1::Dtype dtype) {
 }
 
 // A slice may take all of its chip's bandwidth while the other slices are idle.
-double ByteRate(const Soc& soc, int64_t bytes) {
-  if (!HasMeasuredRates(soc)) return 1.0 * soc.memory_rate * soc.cube_cores * soc.mhz;
-  const bool stays_in_l2 = 3 * bytes <= 2 * soc.l2_bytes;
-  return stays_in_l2 && soc.mhz >= kFastMhz ? kFastL2Rate : kMemoryRate;
+double MemoryMicroseconds(const Soc& soc, const v1::Problem& problem) {
+  const auto bytes = static_cast<double>(OperandBytes(problem));
+  if (!HasMeasuredRates(soc)) return bytes / (1.0 * soc.memory_rate * soc.cube_cores * soc.mhz);
+  if (3 * bytes > 2 * static_cast<double>(soc.l2_bytes)) return bytes / kMemoryRate;
+  if (soc.mhz >= kFastMhz) return bytes / kFastL2Rate;
+  const double output =
+      problem.has_matmul() ? static_cast<double>(MatmulShape(problem.matmul()).c.Bytes()) : 0;
+  return (bytes - output) / kMemoryRate + output / kFastL2Rate;
 }
 
 }  // namespace
 
 Attainable AttainableTime(const Soc& soc, const v1::Problem& problem) {
   const v1::Matmul& p = problem.matmul();
-  const int64_t bytes = OperandBytes(problem);
   const std::array limits = {
       Attainable{.time_us = kLaunchMicroseconds, .limit = "launch"},
-      Attainable{.time_us = static_cast<double>(bytes) / ByteRate(soc, bytes), .limit = "memory"},
+      Attainable{.time_us = MemoryMicroseconds(soc, problem), .limit = "memory"},
       Attainable{.time_us = 1.0 * p.batch() * p.m() * p.n() * p.k() / MultiplyRate(soc, p.dtype()),
                  .limit = "compute"}};
   return std::ranges::max(limits, {}, &Attainable::time_us);
