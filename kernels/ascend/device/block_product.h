@@ -63,6 +63,10 @@ class BlockProduct {
                         result_stride);
   }
 
+  // End runs once, not after each box. It makes the cube wait for the last write-out, and it undoes
+  // the order of summing that Init chose to suit the unit flag.
+  __aicore__ inline ~BlockProduct() { matmul_.End(); }
+
   __aicore__ inline void Compute(const Box& box, bool add_bias, const GlobalTensor<Result>& to) {
     matmul_.SetSingleShape(box.m, box.n, box.k);
     matmul_.SetTensorA(At<Input>(a_, OffsetInA(box)), Variant::kTransA);
@@ -73,7 +77,6 @@ class BlockProduct {
       matmul_.DisableBias();
     }
     matmul_.IterateAll(to);
-    matmul_.End();
   }
 
  private:

@@ -102,7 +102,7 @@ class Epilogue {
     const LocalTensor<Result> result = sum_.template ReinterpretCast<Result>();
     if constexpr (Variant::kBias == TILETUNE_I32) AddBias(sum_, tile);
     if constexpr (Variant::kScaled) {
-      AscendC::Cast(result, sum_, AscendC::RoundMode::CAST_NONE, tile.rows * tile.width);
+      AscendC::Cast(result, sum_, AscendC::RoundMode::CAST_RINT, tile.rows * tile.width);
       AwaitVector();
       Scale(result, first_row, tile);
     }

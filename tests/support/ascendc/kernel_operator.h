@@ -124,7 +124,8 @@ enum class RoundMode { CAST_NONE, CAST_RINT, CAST_FLOOR };
 template <typename To, typename From>
 void Cast(const LocalTensor<To>& to, const LocalTensor<From>& from, RoundMode mode, int32_t count) {
   static_assert(std::is_same_v<To, float> != std::is_same_v<From, float>);
-  Require((mode == RoundMode::CAST_NONE) == std::is_same_v<To, float>, "a cast lacks that mode");
+  // Only a widening cast goes without rounding on every SoC.
+  Require((mode == RoundMode::CAST_NONE) == (sizeof(To) > sizeof(From)), "a cast lacks that mode");
   Map(to, from, count, [&](From x) {
     return mode == RoundMode::CAST_FLOOR ? std::floor(static_cast<float>(x))
                                          : static_cast<float>(x);
