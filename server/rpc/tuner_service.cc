@@ -1,5 +1,6 @@
 #include "server/rpc/tuner_service.h"
 
+#include <functional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -87,6 +88,8 @@ void TunerService::Stop(std::chrono::system_clock::time_point deadline) {
   }
 }
 
+// Handlers are called through std::invoke, because GCC 12's UBSan miscompiles `.*` on a captured
+// member.
 template <typename Request, typename Response>
 void TunerService::AddUnary(const char* name,
                             absl::Status (Handlers::*handle)(const Request&, Response&,
@@ -96,7 +99,7 @@ void TunerService::AddUnary(const char* name,
                                            const grpc::ByteBuffer* bytes, Response* response) {
     Request request;
     absl::Status status = Admit(*context, rules, *bytes, request);
-    if (status.ok()) status = (handlers_.*handle)(request, *response, StillWantedBy(*context));
+    if (status.ok()) status = std::invoke(handle, handlers_, request, *response, StillWantedBy(*context));
     return ToGrpc(*context, status);
   };
   using Handler = grpc::internal::RpcMethodHandler<TunerService, grpc::ByteBuffer, Response,
@@ -125,7 +128,7 @@ void TunerService::AddStream(const char* name,
     const auto send = [writer](const Response& response) {
       return writer->Write(response) ? absl::OkStatus() : CallerHasGone();
     };
-    if (status.ok()) status = (handlers_.*handle)(request, send, StillWantedBy(*context));
+    if (status.ok()) status = std::invoke(handle, handlers_, request, send, StillWantedBy(*context));
     --streams;
     return ToGrpc(*context, status);
   };
