@@ -1,7 +1,10 @@
 #include "api/json.h"
 
+#include "absl/strings/str_cat.h"
+#include "api/stable_bytes.h"
 #include "base/printable.h"
 #include "google/protobuf/util/json_util.h"
+#include "google/protobuf/util/type_resolver_util.h"
 
 namespace tiletune {
 
@@ -15,10 +18,16 @@ std::string Print(const google::protobuf::Message& message, bool every_field) {
 #else
   options.always_print_fields_with_no_presence = every_field;
 #endif
+  // Printing from a message's stable bytes puts its knobs in one order.
+  static constexpr const char* kPrefix = "type.googleapis.com";
+  static auto* const resolver = google::protobuf::util::NewTypeResolverForDescriptorPool(
+      kPrefix, google::protobuf::DescriptorPool::generated_pool());
   std::string json;
   // Printing fails only for Any fields and times out of range, which our messages never hold.
-  if (!google::protobuf::util::MessageToJsonString(message, &json, options).ok()) return "{}";
-  return json;
+  const auto status = google::protobuf::util::BinaryToJsonString(
+      resolver, absl::StrCat(kPrefix, "/", message.GetTypeName()), StableBytesOf(message), &json,
+      options);
+  return status.ok() ? json : "{}";
 }
 
 }  // namespace

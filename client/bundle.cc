@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "api/json.h"
 #include "api/limits.h"
+#include "api/stable_bytes.h"
 #include "base/line_reader.h"
 #include "base/status_macros.h"
 
@@ -132,7 +133,7 @@ std::string FormatBundle(std::vector<v1::Answer> records) {
   std::erase_if(records, [&](v1::Answer& record) {
     record.set_bundle_version(kBundleVersion);
     record.clear_bundle_lines();
-    return !seen.insert(record.SerializeAsString()).second;
+    return !seen.insert(StableBytesOf(record)).second;
   });
   // Records are printed this many at a time, which is quick and takes little memory.
   constexpr int kPrintedTogether = 500;

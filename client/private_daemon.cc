@@ -31,16 +31,17 @@ bool IsReadOnly(const std::string& db) {
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
     const std::filesystem::path& program, const std::string& db) {
-  return StartWith(program, db, IsReadOnly(db) ? "--read-only" : nullptr);
+  return StartWith(program, db, /*only_reads=*/false, {});
 }
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::StartReader(
     const std::filesystem::path& program, const std::string& db) {
-  return StartWith(program, db, "--shared");
+  return StartWith(program, db, /*only_reads=*/true, {});
 }
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::StartWith(
-    const std::filesystem::path& program, const std::string& db, const char* flag) {
+    const std::filesystem::path& program, const std::string& db, bool only_reads,
+    const std::vector<std::string>& flags) {
   // The socket's folder is not under TMPDIR, which can be longer than a socket's path may be.
   std::string folder = "/tmp/tiletune-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) {
@@ -60,7 +61,8 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::StartWith(
                                         "--listen",
                                         daemon->address(),
                                         "--db=" + (db.empty() ? folder + "/tilings.db" : db)};
-  if (flag != nullptr) arguments.emplace_back(flag);
+  if (only_reads || IsReadOnly(db)) arguments.emplace_back(only_reads ? "--shared" : "--read-only");
+  arguments.insert(arguments.end(), flags.begin(), flags.end());
   TT_ASSIGN_OR_RETURN(
       ChildProcess process,
       ChildProcess::Start(arguments, {{.ours = input.get(), .theirs = STDOUT_FILENO}}));

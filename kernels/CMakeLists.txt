@@ -5,7 +5,8 @@ tiletune_library(kernels
 
 add_subdirectory(ascend)
 add_subdirectory(cpu)
+add_subdirectory(user)
 
 tiletune_library(backends
   SOURCES built_in_backends.cc
-  DEPENDS tiletune::ascend_backend tiletune::cpu_backend)
+  DEPENDS tiletune::ascend_backend tiletune::cpu_backend tiletune::user_backend)

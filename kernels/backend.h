@@ -35,6 +35,14 @@ class Backend {
   // Whether a target's name is of this family, even if no such target exists.
   virtual bool Claims(absl::string_view target) const = 0;
 
+  // Whether a query's kernel is this back end's, whoever claims its target. The query's problem is
+  // canonical.
+  virtual bool Adopts(const v1::Query& /*query*/) const { return false; }
+
+  // For an adopted query without a target: how the id of a device for it starts. Empty if the
+  // default target will do.
+  virtual std::string HomeDeviceOf(const v1::Query& /*query*/) const { return ""; }
+
   // Returns a target's canonical name, given an alias or the name in another letter case.
   virtual absl::StatusOr<std::string> CanonicalTarget(absl::string_view target) const = 0;
 
@@ -44,6 +52,9 @@ class Backend {
   virtual absl::Status Canonicalise(v1::Query& query) const = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const = 0;
+
+  // Why this daemon could not run a key even on a device of its target, if it could not.
+  virtual absl::Status RequireRunnable(const v1::Query& /*key*/) const { return absl::OkStatus(); }
 
   // Only a worker process opens a runner, so the daemon never loads a vendor's library.
   virtual absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const = 0;

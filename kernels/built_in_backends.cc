@@ -1,6 +1,7 @@
 #include "kernels/ascend/backend.h"
 #include "kernels/catalog.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/user/backend.h"
 
 namespace tiletune {
 
@@ -8,6 +9,7 @@ std::vector<std::unique_ptr<Backend>> BuiltInBackends(const BackendOptions& opti
   std::vector<std::unique_ptr<Backend>> backends;
   backends.push_back(ascend::MakeBackend(options));
   backends.push_back(cpu::MakeBackend());
+  backends.push_back(user::MakeBackend(options));
   return backends;
 }
 

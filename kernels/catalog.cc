@@ -51,7 +51,11 @@ absl::StatusOr<std::string> DefaultTarget(const std::vector<std::unique_ptr<Back
 Catalog::Catalog(std::vector<std::unique_ptr<Backend>> backends)
     : backends_(std::move(backends)), default_target_(DefaultTarget(backends_)) {
   for (const auto& backend : backends_) {
-    for (v1::Device& device : backend->Devices()) devices_.push_back(std::move(device));
+    // Python may find an NPU that an earlier back end knows better.
+    for (v1::Device& device : backend->Devices()) {
+      if (std::ranges::count(devices_, device.id(), &v1::Device::id) == 0)
+        devices_.push_back(std::move(device));
+    }
   }
 }
 
@@ -90,12 +94,45 @@ absl::StatusOr<v1::Query> Catalog::MakeKey(const v1::Query& query) const {
   const bool warm =
       query.cache_mode() == v1::CACHE_MODE_WARM || !OperatorOf(key.problem()).facts().weights_input;
   key.set_cache_mode(warm ? v1::CACHE_MODE_WARM : v1::CACHE_MODE_COLD);
+  const Backend* adopter = AdopterOf(key);
   if (key.target().empty()) {
-    TT_ASSIGN_OR_RETURN(*key.mutable_target(), default_target_);
+    TT_ASSIGN_OR_RETURN(*key.mutable_target(), DefaultTargetOf(key, adopter));
   }
   TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOf(key.target()));
+  if (adopter != nullptr) {
+    TT_ASSIGN_OR_RETURN(*key.mutable_target(), backend->CanonicalTarget(key.target()));
+    backend = adopter;
+  }
   TT_RETURN_IF_ERROR(backend->Canonicalise(key));
   return key;
+}
+
+const Backend* Catalog::AdopterOf(const v1::Query& query) const {
+  for (const auto& backend : backends_) {
+    if (backend->Adopts(query)) return backend.get();
+  }
+  return nullptr;
+}
+
+absl::StatusOr<const Backend*> Catalog::BackendOfKey(const v1::Query& key) const {
+  const Backend* adopter = AdopterOf(key);
+  return adopter != nullptr ? adopter : BackendOf(key.target());
+}
+
+absl::StatusOr<std::string> Catalog::DefaultTargetOf(const v1::Query& query,
+                                                     const Backend* adopter) const {
+  const std::string home = adopter == nullptr ? "" : adopter->HomeDeviceOf(query);
+  if (home.empty()) return default_target_;
+  for (const v1::Device& device : devices_) {
+    if (device.id().starts_with(home)) return device.target();
+  }
+  return absl::FailedPreconditionError(absl::StrCat(
+      query.kernel(), " runs on ", home, ", and its Python finds no such device on this host"));
+}
+
+absl::Status Catalog::RequireRunnable(const v1::Query& key) const {
+  TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOfKey(key));
+  return backend->RequireRunnable(key);
 }
 
 absl::StatusOr<std::string> Catalog::CanonicalTarget(const std::string& target) const {
@@ -105,7 +142,7 @@ absl::StatusOr<std::string> Catalog::CanonicalTarget(const std::string& target) 
 }
 
 absl::StatusOr<std::unique_ptr<Space>> Catalog::MakeSpace(const v1::Query& key) const {
-  TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOf(key.target()));
+  TT_ASSIGN_OR_RETURN(const Backend* backend, BackendOfKey(key));
   return backend->MakeSpace(key);
 }
 

@@ -9,7 +9,7 @@
 namespace tiletune {
 
 // The back ends of a daemon or a worker. The catalog builds every key, and hands each call to the
-// back end of its target. Thread-safe.
+// back end of its target, unless another adopts its kernel. Thread-safe.
 class Catalog {
  public:
   // The first device of the first back end that has one gives the default target. If an earlier
@@ -33,12 +33,19 @@ class Catalog {
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const;
 
+  absl::Status RequireRunnable(const v1::Query& key) const;
+
   absl::StatusOr<std::unique_ptr<Runner>> OpenRunner(const v1::Device& device) const;
   Environment WorkerEnvironment(const v1::Device& device) const;
 
   absl::StatusOr<const Backend*> BackendOf(absl::string_view target) const;
 
  private:
+  // The back end that adopts a query, or null.
+  const Backend* AdopterOf(const v1::Query& query) const;
+  absl::StatusOr<const Backend*> BackendOfKey(const v1::Query& key) const;
+  absl::StatusOr<std::string> DefaultTargetOf(const v1::Query& query, const Backend* adopter) const;
+
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<v1::Device> devices_;
   absl::StatusOr<std::string> default_target_;

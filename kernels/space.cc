@@ -42,6 +42,7 @@ absl::StatusOr<std::vector<v1::Tiling>> Space::Candidates() const {
     order.emplace_back(PriorCost(tiling), found.size());
     found.push_back(tiling);
   });
+  TT_RETURN_IF_ERROR(Failure());
   std::ranges::sort(order);
 
   // An algorithm whose best tiling the prior thinks this many times slower has no chance.

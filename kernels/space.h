@@ -58,10 +58,23 @@ class Space {
   virtual int64_t WorkspaceBytes(const v1::Tiling& tiling) const = 0;
 
   // A variant is one compiled form of the kernel; tilings that differ only in launch arguments
-  // share one. These are all that the candidates need, or none if the kernel needs no compiling. A
-  // job fails if the first does not compile. If another does not, only its own tilings fail.
+  // share one. These are all that the candidates need, or none if the kernel needs no compiling, or
+  // compiles each when it is first launched. A job fails if the first does not compile. If another
+  // does not, only its own tilings fail.
   virtual std::vector<std::string> Variants() const { return {}; }
   virtual std::string VariantOf(const v1::Tiling& /*tiling*/) const { return ""; }
+
+  // For a space so large that its candidates are a sample: legal tilings next to this one, which
+  // the search adds once it has found this one fast.
+  virtual std::vector<v1::Tiling> UnlistedNeighbours(const v1::Tiling& /*tiling*/) const {
+    return {};
+  }
+
+  // Whether a lookup may serve a tiling that is adapted from this near record.
+  virtual bool MayBorrowFrom(const v1::Answer& /*lender*/) const { return true; }
+
+  // False for a kernel whose code the daemon lacks, so that it cannot tell which tilings are legal.
+  virtual bool KnowsItsRules() const { return true; }
 
   // For a kernel that may ignore its tiling: a tiling so poor that its use would show in the time.
   // The control suits the hardware, though perhaps not the constraints.
@@ -100,6 +113,9 @@ class Space {
   virtual void CheckLaunch(const v1::AscendLaunch& launch, const v1::Tiling& tiling,
                            Violations& violations) const;
   virtual void AddLaunch(v1::Answer& /*answer*/) const {}
+
+  // Why the space cannot judge all tilings, where that takes a user's code.
+  virtual absl::Status Failure() const { return absl::OkStatus(); }
 
  private:
   int CountViolations(const v1::Tiling& tiling) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/stable_bytes.h"
 #include "tiletune/v1/record.pb.h"
 
 namespace tiletune {
@@ -29,9 +30,9 @@ inline v1::Answer MakeAnswer(const v1::Query& key, v1::Source source, const v1::
   return answer;
 }
 
-// The bytes that identify a canonical query or a tiling. Neither message holds a map, so protobuf
-// writes equal messages alike, and a field added later leaves old keys as they were.
+// The bytes that identify a canonical query or a tiling. A field added later leaves old keys as
+// they were.
 inline std::string IdentityOf(const v1::Query& key) { return key.SerializeAsString(); }
-inline std::string IdentityOf(const v1::Tiling& tiling) { return tiling.SerializeAsString(); }
+inline std::string IdentityOf(const v1::Tiling& tiling) { return StableBytesOf(tiling); }
 
 }  // namespace tiletune

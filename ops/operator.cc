@@ -1,6 +1,7 @@
 #include "ops/operator.h"
 
 #include "absl/strings/str_cat.h"
+#include "ops/custom/operator.h"
 #include "ops/matmul/operator.h"
 #include "ops/named/operator.h"
 #include "ops/softmax/operator.h"
@@ -10,7 +11,8 @@ namespace {
 
 // Never destroyed, so that a thread may still look an operator up while the process exits.
 std::vector<const Operator*>& Registry() {
-  static auto* const operators = new std::vector{&MatmulOperator(), &SoftmaxOperator()};
+  static auto* const operators =
+      new std::vector{&MatmulOperator(), &SoftmaxOperator(), &CustomOperator()};
   return *operators;
 }
 
@@ -42,6 +44,8 @@ const Operator& OperatorOf(const v1::Problem& problem) {
       return MatmulOperator();
     case v1::Problem::kSoftmax:
       return SoftmaxOperator();
+    case v1::Problem::kCustom:
+      return CustomOperator();
     default:
       const auto* op = dynamic_cast<const NamedOperator*>(FindOperator(problem.named().op()));
       return op != nullptr ? *op : UnknownOperator();
@@ -54,6 +58,8 @@ const Operator& OperatorOf(const v1::Tiling& tiling) {
       return MatmulOperator();
     case v1::Tiling::kSoftmax:
       return SoftmaxOperator();
+    case v1::Tiling::kKnobs:
+      return CustomOperator();
     default:
       return UnknownOperator();  // All named operators describe their tilings alike.
   }

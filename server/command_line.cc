@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "api/default_address.h"
 #include "base/system.h"
+#include "kernels/cpu/target.h"
 #include "server/daemon.h"
 #include "server/daemon_config.h"
 
@@ -72,6 +73,26 @@ void AddAccessFlags(CLI::App& app, DaemonOptions& options) {
       ->group("Access");
 }
 
+void AddPythonFlags(CLI::App& app, DaemonOptions& options) {
+  // Each compile holds a framework in memory, and a search cannot use many more at once.
+  constexpr int kMostCompileJobs = 16;
+  options.compile_jobs = std::min(cpu::HostTarget().cores, kMostCompileJobs);
+  const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+    return app.add_option(name, value, help)->type_name(type)->group("Python kernels");
+  };
+  add("--load", options.load, "SOURCE", "A file or module of your own kernels; may be repeated")
+      ->default_str("");
+  add("--python", options.python, "FILE", "The interpreter that runs them")
+      ->envname("TILETUNE_PYTHON");
+  add("--launch-timeout", options.launch_timeout, "DURATION", "A longer launch counts as hung")
+      ->envname("TILETUNE_LAUNCH_TIMEOUT");
+  add("--compile-timeout", options.compile_timeout, "DURATION", "The limit of one compile")
+      ->envname("TILETUNE_COMPILE_TIMEOUT");
+  add("--compile-jobs", options.compile_jobs, "N", "The most compiles at once, for each device")
+      ->check(CLI::Range(1, 256))
+      ->envname("TILETUNE_COMPILE_JOBS");
+}
+
 }  // namespace
 
 int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
@@ -85,6 +106,9 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
                            .lock_dir = "/tmp",
                            .worker = SiblingProgram("tiletune-worker"),
                            .kernel_cache = DefaultKernelCache(),
+                           .python = "python3",
+                           .launch_timeout = "10s",
+                           .compile_timeout = "2m",
                            .log_level = "info"};
   CLI::App app("Tunes kernel tilings, stores the best and serves them over gRPC.", "tiletuned");
   app.set_config("--config", "",
@@ -102,6 +126,7 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
       "--shared", options.shared,
       "Serve the records as they are now, beside a daemon that owns the file; store only misses");
   AddAccessFlags(app, options);
+  AddPythonFlags(app, options);
   app.add_option("--tune-devices", options.tune_devices,
                  "The devices that jobs may use, such as npu6,npu7; or none")
       ->type_name("LIST")

@@ -13,6 +13,7 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "kernels/user/library.h"
 #include "server/jobs/miss_saver.h"
 #include "server/jobs/miss_tuner.h"
 #include "server/log.h"
@@ -50,6 +51,28 @@ absl::StatusOr<std::optional<ListenAddress>> MetricsAddress(const DaemonOptions&
       "metrics are plain HTTP, so beyond loopback they need --public-metrics");
 }
 
+absl::StatusOr<double> ParseTimeout(const char* flag, const std::string& text) {
+  TT_ASSIGN_OR_RETURN(const double seconds, WithContext(flag, ParseSeconds(text)));
+  if (seconds > 0) return seconds;
+  return absl::InvalidArgumentError(absl::StrCat(flag, " must be above 0"));
+}
+
+absl::Status LoadPythonKernels(const DaemonOptions& options, SchedulerOptions& parsed) {
+  parsed.python.compile_jobs = options.compile_jobs;
+  TT_ASSIGN_OR_RETURN(parsed.python.launch_limit_seconds,
+                      ParseTimeout("--launch-timeout", options.launch_timeout));
+  TT_ASSIGN_OR_RETURN(parsed.python.compile_limit_seconds,
+                      ParseTimeout("--compile-timeout", options.compile_timeout));
+  if (options.load.empty()) return absl::OkStatus();
+  TT_ASSIGN_OR_RETURN(parsed.backends.python_kernels,
+                      WithContext("--load", user::Library::Load(options.python, options.load)));
+  for (const auto& [name, library] : parsed.backends.kernels) {
+    if (parsed.backends.python_kernels->Find(name) != nullptr)
+      return absl::InvalidArgumentError("--load and --ascend-kernel both have a kernel " + name);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<SchedulerOptions> ParseSchedulerOptions(const DaemonOptions& options) {
   SchedulerOptions parsed = {.worker_program = options.worker,
                              .backends = {.kernel_cache = options.kernel_cache,
@@ -71,6 +94,7 @@ absl::StatusOr<SchedulerOptions> ParseSchedulerOptions(const DaemonOptions& opti
   }
   TT_ASSIGN_OR_RETURN(parsed.seed_banks,
                       WithContext("--seed-bank", SeedBanks::Load(options.seed_banks)));
+  TT_RETURN_IF_ERROR(LoadPythonKernels(options, parsed));
   return parsed;
 }
 

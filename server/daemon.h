@@ -30,6 +30,11 @@ struct DaemonOptions {
   std::string worker;
   std::string kernel_cache;
   std::vector<std::string> ascend_kernels;
+  std::vector<std::string> load;
+  std::string python;
+  std::string launch_timeout;
+  std::string compile_timeout;
+  int32_t compile_jobs = 0;
   std::vector<std::string> seed_banks;
   std::string log_level;
   bool tune_on_miss = false;

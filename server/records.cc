@@ -31,8 +31,7 @@ auto Precedence(const v1::Answer& record) {
   // A record that release 0.1 accepted with a date in the future must not stay the newest for ever.
   const google::protobuf::Timestamp& time = record.provenance().time();
   return std::tuple(!IsProvisional(record), !record.search().entry_ignored(), IsConverged(record),
-                    IsInTheFuture(time) ? 0 : time.seconds(), time.nanos(),
-                    record.SerializeAsString());
+                    IsInTheFuture(time) ? 0 : time.seconds(), time.nanos(), StableBytesOf(record));
 }
 
 absl::Status RequireMeasured(const v1::Answer& record) {
@@ -111,6 +110,7 @@ absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
   // A record of a kernel that is not registered here is checked against the built-in kernel's
   // rules, which are the hardware's.
   if (v1::Query built_in = key; !space.ok()) {
+    if (record.tiling().has_knobs()) return space.status();
     built_in.clear_kernel();
     TT_ASSIGN_OR_RETURN(built_in, catalog_.MakeKey(built_in));
     TT_ASSIGN_OR_RETURN(space, catalog_.MakeSpace(built_in));

@@ -65,6 +65,7 @@ class Parser {
         ->excludes(server);
     app_.add_flag("--json", result_.json, "Print one JSON object a line");
     AddAccessOptions();
+    AddPythonOptions(*server);
     AddProblemCommands();
     AddWorkloadCommands();
     AddBundleCommands();
@@ -222,6 +223,24 @@ class Parser {
                           "The daemon's token (or $TILETUNE_TOKEN_FILE)")}) {
       option->type_name("FILE")->group("Access");
     }
+  }
+
+  void AddPythonOptions(CLI::Option& server) {
+    const auto add = [&](const std::string& name, const char* type, const char* help) {
+      const auto pass_on = [this, name](const CLI::results_t& values) {
+        for (const std::string& value : values) result_.daemon_flags.push_back(name + "=" + value);
+        return true;
+      };
+      return app_.add_option(name, pass_on, help)
+          ->type_name(type)
+          ->group("Python kernels, with --db")
+          ->excludes(&server);
+    };
+    add("--load", "SOURCE", "A file or module of your own kernels; may be repeated")->take_all();
+    add("--python", "FILE", "The interpreter that runs them (or $TILETUNE_PYTHON)");
+    add("--launch-timeout", "DURATION", "A longer launch counts as hung (default: 10s)");
+    add("--compile-timeout", "DURATION", "The limit of one compile (default: 2m)");
+    add("--compile-jobs", "N", "The most compiles at once (default: the cores, up to 16)");
   }
 
   void AddBudget(CLI::App& command) {

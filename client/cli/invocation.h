@@ -18,6 +18,7 @@ struct Invocation {
   bool server_is_default = false;
   CredentialFiles credentials = CredentialFiles::FromEnvironment();
   std::string db;
+  std::vector<std::string> daemon_flags;  // What is passed on to a private daemon.
   bool json = false;
 
   std::string file;

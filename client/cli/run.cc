@@ -32,18 +32,24 @@ absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   if (invocation.command == "shapes") return Shapes(invocation);
   if (invocation.command == "headroom") return ShowHeadroom(invocation);
   TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation));
-  if (invocation.db.empty()) {
+  // `check` and `doctor` store nothing and are what a newcomer runs first, so they work without a
+  // daemon.
+  const bool stores_nothing = invocation.command == "check" || invocation.command == "doctor";
+  if (invocation.db.empty() && !invocation.daemon_flags.empty()) {
+    if (!stores_nothing) {
+      return absl::InvalidArgumentError(
+          "--load and its flags need --db; a running daemon is given them when it starts");
+    }
+  } else if (invocation.db.empty()) {
     TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(invocation.credentials));
     const Client client(invocation.server, {.credentials = credentials});
-    // `check` and `doctor` store nothing and are what a newcomer runs first, so they work without a
-    // daemon.
-    const bool can_do_alone = invocation.server_is_default &&
-                              (invocation.command == "check" || invocation.command == "doctor");
+    const bool can_do_alone = invocation.server_is_default && stores_nothing;
     if (!can_do_alone || client.ListDevices().ok()) return RunCommand(invocation, client);
   }
-  TT_ASSIGN_OR_RETURN(const std::unique_ptr<PrivateDaemon> daemon,
-                      (Writes(invocation) ? PrivateDaemon::Start : PrivateDaemon::StartReader)(
-                          SiblingProgram("tiletuned"), invocation.db));
+  TT_ASSIGN_OR_RETURN(
+      const std::unique_ptr<PrivateDaemon> daemon,
+      PrivateDaemon::StartWith(SiblingProgram("tiletuned"), invocation.db,
+                               /*only_reads=*/!Writes(invocation), invocation.daemon_flags));
   return RunCommand(invocation, Client(daemon->address()));
 }
 

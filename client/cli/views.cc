@@ -19,9 +19,11 @@ std::string TimeOrDash(bool present, double time_us) {
   return present ? DescribeMicroseconds(time_us) : "-";
 }
 
+// The rate in brackets, or nothing for a problem whose work is unknown.
 std::string Throughput(const v1::Problem& problem, double time_us) {
   const Work work = OperatorOf(problem).WorkOf(problem);
-  return absl::StrFormat("%.*f %s", work.rate_decimals, work.amount / time_us / 1e3,
+  if (work.amount == 0) return "";
+  return absl::StrFormat(" (%.*f %s)", work.rate_decimals, work.amount / time_us / 1e3,
                          work.rate_unit);
 }
 
@@ -128,8 +130,8 @@ Table AnswerView(const v1::Answer& answer) {
   if (answer.has_measured_for()) table.Add({"note", DescribeMeasuredFor(answer)});
   table.Add({"tiling", Describe(answer.tiling())});
   if (answer.has_time_us()) {
-    table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()), " (",
-                                    Throughput(answer.problem(), answer.time_us()), ")")});
+    table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()),
+                                    Throughput(answer.problem(), answer.time_us()))});
     table.Add({"gain", DescribeGain(answer)});
     if (answer.has_rival()) table.Add({"rival", Describe(answer.rival())});
   }

@@ -125,7 +125,7 @@ std::string KnobChart(const std::vector<Knob>& knobs) {
 
 std::string SplitChart(const v1::Answer& answer) {
   const SplitPicture picture =
-      OperatorOf(answer.problem()).PictureOf(answer.problem(), answer.tiling());
+      OperatorOf(answer.tiling()).PictureOf(answer.problem(), answer.tiling());
   if (picture.boxes.empty()) return absl::StrCat("<p>", picture.caption, "</p>");
   // The output's place in the chart, which leaves room for the labels around it.
   constexpr double kLeft = 60;

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -29,6 +30,11 @@ class PrivateDaemon {
   static absl::StatusOr<std::unique_ptr<PrivateDaemon>> StartReader(
       const std::filesystem::path& program, const std::string& db);
 
+  // Start or StartReader, with further flags of the daemon, such as {"--load=kernels.py"}.
+  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> StartWith(
+      const std::filesystem::path& program, const std::string& db, bool only_reads,
+      const std::vector<std::string>& flags);
+
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   ~PrivateDaemon();
@@ -37,8 +43,6 @@ class PrivateDaemon {
   pid_t pid() const;
 
  private:
-  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> StartWith(
-      const std::filesystem::path& program, const std::string& db, const char* flag);
   explicit PrivateDaemon(std::filesystem::path folder);
 
   std::filesystem::path folder_;

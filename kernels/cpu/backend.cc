@@ -31,6 +31,10 @@ std::string KernelVersion() {
                          compiler);
 }
 
+const char* BuiltInKernel(const v1::Problem& problem) {
+  return problem.has_matmul() ? "cpu_matmul" : "cpu_softmax";
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(KernelFactory make_kernel) : make_kernel_(std::move(make_kernel)) {}
@@ -61,6 +65,7 @@ class CpuBackend final : public Backend {
     return target.Name();
   }
 
+  // Any kernel name makes a key, so that a daemon without a kernel's code can serve its records.
   absl::Status Canonicalise(v1::Query& query) const override {
     int cores = host_.cores;
     if (query.target() != host_name_) {
@@ -68,15 +73,11 @@ class CpuBackend final : public Backend {
       query.set_target(target.Name());
       cores = target.cores;
     }
-    TT_RETURN_IF_ERROR(RequireSupported(query.problem()));
-    const char* kernel = query.problem().has_matmul() ? "cpu_matmul" : "cpu_softmax";
-    if (!query.kernel().empty() && query.kernel() != kernel) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "kernel \"", query.kernel(), "\" is unknown; a CPU runs this with ", kernel));
-    }
-    query.set_kernel(kernel);
-    if (query.kernel_version().empty() && query.target() == host_name_) {
-      query.set_kernel_version(version_);
+    if (query.kernel().empty()) query.set_kernel(BuiltInKernel(query.problem()));
+    if (query.kernel() == BuiltInKernel(query.problem())) {
+      TT_RETURN_IF_ERROR(RequireSupported(query.problem()));
+      if (query.kernel_version().empty() && query.target() == host_name_)
+        query.set_kernel_version(version_);
     }
     TT_ASSIGN_OR_RETURN(*query.mutable_constraints(),
                         CanonicalConstraints(query.constraints(), query.problem(), cores));
@@ -85,6 +86,11 @@ class CpuBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
+    if (key.kernel() != BuiltInKernel(key.problem())) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("kernel \"", key.kernel(), "\" is unknown; a CPU runs this with ",
+                       BuiltInKernel(key.problem()), ", or with a kernel of your own (--load)"));
+    }
     TT_ASSIGN_OR_RETURN(const Target target, Resolve(key.target()));
     return key.problem().has_matmul() ? MakeMatmulSpace(key, target)
                                       : MakeSoftmaxSpace(key, target);

@@ -44,9 +44,9 @@ double CpuSeconds(pid_t pid) {
 }  // namespace
 
 HostTimes HostTimes::Read(const std::filesystem::path& root,
-                          const std::vector<std::filesystem::path>& cgroups) {
+                          const std::vector<std::filesystem::path>& cgroups, pid_t partner) {
   HostTimes times = {.wall = MonotonicSeconds(),
-                     .ours = CpuSeconds(getpid()) + CpuSeconds(getppid())};
+                     .ours = CpuSeconds(getpid()) + CpuSeconds(partner)};
   cpu_set_t allowed;
   CPU_ZERO(&allowed);
   sched_getaffinity(0, sizeof(allowed), &allowed);
@@ -93,26 +93,33 @@ bool WasCrowded(const HostTimes& before, const HostTimes& after, int cores) {
          stolen > kMostStolenShare * std::max(busy, 1.0);
 }
 
-ContentionWatch::ContentionWatch(int cores)
-    : cores_(cores), waits_(getpid()), cgroups_(CpuCgroups("/")) {
+CrowdWatch::CrowdWatch(int cores, pid_t partner)
+    : cores_(cores), partner_(partner), cgroups_(CpuCgroups("/")) {
   Reset();
 }
 
-void ContentionWatch::Reset() {
-  window_start_ = HostTimes::Read("/", cgroups_);
+void CrowdWatch::Reset() {
+  window_start_ = HostTimes::Read("/", cgroups_, partner_);
   crowded_ = false;
 }
+
+bool CrowdWatch::IsCrowded() {
+  if (MonotonicSeconds() - window_start_.wall >= kWindowSeconds) {
+    const HostTimes now = HostTimes::Read("/", cgroups_, partner_);
+    crowded_ = WasCrowded(window_start_, now, cores_);
+    window_start_ = now;
+  }
+  return crowded_;
+}
+
+ContentionWatch::ContentionWatch(int cores)
+    : cores_(cores), waits_(getpid()), crowd_(cores, getppid()) {}
 
 void ContentionWatch::BeginSample() { waited_before_ = waits_.Seconds(); }
 
 bool ContentionWatch::EndSample(double seconds) {
   const double waited = waits_.Seconds() - waited_before_;
-  if (MonotonicSeconds() - window_start_.wall >= kWindowSeconds) {
-    const HostTimes now = HostTimes::Read("/", cgroups_);
-    crowded_ = WasCrowded(window_start_, now, cores_);
-    window_start_ = now;
-  }
-  return crowded_ || waited > kMostWaitingShare * seconds + kWakeUpSeconds * cores_;
+  return crowd_.IsCrowded() || waited > kMostWaitingShare * seconds + kWakeUpSeconds * cores_;
 }
 
 }  // namespace tiletune::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <vector>
@@ -11,9 +13,11 @@ namespace tiletune::cpu {
 // What the system has counted up to one moment, in seconds, over the CPUs that this process may
 // use.
 struct HostTimes {
-  // `root` is the folder that holds proc/ and sys/.
+  // `root` is the folder that holds proc/ and sys/. This process and `partner` are the worker and
+  // the daemon.
   static HostTimes Read(const std::filesystem::path& root,
-                        const std::vector<std::filesystem::path>& cgroups);
+                        const std::vector<std::filesystem::path>& cgroups,
+                        pid_t partner = getppid());
 
   double wall = 0;
   int cpus = 0;
@@ -27,16 +31,34 @@ struct HostTimes {
 // Whether, between two moments, other work took some of the `cores` that the kernels count on.
 bool WasCrowded(const HostTimes& before, const HostTimes& after, int cores);
 
-// Tells whether other work disturbed a sample, from what Linux counts. A wait for a core is seen
-// for the sample itself. Other processes, steal and throttling are counted too coarsely for that,
-// and are judged over the latest tenth of a second or more.
+// Watches for other processes, steal and throttling. Linux counts those too coarsely for a single
+// sample, so they are judged over the latest tenth of a second or more.
+class CrowdWatch {
+ public:
+  // This process and `partner` are the worker and the daemon.
+  CrowdWatch(int cores, pid_t partner);
+
+  // Forgets what happened before, as at the start of a job.
+  void Reset();
+  bool IsCrowded();
+
+ private:
+  int cores_;
+  pid_t partner_;
+  std::vector<std::filesystem::path> cgroups_;
+  HostTimes window_start_;
+  bool crowded_ = false;
+};
+
+// Tells a worker whether other work disturbed a sample: the host was crowded, or the sample's own
+// threads waited for a core.
 class ContentionWatch {
  public:
   // The threads that run the kernels must exist already.
   explicit ContentionWatch(int cores);
 
   // Forgets what happened before, as at the start of a job.
-  void Reset();
+  void Reset() { crowd_.Reset(); }
 
   void BeginSample();
   // Whether the sample that BeginSample began, and that took `seconds`, was disturbed.
@@ -45,10 +67,8 @@ class ContentionWatch {
  private:
   int cores_;
   CoreWaits waits_;
-  std::vector<std::filesystem::path> cgroups_;
+  CrowdWatch crowd_;
   double waited_before_ = 0;
-  HostTimes window_start_;
-  bool crowded_ = false;
 };
 
 }  // namespace tiletune::cpu

@@ -61,13 +61,22 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
       lock_(options.lock_dir, PhysicalIdOf(description)),
       device_(
           options.worker_program, description, options.backends, [this] { return ShouldStop(); },
-          catalog.WorkerEnvironment(description)) {}
+          catalog.WorkerEnvironment(description)) {
+  if (const auto& library = options.backends.python_kernels) {
+    python_device_ = std::make_unique<PythonDevice>(*library, description, options.python,
+                                                    [this] { return ShouldStop(); });
+  }
+}
 
 absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   Admit(job);
   if (active_.empty()) return absl::OkStatus();
   const StockOperator* stock = FindStockOperator(job->spec().key.kernel());
-  absl::Status status = stock != nullptr ? RunGroup(*stock) : RunAlone();
+  const auto& library = options_.backends.python_kernels;
+  const bool is_python = library && library->Find(job->spec().key.kernel()) != nullptr;
+  absl::Status status = stock != nullptr ? RunGroup(*stock)
+                        : is_python      ? RunAlone(*python_device_)
+                                         : RunAlone(device_);
   metrics_.CountWorkerRestarts(device_.TakeRestarts());
   if (IsDeviceFault(status)) return status;
   while (!active_.empty()) End(active_.front(), status);
@@ -146,28 +155,30 @@ absl::StatusOr<UniqueFd> JobRunner::Lock() const {
   return lock_.Acquire([&] { return ShouldStop(); }, is_requested);
 }
 
-absl::Status JobRunner::Build() {
+template <typename Worker>
+absl::Status JobRunner::Build(Worker& device) {
   Job& job = *active_.front().job;
   job.Start(description_.id());
   v1::Progress building;
   building.set_stage(v1::STAGE_COMPILE);
   job.SetProgress(building);
-  TT_RETURN_IF_ERROR(device_.Build(job.spec().key, *active_.front().space));
+  TT_RETURN_IF_ERROR(device.Build(job.spec().key, *active_.front().space));
   // Start restarts the job's clock, since compiling is not part of the budget.
   job.Start(description_.id());
   return absl::OkStatus();
 }
 
-absl::Status JobRunner::RunAlone() {
+template <typename Worker>
+absl::Status JobRunner::RunAlone(Worker& device) {
   const ActiveJob& active = active_.front();
   TT_ASSIGN_OR_RETURN(UniqueFd lock, Lock());
-  TT_RETURN_IF_ERROR(Build());
-  JobResult result = RunResident(active.settings, *active.space, device_);
+  TT_RETURN_IF_ERROR(Build(device));
+  JobResult result = RunResident(active.settings, *active.space, device, device.JobPace());
   absl::StatusOr<v1::Answer> answer = Store(active, std::move(result));
   if (IsDeviceFault(answer.status())) return answer.status();
   lock = UniqueFd();
-  device_.Release();
-  metrics_.CountWorkerRestarts(device_.TakeRestarts());
+  device.Release();
+  metrics_.CountWorkerRestarts(device.TakeRestarts());
   End(active, std::move(answer));
   return absl::OkStatus();
 }
@@ -175,7 +186,7 @@ absl::Status JobRunner::RunAlone() {
 absl::Status JobRunner::RunGroup(const StockOperator& stock) {
   {
     TT_ASSIGN_OR_RETURN(const UniqueFd lock, Lock());
-    TT_RETURN_IF_ERROR(Build());
+    TT_RETURN_IF_ERROR(Build(device_));
   }
   while (!active_.empty()) {
     GrowGroup(stock);

@@ -9,6 +9,7 @@
 #include "server/jobs/device_lock.h"
 #include "server/jobs/scheduler.h"
 #include "server/tuning/restart_driver.h"
+#include "server/worker/python_device.h"
 #include "server/worker/worker_device.h"
 
 namespace tiletune {
@@ -38,8 +39,10 @@ class JobRunner {
   absl::StatusOr<JobSettings> SettingsFor(Job& job, const Space& space) const;
   bool ShouldStop() const;
   absl::StatusOr<UniqueFd> Lock() const;
-  absl::Status Build();
-  absl::Status RunAlone();
+  template <typename Worker>
+  absl::Status Build(Worker& device);
+  template <typename Worker>
+  absl::Status RunAlone(Worker& device);
   absl::Status RunGroup(const StockOperator& stock);
   void GrowGroup(const StockOperator& stock);
   absl::Status VisitGroup();
@@ -55,6 +58,7 @@ class JobRunner {
   DeviceLock lock_;
   std::list<ActiveJob> active_;
   WorkerDevice device_;
+  std::unique_ptr<PythonDevice> python_device_;  // Null if no Python kernels were loaded.
 };
 
 }  // namespace tiletune

@@ -69,6 +69,7 @@ absl::StatusOr<std::shared_ptr<Job>> Scheduler::Submit(JobSpec spec) {
 }
 
 absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
+  TT_RETURN_IF_ERROR(catalog_.RequireRunnable(key));
   TT_RETURN_IF_ERROR(catalog_.RequireDevice(key.target()));
   if (std::ranges::count(devices(), key.target(), &v1::Device::target) == 0) {
     return absl::FailedPreconditionError(absl::StrCat(

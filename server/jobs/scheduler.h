@@ -15,12 +15,14 @@
 #include "server/metrics.h"
 #include "server/records.h"
 #include "server/tuning/job_settings.h"
+#include "server/worker/python_options.h"
 
 namespace tiletune {
 
 struct SchedulerOptions {
   std::string worker_program;
   BackendOptions backends;
+  PythonOptions python;
   std::filesystem::path lock_dir;
   int64_t max_trial_bytes = 0;  // The most memory for one trial's operands and workspace.
   double max_budget_seconds = 86400;

@@ -44,12 +44,16 @@ bool WorseThanDefault(const Catalog& catalog, const v1::Answer& lender,
 
 absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& index,
                                   const v1::Query& query) {
-  TT_ASSIGN_OR_RETURN(const v1::Query key, catalog.MakeKey(query));
+  TT_ASSIGN_OR_RETURN(v1::Query key, catalog.MakeKey(query));
   if (std::optional<v1::Answer> record = index.Find(key)) return *std::move(record);
+  if (key.kernel_version().empty()) key.set_kernel_version(index.LatestKnobVersion(key.kernel()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space->Default());
   v1::Answer answer;
+  v1::NearWinners unchecked;
   for (const v1::Answer& lender : index.Near(key, kBorrowingReach, false, kLendersAsked)) {
+    if (!space->MayBorrowFrom(lender)) continue;
+    if (!space->KnowsItsRules()) *unchecked.add_tilings() = lender.tiling();
     const std::optional<v1::Tiling> tiling = space->Adapt(lender.problem(), lender.tiling());
     if (!tiling || WorseThanDefault(catalog, lender,
                                     space->PriorCost(*tiling) / space->PriorCost(default_tiling))) {
@@ -60,6 +64,7 @@ absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& ind
     break;
   }
   if (!answer.has_tiling()) answer = space->MakeAnswer(key, v1::SOURCE_DEFAULT, default_tiling);
+  if (!unchecked.tilings().empty()) *answer.mutable_near_winners() = std::move(unchecked);
   if (std::optional<v1::Query> other = index.FindElsewhere(key))
     *answer.mutable_measured_for() = *std::move(other);
   return answer;

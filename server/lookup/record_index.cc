@@ -45,6 +45,10 @@ void RecordIndex::Insert(const v1::Answer& record, uint64_t serial) {
   entry.position = same != versions.end() ? (*same)->position : entries_.size();
   entry.serial = same != versions.end() ? (*same)->serial : serial;
   Lend(record, entry);
+  if (record.tiling().has_knobs()) {
+    auto& latest = knob_kernels_[record.kernel()];
+    latest = std::max(latest, std::pair(entry.measured_at_us, entry.kernel_version));
+  }
   if (same != versions.end()) {
     **same = std::move(entry);
   } else {
@@ -169,6 +173,12 @@ std::vector<v1::Answer> RecordIndex::Page(uint64_t& cursor, size_t count) const 
   std::vector<v1::Answer> records(copies.size());
   std::ranges::transform(copies, records.begin(), Parsed);
   return records;
+}
+
+std::string RecordIndex::LatestKnobVersion(const std::string& kernel) const {
+  const ReaderLock lock(mutex_);
+  const auto found = knob_kernels_.find(kernel);
+  return found == knob_kernels_.end() ? "" : found->second.second;
 }
 
 size_t RecordIndex::size() const {

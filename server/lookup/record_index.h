@@ -49,6 +49,10 @@ class RecordIndex {
   // another.
   std::vector<v1::Answer> Page(uint64_t& cursor, size_t count) const;
 
+  // The version of a Python kernel that was measured last; empty if no such kernel has had a
+  // record.
+  std::string LatestKnobVersion(const std::string& kernel) const;
+
   size_t size() const;
 
  private:
@@ -71,6 +75,9 @@ class RecordIndex {
   size_t size_ ABSL_GUARDED_BY(mutex_) = 0;
   std::atomic<uint64_t> last_serial_ = 0;
   std::set<std::string> targets_ ABSL_GUARDED_BY(mutex_);
+  // When each Python kernel was last measured, and in which version.
+  absl::flat_hash_map<std::string, std::pair<int64_t, std::string>> knob_kernels_
+      ABSL_GUARDED_BY(mutex_);
   std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, absl::InlinedVector<Entry*, 1>> versions_by_key_
       ABSL_GUARDED_BY(mutex_);

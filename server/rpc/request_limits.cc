@@ -16,11 +16,13 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
 // A "part" is a field that takes memory of its own once parsed: a message, a string, a list or an
-// unknown field. The fullest real item has about 35. The total keeps a parsed request to a few
-// hundred megabytes, and leaves a sweep's items 20 parts each.
-constexpr int64_t kPartsOfAnItem = 48;
+// unknown field. The fullest real item has about 35, and four more for each of 32 knobs. The total
+// keeps a parsed request to a few hundred megabytes, and leaves a sweep's items 20 parts each.
+constexpr int64_t kPartsOfAnItem = 192;
 constexpr int64_t kPartsBesideItems = 4096;
 constexpr int64_t kMostParts = 2000000;
+// The type of a tiling's knobs can contain itself. No valid request is nested half this deep.
+constexpr int kDeepest = 16;
 
 enum WireType { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
@@ -28,7 +30,6 @@ absl::Status Malformed() {
   return absl::InvalidArgumentError("the request is not a valid message");
 }
 
-// No request's type contains itself, so the depth of the recursion is that of the API's messages.
 class Scanner {
  public:
   Scanner(CodedInputStream& input, int most_items)
@@ -79,6 +80,10 @@ class Scanner {
     }
     if (field == nullptr || field->message_type() == nullptr)
       return input_.Skip(length) ? absl::OkStatus() : Malformed();
+    if (depth == kDeepest) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the request is nested more than ", kDeepest, " deep"));
+    }
     const CodedInputStream::Limit outer = input_.PushLimit(length);
     TT_RETURN_IF_ERROR(Scan(*field->message_type(), depth + 1));
     input_.PopLimit(outer);

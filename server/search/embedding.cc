@@ -43,6 +43,9 @@ Embedding::Embedding(const std::vector<SearchPoint>& points) {
     if (points[i].prior > 0) by_prior.push_back(i);
   }
 
+  if (std::ranges::count(points, points.front().prior, &SearchPoint::prior) == count)
+    by_prior.clear();
+
   std::vector<Eigen::ArrayXf> columns;
   for (const auto& values : features.colwise()) {
     Eigen::ArrayXf scale = (values + std::max(1 - values.minCoeff(), 0.0F)).max(1).log();

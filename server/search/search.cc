@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <random>
 
 #include "server/search/embedding.h"
@@ -57,11 +58,44 @@ Eigen::ArrayXf LogExpectedImprovement(const GaussianProcess::Prediction& predict
 
 class Search::State {
  public:
-  State(const std::vector<SearchPoint>& points, uint32_t seed)
+  State(const std::vector<SearchPoint>& points, uint32_t seed, int compiled_at_once)
       : embedding_(points),
         model_(embedding_.coordinates.cols()),
         random_(seed),
-        tried_(points.size()) {}
+        compiled_at_once_(compiled_at_once) {
+    TakeVariants(points);
+  }
+
+  void Extend(const std::vector<SearchPoint>& points) {
+    const Eigen::Index columns = embedding_.coordinates.cols();
+    embedding_ = Embedding(points);
+    if (embedding_.coordinates.cols() != columns) {
+      model_ = GaussianProcess(embedding_.coordinates.cols());
+      trials_at_last_learning_ = 0;
+    }
+    TakeVariants(points);
+    trials_in_model_ = 0;
+  }
+
+  std::vector<size_t> CompileWith(size_t point, const std::vector<size_t>& planned) {
+    std::vector<size_t> others;
+    if (!StartCompiling(point)) return others;
+    const auto offer = [&](size_t other) {
+      if (std::ssize(others) + 1 < compiled_at_once_ && !tried_[other] && StartCompiling(other))
+        others.push_back(other);
+    };
+    std::ranges::for_each(planned, offer);
+    if (improvement_.size() == 0) {
+      for (int draw = 0; draw < 2 * compiled_at_once_; ++draw) offer(DrawOpeningPoint());
+      offered_.insert(offered_.end(), others.begin(), others.end());
+      return others;
+    }
+    std::vector<int> places(improvement_.size());
+    std::iota(places.begin(), places.end(), 0);
+    std::ranges::stable_sort(places, std::greater(), [&](int i) { return improvement_[i]; });
+    for (const int i : places) offer(pool_[i]);
+    return others;
+  }
 
   std::optional<size_t> Next() {
     if (trials_.size() == tried_.size()) return std::nullopt;
@@ -75,15 +109,22 @@ class Search::State {
         if (!tried_[point]) return point;
       }
     }
+    // A point that needs a compile must promise this many times the gain. The factor grows with the
+    // number compiled at once, since that many are waiting to be used.
+    const float penalty = std::log(2 * static_cast<float>(std::max(compiled_at_once_, 1)));
+    const auto worth = [&](int i) {
+      return improvement_[i] - (IsCompiled(pool_[i]) ? 0 : penalty);
+    };
     std::optional<int> best;
     for (int i = 0; i < std::ssize(pool_); ++i) {
-      if (!tried_[pool_[i]] && (!best || improvement_[i] > improvement_[*best])) best = i;
+      if (!tried_[pool_[i]] && (!best || worth(i) > worth(*best))) best = i;
     }
     return best ? pool_[*best] : AnyUntried();
   }
 
   void Report(size_t point, std::optional<double> time) {
     tried_[point] = true;
+    StartCompiling(point);
     const float log_time = time ? static_cast<float>(std::log(*time)) : kFailed;
     trials_.push_back({.point = static_cast<int>(point), .log_time = log_time});
     if (log_time < last_gain_ - kRealGain) {
@@ -114,10 +155,33 @@ class Search::State {
     return point;
   }
 
+  void TakeVariants(const std::vector<SearchPoint>& points) {
+    tried_.resize(points.size());
+    variants_.resize(points.size());
+    std::ranges::transform(points, variants_.begin(), &SearchPoint::variant);
+    compiled_.resize(std::ranges::max(variants_) + 1);
+  }
+
+  bool IsCompiled(size_t point) const { return compiled_[variants_[point]]; }
+
+  // Returns false if the point's variant is compiled already.
+  bool StartCompiling(size_t point) {
+    if (IsCompiled(point)) return false;
+    compiled_[variants_[point]] = true;
+    return true;
+  }
+
+  int NextOpeningPoint() {
+    for (const size_t point : offered_) {
+      if (!tried_[point]) return static_cast<int>(point);
+    }
+    return DrawOpeningPoint();
+  }
+
   // Chooses an opening trial. With a prior, the draws come from the prior's best candidates, twice
   // as many with each trial. Every fourth trial is drawn from the whole space, which shows the
   // model whether the prior can be trusted.
-  int NextOpeningPoint() {
+  int DrawOpeningPoint() {
     const size_t top_ranked =
         trials_.size() % 4 == 3 ? 0
                                 : std::min(embedding_.by_prior.size(), size_t{1} << trials_.size());
@@ -143,7 +207,7 @@ class Search::State {
   void UpdateModel() {
     const bool relearn =
         static_cast<double>(trials_.size()) >= kGrowthBetweenLearning * trials_at_last_learning_;
-    const bool has_new_best = trials_at_last_gain_ > trials_in_model_;
+    const bool has_new_best = trials_at_last_gain_ > trials_in_model_ || trials_in_model_ == 0;
     if (relearn) {
       const std::vector<Trial> sample = BestAndLatest(kMostLearnedFrom);
       // A small sample gets more learning steps, because steps on few trials are cheap and the
@@ -208,7 +272,7 @@ class Search::State {
 
   // Chooses the pool of candidates that the model scores: the neighbours of the best trial and of
   // one of the next four, the most promising candidates of the previous pool, the prior's best
-  // candidates, and random candidates for the rest.
+  // candidates, the nearest that need no compile, and random candidates for the rest.
   void ChoosePool() {
     std::vector<bool> taken = tried_;
     std::vector<int> pool;
@@ -234,6 +298,11 @@ class Search::State {
     take_least(
         Eigen::ArrayXf::LinSpaced(std::ssize(embedding_.by_prior), 0, 1),
         [&](int i) { return embedding_.by_prior[i]; }, kPoolSize / 8);
+    if (compiled_.size() > 1) {
+      Eigen::ArrayXf distances = DistancesFrom(modelled_.front().point);
+      for (int i = 0; i < distances.size(); ++i) distances[i] += IsCompiled(i) ? 0 : 1e3F;
+      take_least(distances, std::identity(), kPoolSize / 8);
+    }
     const size_t size = std::min<size_t>(kPoolSize, tried_.size() - trials_.size());
     while (pool.size() < size) {
       int point = RandomBelow(taken.size());
@@ -256,7 +325,11 @@ class Search::State {
   Embedding embedding_;
   GaussianProcess model_;
   std::mt19937 random_;
+  int compiled_at_once_;
   std::vector<bool> tried_;
+  std::vector<int> variants_;    // The variant of each point.
+  std::vector<bool> compiled_;   // Whether each variant has been compiled, or is being.
+  std::vector<size_t> offered_;  // The points that were compiled ahead for the opening.
   std::vector<Trial> trials_;
   std::vector<Trial> modelled_;  // The trials that the model has observed, in the model's order.
   std::vector<int> pool_;
@@ -267,10 +340,16 @@ class Search::State {
   int64_t trials_at_last_gain_ = 0;
 };
 
-Search::Search(const std::vector<SearchPoint>& points, uint32_t seed)
-    : state_(std::make_unique<State>(points, seed)) {}
+Search::Search(const std::vector<SearchPoint>& points, uint32_t seed, int compiled_at_once)
+    : state_(std::make_unique<State>(points, seed, compiled_at_once)) {}
 
 Search::~Search() = default;
+
+void Search::Extend(const std::vector<SearchPoint>& points) { state_->Extend(points); }
+
+std::vector<size_t> Search::CompileWith(size_t point, const std::vector<size_t>& planned) {
+  return state_->CompileWith(point, planned);
+}
 
 std::optional<size_t> Search::Next() { return state_->Next(); }
 

@@ -19,7 +19,8 @@ constexpr double kOverrunSeconds = 0.25;
 Budget::Budget(const JobSettings& settings, const Pace& pace)
     : longest_open_(settings.longest_open_budget_seconds),
       granted_(settings.budget_seconds.value_or(std::min(pace.open_budget_seconds, longest_open_))),
-      open_(!settings.budget_seconds) {}
+      is_given_(settings.budget_seconds.has_value()),
+      open_(!is_given_) {}
 
 double Budget::HardStop() const { return open_ ? longest_open_ : seconds() + kOverrunSeconds; }
 

@@ -37,12 +37,18 @@ class Budget {
   // Later calls do nothing.
   void Settle(double launch_seconds);
 
+  // Lengthens a budget that was not given by this many seconds, within its limit.
+  void Excuse(double seconds) {
+    if (!is_given_) granted_ = std::min(granted_ + seconds, longest_open_);
+  }
+
   // DEADLINE_EXCEEDED: "the budget of 2 s ended before <what>", with advice.
   absl::Status TooShort(absl::string_view what) const;
 
  private:
   double longest_open_;
   double granted_;
+  bool is_given_;
   bool open_;
   double limit_ = std::numeric_limits<double>::infinity();
   double elapsed_ = 0;

@@ -7,8 +7,9 @@
 namespace tiletune {
 
 Candidates::Candidates(const JobSettings& settings, const Space& space,
-                       std::vector<v1::Tiling> ranked, const v1::Tiling& baseline)
-    : settings_(settings), space_(space) {
+                       std::vector<v1::Tiling> ranked, const v1::Tiling& baseline,
+                       int compiled_at_once)
+    : settings_(settings), space_(space), compiled_at_once_(compiled_at_once) {
   const std::vector leaders(ranked.begin(),
                             ranked.begin() + static_cast<ptrdiff_t>(space.CountLeaders(ranked)));
   for (v1::Tiling& tiling : ranked) Add(std::move(tiling));
@@ -19,19 +20,45 @@ Candidates::Candidates(const JobSettings& settings, const Space& space,
   // The first leader is the default, which a job with another baseline has not tried yet.
   for (const v1::Tiling& tiling : leaders) AddToOpening(tiling);
 
-  std::vector<SearchPoint> points;
-  points.reserve(tilings_.size());
-  for (const v1::Tiling& tiling : tilings_) {
-    points.push_back({.features = space.Features(tiling), .prior = space.PriorCost(tiling)});
+  MakePoints();
+  search_ = std::make_unique<Search>(points_, settings.seed, compiled_at_once);
+}
+
+// Describes the candidates that were added since the last call.
+void Candidates::MakePoints() {
+  for (size_t i = points_.size(); i < tilings_.size(); ++i) {
+    const std::string variant = compiled_at_once_ > 0 ? space_.VariantOf(tilings_[i]) : "";
+    points_.push_back(
+        {.features = space_.Features(tilings_[i]),
+         .prior = space_.PriorCost(tilings_[i]),
+         .variant = variant_numbers_.emplace(variant, variant_numbers_.size()).first->second});
   }
-  search_ = std::make_unique<Search>(points, settings.seed);
   tried_.resize(tilings_.size());
+}
+
+void Candidates::AddNeighboursOfBest() {
+  const std::optional<size_t> best = std::exchange(new_best_, std::nullopt);
+  if (!best) return;
+  for (v1::Tiling& tiling : space_.UnlistedNeighbours(tilings_[*best])) Add(std::move(tiling));
+  if (points_.size() == tilings_.size()) return;
+  MakePoints();
+  search_->Extend(points_);
+}
+
+std::vector<v1::Tiling> Candidates::CompiledWith(const v1::Tiling& next) {
+  const std::optional<size_t> index = IndexOf(next);
+  std::vector<v1::Tiling> tilings;
+  if (compiled_at_once_ == 0 || !index) return tilings;
+  for (const size_t other : search_->CompileWith(*index, {opening_.begin(), opening_.end()}))
+    tilings.push_back(tilings_[other]);
+  return tilings;
 }
 
 const v1::Tiling* Candidates::Next(const Contender& baseline) {
   while (!opening_.empty() && tried_[opening_.front()]) opening_.pop_front();
   if (!opening_.empty()) return &tilings_[opening_.front()];
   if (!std::exchange(recalled_, true)) RecallHistory(baseline);
+  AddNeighboursOfBest();
   if (search_->converged() && !settings_.exhaustive) return nullptr;
   const std::optional<size_t> next = search_->Next();
   return next ? &tilings_[*next] : nullptr;
@@ -41,6 +68,10 @@ bool Candidates::Report(const Contender& screened) {
   const std::optional<size_t> index = IndexOf(screened.tiling);
   if (!index) return false;
   tried_[*index] = true;
+  if (!screened.failed && !screened.disturbed && screened.time_us < best_us_) {
+    best_us_ = screened.time_us;
+    new_best_ = index;
+  }
   // The search must hear of each candidate, to move on. A disturbed one goes in as failed, since
   // its time is unknown.
   search_->Report(*index, screened.failed || screened.disturbed ? std::nullopt

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,11 +20,15 @@ namespace tiletune {
 class Candidates {
  public:
   // `ranked` is what Space::Candidates gave. The baseline need not be a candidate.
+  // `compiled_at_once` is as in Pace.
   Candidates(const JobSettings& settings, const Space& space, std::vector<v1::Tiling> ranked,
-             const v1::Tiling& baseline);
+             const v1::Tiling& baseline, int compiled_at_once = 0);
 
   // An untried candidate, or null once the search is over. `baseline` has been screened.
   const v1::Tiling* Next(const Contender& baseline);
+
+  // If the candidate that Next gave needs a compile: others that are worth compiling beside it.
+  std::vector<v1::Tiling> CompiledWith(const v1::Tiling& next);
 
   // Tells the search how a tiling screened. Returns false if the tiling is no candidate.
   bool Report(const Contender& screened);
@@ -41,13 +46,20 @@ class Candidates {
   std::optional<size_t> Add(v1::Tiling tiling);
   std::optional<size_t> AddToOpening(const v1::Tiling& tiling);
   void RecallHistory(const Contender& baseline);
+  void MakePoints();
+  void AddNeighboursOfBest();
 
   const JobSettings& settings_;
   const Space& space_;
   std::vector<v1::Tiling> tilings_;
   absl::flat_hash_map<std::string, size_t> index_of_;
   std::vector<bool> tried_;
-  std::deque<size_t> opening_;  // The candidates to try before the search picks any.
+  int compiled_at_once_;
+  std::vector<SearchPoint> points_;
+  absl::flat_hash_map<std::string, int> variant_numbers_;
+  double best_us_ = std::numeric_limits<double>::infinity();
+  std::optional<size_t> new_best_;  // The best candidate, until its neighbours have been added.
+  std::deque<size_t> opening_;      // The candidates to try before the search picks any.
   std::optional<size_t> stored_;
   std::unique_ptr<Search> search_;
   bool recalled_ = false;

@@ -20,6 +20,10 @@ struct LaunchOrder {
   int launches = 1;
   double watchdog_seconds = 0;  // Launches that take longer than this are stopped as hung.
   double deadline = 0;          // The time at which the launches are stopped to keep the budget.
+  // The time at which the whole job must end. Replacing a worker may take until then.
+  double latest_deadline = 0;
+  // Tilings that are likely to follow, for a device that compiles several variants at once.
+  std::span<const v1::Tiling> ahead;
 };
 
 // How a LaunchOrder ended. A tiling that fails gives a result with that outcome, not an error.

@@ -28,6 +28,12 @@ constexpr double kPlayoffShare = 0.27;
 // The rival's screening is stopped after this share of the time, so that the search keeps the rest.
 constexpr double kRivalShare = 0.5;
 
+// Under Pace::charges_only_launches, a launch of the search is stopped after this share of a given
+// budget, or this many times the fastest tiling's check if that is longer. So one hang does not end
+// a short search.
+constexpr double kOneLaunchShare = 0.25;
+constexpr double kOneLaunchChecks = 10;
+
 // During the search the baseline is timed again after this many seconds, or after this many times
 // what its sample costs if that is longer, so that watching takes a hundredth of the search at
 // most.
@@ -59,8 +65,8 @@ absl::Status Engine::PlanPhases() {
 
   if (!settings_.given) {
     TT_ASSIGN_OR_RETURN(std::vector<v1::Tiling> ranked, space_.Candidates());
-    const Candidates& candidates =
-        candidates_.emplace(settings_, space_, std::move(ranked), baseline_tiling_);
+    const Candidates& candidates = candidates_.emplace(settings_, space_, std::move(ranked),
+                                                       baseline_tiling_, pace_.compiled_at_once);
     job_.log.summary().set_candidates_total(static_cast<int32_t>(candidates.size()));
     phases_ = {Phase::kBaseline, Phase::kSearch, Phase::kRace, Phase::kPlayoff};
     if (is_stock_) phases_.insert(phases_.begin() + 1, Phase::kControl);
@@ -83,6 +89,7 @@ std::optional<LaunchOrder> Engine::Ask(double elapsed) {
     if (series_ == nullptr) {
       phases_.pop_front();
     } else if (std::optional<LaunchOrder> order = series_->Ask()) {
+      Complete(*order);
       return order;
     } else {
       EndSeries();
@@ -91,7 +98,25 @@ std::optional<LaunchOrder> Engine::Ask(double elapsed) {
   return std::nullopt;
 }
 
+void Engine::Complete(LaunchOrder& order) const {
+  const Budget& budget = job_.budget;
+  const bool is_excused = pace_.charges_only_launches && !settings_.budget_seconds;
+  order.latest_deadline = is_excused ? settings_.longest_open_budget_seconds : budget.HardStop();
+  if (is_excused) order.deadline = order.latest_deadline;
+  if (phases_.front() != Phase::kSearch || watching_) return;
+  order.ahead = ahead_;
+  if (pace_.charges_only_launches && settings_.budget_seconds && fastest_ != nullptr) {
+    order.watchdog_seconds = std::min(
+        order.watchdog_seconds,
+        std::max(kOneLaunchShare * budget.seconds(), kOneLaunchChecks * fastest_->check_seconds));
+  }
+}
+
 void Engine::Tell(const absl::StatusOr<LaunchResult>& result, double elapsed) {
+  if (pace_.charges_only_launches && result.ok()) {
+    const double charged = result->outcome == v1::OUTCOME_OK ? result->wall_seconds : 0;
+    job_.budget.Excuse(std::max(elapsed - job_.budget.elapsed() - charged, 0.0));
+  }
   job_.budget.set_elapsed(elapsed);
   if (result.ok()) {
     LaunchResult launch = *result;
@@ -160,6 +185,8 @@ std::unique_ptr<Series> Engine::BeginTrial() {
   }
   const v1::Tiling* next = candidates_->Next(*playoff_.baseline);
   if (next == nullptr) return nullptr;
+  ahead_ = candidates_->CompiledWith(*next);
+  job_.log.summary().set_candidates_total(static_cast<int32_t>(candidates_->size()));
   // A very slow candidate may take half of the time that is kept for the playoff, but no more.
   return Screen({.tiling = *next}, {.stage = v1::STAGE_SEARCH,
                                     .stop_by = (SearchEnd() + job_.budget.seconds()) / 2,

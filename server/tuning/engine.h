@@ -56,6 +56,7 @@ class Engine {
   std::unique_ptr<Series> BeginTrial();
   std::unique_ptr<Series> BeginRace();
   std::unique_ptr<Series> Screen(Contender contender, Screening::Plan plan);
+  void Complete(LaunchOrder& order) const;
   bool WatchIsDue() const;
   void EndSeries();
   void TakeScreened(Phase phase, Contender& screened);
@@ -73,6 +74,7 @@ class Engine {
   v1::Tiling baseline_tiling_;
   std::deque<v1::Tiling> controls_;       // The controls that are still to be tried.
   std::optional<Candidates> candidates_;  // Empty in a job that only times a given tiling.
+  std::vector<v1::Tiling> ahead_;         // What to compile beside the candidate being screened.
 
   std::deque<Phase> phases_;  // The current phase, and those still to come.
   std::unique_ptr<Series> series_;

@@ -16,6 +16,11 @@ struct Pace {
   double open_budget_seconds = kDefaultBudgetSeconds;
   // The search of a job with an open budget ends after this many candidates.
   int most_candidates_in_open_budget = std::numeric_limits<int>::max();
+  // Whether an open budget is charged only for launches that pass, and not for compiling, failures
+  // or new workers. A given budget pays for all, so one candidate then gets only a share of it.
+  bool charges_only_launches = false;
+  // If above 0, variants are compiled as the search needs them, this many at once.
+  int compiled_at_once = 0;
 
   // A kernel at least this slow needs no warm-up, so its checked launch also serves as a sample.
   double slow_kernel_us = 5000;

@@ -4,9 +4,10 @@
 
 namespace tiletune {
 
-JobResult RunResident(const JobSettings& settings, const Space& space, Device& device) {
+JobResult RunResident(const JobSettings& settings, const Space& space, Device& device,
+                      const Pace& pace) {
   const double start = device.Now();
-  Engine engine(settings, space, Pace());
+  Engine engine(settings, space, pace);
   if (engine.status().ok()) {
     const Budget& budget = engine.job().budget;
     engine.job().log.Report(v1::STAGE_SETUP);
@@ -17,6 +18,7 @@ JobResult RunResident(const JobSettings& settings, const Space& space, Device& d
   }
   while (std::optional<LaunchOrder> order = engine.Ask(device.Now() - start)) {
     order->deadline += start;
+    order->latest_deadline += start;
     const absl::StatusOr<LaunchResult> result = device.Launch(*order);
     engine.Tell(result, device.Now() - start);
   }

@@ -18,7 +18,6 @@
 #include "base/core_waits.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "server/worker/channel.h"
 
 namespace tiletune {
 namespace {
@@ -110,13 +109,31 @@ WorkerDevice::WorkerDevice(const std::string& program, const v1::Device& device,
   command_.insert(command_.begin(), {program, device.id(), device.target(), PhysicalIdOf(device)});
 }
 
-absl::Status WorkerDevice::Build(const v1::Query& key, const Space& space) {
-  const double deadline = Now() + kBuildSeconds;
+WorkerDevice::WorkerDevice(std::vector<std::string> command, std::function<bool()> cancelled)
+    : command_(std::move(command)),
+      encoding_(worker::Encoding::kJson),
+      cancelled_(std::move(cancelled)) {}
+
+absl::Status WorkerDevice::Open(const v1::Query& key) {
   worker::Request request;
   *request.mutable_build() = key;
-  TT_RETURN_IF_ERROR(SetUp(request, deadline));
+  return SetUp(request, Now() + kBuildSeconds);
+}
+
+absl::Status WorkerDevice::Compile(const v1::Query& key, const v1::Tiling& tiling,
+                                   double deadline) {
+  worker::Request request;
+  *request.mutable_compile()->mutable_key() = key;
+  *request.mutable_compile()->mutable_tiling() = tiling;
+  return SetUp(request, deadline);
+}
+
+absl::Status WorkerDevice::Build(const v1::Query& key, const Space& space) {
+  const double deadline = Now() + kBuildSeconds;
+  TT_RETURN_IF_ERROR(Open(key));
 
   compile_errors_.clear();
+  worker::Request request;
   *request.mutable_compile()->mutable_key() = key;
   const std::vector<std::string> variants = space.Variants();
   for (const std::string& variant : variants) {
@@ -272,9 +289,12 @@ absl::Status WorkerDevice::Configure(const worker::Request& request, double dead
     return absl::UnavailableError(absl::StrCat("during set-up, ", reply.status().message()));
   }
   TT_RETURN_IF_ERROR(reply.status());
-  // A compiler runs in a process of its own, so its failure leaves the worker sound.
-  if (reply->code() != 0 && (!request.has_compile() || reply->device_fault())) process_.reset();
-  return StatusOf(*reply);
+  // A compiler runs in a process of its own, so its failure leaves the worker sound, unless the
+  // worker says that it broke the device.
+  absl::Status status = StatusOf(*reply);
+  const bool is_sound = request.has_compile() && !reply->device_fault() && !absl::IsAborted(status);
+  if (!status.ok() && !is_sound) process_.reset();
+  return status;
 }
 
 absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double deadline) {
@@ -282,7 +302,7 @@ absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double
   if (!process_) return absl::AbortedError("the worker is not running");
   const int fd = process_->channel.get();
   request.set_version(worker::VERSION_CURRENT);
-  const bool sent = worker::Send(fd, request);
+  const bool sent = worker::Send(fd, request, encoding_);
   while (sent && !Readable(fd, std::min(kPollSeconds, deadline - Now()))) {
     if (process_->child.IsStopped()) {
       process_.reset();
@@ -296,7 +316,7 @@ absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double
                      : absl::DeadlineExceededError("the worker was stopped");
   }
   worker::Reply reply;
-  if (sent && worker::Receive(fd, reply)) {
+  if (sent && worker::Receive(fd, reply, encoding_)) {
     if (reply.version() == worker::VERSION_CURRENT) return reply;
     process_.reset();
     return absl::FailedPreconditionError(

@@ -12,6 +12,8 @@
 #include "kernels/backend.h"
 #include "protocol.pb.h"
 #include "server/tuning/device.h"
+#include "server/tuning/pace.h"
+#include "server/worker/channel.h"
 
 namespace tiletune {
 
@@ -24,15 +26,34 @@ class WorkerDevice final : public RestartableDevice {
   WorkerDevice(const std::string& program, const v1::Device& device, const BackendOptions& options,
                std::function<bool()> cancelled, Environment environment = {});
 
+  // A device behind the Python worker that `command` starts.
+  WorkerDevice(std::vector<std::string> command, std::function<bool()> cancelled);
+
+  // Opens the device, and loads what the key's kernel needs.
+  absl::Status Open(const v1::Query& key);
+
+  // Has a Python worker compile the variant of one tiling.
+  absl::Status Compile(const v1::Query& key, const v1::Tiling& tiling, double deadline);
+
   // Opens the device and compiles the space's variants, before a job's budget starts. Until the
   // next call, a launch of a variant that did not compile fails with the compiler's message.
   absl::Status Build(const v1::Query& key, const Space& space);
+
+  // How a job shares out its time on a worker that stays alive.
+  static Pace JobPace() { return {}; }
 
   double Now() const override;
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
   absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
   absl::Status Restart(const v1::Query& key, std::span<const v1::Answer> entries,
                        double deadline) override;
+
+  // Repeats the latest Prepare, in a new worker if none is running.
+  absl::Status PrepareAgain(double deadline) { return SetUp(preparation_, deadline); }
+
+  bool IsRunning() const;
+  // The worker's process id, or 0 if there is no worker.
+  pid_t pid() const { return process_ ? process_->child.pid() : 0; }
 
   // What Runner::Examine finds, on the prepared problem.
   absl::StatusOr<std::vector<v1::Finding>> Examine(double deadline);
@@ -52,7 +73,6 @@ class WorkerDevice final : public RestartableDevice {
     ChildProcess child;
   };
 
-  bool IsRunning() const;
   absl::Status Start();
   // Sends a request that is no launch, to a worker that is started if none runs.
   absl::Status SetUp(const worker::Request& request, double deadline);
@@ -66,6 +86,7 @@ class WorkerDevice final : public RestartableDevice {
   absl::StatusOr<worker::Reply> Call(worker::Request request, double deadline);
 
   std::vector<std::string> command_;
+  worker::Encoding encoding_ = worker::Encoding::kBinary;
   Environment environment_;
   std::function<bool()> cancelled_;
   worker::Request bank_;  // The first request of each new worker, if it holds a bank.

@@ -1,7 +1,32 @@
-"""A client of tiletuned: look tilings up, tune them, and warm a deployment's cache."""
+"""Tune your own kernels, look tilings up, and warm a deployment's cache."""
 
+import importlib
+from types import ModuleType
+
+from tiletune.access import Access
 from tiletune.client import Client, Warmup
-from tiletune.model import Answer, Matmul, Problem, Softmax, TiletuneError
-from tiletune.transport import Access
+from tiletune.kernels.answers import serve_from
+from tiletune.kernels.tunable import Tunable, tunable
+from tiletune.model import Answer, Custom, Matmul, Problem, Softmax, TiletuneError
 
-__all__ = ["Access", "Answer", "Client", "Matmul", "Problem", "Softmax", "TiletuneError", "Warmup"]
+__all__ = [
+    "Access",
+    "Answer",
+    "Client",
+    "Custom",
+    "Matmul",
+    "Problem",
+    "Softmax",
+    "TiletuneError",
+    "Tunable",
+    "Warmup",
+    "serve_from",
+    "tunable",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports `tiletune.triton` at its first use, since Triton is optional."""
+    if name == "triton":
+        return importlib.import_module("tiletune.triton")
+    raise AttributeError(f"module 'tiletune' has no attribute {name!r}")

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tiletune.access import Access
 from tiletune.model import Answer, Json, Problem, TiletuneError, problem_json
-from tiletune.transport import Access, Transport
+from tiletune.private_daemon import PathLike, PrivateDaemon
 
 # The version of the bundle format that `tiletune import` reads.
 _BUNDLE_VERSION = 2
@@ -72,28 +73,44 @@ class Warmup:
 class Client:
     """A thread-safe connection to tiletuned. Failures raise TiletuneError.
 
-    `target`, `kernel`, `constraints` (in their JSON form) and `warm` apply to every problem.
-    `timeout` is for lookups; a job is bounded by its budget.
+    With `db` in place of an address, the client starts a private daemon on that file, which loads
+    the kernels of the files or modules in `load`.
+
+    `target`, `kernel`, `kernel_version`, `constraints` (in their JSON form) and `warm` apply to
+    every problem. `timeout` is for lookups; a job is bounded by its budget.
     """
 
     def __init__(
         self,
         address: str | None = None,
         *,
+        db: PathLike | None = None,
+        load: PathLike | Iterable[PathLike] = (),
         target: str = "",
         kernel: str = "",
+        kernel_version: str = "",
         constraints: Json | None = None,
         warm: bool = False,
         timeout: float = 30,
         access: Access | None = None,
     ) -> None:
-        self._transport = Transport(
-            address or os.environ.get("TILETUNE_SERVER") or "127.0.0.1:7455", access or Access()
-        )
+        # Workers import this package too, and need no gRPC.
+        from tiletune.transport import Transport
+
+        sources = [load] if isinstance(load, str | os.PathLike) else list(load)
+        if (db is not None and address is not None) or (db is None and sources):
+            raise TiletuneError("INVALID_ARGUMENT", "`load` needs `db`, which excludes an address")
+        self._daemon = None if db is None else PrivateDaemon(db, sources)
+        if self._daemon is not None:
+            self._transport = Transport(self._daemon.address, None)
+        else:
+            address = address or os.environ.get("TILETUNE_SERVER") or "127.0.0.1:7455"
+            self._transport = Transport(address, access or Access())
         self._timeout = timeout
         self._context = {
             "target": target,
             "kernel": kernel,
+            "kernel_version": kernel_version,
             "constraints": constraints or {},
             "cache_mode": "CACHE_MODE_WARM" if warm else "CACHE_MODE_COLD",
         }
@@ -106,6 +123,8 @@ class Client:
 
     def close(self) -> None:
         self._transport.close()
+        if self._daemon is not None:
+            self._daemon.close()
 
     def lookup(self, problem: Problem) -> Answer:
         """Returns the best known tiling. A lookup never waits for tuning."""

@@ -1,7 +1,8 @@
 """Problems and answers. The fields are those of tiletune/v1, whose protos document them."""
 
 import base64
-from collections.abc import Sequence
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -30,8 +31,17 @@ class TiletuneError(Exception):
         return f"{self.code}: {self.message}"
 
 
+class _Fields:
+    def __getitem__(self, name: str) -> Any:
+        """A problem's field, by name."""
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            raise KeyError(name) from None
+
+
 @dataclass(frozen=True)
-class Matmul:
+class Matmul(_Fields):
     m: int
     n: int
     k: int
@@ -52,7 +62,7 @@ class Matmul:
 
 
 @dataclass(frozen=True)
-class Softmax:
+class Softmax(_Fields):
     shape: Sequence[int]
     axis: int = -1
     dtype: Dtype = "f32"
@@ -63,10 +73,51 @@ class Softmax:
         object.__setattr__(self, "shape", tuple(self.shape))
 
 
-Problem = Matmul | Softmax
+@dataclass(frozen=True)
+class Custom(_Fields):
+    """A problem that only a user's kernel defines. Each size is also an attribute."""
+
+    sizes: Mapping[str, int]
+    traits: str = ""
+
+    def __post_init__(self) -> None:
+        sizes = {name: operator.index(self.sizes[name]) for name in sorted(self.sizes)}
+        object.__setattr__(self, "sizes", sizes)
+
+    def __hash__(self) -> int:
+        return hash((*self.sizes.items(), self.traits))
+
+    def __getattr__(self, name: str) -> int:
+        if name not in vars(self).get("sizes", ()):
+            raise AttributeError(f"the problem has no size {name}")
+        return self.sizes[name]
+
+
+Problem = Matmul | Softmax | Custom
+
+
+def problem_from_json(problem: Json) -> Problem:
+    """The problem of an answer or a key, which the daemon has made canonical."""
+    ((op, given),) = problem.items()
+    if op == "custom":
+        sizes = {size["name"]: int(size["value"]) for size in given.get("sizes", [])}
+        return Custom(sizes, given.get("traits", ""))
+    fields = dict(given)
+    for name in fields.keys() & _ENUM_PREFIXES.keys():
+        word = fields.pop(name).removeprefix(_ENUM_PREFIXES[name] + "_").lower()
+        if word != "unspecified":
+            fields[name] = word.replace("_", ",") if name == "scales" else word
+    if op == "softmax":
+        return Softmax(**fields)
+    if fields.get("bias"):
+        fields.setdefault("bias_dtype", "i32" if fields["dtype"] == "i8" else fields["out_dtype"])
+    return Matmul(**fields)
 
 
 def problem_json(problem: Problem) -> Json:
+    if isinstance(problem, Custom):
+        sizes = [{"name": name, "value": value} for name, value in problem.sizes.items()]
+        return {"custom": {"sizes": sizes, "traits": problem.traits}}
     fields = {name: value for name, value in asdict(problem).items() if value is not None}
     for name in fields.keys() & _ENUM_PREFIXES.keys():
         fields[name] = f"{_ENUM_PREFIXES[name]}_{fields[name]}".upper().replace(",", "_")
@@ -94,7 +145,8 @@ class Answer:
     @property
     def tiling(self) -> Json:
         (fields,) = self.raw["tiling"].values()
-        return dict(fields)
+        # Some releases of Protobuf give a knob's integer as a float.
+        return {name: int(v) if isinstance(v, float) else v for name, v in fields.items()}
 
     @property
     def time_us(self) -> float | None:

@@ -3,13 +3,13 @@
 import inspect
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
+from tiletune.access import Access as Access
 from tiletune.model import Json, TiletuneError
 
 _POOL = descriptor_pool.DescriptorPool()
@@ -26,31 +26,22 @@ _PRINT_ALL = next(
 )
 
 
-@dataclass(frozen=True)
-class Access:
-    """The files for TLS and the token. Each defaults to a variable, such as TILETUNE_TLS_CA."""
-
-    tls_ca: str | os.PathLike[str] | None = None
-    tls_cert: str | os.PathLike[str] | None = None
-    tls_key: str | os.PathLike[str] | None = None
-    token_file: str | os.PathLike[str] | None = None
-
-
 def _read(given: str | os.PathLike[str] | None, variable: str) -> bytes | None:
     path = given or os.environ.get(variable)
     return Path(path).read_bytes() if path else None
 
 
 class Transport:
-    def __init__(self, address: str, access: Access) -> None:
+    def __init__(self, address: str, access: Access | None) -> None:
+        """Without `access`, the environment's TLS and token are not used either."""
         # The short backoff lets a client find a restarted daemon quickly.
         options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 500)]
-        ca = _read(access.tls_ca, "TILETUNE_TLS_CA")
-        certificate = _read(access.tls_cert, "TILETUNE_TLS_CERT")
-        key = _read(access.tls_key, "TILETUNE_TLS_KEY")
+        ca, certificate, key, token = (
+            None if access is None else _read(getattr(access, name), f"TILETUNE_{name.upper()}")
+            for name in ("tls_ca", "tls_cert", "tls_key", "token_file")
+        )
         if (certificate is None) != (key is None):
             raise TiletuneError("INVALID_ARGUMENT", "tls_cert and tls_key need each other")
-        token = _read(access.token_file, "TILETUNE_TOKEN_FILE")
         self._metadata = (
             [("authorization", f"Bearer {token.decode('utf-8-sig').strip()}")] if token else []
         )

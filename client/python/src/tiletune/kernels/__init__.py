@@ -1,0 +1,1 @@
+"""Users' own kernels: how they are declared, and how a plain call finds its knobs."""

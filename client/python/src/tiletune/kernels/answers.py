@@ -1,0 +1,137 @@
+"""Where a plain call gets its knobs: a bundle, or a daemon. Neither can make the call fail."""
+
+import functools
+import json
+import logging
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiletune.client import Client
+from tiletune.kernels.kernel import Kernel, Knobs
+from tiletune.kernels.targets import closeness, current_target
+from tiletune.model import Json, Problem, TiletuneError, problem_from_json
+
+log = logging.getLogger("tiletune")
+
+# A daemon that has not answered is left alone for this long, so that it delays one call and not one
+# for each problem.
+_PAUSE_SECONDS = 30
+
+
+@dataclass
+class _Sources:
+    # None stands for the environment's.
+    server: str | None = None
+    bundle: str | None = None
+    target: str | None = None
+    warm: bool = False
+    timeout: float = 0.2
+    silent_until: float = 0
+
+
+_sources = _Sources()
+# Each kernel's choices so far, which are forgotten when the sources change.
+choices: list[dict[object, object]] = []
+
+
+def serve_from(
+    *,
+    server: str | None = None,
+    bundle: str | os.PathLike[str] | None = None,
+    target: str | None = None,
+    warm: bool = False,
+    timeout: float = 0.2,
+) -> None:
+    """Says where plain calls find their knobs, and makes every kernel ask again.
+
+    The defaults are TILETUNE_SERVER, TILETUNE_BUNDLE and TILETUNE_TARGET; "" stands for none. The
+    bundle is asked first. `target` replaces the device's own, `warm` asks for the records of warm
+    weights, and `timeout` is the daemon's deadline in seconds.
+    """
+    global _sources
+    _sources = _Sources(
+        server, bundle if bundle is None else os.fspath(bundle), target, warm, timeout
+    )
+    _read_bundle.cache_clear()
+    for chosen in choices:
+        chosen.clear()
+
+
+def _setting(given: str | None, variable: str) -> str:
+    return os.environ.get(variable, "") if given is None else given
+
+
+@functools.cache
+def _read_bundle(path: str) -> dict[tuple[str, str, Problem], list[Json]]:
+    """The records of Python kernels, by kernel, version and problem."""
+    records = defaultdict(list)
+    number = 0
+    try:
+        with Path(path).open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):  # noqa: B007
+                record = json.loads(line) if line.strip() else {"tiling": {}}
+                if "knobs" in record["tiling"]:
+                    problem = problem_from_json(record["problem"])
+                    records[record["kernel"], record["kernel_version"], problem].append(record)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        log.warning("the bundle %s cannot be read from line %d on: %r", path, number or 1, error)
+    return dict(records)
+
+
+def _ask_bundle(path: str, kernel: Kernel, problem: Problem, target: str) -> list[Json]:
+    records = _read_bundle(path).get((kernel.name, kernel.version, problem), [])
+    mode = "CACHE_MODE_WARM" if _sources.warm else "CACHE_MODE_COLD"
+
+    def rank(record: Json) -> tuple[int, bool]:
+        return closeness(record["target"], target), record.get("cache_mode") == mode
+
+    fitting = [record for record in records if rank(record)[0] > 0]
+    return [record["tiling"] for record in sorted(fitting, key=rank, reverse=True)]
+
+
+def _ask_daemon(address: str, kernel: Kernel, problem: Problem, target: str) -> list[Json]:
+    if time.monotonic() < _sources.silent_until:
+        return []
+    # No connection is kept, because gRPC's do not survive a fork.
+    with Client(
+        address,
+        target=target,
+        kernel=kernel.name,
+        kernel_version=kernel.version,
+        warm=_sources.warm,
+        timeout=_sources.timeout,
+    ) as client:
+        try:
+            answer = client.lookup(problem)
+        except TiletuneError as error:
+            if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
+                _sources.silent_until = time.monotonic() + _PAUSE_SECONDS
+            raise
+    near = answer.raw.get("near_winners", {}).get("tilings", []) if kernel.borrows else []
+    return [answer.raw["tiling"], *near]
+
+
+def _tilings(kernel: Kernel, problem: Problem) -> Iterator[Json]:
+    for source, ask in (
+        (_setting(_sources.bundle, "TILETUNE_BUNDLE"), _ask_bundle),
+        (_setting(_sources.server, "TILETUNE_SERVER"), _ask_daemon),
+    ):
+        if not source:
+            continue
+        try:
+            target = _setting(_sources.target, "TILETUNE_TARGET") or current_target(kernel.device)
+            yield from ask(source, kernel, problem, target)
+        except Exception as error:
+            log.warning("%s has no answer from %s: %s", kernel.name, source, error)
+
+
+def known_knobs(kernel: Kernel, problem: Problem) -> Iterator[Knobs]:
+    """The knobs that are known for a problem, the best first. They may not be allowed."""
+    for tiling in _tilings(kernel, problem):
+        knobs = kernel.recognise(tiling.get("knobs", {}))
+        if knobs is not None:
+            yield knobs

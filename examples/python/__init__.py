@@ -1,0 +1,1 @@
+"""Kernels to tune and to learn from. Each module can be given to `--load`, or copied."""

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/child_process.h"
+#include "base/mutex.h"
+#include "base/unique_fd.h"
+#include "library.pb.h"
+
+namespace tiletune::user {
+
+// The users' Python kernels that a daemon was started with. Their code runs only in child
+// processes, of which one stays to answer questions about their rules. Thread-safe.
+class Library {
+ public:
+  // `sources` are files or modules. INVALID_ARGUMENT, with Python's message, if one does not load.
+  static absl::StatusOr<std::shared_ptr<const Library>> Load(std::string python,
+                                                             std::vector<std::string> sources);
+
+  const Inventory& inventory() const { return inventory_; }
+
+  // Null if no kernel has this name.
+  const Kernel* Find(absl::string_view name) const;
+
+  // The command that starts a Python process in a role: "library", or the id of a device to work
+  // on.
+  std::vector<std::string> Command(const std::string& role) const;
+
+  // The points of the reply. A process that has died or hangs is replaced at the next question.
+  absl::StatusOr<std::vector<int32_t>> Ask(const Question& question) const;
+
+ private:
+  struct Process {
+    UniqueFd channel;
+    ChildProcess child;
+  };
+
+  Library(std::string python, std::vector<std::string> sources)
+      : python_(std::move(python)), sources_(std::move(sources)) {}
+
+  absl::StatusOr<Inventory> Start() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Receive(double seconds, google::protobuf::Message& message) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  std::string python_;
+  std::vector<std::string> sources_;
+  Inventory inventory_;
+  mutable Mutex mutex_;
+  mutable std::optional<Process> process_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tiletune::user

@@ -1,0 +1,18 @@
+"""Makes Triton compile for an H100 on a host that has none."""
+
+import triton
+from triton.backends.compiler import GPUTarget
+
+
+class Driver:
+    def get_current_target(self):
+        return GPUTarget("cuda", 90, 32)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+
+triton.runtime.driver.set_active(Driver())
