@@ -44,6 +44,14 @@ install_tools() {
   conda_create "$1" "deploy/$1-tools.txt"
 }
 
+# Makes .tools/torch, with PyTorch, Triton, the wheel that was built last, and the given packages.
+install_triton() {
+  local pip=(.tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
+  install_tools torch
+  "${pip[@]}" 'triton==3.9.*' grpcio protobuf "$@"
+  "${pip[@]}" --force-reinstall --no-deps build/wheels/tiletune-*.whl
+}
+
 # What building needs: Debian's packages, or where they cannot be had, conda-forge's. Once a checkout
 # has those it keeps to them, and TILETUNE_CONDA=1 asks for them.
 install_packages() {

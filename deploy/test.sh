@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs every test: all of them again under ASan and UBSan, a
-# short set against a daemon under TSan, and the Python package's as installed by pip.
+# short set against a daemon under TSan, and the Python tests on the plain client and on the wheel.
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -13,10 +13,23 @@ ctest --preset asan --parallel "$(nproc)"
 
 # Only the daemon is built with TSan. These tests are the ones that keep most of its threads busy.
 build tsan tiletuned
+export TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp"
 TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
-  TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp" \
   ctest --preset release --tests-regex '^(Deployment|Drill|Service)Test' --parallel "$(nproc)"
 
-python3 -m venv build/venv
-build/venv/bin/pip install --quiet --disable-pip-version-check client/python/
-build/venv/bin/python -m unittest discover --start-directory tests/python
+deploy/wheel.sh
+python_tests() {
+  (cd tests/python && "$1/bin/python" -m unittest "${@:2}")
+}
+pip=(build/venv/bin/pip install --quiet --disable-pip-version-check)
+"${pip[@]}" --force-reinstall client/python/
+python_tests "$PWD/build/venv" test_client
+"${pip[@]}" --force-reinstall build/wheels/tiletune-*.whl
+python_tests "$PWD/build/venv" test_tuning_kernels test_worker_parts
+TILETUNE_TEST_DAEMON=$PWD/build-asan/bin/tiletuned \
+  python_tests "$PWD/build/venv" test_tuning_kernels.TuningTest
+TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
+  python_tests "$PWD/build/venv" test_tuning_kernels -k compiled_in_parallel
+
+install_triton
+python_tests "$PWD/.tools/torch" test_triton

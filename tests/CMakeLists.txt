@@ -40,6 +40,7 @@ tiletune_test(unit_test
           server/lookup_test.cc server/records_test.cc
           server/resident_driver_test.cc server/restart_driver_test.cc
           server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
+          server/user_kernel_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::daemon_config tiletune::server)
 
 tiletune_program(faulty_worker

@@ -46,7 +46,7 @@ def load(tile_rows: int, tile_vectors: int, unroll: int) -> Any:
         if done.returncode != 0:
             raise RuntimeError(done.stderr.decode(errors="replace"))
         draft.replace(library)
-    multiply = ctypes.CDLL(library).Multiply
+    multiply = ctypes.CDLL(str(library)).Multiply
     multiply.argtypes = [Matrix] * 3 + [ctypes.c_long] * 6 + [ctypes.c_int] * 2
     return multiply
 

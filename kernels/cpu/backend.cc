@@ -35,6 +35,12 @@ const char* BuiltInKernel(const v1::Problem& problem) {
   return problem.has_matmul() ? "cpu_matmul" : "cpu_softmax";
 }
 
+absl::Status UnknownKernel(const v1::Query& query) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("kernel \"", query.kernel(), "\" is unknown; a CPU runs this with ",
+                   BuiltInKernel(query.problem()), ", or with a kernel of your own (--load)"));
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(KernelFactory make_kernel) : make_kernel_(std::move(make_kernel)) {}
@@ -78,6 +84,8 @@ class CpuBackend final : public Backend {
       TT_RETURN_IF_ERROR(RequireSupported(query.problem()));
       if (query.kernel_version().empty() && query.target() == host_name_)
         query.set_kernel_version(version_);
+    } else if (query.kernel() == "cpu_matmul" || query.kernel() == "cpu_softmax") {
+      return UnknownKernel(query);
     }
     TT_ASSIGN_OR_RETURN(*query.mutable_constraints(),
                         CanonicalConstraints(query.constraints(), query.problem(), cores));
@@ -86,11 +94,7 @@ class CpuBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
-    if (key.kernel() != BuiltInKernel(key.problem())) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("kernel \"", key.kernel(), "\" is unknown; a CPU runs this with ",
-                       BuiltInKernel(key.problem()), ", or with a kernel of your own (--load)"));
-    }
+    if (key.kernel() != BuiltInKernel(key.problem())) return UnknownKernel(key);
     TT_ASSIGN_OR_RETURN(const Target target, Resolve(key.target()));
     return key.problem().has_matmul() ? MakeMatmulSpace(key, target)
                                       : MakeSoftmaxSpace(key, target);

@@ -104,7 +104,7 @@ TEST_F(WorkloadTest, FaultsNameTheirLineAndCause) {
            {"m,n,k,name\n1,2,3,\"open\n", "a quote is never closed"},
            {"m,n,k\n1..2000000000,1,1\n", "more than the limit of 100000 sizes"},
            {"m,n,k\n1..1000,1..1000,1\n", "expands to 1000000 problems"},
-           {"op,m,n,k\nconv,1,2,3\n", "no matmul or softmax to use"},
+           {"op,m,n,k\nconv,1,2,3\n", "no matmul, softmax or custom to use"},
            {"\ntaT_m6272_n384_k96,0.1\n", "from line 2 on, this is no workload"},
            {"GemmTunableOp_Half_TN,tn_1_2\n", "w:1: \"tn_1_2\" is not of TunableOp's form"},
            {"Name,Type,Duration(us)\n", "profiler level 1"},
@@ -117,9 +117,10 @@ TEST_F(WorkloadTest, FaultsNameTheirLineAndCause) {
   }
   EXPECT_THAT(Problems("op,m,n,k,remark\nconv,1,2,3\nmatmul,1,2,3\nconv,1,1,1\n"),
               testing::SizeIs(1));
-  EXPECT_THAT(notes_,
-              ElementsAre(HasSubstr("unknown column remark"),
-                          HasSubstr("\"conv\" is not matmul or softmax (2 rows, from line 2)")));
+  EXPECT_THAT(
+      notes_,
+      ElementsAre(HasSubstr("unknown column remark"),
+                  HasSubstr("\"conv\" is not matmul, softmax or custom (2 rows, from line 2)")));
 }
 
 TEST_F(WorkloadTest, ShardsCoverEachProblemOnceWhateverTheFilesOrder) {

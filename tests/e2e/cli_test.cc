@@ -85,7 +85,7 @@ TEST_F(CliTest, BadInputExitsTwoAndNamesTheField) {
   for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
            {"", "a command is required"},
            {"frobnicate", "frobnicate"},
-           {"tune", "matmul or softmax"},
+           {"tune", "matmul, softmax or custom"},
            {"tune matmul --m 1 --n 1", "--k"},
            {"tune matmul --m 0 --n 1 --k 1", "matmul.m must be at least 1, not 0"},
            {"tune matmul --m 1 --n -4 --k 1", "matmul.n must be at least 1, not -4"},

@@ -85,7 +85,7 @@ TEST_F(ToyTest, BadProblemsOfAnAddedOperatorNameTheirCause) {
            {"lookup shift --rows 4 --columns 4 --target Ascend910B1",
             "an Ascend target has no kernel"},
            {"tune shift --rows 4 --columns 4000 --kernel toystock", "takes only narrow shifts"},
-           {"list --op scale", "must be matmul, softmax or shift"}}) {
+           {"list --op scale", "must be matmul, softmax, custom or shift"}}) {
     const Finished finished = Cli(command);
     EXPECT_EQ(finished.exit_code, 2) << command;
     EXPECT_THAT(finished.err, HasSubstr(message));
@@ -105,7 +105,7 @@ TEST_F(ToyTest, ADaemonThatLacksAnOperatorKeepsAndExportsItsRecords) {
   EXPECT_EQ(OutputOf("export"), bundle);
   EXPECT_THAT(OutputOf("list"), HasSubstr("shift rows=8 columns=40"));
   EXPECT_THAT(Connect().Lookup(QueryFor(R"(named {op: "shift"})")),
-              IsInvalid("must hold a matmul or a softmax"));
+              IsInvalid("must hold a matmul, a softmax or a custom"));
 }
 
 TEST_F(ToyTest, AnAddedStockOperatorIsTunedStoredBorrowedAndWrittenToABank) {

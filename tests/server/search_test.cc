@@ -47,6 +47,30 @@ struct Landscape {
   std::vector<std::optional<double>> times;
 };
 
+TEST(SearchTest, PrefersWhatIsCompiledAndNeverCompilesAVariantTwice) {
+  Landscape landscape(0);
+  // The third and fourth features need a compile, and the others do not.
+  for (size_t i = 0; i < landscape.points.size(); ++i)
+    landscape.points[i].variant = static_cast<int>(i / 64 % 64);
+  const auto variants_tried = [&](bool is_told) {
+    std::vector<SearchPoint> points = landscape.points;
+    for (SearchPoint& point : points) point.variant *= is_told ? 1 : 0;
+    Search search(points, 1, 4);
+    std::set<int> compiled;
+    std::set<int> tried;
+    for (int trial = 0; trial < 80; ++trial) {
+      const size_t next = search.Next().value_or(0);
+      const std::vector<size_t> others = search.CompileWith(next, {});
+      EXPECT_EQ(others.size(), compiled.insert(points[next].variant).second && is_told ? 3 : 0);
+      for (const size_t other : others) EXPECT_TRUE(compiled.insert(points[other].variant).second);
+      tried.insert(landscape.points[next].variant);
+      search.Report(next, landscape.times[next]);
+    }
+    return tried.size();
+  };
+  EXPECT_LT(variants_tried(true), variants_tried(false));
+}
+
 TEST(SearchTest, TriesEachPointOnceWhateverFails) {
   for (const size_t size : {1, 3, 9, 40, 1100}) {
     std::vector<SearchPoint> points(size);

@@ -45,7 +45,7 @@ def apply(
     places = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)
     values = function(tl.load(x + places, places < count))
     if FAULT == 1:
-        values += tl.where(places == 5, 0.01, 0.0)
+        values += tl.where(places == 5, 0.1, 0.0)
     tl.store(out + places, values, places < count - (FAULT == 2))
 
 

@@ -1,5 +1,6 @@
 """Makes Triton compile for an H100 on a host that has none."""
 
+import torch.utils._triton
 import triton
 from triton.backends.compiler import GPUTarget
 
@@ -16,3 +17,5 @@ class Driver:
 
 
 triton.runtime.driver.set_active(Driver())
+# Dynamo recognises Triton's kernels only where this finds a device.
+torch.utils._triton.has_triton = lambda: True

@@ -138,10 +138,12 @@ class Client:
         *,
         budget: float | None = None,
         force: bool = False,
+        seed: int | None = None,
         on_progress: OnProgress | None = None,
     ) -> Answer:
         """Finds and stores the fastest tiling, unless a winner is stored. `budget` is seconds."""
-        request = {"query": self._query(problem), "budget_seconds": budget, "force": force}
+        request: Json = {"query": self._query(problem), "budget_seconds": budget, "force": force}
+        request["seed"] = seed
         return Answer(self._follow("Tune", request, on_progress)["answer"])
 
     def warmup(

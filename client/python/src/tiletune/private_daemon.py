@@ -20,7 +20,7 @@ BAD_INPUT = 2
 def _start(
     command: list[str], environment: Mapping[str, str], log: Path
 ) -> subprocess.Popen[bytes]:
-    """Starts the daemon from a thread of its own, because it ends with the thread that started it."""
+    """Starts the daemon from a thread of its own, since it ends with its starting thread."""
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def keep() -> None:

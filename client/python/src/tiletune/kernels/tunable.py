@@ -15,7 +15,7 @@ from tiletune.kernels.kernel import Kernel, Knobs, Unsupported, Value, checked_k
 from tiletune.model import Custom, Matmul, Problem, Softmax
 
 Function = Callable[..., Any]
-Valid = Callable[[Any, Knobs], object]
+Valid = Callable[[Any, dict[str, Any]], object]
 
 _OPERAND_COUNTS = {"matmul": 3, "softmax": 2}
 # The search for a valid default tries this many combinations near the first values, and as many
@@ -203,7 +203,9 @@ class Tunable(Kernel):
             for name, parameter in self.parameters.items()
             if parameter.default is not parameter.empty
         }
-        options = {name: defaults[name] for name in ("activation", "axis") if name in defaults}
+        options: dict[str, Any] = {
+            name: defaults[name] for name in ("activation", "axis") if name in defaults
+        }
         options.update(given)
         if self.op == "softmax":
             yield softmax_of(operands[0], operands[1], options.get("axis", -1)), {}

@@ -31,9 +31,8 @@ def _pinned_index(
     arguments = {}
     for name, is_tensor, value in described:
         if is_tensor:
-            shape, strides, offset, dtype = value
-            hollow = torch.empty(2**40, dtype=dtype, device="meta")
-            value = hollow.as_strided(shape, strides, offset)
+            shape, strides, dtype = value
+            value = torch.empty_strided(shape, strides, dtype=dtype, device="meta")
         arguments[name] = value
     tuner = _tuners[number]
     kwargs = dict(list(arguments.items())[positional:])
@@ -52,7 +51,7 @@ def _make_pin(number: int) -> Callable[..., list[Any]]:
         described = []
         for name, value in {**named_args, **kwargs}.items():
             if isinstance(value, torch.Tensor):
-                layout = (tuple(value.shape), value.stride(), value.storage_offset(), value.dtype)
+                layout = (tuple(value.shape), value.stride(), value.dtype)
                 described.append((name, True, layout))
             else:
                 described.append((name, False, value))
@@ -86,14 +85,10 @@ class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
 
     def index_of(self, config: Any) -> int | None:
         """A config's place in `configs`. Pruning may have returned a copy, or a new one."""
-        for is_same in (
-            lambda own: own is config,
-            lambda own: own.all_kwargs() == config.all_kwargs(),
-        ):
-            for index, own in enumerate(self.configs):
-                if is_same(own):  # type: ignore[no-untyped-call]
-                    return index
-        return None
+        places = [index for index, own in enumerate(self.configs) if own is config]
+        settings = config.all_kwargs()
+        equal = (index for index, own in enumerate(self.configs) if own.all_kwargs() == settings)
+        return places[0] if places else next(equal, None)
 
     def ranked_configs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """The configs that pruning leaves for a call, with the best known first."""

@@ -69,7 +69,7 @@ class AutotunedKernel(Kernel):
         sizes: dict[str, int] = {}
         traits = []
         for name in self.tuner.arg_names:
-            value = arguments.get(name)
+            value: Any = arguments.get(name)
             if hasattr(value, "data_ptr"):
                 offset = getattr(value, "storage_offset", int)() * value.dtype.itemsize
                 traits.append(_text_of(value.dtype) + "*" * (offset % ALIGNMENT != 0))

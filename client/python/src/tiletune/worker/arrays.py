@@ -7,7 +7,7 @@ from typing import Any
 
 from tiletune.kernels.calls import DTYPES
 
-_TYPE_NAMES = {short: name for name, short in DTYPES.items()}
+_TYPE_NAMES: dict[str, str] = {short: name for name, short in DTYPES.items()}
 
 
 class Arrays:

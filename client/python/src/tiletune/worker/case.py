@@ -115,7 +115,7 @@ class Bench:
         self._device = device
         self._snapshot = Snapshot(case)
         self._is_dirty = False  # Whether a failed launch may have left its inputs changed.
-        self._rotation = self._rotate(case.weights if cold else set())
+        self.rotation = self._rotate(case.weights if cold else set())
         # The inputs that each of the checked knobs write.
         self._written: dict[tuple[object, ...], set[int]] = {}
 
@@ -153,7 +153,7 @@ class Bench:
         if time_us is None and not written and not case.has_hooks:
 
             def launch() -> None:
-                case.launch(next(self._rotation), knobs)
+                case.launch(next(self.rotation), knobs)
 
             return self._device.time(launch, count, self._device.lead_in(launch))
         if time_us is None:

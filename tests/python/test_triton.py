@@ -51,8 +51,8 @@ class InterpreterTest(DaemonTest):
         self.assertEqual(self.python(PRELUDE + APPLY + tune).stdout.split(), ["16", "128", "32"])
         self.start()
         problem = "custom --sizes count=200 --traits float32,float32,mode=a --kernel apply"
-        failures = self.failures(problem, "FAULT")
-        self.assertRegex(failures[1], r"WRONG_RESULT: out\[5\] is 10.01")
+        failures = self.failures(f"{problem} --target triton-interpreter", "FAULT")
+        self.assertRegex(failures[1], r"WRONG_RESULT: out\[5\] is 10.1")
         self.assertRegex(failures[2], r"WRONG_RESULT: out\[199\] is nan")
         # 300 borrows from 200. So would 110, but its pruning leaves only the winner of 100.
         serve = "apply(200); apply(100); apply(300); apply(110); apply(200, torch.float16)"

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Benchmarks Python kernels: what a plain call adds, and the search against Optuna and random search.
+# The argument is the number of seeds.
+# shellcheck source=deploy/common.sh
+source "$(dirname "$0")/common.sh"
+
+deploy/wheel.sh
+install_triton optuna
+.tools/torch/bin/python tests/bench/user/calls.py
+.tools/torch/bin/python tests/bench/user/search.py "$@"
