@@ -22,11 +22,11 @@ from tiletune.worker.operator_cases import MatmulCase
 
 KERNEL = counted.counted
 PROBLEMS = [
-    tiletune.Matmul(64, 512, 512),
-    tiletune.Matmul(8, 2048, 1024),
-    tiletune.Matmul(197, 384, 768, trans_b=True),
-    tiletune.Matmul(333, 77, 999),
-    tiletune.Matmul(256, 1024, 256),
+    tiletune.Matmul(64, 512, 512, out_dtype="f32"),
+    tiletune.Matmul(8, 2048, 1024, out_dtype="f32"),
+    tiletune.Matmul(197, 384, 768, trans_b=True, out_dtype="f32"),
+    tiletune.Matmul(333, 77, 999, out_dtype="f32"),
+    tiletune.Matmul(256, 1024, 256, out_dtype="f32"),
 ]
 SAMPLERS = {"Optuna": optuna.samplers.TPESampler, "random": optuna.samplers.RandomSampler}
 FEWEST_LAUNCHES = 3
