@@ -68,6 +68,7 @@ bool Candidates::Report(const Contender& screened) {
   const std::optional<size_t> index = IndexOf(screened.tiling);
   if (!index) return false;
   tried_[*index] = true;
+  variants_tried_.insert(points_[*index].variant);
   if (!screened.failed && !screened.disturbed && screened.time_us < best_us_) {
     best_us_ = screened.time_us;
     new_best_ = index;

@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,7 @@ class Candidates {
   bool IsStored(const v1::Tiling& tiling) const { return stored_ && IndexOf(tiling) == stored_; }
 
   size_t size() const { return tilings_.size(); }
+  int variants_tried() const { return static_cast<int>(variants_tried_.size()); }
   bool converged() const { return search_->converged(); }
 
  private:
@@ -57,6 +59,7 @@ class Candidates {
   int compiled_at_once_;
   std::vector<SearchPoint> points_;
   absl::flat_hash_map<std::string, int> variant_numbers_;
+  std::set<int> variants_tried_;
   double best_us_ = std::numeric_limits<double>::infinity();
   std::optional<size_t> new_best_;  // The best candidate, until its neighbours have been added.
   std::deque<size_t> opening_;      // The candidates to try before the search picks any.

@@ -170,9 +170,11 @@ std::unique_ptr<Series> Engine::BeginControl() {
 
 std::unique_ptr<Series> Engine::BeginTrial() {
   const double trial_seconds = fastest_ != nullptr ? job_.planner.CheckSeconds(*fastest_) : 0;
+  const int tried = candidates_ && pace_.compiled_at_once > 0
+                        ? candidates_->variants_tried()
+                        : job_.log.summary().candidates_tried();
   const bool has_tried_enough =
-      !settings_.budget_seconds &&
-      job_.log.summary().candidates_tried() >= pace_.most_candidates_in_open_budget;
+      !settings_.budget_seconds && tried >= pace_.most_candidates_in_open_budget;
   if (!candidates_ || has_tried_enough || job_.budget.elapsed() + trial_seconds >= SearchEnd())
     return nullptr;
   if (job_.disturbance.IsHopeless()) return nullptr;

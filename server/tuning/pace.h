@@ -14,7 +14,8 @@ namespace tiletune {
 struct Pace {
   // An open budget starts at this many seconds.
   double open_budget_seconds = kDefaultBudgetSeconds;
-  // The search of a job with an open budget ends after this many candidates.
+  // The search of a job with an open budget ends after this many candidates. Where variants are
+  // compiled on demand, it counts the variants instead.
   int most_candidates_in_open_budget = std::numeric_limits<int>::max();
   // Whether an open budget is charged only for launches that pass, and not for compiling, failures
   // or new workers. A given budget pays for all, so one candidate then gets only a share of it.

@@ -11,8 +11,8 @@ namespace {
 
 // An open budget has this many seconds of launches, since a Python kernel's take longer to check.
 constexpr double kOpenBudgetSeconds = 5;
-// Compiling is not charged to an open budget, so its search is bounded by this many candidates.
-constexpr int kMostCompiledCandidates = 100;
+// Compiling is not charged to an open budget, so its search is bounded by this many variants.
+constexpr int kMostVariants = 100;
 // A first launch that took this long may have compiled or loaded code, so it is made again.
 constexpr double kSuspectMicroseconds = 1000;
 
@@ -49,7 +49,7 @@ Pace PythonDevice::JobPace() const {
                .charges_only_launches = true,
                .fixed_watchdog_seconds = options_.launch_limit_seconds};
   if (compiles_) {
-    pace.most_candidates_in_open_budget = kMostCompiledCandidates;
+    pace.most_candidates_in_open_budget = kMostVariants;
     pace.compiled_at_once = options_.compile_jobs;
   }
   return pace;

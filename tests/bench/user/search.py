@@ -82,6 +82,7 @@ def compare(problem, seed, folder):
         for name in list(winners)[1:]
     }
     figures = "  ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
+    figures += "  (provisional: the host was busy)" * answer.provisional
     sizes = f"{problem.m}x{problem.n}x{problem.k}"
     print(f"{sizes:14} seed {seed}, {launches} launches, {tried} tried: {figures}", flush=True)
     return ratios
