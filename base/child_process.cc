@@ -120,10 +120,15 @@ bool ChildProcess::IsStopped() const {
 std::optional<int> ChildProcess::Wait(double seconds) {
   const double deadline = MonotonicSeconds() + seconds;
   while (!wait_status_) {
-    int status = 0;
-    if (const pid_t ended = TEMP_FAILURE_RETRY(waitpid(pid_, &status, WNOHANG)); ended != 0) {
-      // waitpid fails if the child was reaped elsewhere, as under an ignored SIGCHLD.
-      wait_status_ = ended == pid_ ? status : kUnknownExit;
+    siginfo_t info = {};
+    if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
+      // waitid fails if the child was reaped elsewhere, as under an ignored SIGCHLD.
+      wait_status_ = kUnknownExit;
+    } else if (info.si_pid == pid_) {
+      // What is left of the child's group is killed now, while the child still holds its id.
+      kill(-pid_, SIGKILL);
+      int status = 0;
+      wait_status_ = TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0)) == pid_ ? status : kUnknownExit;
     } else if (MonotonicSeconds() >= deadline) {
       break;
     } else {

@@ -15,7 +15,8 @@ namespace tiletune {
 using Environment = std::map<std::string, std::string>;
 
 // A child program, in a process group of its own so that Ctrl-C reaches only the parent. The
-// destructor kills the child with all that is in its group, and reaps the child.
+// destructor kills the child with all that is in its group, and reaps the child. The group also
+// ends with a child that Wait has seen to end.
 class ChildProcess {
  public:
   // Gives the child the parent's descriptor `ours` under the number `theirs`.

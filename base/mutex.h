@@ -93,7 +93,8 @@ class ConditionVariable {
   // Waits until `done()` is true or `seconds` have passed. `done` runs with the mutex held, and
   // must not throw.
   template <typename Predicate>
-  void WaitFor(Mutex& mutex, double seconds, Predicate done) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+  void WaitFor(Mutex& mutex, double seconds, const Predicate& done)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     std::unique_lock lock(mutex.mutex_, std::adopt_lock);
     condition_.wait_for(lock, std::chrono::duration<double>(seconds), done);
     lock.release();

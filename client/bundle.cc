@@ -141,8 +141,9 @@ std::string FormatBundle(std::vector<v1::Answer> records) {
   v1::ListRecordsResponse page;
   for (v1::Answer& record : records) {
     record.set_bundle_lines(static_cast<int32_t>(records.size()));
+    const bool is_last = &record == &records.back();
     *page.add_records() = std::move(record);
-    if (page.records_size() < kPrintedTogether && &record != &records.back()) continue;
+    if (page.records_size() < kPrintedTogether && !is_last) continue;
     for (std::string& line : ToJsonLines(std::exchange(page, {})))
       lines.push_back(std::move(line) + '\n');
   }

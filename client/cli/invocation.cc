@@ -228,7 +228,8 @@ class Parser {
   void AddPythonOptions(CLI::Option& server) {
     const auto add = [&](const std::string& name, const char* type, const char* help) {
       const auto pass_on = [this, name](const CLI::results_t& values) {
-        for (const std::string& value : values) result_.daemon_flags.push_back(name + "=" + value);
+        for (const std::string& value : values)
+          result_.daemon_flags.push_back(absl::StrCat(name, "=", value));
         return true;
       };
       return app_.add_option(name, pass_on, help)

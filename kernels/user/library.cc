@@ -43,7 +43,7 @@ absl::Status RequireOwnName(const std::string& name) {
 
 absl::StatusOr<std::shared_ptr<const Library>> Library::Load(std::string python,
                                                              std::vector<std::string> sources) {
-  const std::shared_ptr<Library> library(new Library(std::move(python), std::move(sources)));
+  std::shared_ptr<Library> library(new Library(std::move(python), std::move(sources)));
   const MutexLock lock(library->mutex_);
   absl::StatusOr<Inventory> inventory = library->Start();
   if (!inventory.ok()) return absl::InvalidArgumentError(inventory.status().message());

@@ -13,6 +13,22 @@
 #include "ops/phrases.h"
 
 namespace tiletune {
+namespace {
+
+std::string DescribeAscendPart(const v1::AscendMatmulTiling& ascend) {
+  std::string text;
+  absl::StrAppendFormat(&text, ", %s, L1 A %d (step %dx%d) B %d (step %dx%d)",
+                        Word(ascend.template_()), ascend.depth_a1(), ascend.step_m(),
+                        ascend.step_ka(), ascend.depth_b1(), ascend.step_kb(), ascend.step_n());
+  if (ascend.double_buffer_l0c()) text += ", two in L0C";
+  if (ascend.deterministic_split_k()) text += ", deterministic";
+  if (ascend.group_n() > 0) absl::StrAppend(&text, ", N group ", ascend.group_n());
+  if (ascend.group_order() > 0) text += ascend.group_order() == 1 ? ", by rows" : ", by columns";
+  if (ascend.ring_depth() > 0) absl::StrAppend(&text, ", fused, ring ", ascend.ring_depth());
+  return text;
+}
+
+}  // namespace
 
 std::string DescribeScales(v1::Scales scales) {
   return absl::StrReplaceAll(Word(scales), {{"_", ","}});
@@ -68,17 +84,7 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
       absl::StrAppend(&text, ", pack ", cpu.pack_a() ? "A" : "", cpu.pack_b() ? "B" : "");
     }
   }
-  if (tiling.has_ascend()) {
-    const v1::AscendMatmulTiling& ascend = tiling.ascend();
-    absl::StrAppendFormat(&text, ", %s, L1 A %d (step %dx%d) B %d (step %dx%d)",
-                          Word(ascend.template_()), ascend.depth_a1(), ascend.step_m(),
-                          ascend.step_ka(), ascend.depth_b1(), ascend.step_kb(), ascend.step_n());
-    if (ascend.double_buffer_l0c()) text += ", two in L0C";
-    if (ascend.deterministic_split_k()) text += ", deterministic";
-    if (ascend.group_n() > 0) absl::StrAppend(&text, ", N group ", ascend.group_n());
-    if (ascend.group_order() > 0) text += ascend.group_order() == 1 ? ", by rows" : ", by columns";
-    if (ascend.ring_depth() > 0) absl::StrAppend(&text, ", fused, ring ", ascend.ring_depth());
-  }
+  if (tiling.has_ascend()) text += DescribeAscendPart(tiling.ascend());
   if (tiling.double_buffer()) text += ", double buffer";
   return text;
 }

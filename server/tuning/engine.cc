@@ -240,25 +240,26 @@ void Engine::EndSeries() {
   if (out_of_time_) phases_.clear();
 }
 
+void Engine::TakeControl(const Contender& control) {
+  controls_.pop_front();
+  if (control.disturbed || playoff_.baseline->disturbed) {
+    phases_.clear();  // A disturbed control shows neither an effect nor the lack of one.
+  } else if (ShowsEffect(control, *playoff_.baseline)) {
+    controls_.clear();
+  } else if (controls_.empty()) {
+    job_.log.summary().set_entry_ignored(true);
+    phases_.clear();
+  }
+}
+
 void Engine::TakeScreened(Phase phase, Contender& screened) {
-  v1::SearchSummary& summary = job_.log.summary();
   if (phase == Phase::kRival) {
     playoff_.rival = &screened;
     return;
   }
-  if (phase == Phase::kControl) {
-    controls_.pop_front();
-    if (screened.disturbed || playoff_.baseline->disturbed) {
-      phases_.clear();  // A disturbed control shows neither an effect nor the lack of one.
-    } else if (ShowsEffect(screened, *playoff_.baseline)) {
-      controls_.clear();
-    } else if (controls_.empty()) {
-      summary.set_entry_ignored(true);
-      phases_.clear();
-    }
-    return;
-  }
+  if (phase == Phase::kControl) return TakeControl(screened);
 
+  v1::SearchSummary& summary = job_.log.summary();
   if (!candidates_ || candidates_->Report(screened))
     summary.set_candidates_tried(summary.candidates_tried() + 1);
   if (!screened.failed && (fastest_ == nullptr || screened.time_us < fastest_->time_us))

@@ -59,6 +59,7 @@ class Engine {
   void Complete(LaunchOrder& order) const;
   bool WatchIsDue() const;
   void EndSeries();
+  void TakeControl(const Contender& control);
   void TakeScreened(Phase phase, Contender& screened);
 
   double FinalSampleSeconds() const;

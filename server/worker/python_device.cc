@@ -15,6 +15,8 @@ constexpr double kOpenBudgetSeconds = 5;
 constexpr int kMostVariants = 100;
 // A first launch that took this long may have compiled or loaded code, so it is made again.
 constexpr double kSuspectMicroseconds = 1000;
+// A launch may take this many times as long as the slowest first launch, within the limit.
+constexpr double kFirstLaunchRoom = 3;
 
 }  // namespace
 
@@ -32,6 +34,7 @@ absl::Status PythonDevice::Build(const v1::Query& key, const Space& space) {
   pool_.Clear();
   key_ = key;
   space_ = &space;
+  slowest_first_launch_ = 0;
   compile_failures_.clear();
   compiled_.clear();
   launched_.clear();
@@ -60,26 +63,34 @@ absl::Status PythonDevice::Prepare(const v1::Query& key, uint32_t seed, double d
   return worker_.Prepare(key, seed, deadline);
 }
 
-absl::StatusOr<LaunchResult> PythonDevice::Launch(const LaunchOrder& order) {
-  if (const auto known = compile_failures_.find(order.variant); known != compile_failures_.end())
+absl::StatusOr<LaunchResult> PythonDevice::Launch(const LaunchOrder& asked) {
+  if (const auto known = compile_failures_.find(asked.variant); known != compile_failures_.end())
     return known->second;
+  LaunchOrder order = asked;
+  // A first launch may compile, so the watchdog leaves room for the slowest one that has passed.
+  order.watchdog_seconds =
+      std::max(order.watchdog_seconds,
+               std::min(kFirstLaunchRoom * slowest_first_launch_, options_.launch_limit_seconds));
   if (!worker_.IsRunning()) {
     compiled_.clear();
     launched_.clear();
     crowd_watch_.reset();
-    // Starting Python takes seconds, and is no fault of this tiling's.
-    TT_RETURN_IF_ERROR(worker_.PrepareAgain(std::max(order.deadline, order.latest_deadline)));
+    // Starting Python takes seconds, which are no fault of this tiling's.
+    const double start = Now();
+    const double latest = std::max(order.deadline, order.latest_deadline);
+    TT_RETURN_IF_ERROR(worker_.PrepareAgain(latest));
+    order.deadline = std::min(std::max(order.deadline, start) + Now() - start, latest);
   }
   if (compiles_ && !compiled_.contains(order.variant)) {
     TT_ASSIGN_OR_RETURN(const std::optional<LaunchResult> failure, Compile(order));
     if (failure) return *failure;
   }
-  TT_ASSIGN_OR_RETURN(const LaunchResult result, LaunchWatched(order));
+  TT_ASSIGN_OR_RETURN(LaunchResult result, LaunchWatched(order));
   const bool is_first = launched_.insert(IdentityOf(order.tiling)).second;
-  if (!is_first || result.outcome != v1::OUTCOME_OK || result.time_us < kSuspectMicroseconds ||
-      Now() + result.wall_seconds > order.deadline) {
+  if (!is_first || result.outcome != v1::OUTCOME_OK) return result;
+  slowest_first_launch_ = std::max(slowest_first_launch_, result.wall_seconds);
+  if (result.time_us < kSuspectMicroseconds || Now() + result.wall_seconds > order.deadline)
     return result;
-  }
   return LaunchWatched(order);
 }
 
@@ -92,9 +103,9 @@ absl::StatusOr<std::optional<LaunchResult>> PythonDevice::Compile(const LaunchOr
   const auto gives_up = [&] { return cancelled_() || Now() >= order.deadline; };
   const bool is_too_slow = !pool_.Settle(order.variant, gives_up);
   const double limit = Now() + options_.compile_limit_seconds;
-  const absl::Status status =
-      is_too_slow ? absl::DeadlineExceededError("")
-                  : worker_.Compile(key_, order.tiling, std::min(limit, order.deadline));
+  absl::Status status = is_too_slow
+                            ? absl::DeadlineExceededError("")
+                            : worker_.Compile(key_, order.tiling, std::min(limit, order.deadline));
   if (runs_on_host_) {
     pool_.Drain(gives_up);
     if (gives_up()) pool_.Clear();

@@ -29,7 +29,7 @@ class PythonDevice final : public Device {
 
   double Now() const override { return worker_.Now(); }
   absl::Status Prepare(const v1::Query& key, uint32_t seed, double deadline) override;
-  absl::StatusOr<LaunchResult> Launch(const LaunchOrder& order) override;
+  absl::StatusOr<LaunchResult> Launch(const LaunchOrder& asked) override;
 
   // Ends a job: stops its compiles, and frees its problem's memory.
   void Release();
@@ -52,6 +52,7 @@ class PythonDevice final : public Device {
   v1::Query key_;
   const Space* space_ = nullptr;
   bool compiles_ = false;
+  double slowest_first_launch_ = 0;
   std::map<std::string, LaunchResult> compile_failures_;  // By variant.
   // The variants that the running worker has compiled, and the tilings that it has launched.
   std::set<std::string> compiled_, launched_;

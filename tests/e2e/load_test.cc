@@ -112,7 +112,7 @@ TEST_F(LoadTest, AMissBeingTunedGivesTheDeviceToAnotherDaemonsRequest) {
 
 TEST_F(LoadTest, TheCacheFollowsAnyNumberOfChanges) {
   Start();
-  const v1::Problem problem = Parse<v1::Problem>("softmax {shape: [2, 9]}");
+  const auto problem = Parse<v1::Problem>("softmax {shape: [2, 9]}");
   OutputOf("tune softmax --shape 2,9 --budget 30s");
   const std::string bundle = File("bundle", OutputOf("export"));
   TilingCache cache(address_, {.capacity = 1, .timeout_seconds = 30});

@@ -79,6 +79,19 @@ assert hooked["time_us"] == 500
         *trials, last = (self.folder / "hooks").read_text().split()
         self.assertEqual((trials, last), (["pre", "post"] * (len(trials) // 2), "reset"))
 
+    def test_accumulators_and_integer_outputs_are_checked_too(self):
+        self.python(
+            PRELUDE
+            + """
+configs = [k.costing(300 if half else 900, HALF=half) for half in range(3)]
+tuner = tiletune.triton.autotune(configs, [])(k.summarise)
+x = torch.arange(16.0)
+with tiletune.triton.tuning("t.db") as session:
+    tuner[(1,)](x, x.view(torch.int32), torch.zeros(1), (x > 0).to(torch.int8))
+assert session.answers[0].raw["search"]["candidates_failed"] == 2
+"""
+        )
+
     def test_a_script_may_tune_a_kernel_of_its_own(self):
         self.python(
             """

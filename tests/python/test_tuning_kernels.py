@@ -38,11 +38,23 @@ class TuningTest(DaemonTest):
             "cheat": r"WRONG_RESULT: out\[3, 5\] is .* 1 wrong in all",
             "skip": r"WRONG_RESULT: out\[8, 10\] is nan",
             "overrun": "WRONG_RESULT: memory next to the output",
+            "scribble": "WRONG_RESULT: a was changed",
         }
         failures = self.failures(problem, "how")
         self.assertEqual(failures.keys(), expected.keys())
         for how, pattern in expected.items():
             self.assertRegex(failures[how], pattern)
+        child = Path("/proc", (self.folder / "child").read_text(), "cmdline")
+        self.assertFalse(child.exists() and child.read_text(), "a crashed kernel's child ends too")
+
+    def test_no_poison_lets_a_kernel_pass_that_leaves_work_undone(self):
+        self.start(LOAD)
+        problem = "custom --sizes count=6 --kernel"
+        self.assertIn("reads out", self.cli(f"tune {problem} adding_1", code=1).stderr)
+        self.assertEqual(
+            self.answer(f"tune {problem} adding_0")["tiling"]["knobs"], {"idle": False}
+        )
+        self.assertEqual(self.answer(f"tune {problem} mask")["tiling"]["knobs"], {"leaves": ""})
 
     def test_every_layout_and_type_reaches_the_kernel_as_the_problem_stores_it(self):
         self.start(LOAD)
@@ -217,6 +229,21 @@ class ServingTest(DaemonTest):
         self.assertEqual(version_after("no such luck", "other text"), "SOURCE_MEASURED")
         for old, new in (("3200", "3201"), ("64, 128]", "64]"), ("* 1000)", "* 1001)")):
             self.assertEqual(version_after(old, new), "SOURCE_DEFAULT", old)
+
+    def test_the_version_follows_helpers_however_they_are_imported(self):
+        declare = "import tiletune\n{}\n@tiletune.tunable('softmax', knobs={{'x': [1]}})\n"
+        for top, body in (
+            ("from h import *", "helper()"),
+            ("import h", "h.helper()"),
+            ("", "from h import helper; helper()"),
+        ):
+            (self.folder / "k.py").write_text(declare.format(top) + f"def f(a, out, x): {body}")
+            versions = set()
+            for value in (1, 22):
+                (self.folder / "h.py").write_text(f"VALUE = {value}\ndef helper(): return VALUE")
+                answer = self.answer("--db t.db --load k.py lookup softmax --shape 4 --kernel f")
+                versions.add(answer["kernel_version"])
+            self.assertEqual(len(versions), 2, top + body)
 
 
 class WheelTest(DaemonTest):

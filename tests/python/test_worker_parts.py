@@ -8,7 +8,7 @@ import numpy as np
 import tiletune
 from tiletune.kernels.calls import matmuls_of, softmax_of
 from tiletune.worker.arrays import Arrays
-from tiletune.worker.case import Bench
+from tiletune.worker.bench import Bench
 from tiletune.worker.devices import Accelerator, DeviceBroken, Host
 from tiletune.worker.operator_cases import MatmulCase
 
@@ -83,7 +83,7 @@ class BenchTest(unittest.TestCase):
         host = Host()
         host.cache_bytes = 4096
         case = MatmulCase(kernel, tiletune.Matmul(4, 16, 16), Arrays())
-        Bench(case, host, cold).time({"x": 1}, 100)
+        Bench(case, {"x": 1}, host, cold).time({"x": 1}, 100)
         return len(seen)
 
     def test_cold_weights_rotate_through_three_times_the_cache(self):
@@ -93,13 +93,14 @@ class BenchTest(unittest.TestCase):
 
 class CallTest(unittest.TestCase):
     def test_a_calls_arrays_make_the_problem_that_lies_in_memory_as_they_do(self):
-        def problems(a, b, **options):
-            fits = matmuls_of(a, b, np.empty((2, 5), "f4"), options)
+        def problems(a, b, parameters=("trans_b",), **options):
+            fits = matmuls_of(a, b, np.empty((2, 5), "f4"), options, parameters)
             return [(p.k, p.trans_a, p.trans_b, p.ldb, flags["trans_b"]) for p, flags in fits]
 
         a, stored = np.empty((2, 3), "f4"), np.empty((5, 3), "f4")
         self.assertEqual(problems(a, stored), [(3, False, True, None, True)])
         self.assertEqual(problems(a, stored.T), [(3, False, True, None, False)])
+        self.assertEqual(problems(a, stored.T, ()), [(3, False, False, None, False)])
         self.assertEqual(problems(a, np.empty((3, 8), "f4")[:, :5]), [(3, False, False, 8, False)])
         a, square = np.empty((2, 5), "f4"), np.empty((5, 5), "f4")
         self.assertEqual(len(problems(a, square)), 2)

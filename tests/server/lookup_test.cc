@@ -1,5 +1,7 @@
 #include "server/lookup/lookup.h"
 
+#include <random>
+
 #include "api/json.h"
 #include "ops/key.h"
 #include "server/key_order.h"

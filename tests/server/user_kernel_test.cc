@@ -51,7 +51,7 @@ TEST(UserKernelTest, KnobsHaveOneIdentityAndOneTextInAnyOrder) {
 
 TEST(UserKernelTest, AKernelThatIsNotLoadedTakesOnlyWellFormedKnobs) {
   const Catalog catalog(BuiltInBackends());
-  v1::Query query = Parse<v1::Query>("target: 'CUDA/H100' kernel: 'mine' kernel_version: 'py-1'");
+  auto query = Parse<v1::Query>("target: 'CUDA/H100' kernel: 'mine' kernel_version: 'py-1'");
   *query.mutable_problem() = Custom("a=1");
   const v1::Query key = Must(catalog.MakeKey(query));
   EXPECT_EQ(key.target(), "cuda/h100");

@@ -113,14 +113,15 @@ class Epilogue {
   __aicore__ inline void Scale(const LocalTensor<float>& values, int64_t first_row,
                                const Tile& tile) {
     for (int32_t row = 0; row < tile.rows; ++row) {
-      AscendC::Mul(values[row * tile.width], values[row * tile.width], scale_row_, tile.width);
+      const int32_t start = row * tile.width;
+      AscendC::Mul(values[start], values[start], scale_row_, tile.width);
     }
     AwaitVector();
     if (scales_.token == nullptr) return;
     const GlobalTensor<float> token = At<float>(scales_.token, first_row);
     for (int32_t row = 0; row < tile.rows; ++row) {
-      AscendC::Muls(values[row * tile.width], values[row * tile.width], token.GetValue(row),
-                    tile.width);
+      const int32_t start = row * tile.width;
+      AscendC::Muls(values[start], values[start], token.GetValue(row), tile.width);
     }
     AwaitVector();
   }

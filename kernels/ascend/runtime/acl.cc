@@ -29,11 +29,11 @@ enum Figure {
   kL0cSize = 11,
   kL1Size = 12,
   // The device's own figures, which differ from the chip's if the device is a slice of it.
-  kOwnCubeCores,
-  kOwnVectorCores,
-  kOwnL2Size,
-  kIsVirtual,
-  kFigureCount,
+  kOwnCubeCores = 13,
+  kOwnVectorCores = 14,
+  kOwnL2Size = 15,
+  kIsVirtual = 16,
+  kFigureCount = 17,
 };
 
 // ACL's explanations can run to pages. Their end is kept, since that is the latest.

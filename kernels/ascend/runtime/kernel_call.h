@@ -5,6 +5,7 @@
 
 #include "kernels/ascend/runtime/npu.h"
 #include "tiletune/ascend_kernel.h"
+#include "tiletune/v1/problem.pb.h"
 #include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::ascend {

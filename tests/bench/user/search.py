@@ -16,7 +16,7 @@ import optuna
 
 import tiletune
 from tiletune.worker.arrays import Arrays
-from tiletune.worker.case import Bench
+from tiletune.worker.bench import Bench
 from tiletune.worker.devices import Host
 from tiletune.worker.operator_cases import MatmulCase
 
@@ -64,7 +64,7 @@ def compare(problem, seed, folder):
     launches, tried = int(counted.counter()[0]), answer.raw["search"]["candidates_tried"]
 
     case = MatmulCase(KERNEL, problem, Arrays())
-    bench = Bench(case, Host(), cold=True)
+    bench = Bench(case, KERNEL.default(problem), Host(), cold=True)
     winners = {"tiletune": KERNEL.recognise(answer.tiling), "default": KERNEL.default(problem)}
     for name, sampler in SAMPLERS.items():
         for label, count in ((name, tried), (f"{name}, wide", launches // FEWEST_LAUNCHES)):

@@ -95,7 +95,7 @@ TEST(GemmTest, EveryEntryGivesItsTilingBackAndSuitsAllThatShareItsKey) {
     const auto n = 16 * fractals();
     const auto k = 32 * fractals();
     const std::string rest = absl::StrCat(
-        " trans_a: ", i % 7 == 1, " trans_b: ", i % 2, " bias: ", i % 4 == 1,
+        " trans_a: ", i % 7 == 1 ? 1 : 0, " trans_b: ", i % 2, " bias: ", i % 4 == 1 ? 1 : 0,
         i % 5 < 2 ? " b_format: WEIGHT_FORMAT_NZ" : "",
         quantised ? " dtype: DTYPE_I8 scales: SCALES_CHANNEL_TOKEN" : " dtype: DTYPE_BF16");
     const auto sharer = [&](int short_by) {

@@ -144,25 +144,25 @@ TEST(StockTest, SplitKLeavesNoCoreWithoutABlock) {
 // The verdicts are those of a real 910B3, from the logs of github.com/chiangyueh/profiling.
 TEST(StockTest, DeterministicSplitKIsLegalWhereARealChipComputedIt) {
   const auto judge = [](const std::string& problem, int cores, bool holds_a, int streamed) {
-    BankEntry entry = {.key = KeyFor(problem),
-                       .knowledge = {.used_cores = cores,
-                                     .single_core_m = holds_a ? 384 : streamed,
-                                     .single_core_n = holds_a ? streamed : 384,
-                                     .single_core_k = 384,
-                                     .base_m = 128,
-                                     .base_n = 128,
-                                     .base_k = 128,
-                                     .depth_a1 = holds_a ? 9 : 6,
-                                     .depth_b1 = holds_a ? 6 : 9,
-                                     .step_m = holds_a ? 3 : 1,
-                                     .step_n = holds_a ? 1 : 3,
-                                     .iterate_order = holds_a ? 1 : 0,
-                                     .step_ka = 3,
-                                     .step_kb = 3,
-                                     .db_l0a = 2,
-                                     .db_l0b = 2,
-                                     .db_l0c = 2,
-                                     .tiling_enable = 3}};
+    const BankEntry entry = {.key = KeyFor(problem),
+                             .knowledge = {.used_cores = cores,
+                                           .single_core_m = holds_a ? 384 : streamed,
+                                           .single_core_n = holds_a ? streamed : 384,
+                                           .single_core_k = 384,
+                                           .base_m = 128,
+                                           .base_n = 128,
+                                           .base_k = 128,
+                                           .depth_a1 = holds_a ? 9 : 6,
+                                           .depth_b1 = holds_a ? 6 : 9,
+                                           .step_m = holds_a ? 3 : 1,
+                                           .step_n = holds_a ? 1 : 3,
+                                           .iterate_order = holds_a ? 1 : 0,
+                                           .step_ka = 3,
+                                           .step_kb = 3,
+                                           .db_l0a = 2,
+                                           .db_l0b = 2,
+                                           .db_l0c = 2,
+                                           .tiling_enable = 3}};
     return Judge(Stock(problem), entry);
   };
   const std::string deep = "m: 192 n: 128 k: 24576 dtype: DTYPE_F16";

@@ -92,3 +92,12 @@ def hooked(out, count, BLOCK: tl.constexpr):
 def copy(x, out, count, BLOCK: tl.constexpr):
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out + places, tl.load(x + places, places < count), places < count)
+
+
+@triton.jit
+def summarise(x, same_x, largest, signs, HALF: tl.constexpr):
+    """With HALF 1 the maximum covers only half of x, and with HALF 2 the signs do."""
+    places = tl.arange(0, 16)
+    values = tl.load(x + places)
+    tl.atomic_max(largest, tl.max(tl.where(places < 16 - 8 * (HALF == 1), values, 0.0)))
+    tl.store(signs + places, tl.load(same_x + places) > 0, places < 16 - 8 * (HALF == 2))

@@ -1,6 +1,7 @@
 """NumPy kernels whose times are made up."""
 
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -28,8 +29,9 @@ HOW = ["slow", "abort", "hang", "raise", "exit", "cheat", "skip", "overrun", "sc
 
 @tiletune.tunable("matmul", knobs={"how": HOW})
 def unruly(a, b, out, *, how):
-    spend({"slow": 900, "scribble": 700, "best": 500}.get(how, 300))
+    spend({"slow": 900, "best": 500}.get(how, 300))
     if how == "abort":
+        (FOLDER / "child").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
         os.abort()
     if how == "hang":
         time.sleep(1000)
@@ -86,6 +88,45 @@ def scale_in_place(x, scale, *, step):
 def returning(x, *, off_by):
     spend(600 - 300 * off_by)
     return x.cumsum() + off_by * (x == 3)
+
+
+def add_all(x, out, work):
+    out += x
+
+
+def adding(outputs):
+    @tiletune.tunable(
+        sizes=["count"],
+        inputs=lambda count: (np.arange(count) % 2, np.zeros(count, int), np.zeros(3)),
+        reference=add_all,
+        sizes_of=lambda x, out, work: x.shape,
+        outputs=outputs,
+        scratch=["work"],
+        knobs={"idle": [False, True]},
+        name=f"adding_{len(outputs)}",
+    )
+    def add(x, out, work, *, idle):
+        spend(600 - 300 * idle)
+        work[...] = idle
+        out += x * (not idle)
+
+
+adding(["out"])
+adding([])
+
+
+@tiletune.tunable(
+    sizes=["count"],
+    inputs=lambda count: (np.arange(count) % 2, np.zeros(count, bool)),
+    reference=lambda x, out: x > 0,
+    sizes_of=lambda x, out: x.shape,
+    knobs={"leaves": ["", "True", "False"]},
+)
+def mask(x, out, *, leaves):
+    spend(300 if leaves else 600)
+    for value in (True, False):
+        if str(value) != leaves:
+            out[(x > 0) == value] = value
 
 
 BEST = {f"k{i}": 3 + i % 5 for i in range(9)}

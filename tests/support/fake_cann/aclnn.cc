@@ -11,7 +11,17 @@
 
 namespace {
 
-using namespace tiletune::fake;
+using tiletune::fake::kF16;
+using tiletune::fake::kF32;
+using tiletune::fake::kI32;
+using tiletune::fake::kI8;
+using tiletune::fake::kU64;
+using tiletune::fake::Launch;
+using tiletune::fake::LoadOnce;
+using tiletune::fake::PlanProduct;
+using tiletune::fake::Product;
+using tiletune::fake::Setting;
+using tiletune::fake::Tensor;
 
 constexpr int kInvalidParameter = 161002;
 constexpr uint64_t kWorkspaceBytes = 4096;

@@ -106,7 +106,8 @@ void ProposeDeterministicSplitK(const StockProblem& problem, const Soc& soc, int
   if (most >= 2) AddOnce(counts, most);
   for (const bool holds_a : {false, true}) {
     const int64_t extent = holds_a ? facts.shape.n : facts.shape.m;
-    const int64_t held = std::min<int64_t>(holds_a ? facts.shape.m : facts.shape.n, kStep * kBase);
+    const int64_t held =
+        std::min<int64_t>(holds_a ? facts.shape.m : facts.shape.n, int64_t{kStep} * kBase);
     const int64_t slice_bytes = int64_t{kStep} * kBaseBytes;
     const auto room =
         static_cast<int64_t>(kUsableL2 * static_cast<double>(soc.l2_bytes)) / soc.cube_cores;

@@ -1,7 +1,7 @@
 """Works out which problem a call's arrays make. The arrays are NumPy's or PyTorch's."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from tiletune.kernels.kernel import Unsupported
@@ -34,18 +34,22 @@ def _storage(array: Any) -> tuple[bool, int | None]:
 
 
 def matmuls_of(
-    a: Any, b: Any, out: Any, options: Mapping[str, Any]
+    a: Any, b: Any, out: Any, options: Mapping[str, Any], parameters: Container[str]
 ) -> Iterator[tuple[Matmul, dict[str, bool]]]:
     """Each problem that the shapes fit, with the transpositions that make them fit it.
 
     An operand that is a transposed view lies in memory as a transposed one does, and so makes the
-    same problem.
+    same problem, if the kernel has a parameter by which tuning can tell it of that transposition.
     """
     if min(a.ndim, b.ndim, out.ndim) < 2:
         return
     m, n = out.shape[-2:]
     batch = math.prod(out.shape[:-2])
     (a_is_view, lda), (b_is_view, ldb) = _storage(a), _storage(b)
+    if a_is_view and "trans_a" not in parameters:
+        a_is_view, lda = False, None
+    if b_is_view and "trans_b" not in parameters:
+        b_is_view, ldb = False, None
     bias = options.get("bias")
     for trans_a, trans_b in ((False, False), (False, True), (True, False), (True, True)):
         flags = {"trans_a": trans_a, "trans_b": trans_b}

@@ -1,8 +1,10 @@
 """What the daemon needs to know of any Python kernel."""
 
 import functools
+import inspect
 import os
 import re
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -80,6 +82,9 @@ class Kernel(ABC):
         self.borrows = True
         self._declared_device = device
         self._files = [Path(file).resolve() for file in files]
+        # The globals of the module whose import, or run, declared the kernel.
+        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        self.home = next((f.f_globals for f in frames if f.f_code.co_name == "<module>"), {})
         declared.append(self)
 
     @functools.cached_property

@@ -35,6 +35,7 @@ class CustomParts:
     sizes_of: Function
     outputs: tuple[str, ...]
     weights: tuple[str, ...]
+    scratch: tuple[str, ...]
 
 
 class Tunable(Kernel):
@@ -214,7 +215,7 @@ class Tunable(Kernel):
         def changed_defaults(fit: tuple[Matmul, dict[str, bool]]) -> int:
             return sum(flag != defaults.get(name, flag) for name, flag in fit[1].items())
 
-        fits = matmuls_of(operands[0], operands[1], operands[2], options)
+        fits = matmuls_of(operands[0], operands[1], operands[2], options, self.parameters.keys())
         for problem, flags in sorted(fits, key=changed_defaults):
             yield (
                 problem,
@@ -257,6 +258,7 @@ def tunable(
     sizes_of: Function | None = None,
     outputs: Sequence[str] | None = None,
     weights: Sequence[str] = (),
+    scratch: Sequence[str] = (),
 ) -> Callable[[Function], Tunable]:
     """Declares a kernel that tiletune can tune. docs/your-kernels.md describes each argument."""
     if not isinstance(op, str):
@@ -281,9 +283,11 @@ def tunable(
                 raise ValueError(f'a kernel that is no "matmul" or "softmax" needs {missing}')
             parameters = inspect.signature(function).parameters
             written = tuple(["out"] * ("out" in parameters) if outputs is None else outputs)
-            if strangers := {*written, *weights} - parameters.keys():
+            if strangers := {*written, *weights, *scratch} - parameters.keys():
                 raise ValueError(f"the kernel has no parameter {', '.join(sorted(strangers))}")
-            custom = CustomParts(tuple(sizes), inputs, reference, sizes_of, written, tuple(weights))
+            custom = CustomParts(
+                tuple(sizes), inputs, reference, sizes_of, written, tuple(weights), tuple(scratch)
+            )
         kernel = Tunable(
             function,
             op="custom" if custom else op,

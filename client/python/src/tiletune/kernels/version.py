@@ -5,6 +5,7 @@ the next. Statements that the kernel does not reach can be edited without losing
 """
 
 import ast
+import contextlib
 import dis
 import functools
 import hashlib
@@ -82,18 +83,20 @@ def _statements(file: str, namespace: Namespace) -> list[_Statement]:
     return _parse(tuple(linecache.getlines(file, namespace)))
 
 
-def _imports(node: ast.stmt, name: str, namespace: Namespace) -> Iterator[tuple[str, str | None]]:
-    """The module, and the name within it, that a statement's imports bind `name` to."""
+def _imports(
+    node: ast.stmt, name: str | None, namespace: Namespace
+) -> Iterator[tuple[str, str | None]]:
+    """The module, and the name within it, of each import that binds `name` (or any name)."""
     for part in ast.walk(node):
         if isinstance(part, ast.Import):
             for alias in part.names:
-                if (alias.asname or alias.name.partition(".")[0]) == name:
+                if name in (None, alias.asname or alias.name.partition(".")[0]):
                     yield alias.name, None
         elif isinstance(part, ast.ImportFrom):
             relative = "." * part.level + (part.module or "")
             module = importlib.util.resolve_name(relative, namespace.get("__package__"))
             for alias in part.names:
-                if (alias.asname or alias.name) == name:
+                if name in (None, alias.asname or alias.name):
                     inner = f"{module}.{alias.name}"
                     yield (inner, None) if inner in sys.modules else (module, alias.name)
 
@@ -113,9 +116,21 @@ class _Reader:
         attributes = {part.attr for part in parts if isinstance(part, ast.Attribute)}
         for name in statement.reads:
             self._follow(name, attributes, file, namespace)
+        if not isinstance(statement.node, ast.FunctionDef | ast.ClassDef):
+            return
+        # A function's own imports may not have run yet, and the version must not depend on that.
+        for module, inner in _imports(statement.node, None, namespace):
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
+            self._enter(module, {inner} if inner else attributes)
 
     def _follow(self, name: str, attributes: set[str], file: str, namespace: Namespace) -> None:
         for statement in _statements(file, namespace):
+            for module, _ in (
+                _imports(statement.node, "*", namespace) if not statement.binds else ()
+            ):
+                if hasattr(sys.modules.get(module), name):
+                    self._enter(module, {name})
             if name not in statement.binds:
                 continue
             for module, inner in _imports(statement.node, name, namespace):

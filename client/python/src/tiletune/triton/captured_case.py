@@ -1,33 +1,18 @@
 """The case of a real call of an autotuned kernel. Its reference is the default config."""
 
-import importlib
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from tiletune.kernels.kernel import Kernel, Knobs, Unsupported
 from tiletune.model import Problem
+from tiletune.triton.capture import Capture, resolved
 from tiletune.triton.kernel import AutotunedKernel
-from tiletune.triton.session import Capture, FunctionName
-from tiletune.worker import loading
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.case import Arguments, Case, Snapshot
 from tiletune.worker.channel import describe
 from tiletune.worker.devices import Host
-from tiletune.worker.expectation import Expectation, Unchanged, expect_near, widened
-
-
-def _resolved(values: Mapping[str, Any]) -> dict[str, Any]:
-    def resolve(value: Any) -> Any:
-        if not isinstance(value, FunctionName):
-            return value
-        is_script = value.module == "__main__"
-        return getattr(
-            loading.loaded[0] if is_script else importlib.import_module(value.module), value.name
-        )
-
-    return {name: resolve(value) for name, value in values.items()}
+from tiletune.worker.expectation import Expectation, Unchanged, expect_near, poison_for, widened
 
 
 class CapturedCase(Case):
@@ -40,17 +25,18 @@ class CapturedCase(Case):
         capture: Capture = torch.load(
             kernel.capture_of(problem), map_location=arrays.scope(), weights_only=False
         )
-        self.arguments = _resolved(capture.arguments)
+        self.arguments = resolved(capture.arguments)
         self._positional = list(self.arguments)[: capture.positional]
         self._keywords = list(self.arguments)[capture.positional :]
         self._launches = {
             tuple(kernel.listed[index].values()): (
                 self._tuner.configs[index],
-                _resolved(kwargs),
+                resolved(kwargs),
                 grid,
             )
             for index, (kwargs, grid) in capture.launches.items()
         }
+        self.scratch = set(capture.scratch)
         self._tolerance = capture.tolerance
         self._expectations: dict[str, Expectation] = {}
 
@@ -118,30 +104,38 @@ class CapturedCase(Case):
     def _differs(self, first: Any, second: Any) -> Any:
         return Expectation("", widened(self.arrays, second), 0).mismatches(self.arrays, first)
 
+    def _overwritten(self, name: str, values: Any, knobs: Knobs, expected: Any) -> Any | None:
+        """Where a launch replaces these values in an array, if with the expected ones."""
+        array, original = self.array_arguments()[name], Snapshot(self)
+        array.copy_(values)
+        before = array.clone()
+        after = self._results(knobs, Snapshot(self))[name]
+        original.restore()
+        written = self._differs(after, before)
+        expectation = expect_near(self.arrays, name, expected, array, self._tolerance, written)
+        is_right = not (expectation.mismatches(self.arrays, after) & written).any()
+        return written if is_right and written.any() else None
+
     def _poison_outputs(self, knobs: Knobs, results: Arguments) -> None:
         """Finds the arrays that the kernel only writes, and leaves them poisoned.
 
         An output may hold the right values already, from an earlier call, and a config that skips
         some would then pass. An array is an output if what is written to it does not depend on what
-        it held. It is probed with finite values, since NaN in an input could become a wild index.
+        it held. It is first probed with harmless values, since poison in an input could become a
+        wild index.
         """
         for name, array in self.array_arguments().items():
-            if not array.is_floating_point() or 0 in array.stride():
+            if 0 in array.stride() or name in self.scratch:
                 continue
-            original = Snapshot(self)
-            array.copy_(3 - 2 * widened(self.arrays, results[name]).nan_to_num().clamp(-100, 100))
-            probe = array.clone()
-            probed = self._results(knobs, Snapshot(self))
-            written = self._differs(probed[name], probe)
-            expectation = expect_near(
-                self.arrays, name, results[name], array, self._tolerance, written
-            )
-            original.restore()
-            if (
-                written.any()
-                and not (expectation.mismatches(self.arrays, probed[name]) & written).any()
-            ):
-                array.copy_(torch.where(written, float("nan"), widened(self.arrays, array)))
+            expected = widened(self.arrays, results[name])
+            is_float = array.is_floating_point()
+            probe = 3 - 2 * expected.nan_to_num().clamp(-100, 100) if is_float else 0 * expected
+            if self._overwritten(name, probe, knobs, expected) is None:
+                continue
+            poison = poison_for(self.arrays, expected, expected).to(expected.dtype)
+            written = self._overwritten(name, poison, knobs, expected)
+            if written is not None:
+                array.copy_(torch.where(written, poison, widened(self.arrays, array)))
                 self.outputs.add(name)
 
     def prepare(self, device: Host) -> None:
@@ -149,6 +143,8 @@ class CapturedCase(Case):
         self._poison_outputs(knobs, results)
         results = self._results(knobs, Snapshot(self))
         for name, array in self.array_arguments().items():
+            if name in self.scratch:
+                continue
             written = self._differs(results[name], array)
             if written.any():
                 self._expectations[name] = expect_near(
@@ -158,6 +154,10 @@ class CapturedCase(Case):
                 self._expectations[name] = Unchanged(name, results[name])
                 self.weights |= {name} & self.arguments.keys()
 
+    def may_write(self) -> set[str]:
+        return set(self.array_arguments())
+
     def verify(self, returned: Any) -> None:
-        for name, array in self.array_arguments().items():
-            self._expectations[name].verify(self.arrays, array)
+        arrays = self.array_arguments()
+        for name, expectation in self._expectations.items():
+            expectation.verify(self.arrays, arrays[name])

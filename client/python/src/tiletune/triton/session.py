@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,36 +19,9 @@ from tiletune.kernels.targets import current_target
 from tiletune.model import Answer, Custom, Problem, TiletuneError
 from tiletune.private_daemon import BAD_INPUT, PathLike, PrivateDaemon
 from tiletune.programs import find_program
+from tiletune.triton.capture import Capture, portable
 from tiletune.triton.kernel import CAPTURES_VARIABLE, AutotunedKernel
 from tiletune.worker import loading
-
-
-@dataclass(frozen=True)
-class FunctionName:
-    """Stands for a Triton function among a call's arguments, which cannot be pickled."""
-
-    module: str
-    name: str
-
-
-@dataclass
-class Capture:
-    """A call, as a worker repeats it."""
-
-    arguments: dict[str, Any]
-    positional: int  # How many of the arguments were given by position.
-    # The keywords and the grid of each allowed config, by its place. The default is first.
-    launches: dict[int, tuple[dict[str, Any], Any]]
-    tolerance: float | None
-
-
-def _portable(values: Mapping[str, Any]) -> dict[str, Any]:
-    def convert(value: Any) -> Any:
-        if hasattr(value, "arg_names") and hasattr(value, "fn"):
-            return FunctionName(value.fn.__module__, value.fn.__name__)
-        return value.detach() if isinstance(value, torch.Tensor) else value
-
-    return {name: convert(value) for name, value in values.items()}
 
 
 def _grid_of(kernel: AutotunedKernel, grid: Any, arguments: dict[str, Any]) -> Any:
@@ -67,14 +40,11 @@ def _grid_of(kernel: AutotunedKernel, grid: Any, arguments: dict[str, Any]) -> A
 
 def _source_of(kernel: AutotunedKernel) -> str:
     """What `--load` needs to find a kernel: its module if that is in a package, or its file."""
-    namespace = kernel.function.__globals__
-    if (
-        "<locals>" in kernel.function.__qualname__
-        or not Path(namespace.get("__file__", "")).is_file()
-    ):
+    namespace = kernel.home
+    if not Path(namespace.get("__file__", "")).is_file():
         raise TiletuneError(
             "INVALID_ARGUMENT",
-            f"{kernel.name} can be tuned only if it is defined at the top level of a file",
+            f"{kernel.name} can be tuned only if importing a file declares it",
         )
     if namespace.get("__package__") and namespace.get("__spec__"):
         return str(namespace["__spec__"].name)
@@ -89,6 +59,7 @@ class Session:
     budget: float | None
     force: bool
     tolerance: float | None
+    scratch: frozenset[str]
     folder: str
     answers: list[Answer] = field(default_factory=list)
     _seen: set[tuple[int, object]] = field(default_factory=set)
@@ -112,11 +83,14 @@ class Session:
         for index, config in allowed.items():
             settings = config.all_kwargs()
             grid = _grid_of(kernel, named["grid"], {**arguments, **settings})
-            launches[index] = _portable(settings), grid
+            launches[index] = portable(settings), grid
         file = kernel.capture_of(problem, self.folder)
         file.with_suffix(".json").write_text(json.dumps(list(allowed)))
         try:
-            torch.save(Capture(_portable(arguments), positional, launches, self.tolerance), file)
+            torch.save(
+                Capture(portable(arguments), positional, launches, self.tolerance, self.scratch),
+                file,
+            )
             answer = self._run_job(kernel, problem)
         finally:
             file.unlink(missing_ok=True)
@@ -181,11 +155,13 @@ def tuning(
     budget: float | None = None,
     force: bool = False,
     tolerance: float | None = None,
+    scratch: Iterable[str] = (),
 ) -> Iterator[Session]:
     """Within this, each new key of an autotuned kernel is tuned into `db`, unless it is stored.
 
     `budget` is the seconds for each key, and `force` tunes stored keys again. A config's output
     may differ from the default's by `tolerance`, as a share of an element plus a typical one.
+    `scratch` names the arguments, such as workspaces, that configs need not leave alike.
     """
     global current
     if loading.is_loading:
@@ -193,7 +169,7 @@ def tuning(
     if current is not None:
         raise TiletuneError("FAILED_PRECONDITION", "tuning() is already in use")
     with tempfile.TemporaryDirectory(prefix="tiletune-captures-") as folder:
-        current = Session(db, budget, force, tolerance, folder)
+        current = Session(db, budget, force, tolerance, frozenset(scratch), folder)
         try:
             yield current
         finally:

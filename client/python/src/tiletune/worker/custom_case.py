@@ -10,7 +10,10 @@ from tiletune.model import Custom
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.case import Arguments, Case
 from tiletune.worker.devices import Host
-from tiletune.worker.expectation import Expectation, WrongResult, expect_near
+from tiletune.worker.expectation import Expectation, WrongResult, expect_near, poison_for
+
+# The reference runs on outputs that hold each of these, which shows whether it reads them.
+_FILLS = (0, 100)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -43,6 +46,7 @@ class CustomCase(Case):
             for name, value in made.items()
         }
         self.outputs, self.weights = set(parts.outputs), set(parts.weights)
+        self.scratch = set(parts.scratch)
         for name in self.outputs | self.weights:
             if not arrays.is_array(self.arguments.get(name)):
                 raise Unsupported(f"{kernel.name}'s `inputs` gave no array for {name}")
@@ -62,37 +66,60 @@ class CustomCase(Case):
             return type(value)(self._clone(item) for item in value)
         return self.arrays.clone(value) if self.arrays.is_array(value) else value
 
-    def prepare(self, device: Host) -> None:
+    def _run_reference(self, fill: int) -> Arguments:
+        """What the reference leaves in the outputs, and in the other arrays that it changes."""
         arrays, own = self.arrays, self.arguments
         for name in self.outputs:
-            own[name][...] = float("nan") if arrays.is_float(own[name]) else 1
+            own[name][...] = fill
         before = self.array_arguments()
         self.arguments = {name: self._clone(value) for name, value in own.items()}
         with arrays.scope():
             returned = _as_list(self._call(self._parts.reference, self.arguments, {}))
         after, self.arguments = self.array_arguments(), own
 
-        written = {
+        results = {
             name: array
             for name, array in after.items()
-            if not arrays.equal(arrays.memory_of(array), arrays.memory_of(before[name]))
+            if name in self.outputs
+            or not arrays.equal(arrays.memory_of(array), arrays.memory_of(before[name]))
         }
-        if returned and self._parts.outputs:
-            if len(returned) != len(self._parts.outputs):
-                raise Unsupported(
-                    f"{self._kernel.name}'s reference must return each of its outputs"
-                )
-            written.update(zip(self._parts.outputs, returned, strict=True))
-        else:
+        if not self._parts.outputs:
             self._returned = returned
-        if not written and not self._returned:
-            raise Unsupported(
-                f"{self._kernel.name}'s reference neither returns nor writes anything"
-            )
-        for name, array in written.items():
+        elif len(returned) == len(self._parts.outputs):
+            results.update(zip(self._parts.outputs, map(arrays.to_device, returned), strict=True))
+        elif returned:
+            raise self._unfit("must return each of its outputs")
+        for name, array in results.items():
+            if array.shape != before[name].shape:
+                raise self._unfit(f"gives {name} the shape {tuple(array.shape)}")
+        return {name: array for name, array in results.items() if name not in self.scratch}
+
+    def _unfit(self, fault: str) -> Unsupported:
+        return Unsupported(f"{self._kernel.name}'s reference {fault}")
+
+    def prepare(self, device: Host) -> None:
+        arrays = self.arrays
+        others = self._run_reference(_FILLS[0]) if self.outputs else {}
+        results = self._run_reference(_FILLS[1])
+        checks_something = bool(self._returned or results.keys() - self.outputs)
+        for name, expected in results.items():
+            own = self.array_arguments()[name]
+            if name in self.outputs:
+                is_unwritten = (others[name] == _FILLS[0]) & (expected == own)
+                other = expect_near(arrays, name, others[name], own, None)
+                if (other.mismatches(arrays, expected) & ~is_unwritten).any():
+                    raise self._unfit(f"reads {name}, so leave that out of outputs=")
+                checks_something |= not is_unwritten.all()
+                own[...] = poison_for(arrays, expected, own)
+                expected = arrays.module.where(is_unwritten, own, expected)
             self._of_arguments[name] = expect_near(
-                arrays, name, array, before[name], self._kernel.tolerance
+                arrays, name, expected, own, self._kernel.tolerance
             )
+        if not checks_something:
+            raise self._unfit("neither returns nor writes anything")
+
+    def may_write(self) -> set[str]:
+        return super().may_write() | self._of_arguments.keys()
 
     def verify(self, returned: Any) -> None:
         arrays = self.arrays

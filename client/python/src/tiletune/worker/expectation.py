@@ -70,6 +70,13 @@ class Unchanged(Expectation):
             Expectation(self.label, widened(arrays, self.expected), 0).verify(arrays, actual)
 
 
+def poison_for(arrays: Arrays, expected: Any, like: Any) -> Any:
+    """Values that all differ from the expected ones. Integers are small, to be safe as indices."""
+    if arrays.is_float(like):
+        return arrays.module.full_like(like, float("nan"))
+    return expected == 0 if "bool" in str(like.dtype) else (expected == 1) + 1
+
+
 def expect_near(
     arrays: Arrays, label: str, expected: Any, like: Any, share: float | None, counted: Any = None
 ) -> Expectation:

@@ -57,10 +57,10 @@ def load(sources: list[str]) -> dict[str, Kernel]:
     kernels: dict[str, Kernel] = {}
     for found in kernel.declared:
         # Libraries are full of Triton kernels with the same few names.
-        if not isinstance(found, Tunable) and found.function.__module__ not in names:
+        if not isinstance(found, Tunable) and found.home.get("__name__") not in names:
             continue
         if kernels.setdefault(found.name, found) is not found:
             raise Unsupported(f"two kernels are called {found.name}; rename one")
     if not kernels:
-        raise Unsupported(f"{', '.join(sources)} declares no kernel with @tiletune.tunable")
+        raise Unsupported(f"{', '.join(sources)} declares no kernel when it is imported")
     return kernels

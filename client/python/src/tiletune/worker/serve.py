@@ -16,7 +16,8 @@ from tiletune.kernels.kernel import Kernel, Knobs, Unsupported
 from tiletune.kernels.tunable import Tunable
 from tiletune.model import Custom, Json, Matmul, Problem, Softmax, problem_from_json
 from tiletune.worker.arrays import Arrays, TorchArrays
-from tiletune.worker.case import Bench, Case
+from tiletune.worker.bench import Bench
+from tiletune.worker.case import Case
 from tiletune.worker.channel import VERSION, describe, open_channel
 from tiletune.worker.custom_case import CustomCase
 from tiletune.worker.devices import DeviceBroken, Host, open_device, select
@@ -110,8 +111,10 @@ class Worker:
         kernel = self._turn_to(key)
         self._release()
         self._device = self._device or open_device(self._device_id)
-        case = make_case(kernel, problem_from_json(key["problem"]), self._device.torch_name, seed)
-        self._bench = Bench(case, self._device, cold=key["cache_mode"] == "CACHE_MODE_COLD")
+        problem = problem_from_json(key["problem"])
+        case = make_case(kernel, problem, self._device.torch_name, seed)
+        is_cold = key["cache_mode"] == "CACHE_MODE_COLD"
+        self._bench = Bench(case, kernel.default(problem), self._device, is_cold)
 
     def _compile(self, key: Json, tiling: Json) -> None:
         kernel = self._turn_to(key)
