@@ -206,6 +206,8 @@ class ServingTest(DaemonTest):
         self.assertIn("does not allow these knobs", refusal)
         self.environment["TILETUNE_BUNDLE"] = "edited.jsonl"
         self.assertEqual(self.calls("call(64)"), [FIRST])
+        (self.folder / "edited.jsonl").write_text("# a title\n" + bundle.replace('"py-', '"py-old'))
+        self.assertIn("blocked was tuned as py-old", self.python(CALL + "call(64)").stderr)
 
     def test_a_dead_or_stalled_daemon_and_a_bad_bundle_leave_the_default(self):
         self.assertEqual(self.calls("call(64)"), [FIRST])
@@ -217,7 +219,7 @@ class ServingTest(DaemonTest):
         done = self.python(CALL + "call(64); call(128); call(256)")
         self.assertEqual(done.stdout, (json.dumps(FIRST) + "\n") * 3)
         self.assertEqual(done.stderr.count("DEADLINE_EXCEEDED"), 1, "only the first call waits")
-        self.assertIn("bad.jsonl cannot be read", done.stderr)
+        self.assertIn("bad.jsonl: 1 lines are no records, from line 1", done.stderr)
 
     def test_the_version_follows_only_what_the_kernel_depends_on(self):
         def version_after(old, new):

@@ -107,7 +107,11 @@ def problem_from_json(problem: Json) -> Problem:
         word = fields.pop(name).removeprefix(_ENUM_PREFIXES[name] + "_").lower()
         if word != "unspecified":
             fields[name] = word.replace("_", ",") if name == "scales" else word
+    # Protobuf's JSON may give a number as text.
+    for name in fields.keys() & {"m", "n", "k", "batch", "lda", "ldb", "ldc", "axis"}:
+        fields[name] = int(fields[name])
     if op == "softmax":
+        fields["shape"] = [int(size) for size in fields["shape"]]
         return Softmax(**fields)
     if fields.get("bias"):
         fields.setdefault("bias_dtype", "i32" if fields["dtype"] == "i8" else fields["out_dtype"])

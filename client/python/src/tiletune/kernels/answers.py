@@ -66,30 +66,38 @@ def _setting(given: str | None, variable: str) -> str:
 
 
 @functools.cache
-def _read_bundle(path: str) -> dict[tuple[str, str, Problem], list[Json]]:
-    """The records of Python kernels, by kernel, version and problem."""
+def _read_bundle(path: str) -> dict[tuple[str, Problem], list[Json]]:
+    """The records of Python kernels, by kernel and problem. Bad lines cost only themselves."""
     records = defaultdict(list)
-    number = 0
-    try:
-        with Path(path).open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):  # noqa: B007
+    bad_lines = []
+    with Path(path).open(encoding="utf-8-sig", errors="replace") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
                 record = json.loads(line) if line.strip() else {"tiling": {}}
                 if "knobs" in record["tiling"]:
-                    problem = problem_from_json(record["problem"])
-                    records[record["kernel"], record["kernel_version"], problem].append(record)
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        log.warning("the bundle %s cannot be read from line %d on: %r", path, number or 1, error)
+                    records[record["kernel"], problem_from_json(record["problem"])].append(record)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                bad_lines.append(number)
+    if bad_lines:
+        log.warning("%s: %d lines are no records, from line %d", path, len(bad_lines), bad_lines[0])
     return dict(records)
 
 
+def _warn_of_other_key(kernel: Kernel, target: str, other: Json) -> None:
+    stored = f"{other['kernel_version']} on {other['target']}"
+    log.warning("%s was tuned as %s, but is %s on %s", kernel.name, stored, kernel.version, target)
+
+
 def _ask_bundle(path: str, kernel: Kernel, problem: Problem, target: str) -> list[Json]:
-    records = _read_bundle(path).get((kernel.name, kernel.version, problem), [])
+    records = _read_bundle(path).get((kernel.name, problem), [])
     mode = "CACHE_MODE_WARM" if _sources.warm else "CACHE_MODE_COLD"
 
     def rank(record: Json) -> tuple[int, bool]:
         return closeness(record["target"], target), record.get("cache_mode") == mode
 
-    fitting = [record for record in records if rank(record)[0] > 0]
+    fitting = [r for r in records if r["kernel_version"] == kernel.version and rank(r)[0] > 0]
+    if records and not fitting:
+        _warn_of_other_key(kernel, target, records[0])
     return [record["tiling"] for record in sorted(fitting, key=rank, reverse=True)]
 
 
@@ -111,6 +119,8 @@ def _ask_daemon(address: str, kernel: Kernel, problem: Problem, target: str) -> 
             if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
                 _sources.silent_until = time.monotonic() + _PAUSE_SECONDS
             raise
+    if "measured_for" in answer.raw:
+        _warn_of_other_key(kernel, answer.raw["target"], answer.raw["measured_for"])
     near = answer.raw.get("near_winners", {}).get("tilings", []) if kernel.borrows else []
     return [answer.raw["tiling"], *near]
 
@@ -135,3 +145,5 @@ def known_knobs(kernel: Kernel, problem: Problem) -> Iterator[Knobs]:
         knobs = kernel.recognise(tiling.get("knobs", {}))
         if knobs is not None:
             yield knobs
+        elif tiling.get("knobs"):
+            log.warning("%s has no such knobs as %s", kernel.name, tiling["knobs"])
