@@ -77,7 +77,8 @@ Workload Builder::Finish() && {
 }
 
 double WorkOf(const v1::Problem& problem) {
-  // Millions of multiply-adds, which keeps the weights in a CSV short.
+  // A problem's work is counted in millions of multiply-adds, to keep a CSV's `weight` column
+  // short.
   return OperatorOf(problem).WorkOf(problem).cost / 1e6;
 }
 

@@ -148,7 +148,8 @@ absl::StatusOr<std::string> DeviceExam::TryEntry(const v1::Query& key) {
   return "the operator reads our entry, and matches the reference, on " + Describe(key.problem());
 }
 
-// Times one probe under each kind of entry, and under each of its keys alone.
+// Times a stock operator on one problem with no bank entry, with a poor one, and with the best of
+// each algorithm. Where the problem's key has two spellings, the poor entry is tried under each.
 absl::Status DeviceExam::ExamineBank(const v1::Query& key) {
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const std::vector<v1::Tiling> candidates, space->Candidates());

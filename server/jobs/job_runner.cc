@@ -140,8 +140,9 @@ absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space)
   return settings;
 }
 
-// Any lookup can start a background job, even one without the token. So such a job must not keep
-// the device from another daemon's job that somebody asked for.
+// A job that tunes a miss gives way as soon as another daemon wants the device for a requested job.
+// Any caller can cause misses, even without the daemon's token, and must not hold a device that
+// way.
 bool JobRunner::ShouldStop() const {
   return std::ranges::all_of(active_, [&](const ActiveJob& active) {
     if (active.job->background() && lock_.IsWanted()) active.job->RequestStop(JobQueue::GaveWay());

@@ -33,7 +33,8 @@ std::optional<Rounds::Plan> Race::Plan(const JobState& job, const Pace& pace, Co
 
   Contenders field = finds_;
   field.resize(std::min(field.size(), pace.largest_race));
-  // The cost of the whole race, for each round that its last place plays.
+  // The seconds that the race takes if its first elimination comes after one round. A race that
+  // waits for N rounds takes N times as long.
   const auto cost = [&] {
     double round_seconds = 0;
     for (const Contender* find : field) round_seconds += job.planner.SampleSeconds(*find);

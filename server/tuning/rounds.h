@@ -21,8 +21,7 @@ class Rounds final : public Series {
     // Whether a disturbed launch costs its whole round, so that a round's samples are always taken
     // close together. Otherwise only that launch is repeated.
     bool repeats_whole_rounds = false;
-    // If set, it is given the contenders that are left after each round, and returns those that go
-    // on.
+    // An optional filter, which is called after each round and returns the contenders that play on.
     std::function<Contenders(const Contenders&)> judge;
   };
 

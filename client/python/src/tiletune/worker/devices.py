@@ -67,7 +67,8 @@ class Accelerator(Host):
         self.torch_name = name
         self._interface = interface
         properties = interface.get_device_properties(interface.current_device())
-        self.cache_bytes = getattr(properties, "L2_cache_size", 192 * _MIB)
+        # Older releases of torch_npu do not give the size, so a 910B's stands in.
+        self.cache_bytes = getattr(properties, "L2_cache_size", 0) or 192 * _MIB
         self._flush = make_flush(max(2 * self.cache_bytes, 256 * _MIB))
         self._flushes = 1
 
