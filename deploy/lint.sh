@@ -36,5 +36,16 @@ MYPYPATH=client/python/src "$tools/mypy" --no-error-summary --config-file client
 tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"
 
 build lint
-files '*.cc' ':!tests/install' | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet
+# tidy DEFINE PATHSPEC... Clang finds the standard library beside the compiler that builds.
+tidy() {
+  local header=$PWD/build-lint/$1.pch
+  "$tools/clang++-22" --no-default-config -ccc-install-dir "$(dirname "$(command -v "${CXX:-c++}")")" \
+    -std=c++20 -O2 -DNDEBUG -fPIC -pthread "-D$1" -fpch-instantiate-templates \
+    -isystem "$PWD/build-lint/generated" ${CXX:+-isystem "$PWD/.tools/build/include"} \
+    -x c++-header deploy/lint-headers.h -o "$header"
+  files "${@:2}" | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet \
+    --extra-arg=-O2 --extra-arg=-include-pch "--extra-arg=$header"
+}
+tidy FOR_PRODUCT '*.cc' ':!*_test.cc' ':!tests/install'
+tidy FOR_TESTS '*_test.cc' ':!tests/install'
 echo "Lint is clean."

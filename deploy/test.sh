@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 
 install_packages
 build release
-ctest --preset release
+ctest --preset release --parallel "$(nproc)"
 tests/install/check.sh build
 build asan e2e_test kernels_test unit_test
 ctest --preset asan --parallel "$(nproc)"
