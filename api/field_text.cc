@@ -96,7 +96,8 @@ FieldTexts DescribeSetFields(const Message& message) {
       continue;
     }
     std::string& text = texts[std::string(field->name())] = DescribeField(message, *field);
-    if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL) text.assign(1, text == "on" ? '1' : '0');
+    if (field->cpp_type() == FieldDescriptor::CPPTYPE_BOOL)
+      text.assign(1, text == "on" ? '1' : '0');
   }
   return texts;
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs every test: all of them again under ASan and UBSan, a
+# Installs what is missing, builds, and runs every test: nearly all again under ASan and UBSan, a
 # short set against a daemon under TSan, and the Python tests on the plain client and on the wheel.
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
@@ -9,7 +9,8 @@ build release
 ctest --preset release --parallel "$(nproc)"
 tests/install/check.sh build
 build asan e2e_test kernels_test unit_test
-ctest --preset asan --parallel "$(nproc)"
+# The doctor's report multiplies large matrices on the double, which takes minutes under ASan.
+ctest --preset asan --parallel "$(nproc)" --exclude-regex TheDoctorsReport
 
 # Only the daemon is built with TSan. These tests are the ones that keep most of its threads busy.
 build tsan tiletuned

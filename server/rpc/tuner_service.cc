@@ -9,12 +9,12 @@
 #include "absl/strings/str_cat.h"
 #include "api/error.h"
 #include "api/limits.h"
+#include "base/clock.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "grpcpp/impl/codegen/method_handler.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "server/rpc/request_limits.h"
-#include "base/clock.h"
 
 namespace tiletune {
 namespace {
@@ -99,7 +99,8 @@ void TunerService::AddUnary(const char* name,
                                            const grpc::ByteBuffer* bytes, Response* response) {
     Request request;
     absl::Status status = Admit(*context, rules, *bytes, request);
-    if (status.ok()) status = std::invoke(handle, handlers_, request, *response, StillWantedBy(*context));
+    if (status.ok())
+      status = std::invoke(handle, handlers_, request, *response, StillWantedBy(*context));
     return ToGrpc(*context, status);
   };
   using Handler = grpc::internal::RpcMethodHandler<TunerService, grpc::ByteBuffer, Response,
@@ -128,7 +129,8 @@ void TunerService::AddStream(const char* name,
     const auto send = [writer](const Response& response) {
       return writer->Write(response) ? absl::OkStatus() : CallerHasGone();
     };
-    if (status.ok()) status = std::invoke(handle, handlers_, request, send, StillWantedBy(*context));
+    if (status.ok())
+      status = std::invoke(handle, handlers_, request, send, StillWantedBy(*context));
     --streams;
     return ToGrpc(*context, status);
   };

@@ -3,8 +3,8 @@
 #include "base/parse.h"
 #include "client/cli/problem_flags.h"
 #include "client/cli/table.h"
-#include "tests/support/expect.h"
 #include "ops/operator.h"
+#include "tests/support/expect.h"
 
 namespace tiletune::test {
 namespace {
@@ -61,11 +61,14 @@ TEST(QueryTextTest, Durations) {
 }
 
 TEST(FlagsTest, EveryFieldOfAProblemOrConstraintHasAFlag) {
-  EXPECT_EQ(FindOperator("matmul")->facts().fields.size(), v1::Matmul::GetDescriptor()->field_count());
-  EXPECT_EQ(FindOperator("softmax")->facts().fields.size(), v1::Softmax::GetDescriptor()->field_count());
+  EXPECT_EQ(FindOperator("matmul")->facts().fields.size(),
+            v1::Matmul::GetDescriptor()->field_count());
+  EXPECT_EQ(FindOperator("softmax")->facts().fields.size(),
+            v1::Softmax::GetDescriptor()->field_count());
   int count = 0;
-  for (const auto flags : {cli::CommonConstraintFlags(), std::span(FindOperator("matmul")->facts().constraints),
-                           std::span(FindOperator("softmax")->facts().constraints)}) {
+  for (const auto flags :
+       {cli::CommonConstraintFlags(), std::span(FindOperator("matmul")->facts().constraints),
+        std::span(FindOperator("softmax")->facts().constraints)}) {
     for (const FieldFlag& flag : flags) {
       ++count;
       EXPECT_NE(v1::Constraints::GetDescriptor()->FindFieldByName(flag.field), nullptr)
