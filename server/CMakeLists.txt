@@ -2,7 +2,8 @@ tiletune_library(search
   SOURCES measure/race.cc measure/statistics.cc measure/student_t.cc search/embedding.cc
           search/gaussian_process.cc search/search.cc
   NO_PRECOMPILED)
-target_link_libraries(tiletune_search PRIVATE Boost::headers Eigen3::Eigen)
+target_link_libraries(tiletune_search PRIVATE Eigen3::Eigen)
+target_include_directories(tiletune_search SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 tiletune_library(tuning
   SOURCES tuning/budget.cc tuning/candidates.cc tuning/disturbance.cc tuning/engine.cc tuning/launch_planner.cc
           tuning/playoff.cc tuning/race.cc tuning/resident_driver.cc tuning/restart_driver.cc
