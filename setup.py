@@ -14,6 +14,7 @@ from setuptools.command.build_py import build_py
 ROOT = Path(__file__).resolve().parent
 BUILD = ROOT / "build"
 PROGRAMS = ["tiletune", "tiletuned", "tiletune-worker", "tiletune-npu-survey"]
+RUNTIME = "libtiletune_runtime.so.1"
 # The parts of the C library, which must be the host's.
 HOST_LIBRARIES = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|resolv)\.so)")
 
@@ -43,6 +44,7 @@ class BuildWithPrograms(build_py):  # type: ignore[misc]
         subprocess.run([ROOT / "deploy" / "wheel.sh", "--only-programs"], check=True)
         shutil.copy(BUILD / "api.binpb", package)
         sources = {f"bin/{name}": BUILD / "bin" / name for name in PROGRAMS}
+        sources[f"lib/{RUNTIME}"] = BUILD / "lib" / RUNTIME
         for program in list(sources.values()):
             sources.update({f"lib/{name}": path for name, path in libraries_of(program).items()})
         for place, source in sources.items():

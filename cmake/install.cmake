@@ -10,6 +10,7 @@ foreach(name IN LISTS libraries)
   install(TARGETS tiletune_${name} EXPORT tiletune
           INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" "${CMAKE_INSTALL_INCLUDEDIR}/tiletune")
 endforeach()
+install(TARGETS tiletune_runtime EXPORT tiletune INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 # Programs link the core library under the name that it was released with.
 set_target_properties(tiletune_core PROPERTIES EXPORT_NAME proto OUTPUT_NAME tiletune_proto)
 

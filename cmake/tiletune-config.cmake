@@ -1,4 +1,4 @@
-# find_package(tiletune) gives tiletune::client and tiletune::cpu_kernels.
+# find_package(tiletune) gives tiletune::client, tiletune::cpu_kernels and tiletune::runtime.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(absl CONFIG)

@@ -1,15 +1,25 @@
 #!/usr/bin/env bash
-# Times the tuned CPU kernels against oneDNN and OpenBLAS. Run nothing else meanwhile.
+# Times the tuned CPU kernels against oneDNN, MKL and OpenBLAS, or whole PyTorch models against their
+# rivals. Run nothing else meanwhile.
 #
 #   deploy/bench.sh [WORKLOAD] [--json] [--plot FILE.svg]
+#   deploy/bench.sh --seed N [--shapes N] [--dtype LIST] [--b-format LIST] [--json]
+#   deploy/bench.sh --models [NAME...] [--dtype LIST] [--budget SECONDS] [--no-compile] [--json]
 caller=$PWD
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
+top=$PWD
+if [[ ${1:-} == --models ]]; then
+  deploy/wheel.sh >&2
+  install_triton >&2
+  cd "$caller"
+  exec "$top/.tools/torch/bin/python" "$top/tests/bench/models/main.py" "${@:2}"
+fi
+
 install_packages >&2
 install_tools bench >&2
 build release kernel_bench >&2
-bench=$PWD/build/bin/kernel_bench
-[[ ${1:---} != --* ]] || set -- "$PWD/tests/bench/kernels/matmul.csv" "$@"
+[[ ${1:---} != --* || " $* " == *" --seed "* ]] || set -- "$top/tests/bench/kernels/matmul.csv" "$@"
 cd "$caller"
-"$bench" "$@"
+"$top/build/bin/kernel_bench" "$@"

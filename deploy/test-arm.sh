@@ -31,13 +31,17 @@ compile() {
   for source; do echo "$source -o $out/${source//\//_}.o"; done |
     xargs -P "$(nproc)" -L 1 aarch64-linux-gnu-g++ "${flags[@]}" "$optimisation" -c
 }
-compile -O2 kernels/cpu/simd/*.cc kernels/cpu/{matmul/block_product,matmul/plan,softmax/kernel,thread_pool}.cc
+compile -O2 kernels/cpu/simd/*.cc kernels/cpu/{matmul/{base_tiles,block_product,plan,strip_product},softmax/kernel,thread_pool}.cc
 compile -O0 base/{files,parse,system}.cc api/{field_text,json,words}.cc ops/*.cc ops/*/*.cc \
   build-lint/generated/tiletune/v1/{ascend,cube_tiling,problem,record,service,tiling}.pb.cc \
-  kernels/cpu/{kernel,layout,matmul/kernel,matmul/orientation,matmul/panel_loader,rules,target}.cc \
+  kernels/cpu/{kernel,layout,matmul/{kernel,orientation,panel_loader,weight_packer},rules,target}.cc \
   tests/kernels/cpu/kernel_test.cc tests/support/{instruction_sets,naive,random_cases}.cc
 
 libraries=$sysroot/usr/lib/aarch64-linux-gnu
 aarch64-linux-gnu-g++ "$out"/*.o -L"$libraries" -lgmock_main -lgmock -lgtest -l:libprotobuf.a -lhwy \
   -Wl,--start-group "$libraries"/libabsl_*.a -Wl,--end-group -pthread -o "$out/kernel_test"
-qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" "$out/kernel_test"
+# The first has every extension. The second has only the dot products, as the Kunpeng 920 does.
+for processor in max neoverse-n1; do
+  qemu-aarch64 -cpu "$processor" -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" \
+    "$out/kernel_test" --gtest_brief=1
+done

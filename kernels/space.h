@@ -33,6 +33,9 @@ class Space {
   // way.
   std::vector<std::string> Explain(const v1::Tiling& tiling) const;
 
+  // Whether a tiling breaks no rule or constraint. This is far quicker than Explain.
+  bool IsLegal(const v1::Tiling& tiling) const { return CountViolations(tiling) == 0; }
+
   // INVALID_ARGUMENT, listing the rules that a tiling breaks, if it breaks any.
   absl::Status RequireLegal(const v1::Tiling& tiling) const;
 

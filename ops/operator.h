@@ -59,6 +59,15 @@ struct Work {
   double cost = 0;
 };
 
+// A size of a problem along which a table of tilings may run.
+struct TableSize {
+  std::string name;
+  int64_t value = 0;
+  // Whether the size changes from call to call in a running model, as a token count does. Problems
+  // that differ in another size are other layers, unless the user names that size.
+  bool varies = true;
+};
+
 // A problem in a fixed number of words. Different problems give different words.
 using PackedProblem = std::array<uint64_t, 5>;
 
@@ -104,9 +113,17 @@ class Operator {
   // functions, such as exp, may have.
   virtual std::unique_ptr<check::TestCase> MakeTestCase(const v1::Problem& problem, uint64_t seed,
                                                         double function_error) const = 0;
+  // The sizes along which a table may run, the most usual first.
+  virtual std::vector<TableSize> TableSizesOf(const v1::Problem& /*problem*/) const { return {}; }
+  // Sets the size at this index of TableSizesOf.
+  virtual void SetTableSize(v1::Problem& /*problem*/, size_t /*index*/, int64_t /*value*/) const {}
 
   // The methods of this group take this operator's tilings.
 
+  // Fits a legal tiling of `from` to a problem that differs in one size. The result may be illegal.
+  // Stored tables were checked with this rule, so it must never change.
+  virtual void Refit(const v1::Problem& /*from*/, const v1::Problem& /*to*/,
+                     v1::Tiling& /*tiling*/) const {}
   virtual std::string Describe(const v1::Tiling& tiling) const = 0;
   // The choices that a tiling makes, by name. Empty if it leaves them all to the kernel.
   virtual FieldTexts SettingsOf(const v1::Tiling& tiling) const = 0;

@@ -26,10 +26,10 @@ tiletune_test(kernels_test
   SOURCES kernels/ascend/device_test.cc kernels/ascend/gemm_test.cc kernels/ascend/rules_test.cc
           kernels/ascend/space_test.cc
           kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/contention_test.cc
-          kernels/cpu/kernel_test.cc
+          kernels/cpu/kernel_test.cc kernels/cpu/runtime_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
           ops/block_schedule_test.cc ops/reference_test.cc
-  DEPENDS tiletune::test_kernels)
+  DEPENDS tiletune::runtime tiletune::test_kernels)
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "tiletune/cpu_thread_pool.h"
@@ -22,10 +23,34 @@ namespace tiletune::cpu {
 // an input.
 struct Operands {
   const void* input = nullptr;    // A matmul's A, or a softmax's x.
-  const void* weights = nullptr;  // A matmul's B.
+  const void* weights = nullptr;  // A matmul's B, packed if the problem says so.
   const void* bias = nullptr;
   void* output = nullptr;
   float leaky_relu_slope = 0.01F;
+  // The scales of a W8A8 matmul: one for each column of C, and one for each row.
+  const float* channel_scales = nullptr;
+  const float* token_scales = nullptr;
+};
+
+// Converts a matmul's B to and from the packed format. Packed weights depend only on B's type and
+// sizes, so they serve every M, epilogue and tiling. They are for memory and not for files: the
+// format may change with the release and the processor's architecture.
+class WeightPacker {
+ public:
+  // Fails unless the problem is a valid matmul. Its `trans_b` and `ldb` describe the plain B.
+  static absl::StatusOr<WeightPacker> Create(const v1::Problem& problem);
+
+  int64_t packed_bytes() const;
+
+  // `packed` has packed_bytes(), and is aligned to 4 bytes. Kernels are fastest at 64.
+  void Pack(const void* plain, void* packed) const;
+  // Gives back the very bits that were packed. Gaps between the rows of `plain` are left alone.
+  void Unpack(const void* packed, void* plain) const;
+
+ private:
+  explicit WeightPacker(v1::Matmul matmul) : matmul_(std::move(matmul)) {}
+
+  v1::Matmul matmul_;
 };
 
 // A matmul or softmax bound to one problem and one tiling. Threads may share a kernel,
@@ -54,6 +79,7 @@ class Kernel {
  private:
   bool needs_weights_;
   bool needs_bias_;
+  v1::Scales scales_;
   int64_t workspace_bytes_;
 };
 

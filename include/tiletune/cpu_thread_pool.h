@@ -21,6 +21,14 @@ class ThreadPool {
  public:
   // The pool's `size` includes the thread that calls Run, which works too.
   explicit ThreadPool(int size);
+
+  // Calls task(0) to task(count - 1), on any threads and in any order, and returns when all have.
+  using Lender = absl::FunctionRef<void(int count, absl::FunctionRef<void(int)> task)>;
+  // A pool that starts no thread and allocates nothing, and runs its tasks through `lender`, which
+  // must outlive it. Its size is 1.
+  explicit ThreadPool(const Lender& lender) : lender_(&lender) {}
+  explicit ThreadPool(Lender&&) = delete;
+
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -41,6 +49,7 @@ class ThreadPool {
   void Serve(Helper& helper, int index);
   void RunShare(int index) const;
 
+  const Lender* lender_ = nullptr;
   std::vector<std::unique_ptr<Helper>> helpers_;
   std::mutex turn_;
   // The task that the helpers run. A null task tells a woken helper to exit.

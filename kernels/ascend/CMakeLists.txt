@@ -1,13 +1,14 @@
-# The chips' figures and the stock operators' descriptions, which the client needs too.
+# The chips' figures, the form of a launch and the stock operators' descriptions, which the client
+# needs too.
 target_sources(tiletune_core PRIVATE
-  model/attainable.cc model/soc.cc stock/bank_key.cc stock/bank_line.cc stock/bank_operator.cc
+  model/attainable.cc model/cube_tiling.cc model/matmul_layout.cc model/matmul_rules.cc
+  model/soc.cc model/softmax_layout.cc stock/bank_key.cc stock/bank_line.cc stock/bank_operator.cc
   stock/gemm/description.cc stock/gemm/entry.cc stock/matmul_v3/bank_entry.cc
   stock/matmul_v3/description.cc)
 
 # Pure arithmetic: what is legal, what to try, and what a kernel is given.
 tiletune_library(ascend_spaces
-  SOURCES model/cost_model.cc model/cube_tiling.cc model/matmul_layout.cc model/matmul_rules.cc
-          model/softmax_layout.cc runtime/plans.cc spaces/matmul_proposals.cc
+  SOURCES model/cost_model.cc runtime/plans.cc spaces/matmul_proposals.cc
           spaces/matmul_space.cc spaces/softmax_space.cc stock/bank_space.cc
           stock/gemm/proposals.cc stock/gemm/space.cc stock/matmul_v3/deterministic_split_k.cc
           stock/matmul_v3/rules.cc stock/matmul_v3/space.cc stock/stock_kernel.cc

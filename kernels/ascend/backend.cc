@@ -18,6 +18,7 @@
 #include "kernels/ascend/stock/stock_kernel.h"
 #include "kernels/probes.h"
 #include "ops/constraints.h"
+#include "ops/matmul/shape.h"
 #include "tiletune/describe.h"
 
 namespace tiletune::ascend {
@@ -152,6 +153,14 @@ class AscendBackend final : public Backend {
     }
     if (problem.matmul().b_format() == v1::WEIGHT_FORMAT_NZ && problem.matmul().has_ldb()) {
       return absl::InvalidArgumentError("matmul.ldb cannot be given for NZ weights");
+    }
+    if (problem.matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
+      return absl::InvalidArgumentError(
+          "matmul.b_format must be nd or nz on an Ascend target; packed is for a CPU");
+    }
+    if (IsSmooth(problem.matmul().activation())) {
+      return absl::InvalidArgumentError(
+          "matmul.activation must be none, relu or leaky_relu on an Ascend target");
     }
     query.set_target(soc.name);
     if (query.kernel().empty()) query.set_kernel(BuiltInKernel(problem));

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "hwy/highway.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/runner.h"
 #include "kernels/cpu/spaces.h"
@@ -16,20 +15,6 @@
 
 namespace tiletune::cpu {
 namespace {
-
-// The first part of the CPU kernel version. Raise it with any change to the kernels that can change
-// which tiling is fastest.
-constexpr int kKernelRevision = 1;
-
-std::string KernelVersion() {
-#ifdef __clang__
-  const std::string compiler = absl::StrCat("clang", __clang_major__);
-#else
-  const std::string compiler = absl::StrCat("gcc", __GNUC__);
-#endif
-  return absl::StrFormat("%d-hwy%d.%d.%d-%s", kKernelRevision, HWY_MAJOR, HWY_MINOR, HWY_PATCH,
-                         compiler);
-}
 
 const char* BuiltInKernel(const v1::Problem& problem) {
   return problem.has_matmul() ? "cpu_matmul" : "cpu_softmax";
@@ -75,7 +60,9 @@ class CpuBackend final : public Backend {
   absl::Status Canonicalise(v1::Query& query) const override {
     int cores = host_.cores;
     if (query.target() != host_name_) {
-      TT_ASSIGN_OR_RETURN(const Target target, Resolve(query.target()));
+      TT_ASSIGN_OR_RETURN(Target target, Resolve(query.target()));
+      const bool is_current = query.kernel_version().empty() || query.kernel_version() == version_;
+      if (is_current && IsHostWithoutExtensions(target)) target = host_;
       query.set_target(target.Name());
       cores = target.cores;
     }
@@ -105,6 +92,13 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  // Release 0.1 named no extensions, and a script that has this host's name from then still means
+  // this host. Only the records of older kernels stay under that name.
+  bool IsHostWithoutExtensions(const Target& target) const {
+    return target.isa.extensions == 0 && target.isa.name == host_.isa.name &&
+           target.model == host_.model && target.cores == host_.cores;
+  }
+
   absl::StatusOr<Target> Resolve(absl::string_view name) const {
     if (absl::EqualsIgnoreCase(name, host_name_) || absl::EqualsIgnoreCase(name, "cpu"))
       return host_;

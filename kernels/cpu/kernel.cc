@@ -35,6 +35,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> Kernel::Create(const v1::Problem& proble
 Kernel::Kernel(const v1::Problem& problem, int64_t workspace_floats)
     : needs_weights_(problem.has_matmul()),
       needs_bias_(problem.matmul().bias()),
+      scales_(problem.matmul().scales()),
       workspace_bytes_(WorkspaceBytesFor(workspace_floats)) {}
 
 absl::Status Kernel::Run(const Operands& operands, std::span<std::byte> workspace,
@@ -46,6 +47,12 @@ absl::Status Kernel::Run(const Operands& operands, std::span<std::byte> workspac
   }
   if (needs_bias_ && operands.bias == nullptr) {
     return absl::InvalidArgumentError("operands.bias is null");
+  }
+  if (scales_ != v1::SCALES_UNSPECIFIED && operands.channel_scales == nullptr) {
+    return absl::InvalidArgumentError("operands.channel_scales is null");
+  }
+  if (scales_ == v1::SCALES_CHANNEL_TOKEN && operands.token_scales == nullptr) {
+    return absl::InvalidArgumentError("operands.token_scales is null");
   }
   if (std::ssize(workspace) < workspace_bytes_) {
     return absl::InvalidArgumentError(absl::StrCat("the workspace has ", workspace.size(),

@@ -21,7 +21,33 @@ int64_t SkewedStride(int64_t floats) {
   return stride % 128 == 0 ? stride + kLineFloats : stride;
 }
 
+void LayOutPanels(const v1::CpuMatmulTiling& cpu, MatmulLayout& layout) {
+  layout.a_stride = SkewedStride(layout.base_k);
+  layout.strip_stride = SkewedStride(layout.base_k * cpu.register_n());
+  if (cpu.pack_a()) layout.a_panel = layout.base_m * layout.a_stride;
+  if (cpu.pack_b()) {
+    layout.b_panel = CeilDiv(layout.base_n, cpu.register_n()) * layout.strip_stride;
+  } else if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_OUTER_PRODUCT) {
+    layout.b_edge = layout.strip_stride;
+  }
+}
+
+// A's panel ends with a word for each row, where its sums start. Double buffering only prefetches,
+// so each panel has one buffer.
+void LayOutStripPanels(const v1::CpuMatmulTiling& cpu, Element element, MatmulLayout& layout) {
+  const int64_t in_a_word = ArithmeticOf(cpu.micro_kernel()) == kWidening ? 1 : StepDepth(element);
+  layout.copies = 1;
+  layout.a_stride = SkewedStride(RoundUp(layout.base_k, kStripDepthUnit) / in_a_word);
+  layout.strip_stride = SkewedStride(StripBytes(element, layout.base_k) / kFloatBytes);
+  if (cpu.pack_a()) layout.a_panel = layout.base_m * layout.a_stride + RoundUpToLines(layout.base_m);
+  if (cpu.pack_b()) layout.b_panel = CeilDiv(layout.base_n, kStripColumns) * layout.strip_stride;
+}
+
 }  // namespace
+
+int64_t PackedMatrixBytes(const MatmulShape& shape) {
+  return CeilDiv(shape.n, kStripColumns) * StripBytes(ElementOf(shape.b.dtype), shape.k);
+}
 
 Element ElementOf(v1::Dtype dtype) {
   switch (dtype) {
@@ -49,14 +75,11 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
                                                   ? tiling.single_core_k()
                                                   : shape.k);
   copies = tiling.double_buffer() ? 2 : 1;
-  a_stride = SkewedStride(base_k);
-  strip_stride = SkewedStride(base_k * cpu.register_n());
   slot = RoundUpToLines(int64_t{tiling.single_core_m()} * tiling.single_core_n());
-  if (cpu.pack_a()) a_panel = base_m * a_stride;
-  if (cpu.pack_b()) {
-    b_panel = CeilDiv(base_n, cpu.register_n()) * strip_stride;
-  } else if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_OUTER_PRODUCT) {
-    b_edge = strip_stride;
+  if (UsesStrips(cpu.micro_kernel())) {
+    LayOutStripPanels(cpu, ElementOf(shape.b.dtype), *this);
+  } else {
+    LayOutPanels(cpu, *this);
   }
   const BlockSchedule blocks(shape, tiling);
   // With a small base_k the sums are revisited often. If the rows of C are also a multiple of 1 KiB
@@ -66,8 +89,9 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
       ElementBytes(shape.c.dtype) == kFloatBytes && !matmul.mirrored && !crowded;
   if (!sums_fit_c && blocks.whole_tiles() > 0) {
     const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
-    sums_stride = SkewedStride(m_first ? base_n : tiling.single_core_n());
-    sums = (m_first ? tiling.single_core_m() : base_m) * sums_stride;
+    sums_of_one_tile = base_k == shape.k;
+    sums_stride = SkewedStride(m_first || sums_of_one_tile ? base_n : tiling.single_core_n());
+    sums = (m_first && !sums_of_one_tile ? tiling.single_core_m() : base_m) * sums_stride;
   }
   partials = blocks.split_tiles() * blocks.slices() * slot;
 }

@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/matmul/orientation.h"
 #include "kernels/cpu/simd/ops.h"
+#include "kernels/cpu/simd/strip_ops.h"
 #include "ops/constraints.h"
 #include "ops/softmax/shape.h"
 #include "tiletune/v1/tiling.pb.h"
@@ -16,6 +17,16 @@ namespace tiletune::cpu {
 constexpr int64_t WorkspaceBytesFor(int64_t floats) { return floats * kFloatBytes + kLineBytes; }
 
 Element ElementOf(v1::Dtype dtype);
+
+inline bool UsesStrips(v1::CpuMicroKernel kind) { return kind >= v1::CPU_MICRO_KERNEL_STRIP; }
+
+inline Arithmetic ArithmeticOf(v1::CpuMicroKernel kind) {
+  if (kind == v1::CPU_MICRO_KERNEL_STRIP_MATRIX) return kMatrixProducts;
+  return kind == v1::CPU_MICRO_KERNEL_STRIP_DOT ? kDotProducts : kWidening;
+}
+
+// The bytes of one packed B: its strips, one after another.
+int64_t PackedMatrixBytes(const MatmulShape& shape);
 
 // A matmul's workspace: the partial sums of split tiles, then each core's buffers.
 struct MatmulLayout {
@@ -35,6 +46,8 @@ struct MatmulLayout {
   // The buffer for sums that cannot be kept in C. It covers one run of base tiles along the
   // traversal's fast axis.
   int64_t sums = 0, sums_stride = 0;
+  // Whether the buffer holds only one base tile, whose sums are complete after one pass.
+  bool sums_of_one_tile = false;
   int64_t slot;      // The size of the sums of one slice of one split tile.
   int64_t partials;  // The size of the partial sums of all slots together.
 };

@@ -1,11 +1,13 @@
 #include "kernels/cpu/rules.h"
 
+#include "kernels/cpu/layout.h"
 #include "kernels/cpu/simd/ops.h"
 #include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
 #include "ops/softmax/shape.h"
 #include "ops/softmax/tiling_rules.h"
 #include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -55,9 +57,53 @@ void CheckPacking(const MatmulShape& shape, const v1::CpuMatmulTiling& cpu,
   }
 }
 
+// Pieces of B must start where its strips and their steps do.
+void CheckCut(const char* name, int64_t size, int64_t extent, int64_t unit, Violations& violations) {
+  violations.Require(size >= extent || size % unit == 0,
+                     "a strip micro-kernel needs %s to be a multiple of %d or at least %d, not %d",
+                     name, unit, extent, size);
+}
+
+void CheckStrips(const MatmulShape& shape, const v1::MatmulTiling& tiling, const InstructionSet& isa,
+                 Violations& violations) {
+  const v1::CpuMatmulTiling& cpu = tiling.cpu();
+  if (!HasInstructionsFor(cpu.micro_kernel(), shape.a.dtype, isa)) {
+    violations.Require(false, "%s has no instructions for the %s micro-kernel in %s", isa.FullName(),
+                       Word(cpu.micro_kernel()), Word(shape.a.dtype));
+  }
+  violations.Require(cpu.pack_a() || ReadsAInPlace(cpu.micro_kernel(), shape),
+                     "pack_a is required unless the micro-kernel multiplies A as it is stored");
+  violations.Require(cpu.pack_b() != shape.packed_b,
+                     "a strip micro-kernel needs pack_b for plain weights, and only for those");
+  CheckCut("single_core_n", tiling.single_core_n(), shape.n, kStripColumns, violations);
+  CheckCut("base_n", tiling.base_n(), tiling.single_core_n(), kStripColumns, violations);
+  CheckCut("single_core_k", tiling.single_core_k(), shape.k, kStripDepthUnit, violations);
+  CheckCut("base_k", tiling.base_k(),
+           tiling.schedule() == v1::SCHEDULE_SPLIT_K ? tiling.single_core_k() : shape.k,
+           kStripDepthUnit, violations);
+}
+
 }  // namespace
 
+bool HasInstructionsFor(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa) {
+  const Arithmetic arithmetic = ArithmeticOf(kind);
+  if (arithmetic == kWidening) return true;
+  if (arithmetic == kMatrixProducts && isa.name != "neon") return false;
+  const Extension for_bytes = arithmetic == kMatrixProducts ? kByteMatrices : kByteDots;
+  const int needed = dtype == v1::DTYPE_I8 ? for_bytes : dtype == v1::DTYPE_BF16 ? kBf16Dots : 0;
+  return (isa.extensions & needed) != 0;
+}
+
+bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape) {
+  if (shape.trans_a) return false;
+  // i8 is always copied, since the copy also adds up each row.
+  return shape.a.dtype == v1::DTYPE_F32 ||
+         (shape.a.dtype == v1::DTYPE_BF16 && ArithmeticOf(kind) != kWidening &&
+          shape.k % kStripDepthUnit == 0 && shape.a.stride % 2 == 0);
+}
+
 RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
+  if (UsesStrips(kind)) return {.unit_n = kStripColumns, .most_m = kMaxTileRows, .most_n = kMaxStrips};
   if (kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT)
     return {.most_m = kMaxDotRows, .most_n = kMaxDotColumns};
   if (kind == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
@@ -69,6 +115,10 @@ RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
 bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa) {
   const int m = cpu.register_m();
   const int n = cpu.register_n();
+  if (UsesStrips(cpu.micro_kernel())) {
+    return StripTileFits(ArithmeticOf(cpu.micro_kernel()), m, n / static_cast<int>(kStripColumns),
+                         isa.lanes, isa.registers);
+  }
   if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT) return DotFits(m, n, isa.registers);
   return cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT
              ? TileFits(n, m / isa.lanes, isa.registers)
@@ -79,12 +129,8 @@ absl::Status RequireSupported(const v1::Problem& problem) {
   if (!problem.has_matmul() && !problem.has_softmax()) {
     return absl::InvalidArgumentError("a CPU target has no kernel for " + Describe(problem));
   }
-  if (problem.matmul().has_scales()) {
-    return absl::InvalidArgumentError(
-        "matmul.scales needs an Ascend target; a CPU has no W8A8 kernel");
-  }
   if (problem.matmul().b_format() != v1::WEIGHT_FORMAT_NZ) return absl::OkStatus();
-  return absl::InvalidArgumentError("matmul.b_format must be nd on a CPU target, not nz");
+  return absl::InvalidArgumentError("matmul.b_format must be nd or packed on a CPU target, not nz");
 }
 
 bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const InstructionSet& isa,
@@ -97,9 +143,14 @@ bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const Instru
                           "cpu.micro_kernel is missing or unknown")) {
     return false;
   }
-  CheckPacking(shape, matmul.cpu(), violations);
-  violations.Require(shape.a.dtype != v1::DTYPE_I8 || matmul.base_k() <= kMaxIntegerBaseK,
-                     "base_k %d is above the limit for i8, %d", matmul.base_k(), kMaxIntegerBaseK);
+  if (UsesStrips(micro_kernel)) {
+    CheckStrips(shape, matmul, isa, violations);
+  } else {
+    violations.Require(!shape.packed_b, "packed weights need a strip micro-kernel");
+    CheckPacking(shape, matmul.cpu(), violations);
+    violations.Require(shape.a.dtype != v1::DTYPE_I8 || matmul.base_k() <= kMaxIntegerBaseK,
+                       "base_k %d is above the limit for i8, %d", matmul.base_k(), kMaxIntegerBaseK);
+  }
   return CheckRegisterTile(matmul.cpu(), isa, violations) && sizes_ok;
 }
 

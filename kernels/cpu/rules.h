@@ -2,6 +2,7 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "kernels/cpu/simd/strip_ops.h"
 #include "kernels/cpu/target.h"
 #include "ops/matmul/shape.h"
 #include "ops/softmax/shape.h"
@@ -19,7 +20,13 @@ RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa);
 
 bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa);
 
-// i8 products are summed in f32 within a base tile, which is exact up to 128 * 128 * 1024 = 2^24.
+// Whether a processor can run a strip micro-kernel on a type.
+bool HasInstructionsFor(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa);
+
+// Whether a strip micro-kernel can read A as it is stored.
+bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape);
+
+// Except by strip micro-kernels, i8 products are summed in f32 within a base tile, which is exact up to 128 * 128 * 1024 = 2^24.
 constexpr int64_t kMaxIntegerBaseK = 1024;
 
 absl::Status RequireSupported(const v1::Problem& problem);

@@ -1,11 +1,14 @@
 #include "kernels/cpu/target.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <array>
 #include <fstream>
 #include <map>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/algorithm/container.h"
@@ -31,9 +34,56 @@ constexpr auto kInstructionSets = std::to_array<InstructionSet>({
     {.name = "scalar", .lanes = 1, .registers = 16},
 });
 
-const InstructionSet* FindInstructionSet(absl::string_view name) {
-  const auto* found = std::ranges::find(kInstructionSets, name, &InstructionSet::name);
-  return found == kInstructionSets.end() ? nullptr : found;
+struct ExtensionName {
+  absl::string_view instruction_set, name;
+  Extension extension;
+};
+
+// NOLINTBEGIN(modernize-use-designated-initializers): the names read best as a table.
+constexpr auto kExtensionNames = std::to_array<ExtensionName>({
+    {"avx512", "vnni", kByteDots},
+    {"avx512", "bf16", kBf16Dots},
+    {"avx2", "vnni", kByteDots},
+    {"neon", "dot", kByteDots},
+    {"neon", "bf16", kBf16Dots},
+    {"neon", "i8mm", kByteMatrices},
+});
+// NOLINTEND(modernize-use-designated-initializers)
+
+// The first part of the CPU kernel version. Raise it with any change to the kernels that can change
+// which tiling is fastest.
+constexpr int kKernelRevision = 2;
+
+std::optional<InstructionSet> ParseInstructionSet(absl::string_view full_name) {
+  const std::vector<absl::string_view> words = absl::StrSplit(full_name, '+');
+  const auto* found = std::ranges::find(kInstructionSets, words.front(), &InstructionSet::name);
+  if (found == kInstructionSets.end()) return std::nullopt;
+  InstructionSet isa = *found;
+  for (const absl::string_view word : std::span(words).subspan(1)) {
+    const auto* known = std::ranges::find_if(kExtensionNames, [&](const ExtensionName& entry) {
+      return entry.instruction_set == isa.name && entry.name == word;
+    });
+    if (known == kExtensionNames.end()) return std::nullopt;
+    isa.extensions |= known->extension;
+  }
+  return isa;
+}
+
+int HostExtensions(absl::string_view instruction_set) {
+  const auto bit = [](bool present, Extension extension) { return present ? extension : 0; };
+#ifdef __x86_64__
+  if (instruction_set == "avx2") return bit(__builtin_cpu_supports("avxvnni"), kByteDots);
+  if (instruction_set != "avx512") return 0;
+  return bit(__builtin_cpu_supports("avx512vnni"), kByteDots) |
+         bit(__builtin_cpu_supports("avx512bf16"), kBf16Dots);
+#elif defined(__aarch64__)
+  if (instruction_set != "neon") return 0;
+  return bit((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, kByteDots) |
+         bit((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0, kBf16Dots) |
+         bit((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, kByteMatrices);
+#else
+  return 0;
+#endif
 }
 
 // The processor's name from /proc/cpuinfo, where x86 and Arm use different fields. The family and
@@ -107,18 +157,42 @@ std::vector<fs::path> CpuCgroups(const fs::path& root) {
   return groups;
 }
 
-InstructionSet HostInstructionSet() { return *FindInstructionSet(CopyOpsForHost().isa_name); }
+std::string InstructionSet::FullName() const {
+  std::string text(name);
+  for (const ExtensionName& entry : kExtensionNames) {
+    if (entry.instruction_set == name && (extensions & entry.extension) != 0)
+      absl::StrAppend(&text, "+", entry.name);
+  }
+  return text;
+}
+
+InstructionSet HostInstructionSet() {
+  InstructionSet isa =
+      *std::ranges::find(kInstructionSets, CopyOpsForHost().isa_name, &InstructionSet::name);
+  isa.extensions = HostExtensions(isa.name);
+  return isa;
+}
+
+std::string KernelVersion() {
+#ifdef __clang__
+  const std::string compiler = absl::StrCat("clang", __clang_major__);
+#else
+  const std::string compiler = absl::StrCat("gcc", __GNUC__);
+#endif
+  return absl::StrCat(kKernelRevision, "-hwy", HighwayVersion(), "-", compiler);
+}
 
 std::string Target::Name() const {
-  return absl::StrCat("cpu/", model, "/", isa.name, "/", cores, "c");
+  return absl::StrCat("cpu/", model, "/", isa.FullName(), "/", cores, "c");
 }
 
 absl::StatusOr<Target> ParseTarget(absl::string_view name) {
   const std::string lower = absl::AsciiStrToLower(name);
   std::vector<absl::string_view> parts = absl::StrSplit(lower, '/');
   Target target;
-  const InstructionSet* isa = parts.size() == 4 ? FindInstructionSet(parts[2]) : nullptr;
-  if (isa == nullptr || parts[0] != "cpu" || parts[1].empty() ||
+  const std::optional<InstructionSet> isa =
+      parts.size() == 4 ? ParseInstructionSet(parts[2]) : std::nullopt;
+  if (!isa || parts[0] != "cpu" || parts[1].empty() ||
       !absl::ConsumeSuffix(&parts[3], "c") || !absl::SimpleAtoi(parts[3], &target.cores) ||
       target.cores < 1 || target.cores > kMaxCores) {
     return absl::InvalidArgumentError(

@@ -14,14 +14,28 @@ namespace tiletune::cpu {
 // The most cores that a target may have. The limit sizes the affinity mask that HostTarget reads.
 constexpr int kMaxCores = 4096;
 
+// Instructions beyond those of an instruction set, as bits.
+enum Extension : uint8_t {
+  kByteDots = 1,     // VNNI, or Arm's dot products.
+  kBf16Dots = 2,     // AVX512_BF16, or Arm's bf16 instructions, which have matrix products too.
+  kByteMatrices = 4  // Arm's i8mm.
+};
+
 struct InstructionSet {
+  // The name with the extensions, such as "avx512+vnni+bf16".
+  std::string FullName() const;
+
   absl::string_view name;
   int lanes = 1;       // The f32 values in one vector.
   int registers = 16;  // The number of vector registers.
+  int extensions = 0;
 };
 
 // The best instruction set that this host's CPU has.
 InstructionSet HostInstructionSet();
+
+// The version of the CPU kernels, as keys have it.
+std::string KernelVersion();
 
 // A kind of CPU. Whether a tiling is legal depends only on the fields in the target's name. The
 // cache sizes steer the candidates and the prior; for another host's CPU they are unknown, and keep

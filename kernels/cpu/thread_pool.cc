@@ -43,6 +43,7 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::Run(int count, absl::FunctionRef<void(int)> task) {
+  if (lender_ != nullptr && count > 1) return (*lender_)(count, task);
   const int woken = std::min(count, size()) - 1;
   if (woken <= 0) {
     for (int i = 0; i < count; ++i) task(i);

@@ -36,29 +36,42 @@ int64_t ColdCopies(const Target& target, int64_t stride) {
 }  // namespace
 
 absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& target,
-                                            uint32_t seed) {
+                                            uint32_t seed, std::optional<WeightLayout> weights) {
+  if (!weights && key.problem().matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
+    TT_ASSIGN_OR_RETURN(const WeightPacker packer, WeightPacker::Create(key.problem()));
+    weights = {.bytes = packer.packed_bytes(),
+               .convert = [packer](const std::byte* plain, std::byte* to) { packer.Pack(plain, to); }};
+  }
   TrialData data;
   data.test_case_ = MakeTestCase(key.problem(), seed);
-  const std::optional<int> weights = OperatorOf(key.problem()).facts().weights_input;
   const std::vector<int64_t> sizes = data.test_case_->InputBytes();
   for (int i = 0; i < std::ssize(sizes); ++i) {
+    const bool is_weights = i == OperatorOf(key.problem()).facts().weights_input;
+    const WeightLayout* layout = is_weights && weights ? &*weights : nullptr;
     Input& input = data.inputs_.emplace_back();
-    input.stride = CopyStride(sizes[i]);
-    if (i == weights && key.cache_mode() == v1::CACHE_MODE_COLD)
+    input.stride = CopyStride(layout != nullptr ? layout->bytes : sizes[i]);
+    if (is_weights && key.cache_mode() == v1::CACHE_MODE_COLD)
       input.copies = ColdCopies(target, input.stride);
-    TT_ASSIGN_OR_RETURN(input.buffer, data.MakeInput(i, input.copies));
+    TT_ASSIGN_OR_RETURN(input.buffer, data.MakeInput(i, input.copies, layout));
   }
   TT_ASSIGN_OR_RETURN(data.output_, GuardedBuffer::Allocate(data.test_case_->OutputBytes()));
   data.PoisonOutput();
   return data;
 }
 
-absl::StatusOr<GuardedBuffer> TrialData::MakeInput(int input, int64_t copies) const {
-  const int64_t bytes = test_case_->InputBytes()[input];
+absl::StatusOr<GuardedBuffer> TrialData::MakeInput(int input, int64_t copies, const WeightLayout* layout) const {
+  const int64_t plain_bytes = test_case_->InputBytes()[input];
+  const int64_t bytes = layout != nullptr ? layout->bytes : plain_bytes;
   const int64_t stride = CopyStride(bytes);
   TT_ASSIGN_OR_RETURN(GuardedBuffer buffer, GuardedBuffer::Allocate(copies * stride));
   const std::span<std::byte> first = buffer.data().first(stride);
-  test_case_->FillInput(input, first.first(bytes));
+  if (layout == nullptr) {
+    test_case_->FillInput(input, first.first(bytes));
+  } else {
+    TT_ASSIGN_OR_RETURN(const GuardedBuffer plain, GuardedBuffer::Allocate(plain_bytes));
+    test_case_->FillInput(input, plain.data());
+    layout->convert(plain.data().data(), first.data());
+  }
   std::ranges::fill(first.subspan(bytes), check::kPoison);
   for (int64_t copy = 1; copy < copies; ++copy) {
     std::memcpy(first.data() + copy * stride, first.data(), stride);
@@ -78,7 +91,9 @@ Operands TrialData::NextOperands() {
           .weights = next(1),
           .bias = next(2),
           .output = output_.data().data(),
-          .leaky_relu_slope = check::kLeakyReluSlope};
+          .leaky_relu_slope = check::kLeakyReluSlope,
+          .channel_scales = static_cast<const float*>(next(check::kInputChannelScales)),
+          .token_scales = static_cast<const float*>(next(check::kInputTokenScales))};
 }
 
 void TrialData::PoisonOutput() const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,11 +15,18 @@
 
 namespace tiletune::cpu {
 
+// A layout of the weights other than the plain one.
+struct WeightLayout {
+  int64_t bytes = 0;
+  std::function<void(const std::byte* plain, std::byte* laid_out)> convert;
+};
+
 // The operands that one key's kernels are checked and timed on.
 class TrialData {
  public:
-  static absl::StatusOr<TrialData> Create(const v1::Query& key, const Target& target,
-                                          uint32_t seed);
+  // The weights are laid out as the problem says, unless `weights` gives another layout.
+  static absl::StatusOr<TrialData> Create(const v1::Query& key, const Target& target, uint32_t seed,
+                                          std::optional<WeightLayout> weights = std::nullopt);
 
   // For a cold key, each call gives a copy of B that has long left the caches.
   Operands NextOperands();
@@ -38,7 +47,7 @@ class TrialData {
 
   TrialData() = default;
 
-  absl::StatusOr<GuardedBuffer> MakeInput(int input, int64_t copies) const;
+  absl::StatusOr<GuardedBuffer> MakeInput(int input, int64_t copies, const WeightLayout* layout) const;
 
   std::unique_ptr<check::TestCase> test_case_;
   std::vector<Input> inputs_;

@@ -156,6 +156,17 @@ class Custom final : public Operator {
     return place;
   }
 
+  std::vector<TableSize> TableSizesOf(const v1::Problem& problem) const override {
+    std::vector<TableSize> sizes;
+    for (const v1::CustomSize& size : problem.custom().sizes())
+      sizes.push_back({.name = size.name(), .value = size.value()});
+    return sizes;
+  }
+
+  void SetTableSize(v1::Problem& problem, size_t index, int64_t value) const override {
+    problem.mutable_custom()->mutable_sizes(static_cast<int>(index))->set_value(value);
+  }
+
   std::string Describe(const v1::Tiling& tiling) const override {
     const FieldTexts texts = SettingsOf(tiling);
     return texts.empty() ? "the kernel's own defaults"

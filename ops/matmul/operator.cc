@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "base/status_macros.h"
 #include "ops/matmul/constraints.h"
 #include "ops/matmul/picture.h"
 #include "ops/matmul/reference.h"
+#include "ops/matmul/refit.h"
 #include "ops/matmul/shape.h"
 #include "ops/matmul/text.h"
 #include "ops/packing.h"
@@ -35,12 +37,12 @@ OperatorFacts Facts() {
                   {"trans_b", "", "B is stored [N,K], as in linear layers"},
                   {"bias", "", "Add a vector of N to every row"},
                   {"bias_dtype", "TYPE", "Its type (default: --out-dtype; i32 for i8)"},
-                  {"activation", "NAME", "none (default), relu or leaky_relu"},
+                  {"activation", "NAME", "none (default), relu, leaky_relu, gelu, gelu_tanh or silu"},
                   {"shared_b", "", "One B serves the whole batch"},
                   {"lda", "N", "Elements between stored rows of A"},
                   {"ldb", "N", "The same for B"},
                   {"ldc", "N", "The same for C"},
-                  {"b_format", "FORMAT", "nd (default) or nz"},
+                  {"b_format", "FORMAT", "nd (default); nz on an NPU; packed on a CPU"},
                   {"scales", "LIST", "For W8A8, with --dtype i8: channel or channel,token"},
               },
           .list_fields = {"m", "n", "k", "batch"},
@@ -164,6 +166,25 @@ class Matmul final : public Operator {
   std::unique_ptr<check::TestCase> MakeTestCase(const v1::Problem& problem, uint64_t seed,
                                                 double /*function_error*/) const override {
     return check::MakeMatmulCase(problem.matmul(), seed);
+  }
+
+  std::vector<TableSize> TableSizesOf(const v1::Problem& problem) const override {
+    const v1::Matmul& matmul = problem.matmul();
+    // A product in attention has a B for each head, which grows with the sequence.
+    const bool is_attention = matmul.batch() > 1 && !matmul.shared_b();
+    return {{.name = "m", .value = matmul.m()},
+            {.name = "n", .value = matmul.n(), .varies = is_attention},
+            {.name = "k", .value = matmul.k(), .varies = is_attention}};
+  }
+
+  void SetTableSize(v1::Problem& problem, size_t index, int64_t value) const override {
+    constexpr std::array kSetters = {&v1::Matmul::set_m, &v1::Matmul::set_n, &v1::Matmul::set_k};
+    std::invoke(kSetters[index], *problem.mutable_matmul(), static_cast<int32_t>(value));
+  }
+
+  void Refit(const v1::Problem& from, const v1::Problem& to, v1::Tiling& tiling) const override {
+    if (!tiling.has_matmul() || tiling.matmul().ascend().no_entry()) return;
+    RefitTiling(MatmulShape(from.matmul()), MatmulShape(to.matmul()), *tiling.mutable_matmul());
   }
 
   std::string Describe(const v1::Tiling& tiling) const override {

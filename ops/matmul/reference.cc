@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "absl/strings/str_format.h"
 #include "ops/matmul/shape.h"
@@ -164,6 +165,29 @@ struct Expectation {
   double tolerance = 0;
 };
 
+Expectation Activated(v1::Activation activation, const Expectation& sum) {
+  const double x = sum.value;
+  // No smooth activation is steeper than this, and a kernel's own error is a share of its argument.
+  constexpr double kSteepest = 1.2;
+  const double smooth_tolerance = kSteepest * sum.tolerance + kFunctionError * std::abs(x);
+  switch (activation) {
+    case v1::ACTIVATION_RELU:
+      return {.value = std::max(x, 0.0), .tolerance = sum.tolerance};
+    case v1::ACTIVATION_LEAKY_RELU:
+      return {.value = std::max(x, x * kLeakyReluSlope), .tolerance = sum.tolerance};
+    case v1::ACTIVATION_GELU:
+      return {.value = x * std::erfc(-x / std::numbers::sqrt2) / 2, .tolerance = smooth_tolerance};
+    case v1::ACTIVATION_GELU_TANH: {
+      const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+      return {.value = x / (1 + std::exp(-2 * inner)), .tolerance = smooth_tolerance};
+    }
+    case v1::ACTIVATION_SILU:
+      return {.value = x / (1 + std::exp(-x)), .tolerance = smooth_tolerance};
+    default:
+      return sum;
+  }
+}
+
 class MatmulCase final : public TestCase {
  public:
   MatmulCase(const MatmulShape& shape, uint64_t seed)
@@ -270,9 +294,6 @@ class MatmulCase final : public TestCase {
     const Expectation* products = &products_[rows_.PatternOf(variant) * columns_.variants()];
     const uint16_t* column_variants = columns_.VariantsOf(item);
     const Rounding rounding(shape_.c.dtype);
-    const double slope = shape_.activation == v1::ACTIVATION_RELU         ? 0
-                         : shape_.activation == v1::ACTIVATION_LEAKY_RELU ? kLeakyReluSlope
-                                                                          : 1;
     // A kernel may start its sum from the bias, which exposes the bias to rounding at every step.
     const double bias_margin = integer() ? 0 : kErrorMargin * std::sqrt(shape_.k) / 2;
     for (int64_t n = 0; n < shape_.n; ++n) {
@@ -283,8 +304,8 @@ class MatmulCase final : public TestCase {
                                   : Expectation{.value = factor * product.value + bias,
                                                 .tolerance = std::abs(factor) * product.tolerance +
                                                              bias_margin * std::abs(bias)};
-      const double expected = std::max(sum.value, sum.value * slope);
-      const double tolerance = sum.tolerance + rounding.At(expected);
+      const auto [expected, error] = Activated(shape_.activation, sum);
+      const double tolerance = error + rounding.At(expected);
       const double actual = ReadElement(shape_.c.dtype, data, n);
       if (std::abs(actual - expected) <= tolerance) continue;
       return absl::DataLossError(

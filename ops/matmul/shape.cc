@@ -4,6 +4,7 @@
 
 #include "api/field_rules.h"
 #include "base/status_macros.h"
+#include "tiletune/words.h"
 
 namespace tiletune {
 namespace {
@@ -45,9 +46,9 @@ absl::Status CanonicaliseTypes(v1::Matmul& matmul) {
 
   TT_RETURN_IF_ERROR(RequireKnownValue("matmul.activation", matmul.activation()));
   if (matmul.activation() == v1::ACTIVATION_UNSPECIFIED) matmul.set_activation(v1::ACTIVATION_NONE);
-  if (out == v1::DTYPE_I32 && matmul.activation() == v1::ACTIVATION_LEAKY_RELU) {
-    return absl::InvalidArgumentError(
-        "matmul.activation cannot be leaky_relu for i8 inputs without matmul.scales");
+  if (out == v1::DTYPE_I32 && matmul.activation() > v1::ACTIVATION_RELU) {
+    return absl::InvalidArgumentError("matmul.activation cannot be " + Word(matmul.activation()) +
+                                      " for i8 inputs without matmul.scales");
   }
   return absl::OkStatus();
 }
@@ -103,6 +104,7 @@ MatmulShape::MatmulShape(const v1::Matmul& matmul)
       k(matmul.k()),
       trans_a(matmul.trans_a()),
       trans_b(matmul.trans_b()),
+      packed_b(matmul.b_format() == v1::WEIGHT_FORMAT_PACKED),
       activation(matmul.activation()),
       a(Stored(matmul.dtype(), batch, m, k, trans_a)),
       b(Stored(matmul.dtype(), matmul.shared_b() ? 1 : batch, k, n, trans_b)),

@@ -16,6 +16,9 @@ absl::Status CanonicaliseMatmul(v1::Matmul& matmul);
 // The type that a matmul's bias has unless `bias_dtype` names another.
 v1::Dtype DefaultBiasType(const v1::Matmul& matmul);
 
+// Whether an activation is a curve, as GELU and SiLU are, and not two straight lines.
+inline bool IsSmooth(v1::Activation activation) { return activation > v1::ACTIVATION_LEAKY_RELU; }
+
 // The sizes and operand layouts of a canonical matmul.
 struct MatmulShape {
   explicit MatmulShape(const v1::Matmul& matmul);
@@ -25,6 +28,7 @@ struct MatmulShape {
 
   int64_t batch, m, n, k;
   bool trans_a, trans_b;
+  bool packed_b;  // Whether B is in the CPU's packed format. `b` is then the layout before packing.
   v1::Activation activation;
   OperandLayout a, b, c;
   OperandLayout bias;  // The bias's layout, whose count is 0 without a bias.

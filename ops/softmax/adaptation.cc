@@ -29,4 +29,16 @@ void AdaptTiling(const SoftmaxShape& from, const v1::SoftmaxTiling& tiling, cons
   }
 }
 
+void RefitTiling(const SoftmaxShape& from, const SoftmaxShape& to, v1::SoftmaxTiling& tiling) {
+  if (from.a1 != to.a1 && !WorksOnColumns(tiling.template_())) {
+    const bool one_each = TileCount(from, tiling) == tiling.used_cores();
+    const int64_t most = one_each ? CeilDiv(to.a1, tiling.used_cores()) : to.a1;
+    tiling.set_tile_a(static_cast<int32_t>(std::min<int64_t>(tiling.tile_a(), most)));
+  }
+  if (tiling.tile_r() == from.r || tiling.tile_r() > to.r)
+    tiling.set_tile_r(static_cast<int32_t>(to.r));
+  tiling.set_used_cores(
+      static_cast<int32_t>(std::min<int64_t>(tiling.used_cores(), TileCount(to, tiling))));
+}
+
 }  // namespace tiletune

@@ -11,4 +11,8 @@ namespace tiletune {
 void AdaptTiling(const SoftmaxShape& from, const v1::SoftmaxTiling& tiling, const SoftmaxShape& to,
                  int cores, absl::FunctionRef<void(const v1::Tiling&)> visit);
 
+// Fits a legal tiling of `from` to `to`, which differs in one size; see Operator::Refit. Rows are
+// shared evenly if each core had one tile, and a tile that spanned the axis goes on doing so.
+void RefitTiling(const SoftmaxShape& from, const SoftmaxShape& to, v1::SoftmaxTiling& tiling);
+
 }  // namespace tiletune

@@ -9,6 +9,7 @@
 #include "ops/packing.h"
 #include "ops/phrases.h"
 #include "ops/sizes.h"
+#include "ops/softmax/adaptation.h"
 #include "ops/softmax/constraints.h"
 #include "ops/softmax/picture.h"
 #include "ops/softmax/reference.h"
@@ -125,6 +126,20 @@ class Softmax final : public Operator {
   std::unique_ptr<check::TestCase> MakeTestCase(const v1::Problem& problem, uint64_t seed,
                                                 double function_error) const override {
     return check::MakeSoftmaxCase(problem.softmax(), seed, function_error);
+  }
+
+  std::vector<TableSize> TableSizesOf(const v1::Problem& problem) const override {
+    const SoftmaxShape shape(problem.softmax());
+    return {{.name = "rows", .value = shape.a1}, {.name = "length", .value = shape.r}};
+  }
+
+  void SetTableSize(v1::Problem& problem, size_t index, int64_t value) const override {
+    problem.mutable_softmax()->set_shape(static_cast<int>(index), static_cast<int32_t>(value));
+  }
+
+  void Refit(const v1::Problem& from, const v1::Problem& to, v1::Tiling& tiling) const override {
+    if (!tiling.has_softmax()) return;
+    RefitTiling(SoftmaxShape(from.softmax()), SoftmaxShape(to.softmax()), *tiling.mutable_softmax());
   }
 
   std::string Describe(const v1::Tiling& tiling) const override {

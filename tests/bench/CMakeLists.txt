@@ -2,9 +2,12 @@
 set(rivals "${PROJECT_SOURCE_DIR}/.tools/bench")
 if(EXISTS "${rivals}/include/dnnl.h" AND EXISTS "${rivals}/include/cblas.h")
   tiletune_program(kernel_bench
-    SOURCES kernels/contest.cc kernels/peaks.cc kernels/main.cc kernels/multiply_adds.cc
-            kernels/results.cc kernels/rivals.cc
-    DEPENDS tiletune::backends tiletune::tuning tiletune::worker tiletune::workload ${CMAKE_DL_LIBS})
+    SOURCES kernels/blas.cc kernels/contest.cc kernels/main.cc kernels/match.cc
+            kernels/multiply_adds.cc kernels/onednn.cc kernels/peaks.cc kernels/results.cc
+            kernels/suite.cc
+    DEPENDS tiletune::backends tiletune::tuning tiletune::worker tiletune::workload ${CMAKE_DL_LIBS}
+            "${rivals}/lib/libdnnl.so")
+  target_link_options(kernel_bench PRIVATE -Wl,--allow-shlib-undefined)
   target_include_directories(kernel_bench SYSTEM PRIVATE "${rivals}/include")
   add_dependencies(kernel_bench tiletune-worker)
   # The rivals' libraries are there too, with the newer libstdc++ that they need.

@@ -3,9 +3,14 @@ cmake_minimum_required(VERSION 3.25)
 project(uses_tiletune LANGUAGES C CXX)
 
 find_package(tiletune 0.1 REQUIRED)
-link_libraries(tiletune::client tiletune::cpu_kernels)
 
+add_executable(packed_matmul ../../examples/packed_matmul.c)
+target_link_libraries(packed_matmul tiletune::runtime)
+
+link_libraries(tiletune::client tiletune::cpu_kernels)
 add_executable(tuned_matmul ../../examples/tuned_matmul.cc)
+# One program may hold the client and the run-time library, although both have the messages.
+target_link_libraries(tuned_matmul -Wl,--no-as-needed tiletune::runtime)
 
 # Each public header compiles alone, and the kernel ABI's as C too.
 file(GLOB public RELATIVE "${PROJECT_SOURCE_DIR}/../../include" ../../include/tiletune/*.h)

@@ -19,6 +19,9 @@ for example in tuned_matmul released_example; do
   "$work/outside/$example" | grep 'y\[0\]\[0\] = 384'
 done
 "$work/outside/released_declarations"
+answer=$(tiletune lookup matmul --m 8 --n 256 --k 384 --trans-b --b-format packed --json)
+"$work/outside/packed_matmul" "$answer" | grep '32 rows: y\[31\]\[0\] = 384'
+if ldd "$work/outside/packed_matmul" | grep grpc; then exit 1; fi
 
 script=$(sed -n '/- |$/,/env:$/p' "$top/deploy/kubernetes/sweep.yaml" | sed '1d;$d')
 workload=$top/deploy/kubernetes/workload.csv

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "absl/strings/str_format.h"
 #include "ops/matmul/reference.h"
@@ -17,10 +18,10 @@ namespace {
 
 using check::ReadElement;
 
-std::vector<std::byte> RandomMatrix(const OperandLayout& layout, std::mt19937& random) {
+std::vector<std::byte> RandomMatrix(const OperandLayout& layout, std::mt19937& random, float largest = 1) {
   std::vector<std::byte> data(layout.Bytes(), check::kPoison);
   const bool integer = layout.dtype == v1::DTYPE_I8 || layout.dtype == v1::DTYPE_I32;
-  std::uniform_real_distribution<float> values(integer ? -128.9F : -1, integer ? 127.9F : 1);
+  std::uniform_real_distribution<float> values(integer ? -128.9F : -largest, integer ? 127.9F : largest);
   for (int64_t row = 0; row < layout.count * layout.rows; ++row) {
     for (int64_t column = 0; column < layout.columns; ++column) {
       check::WriteElement(layout.dtype, data.data(), row * layout.stride + column, values(random));
@@ -34,9 +35,28 @@ std::string Mismatch(int64_t index, double actual, double expected, double toler
   return absl::StrFormat("element %d is %.9g, not %.9g", index, actual, expected);
 }
 
+double Activated(v1::Activation activation, double x) {
+  switch (activation) {
+    case v1::ACTIVATION_RELU:
+      return x < 0 ? 0 : x;
+    case v1::ACTIVATION_LEAKY_RELU:
+      return x < 0 ? x * check::kLeakyReluSlope : x;
+    case v1::ACTIVATION_GELU:
+      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case v1::ACTIVATION_GELU_TANH:
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case v1::ACTIVATION_SILU:
+      return x / (1 + std::exp(-x));
+    default:
+      return x;
+  }
+}
+
 std::string CompareElement(const MatmulShape& shape, const Buffers& buffers, int64_t item,
                            int64_t m, int64_t n) {
-  double sum = shape.bias.count > 0 ? ReadElement(shape.bias.dtype, buffers.bias.data(), n) : 0;
+  const double bias = shape.bias.count > 0 ? ReadElement(shape.bias.dtype, buffers.bias.data(), n) : 0;
+  const bool bias_is_last = shape.scaled() && IsFloat(shape.bias.dtype);
+  double sum = bias_is_last ? 0 : bias;
   double magnitude = std::abs(sum);
   for (int64_t k = 0; k < shape.k; ++k) {
     const int64_t a = shape.trans_a ? k * shape.a.stride + m : m * shape.a.stride + k;
@@ -47,8 +67,15 @@ std::string CompareElement(const MatmulShape& shape, const Buffers& buffers, int
     sum += term;
     magnitude += std::abs(term);
   }
-  if (sum < 0 && shape.activation == v1::ACTIVATION_RELU) sum = 0;
-  if (sum < 0 && shape.activation == v1::ACTIVATION_LEAKY_RELU) sum *= check::kLeakyReluSlope;
+  if (shape.scaled()) {
+    sum *= ReadElement(v1::DTYPE_F32, buffers.channel_scales.data(), n);
+    if (shape.token_scales.count > 0)
+      sum *= ReadElement(v1::DTYPE_F32, buffers.token_scales.data(), item * shape.m + m);
+    magnitude = std::abs(sum) + (bias_is_last ? std::abs(bias) : 0);
+    if (bias_is_last) sum += bias;
+  }
+  if (IsSmooth(shape.activation)) magnitude = 1.2 * magnitude + std::abs(sum);
+  sum = Activated(shape.activation, sum);
   // The tolerance allows a few roundings of the f32 sum, and only half a unit in the output's last
   // place, because the output must be rounded to nearest.
   const double tolerance = shape.c.dtype == v1::DTYPE_I32
@@ -95,10 +122,19 @@ std::string CompareSoftmax(const SoftmaxShape& shape, const Buffers& buffers) {
 
 cpu::Operands Buffers::Operands() {
   return {.input = input.data(),
-          .weights = weights.data(),
+          .weights = packed.empty() ? weights.data() : packed.data(),
           .bias = bias.data(),
           .output = output.data(),
-          .leaky_relu_slope = check::kLeakyReluSlope};
+          .leaky_relu_slope = check::kLeakyReluSlope,
+          .channel_scales = reinterpret_cast<const float*>(channel_scales.data()),
+          .token_scales = reinterpret_cast<const float*>(token_scales.data())};
+}
+
+void PackWeights(const v1::Problem& problem, Buffers& buffers) {
+  if (problem.matmul().b_format() != v1::WEIGHT_FORMAT_PACKED) return;
+  const cpu::WeightPacker packer = cpu::WeightPacker::Create(problem).value();
+  buffers.packed.assign(packer.packed_bytes(), check::kPoison);
+  packer.Pack(buffers.weights.data(), buffers.packed.data());
 }
 
 Buffers RandomBuffers(const v1::Problem& problem, std::mt19937& random) {
@@ -107,7 +143,10 @@ Buffers RandomBuffers(const v1::Problem& problem, std::mt19937& random) {
     return {.input = RandomMatrix(shape.a, random),
             .weights = RandomMatrix(shape.b, random),
             .bias = RandomMatrix(shape.bias, random),
-            .output = std::vector(shape.c.Bytes(), check::kPoison)};
+            .output = std::vector(shape.c.Bytes(), check::kPoison),
+            // These scales keep the sums of i8 within the range of f16.
+            .channel_scales = RandomMatrix(shape.channel_scales, random, 0x1p-12F),
+            .token_scales = RandomMatrix(shape.token_scales, random)};
   }
   const SoftmaxShape shape(problem.softmax());
   Buffers buffers = {

@@ -14,8 +14,13 @@ namespace tiletune::test {
 struct Buffers {
   cpu::Operands Operands();
 
-  std::vector<std::byte> input, weights, bias, output;
+  std::vector<std::byte> input, weights, bias, output, channel_scales, token_scales;
+  // The weights in the packed format, once PackWeights has made them. The kernel then gets these.
+  std::vector<std::byte> packed;
 };
+
+// Packs the weights, if the problem says that they are packed.
+void PackWeights(const v1::Problem& problem, Buffers& buffers);
 
 // Random inputs, with NaN in the gaps between rows, and a poisoned output.
 Buffers RandomBuffers(const v1::Problem& problem, std::mt19937& random);

@@ -39,6 +39,16 @@ v1::Problem RandomCases::Matmul(int most) {
     if (Flip()) matmul.set_bias_dtype(FloatType());
     if (Between(0, 4) == 0) matmul.set_activation(v1::ACTIVATION_LEAKY_RELU);
   }
+  if (cpu_options_) {
+    if (Between(0, 2) == 0) matmul.set_b_format(v1::WEIGHT_FORMAT_PACKED);
+    if (matmul.dtype() == v1::DTYPE_I8 && Flip()) {
+      matmul.set_scales(Flip() ? v1::SCALES_CHANNEL : v1::SCALES_CHANNEL_TOKEN);
+      matmul.set_out_dtype(FloatType());
+      if (Flip()) matmul.set_bias_dtype(FloatType());
+    }
+    if ((matmul.dtype() != v1::DTYPE_I8 || matmul.has_scales()) && Between(0, 3) == 0)
+      matmul.set_activation(OneOf({v1::ACTIVATION_GELU, v1::ACTIVATION_GELU_TANH, v1::ACTIVATION_SILU}));
+  }
   if (Between(0, 3) == 0) {
     matmul.set_lda((matmul.trans_a() ? matmul.m() : matmul.k()) + Between(0, 9));
     matmul.set_ldb((matmul.trans_b() ? matmul.k() : matmul.n()) + Between(0, 9));
@@ -99,11 +109,22 @@ v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, int lanes, int co
   cpu.set_micro_kernel(dot      ? v1::CPU_MICRO_KERNEL_DOT_PRODUCT
                        : Flip() ? v1::CPU_MICRO_KERNEL_OUTER_PRODUCT
                                 : v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT);
+  const bool packed = matmul.b_format() == v1::WEIGHT_FORMAT_PACKED;
+  const bool strips = packed || Between(0, 2) == 0;
+  if (strips) {
+    cpu.set_micro_kernel(OneOf({v1::CPU_MICRO_KERNEL_STRIP, v1::CPU_MICRO_KERNEL_STRIP_DOT,
+                                v1::CPU_MICRO_KERNEL_STRIP_MATRIX}));
+    const auto cut = [](int size, int unit) { return static_cast<int>(RoundUp(size, unit)); };
+    t.set_single_core_n(std::min(cut(t.single_core_n(), cpu::kStripColumns), matmul.n()));
+    t.set_single_core_k(std::min(cut(t.single_core_k(), cpu::kStripDepthUnit), matmul.k()));
+    t.set_base_n(cut(t.base_n(), cpu::kStripColumns));
+    t.set_base_k(cut(t.base_k(), cpu::kStripDepthUnit));
+  }
   const cpu::RegisterLimits limits = cpu::LimitsOf(cpu.micro_kernel(), {.lanes = lanes});
   cpu.set_register_m(Between(1, limits.most_m) * limits.unit_m);
   cpu.set_register_n(Between(1, limits.most_n) * limits.unit_n);
   cpu.set_pack_a(Flip());
-  cpu.set_pack_b(!dot && Flip());
+  cpu.set_pack_b(strips ? !packed : !dot && Flip());
   return tiling;
 }
 

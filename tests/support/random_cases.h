@@ -13,7 +13,8 @@ namespace tiletune::test {
 
 class RandomCases {
  public:
-  explicit RandomCases(uint32_t seed) : random_(seed) {}
+  // With `cpu_options`, matmuls also get packed weights, scales and smooth activations.
+  explicit RandomCases(uint32_t seed, bool cpu_options = false) : random_(seed), cpu_options_(cpu_options) {}
 
   int Between(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
   bool Flip() { return Between(0, 1) == 1; }
@@ -41,6 +42,7 @@ class RandomCases {
   v1::Tiling SoftmaxTiling(const v1::Softmax& softmax, int cores);
 
   std::mt19937 random_;
+  bool cpu_options_;
 };
 
 }  // namespace tiletune::test

@@ -35,15 +35,6 @@ PanelLoader::Options OptionsForB(const MatmulPlan& plan, float* scratch) {
           .buffers = {first, first + (layout.copies - 1) * layout.b_panel}};
 }
 
-Region StoredRegion(const void* data, const OperandLayout& operand, int64_t batch_item, int64_t row,
-                    int64_t column, int64_t rows, int64_t columns) {
-  return {
-      .data = static_cast<const std::byte*>(data) + ByteOffset(operand, batch_item, row, column),
-      .stride = operand.stride,
-      .rows = rows,
-      .columns = columns};
-}
-
 // The distance between the rows that one register tile takes from weights that are read in place.
 // The next tile takes the row after each of those rows, so every prefetcher stream continues from
 // tile to tile. The distance is odd, which keeps the streams out of each other's cache sets. As
@@ -70,94 +61,35 @@ BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, flo
       sums_(b_edge_ + plan.layout.b_edge) {}
 
 void BlockProduct::Compute(const Block& block, float* partial) {
-  Block tile = BaseTileAt(block, block.m0, block.n0, block.k0);
-  a_.Begin(RegionOfA(tile));
-  b_.Begin(RegionOfB(tile));
+  const BaseTiles tiles(plan_, operands_, block, sums_, partial);
+  Block tile = tiles.First();
+  a_.Begin(tiles.RegionOfA(tile));
+  b_.Begin(tiles.RegionOfB(tile));
   while (true) {
-    if (b_.loading()) PackEdgeOfB(tile);
+    if (b_.loading()) PackEdgeOfB(tiles, tile);
     a_.Finish();
     b_.Finish();
-    const std::optional<Block> next = NextBaseTile(block, tile);
+    const std::optional<Block> next = tiles.After(tile);
     if (next) {
       const bool new_k = next->k0 != tile.k0;
-      if (new_k || next->m0 != tile.m0) a_.Begin(RegionOfA(*next));
-      if (new_k || next->n0 != tile.n0) b_.Begin(RegionOfB(*next));
+      if (new_k || next->m0 != tile.m0) a_.Begin(tiles.RegionOfA(*next));
+      if (new_k || next->n0 != tile.n0) b_.Begin(tiles.RegionOfB(*next));
     }
-    const Sums sums = SumsOf(block, tile, partial);
-    Multiply(tile, sums, /*accumulate=*/tile.k0 > block.k0);
-    if (partial == nullptr && tile.k0 + tile.k == block.k) {
-      plan_.WriteOutput(operands_, tile, sums.data, sums.stride, 1);
-    }
+    Multiply(tile, tiles.SumsOf(tile), tiles.Accumulates(tile));
+    tiles.Finish(tile);
     if (!next) return;
     tile = *next;
   }
 }
 
-Block BlockProduct::BaseTileAt(const Block& block, int64_t m0, int64_t n0, int64_t k0) const {
-  return {.batch_item = block.batch_item,
-          .m0 = m0,
-          .n0 = n0,
-          .k0 = k0,
-          .m = std::min(plan_.layout.base_m, block.m0 + block.m - m0),
-          .n = std::min(plan_.layout.base_n, block.n0 + block.n - n0),
-          .k = std::min(plan_.layout.base_k, block.k0 + block.k - k0)};
-}
-
-// Base tiles advance fastest along the traversal's first axis, then along K, then along the
-// remaining axis.
-std::optional<Block> BlockProduct::NextBaseTile(const Block& block, const Block& tile) const {
-  const bool more_m = tile.m0 + tile.m < block.m0 + block.m;
-  const bool more_n = tile.n0 + tile.n < block.n0 + block.n;
-  if (m_first_ && more_m) return BaseTileAt(block, tile.m0 + tile.m, tile.n0, tile.k0);
-  if (!m_first_ && more_n) return BaseTileAt(block, tile.m0, tile.n0 + tile.n, tile.k0);
-  if (tile.k0 + tile.k < block.k0 + block.k) {
-    return BaseTileAt(block, m_first_ ? block.m0 : tile.m0, m_first_ ? tile.n0 : block.n0,
-                      tile.k0 + tile.k);
-  }
-  if (more_n) return BaseTileAt(block, block.m0, tile.n0 + tile.n, block.k0);
-  if (more_m) return BaseTileAt(block, tile.m0 + tile.m, block.n0, block.k0);
-  return std::nullopt;
-}
-
-Region BlockProduct::RegionOfA(const Block& tile) const {
-  const OperandLayout& a = plan_.shape.a;
-  return plan_.shape.trans_a
-             ? StoredRegion(operands_.input, a, tile.batch_item, tile.k0, tile.m0, tile.k, tile.m)
-             : StoredRegion(operands_.input, a, tile.batch_item, tile.m0, tile.k0, tile.m, tile.k);
-}
-
-Region BlockProduct::RegionOfB(const Block& tile) const {
-  const OperandLayout& b = plan_.shape.b;
-  return plan_.shape.trans_b
-             ? StoredRegion(operands_.weights, b, tile.batch_item, tile.n0, tile.k0, tile.n, tile.k)
-             : StoredRegion(operands_.weights, b, tile.batch_item, tile.k0, tile.n0, tile.k,
-                            tile.n);
-}
-
-BlockProduct::Sums BlockProduct::SumsOf(const Block& block, const Block& tile,
-                                        float* partial) const {
-  const int64_t row = tile.m0 - block.m0;
-  const int64_t column = tile.n0 - block.n0;
-  if (partial != nullptr) {
-    const int64_t stride = plan_.tiling.single_core_n();
-    return {.data = partial + row * stride + column, .stride = stride};
-  }
-  if (plan_.layout.sums > 0) {
-    const int64_t stride = plan_.layout.sums_stride;
-    return {.data = sums_ + (m_first_ ? row * stride : column), .stride = stride};
-  }
-  return {.data = reinterpret_cast<float*>(OutputAt(plan_.shape, operands_, tile)),
-          .stride = plan_.shape.c.stride};
-}
-
 // Packs the last strip of a B that is otherwise read in place, if the strip ends in a partial
 // vector, because loading a whole vector there would read past the end of B.
-void BlockProduct::PackEdgeOfB(const Block& tile) {
+void BlockProduct::PackEdgeOfB(const BaseTiles& tiles, const Block& tile) {
   if (pack_b_ || tile.n % columns_per_width_ == 0) return;
   Block edge = tile;
   edge.n = tile.n % register_n_;
   edge.n0 += tile.n - edge.n;
-  plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](RegionOfB(edge), register_n_, b_edge_, 0);
+  plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](tiles.RegionOfB(edge), register_n_, b_edge_, 0);
 }
 
 // Spreads the prefetches of the next panels evenly over a base tile's steps of K. The pace is a

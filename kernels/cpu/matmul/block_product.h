@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/cpu/matmul/base_tiles.h"
 #include "kernels/cpu/matmul/panel_loader.h"
 #include "kernels/cpu/matmul/plan.h"
 
@@ -23,19 +24,9 @@ class BlockProduct {
   void ComputeSlice(const Block& block, float* partial) { Compute(block, partial); }
 
  private:
-  struct Sums {
-    float* data;
-    int64_t stride;
-  };
-
   void Compute(const Block& block, float* partial);
-  Block BaseTileAt(const Block& block, int64_t m0, int64_t n0, int64_t k0) const;
-  std::optional<Block> NextBaseTile(const Block& block, const Block& tile) const;
-  Region RegionOfA(const Block& tile) const;
-  Region RegionOfB(const Block& tile) const;
-  Sums SumsOf(const Block& block, const Block& tile, float* partial) const;
   void PaceLookahead(const Block& tile, TileArgs& args) const;
-  void PackEdgeOfB(const Block& tile);
+  void PackEdgeOfB(const BaseTiles& tiles, const Block& tile);
   TileArgs ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const;
   Lookahead* AdvanceLookahead();
   // Calls `call(row, first strip, strips)` for a base tile's register tiles, in the tiling's order.

@@ -7,7 +7,8 @@
 #include "base/arithmetic.h"
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
-#include "ops/matmul/block_schedule.h"
+#include "kernels/cpu/matmul/cycles.h"
+#include "kernels/cpu/matmul/strip_cost.h"
 #include "ops/matmul/shape.h"
 #include "ops/operands.h"
 
@@ -18,14 +19,6 @@ namespace {
 
 // The constants here are estimates, and are not among those that fit_prior fits.
 
-// Cycles that each core adds to a fork and join, because the thread pool wakes cores one by one.
-constexpr double kForkJoinPerCore = 200;
-// Each cache line of split tiles' partial sums is charged as this many transfers from L3, since one
-// core writes the line and another may read it.
-constexpr double kPartialSumTransfers = 3;
-// Shares of L3 above which data starts to miss and always misses. Other cores use L3 too.
-constexpr double kL3Fits = 0.3;
-constexpr double kL3Spills = 1;
 // The number of streams that a hardware prefetcher is taken to follow.
 constexpr int64_t kPrefetcherStreams = 32;
 // Packing B into strips reads this many rows at a time; see CutStrips in simd/copy_ops.cc.
@@ -34,16 +27,6 @@ constexpr int64_t kPackingStreams = 8;
 constexpr double kFmaLatency = 4;
 // Cache sets are taken to repeat within this many bytes, so a longer stride crowds them no more.
 constexpr double kLongestSetPeriod = 64 * 1024;
-
-// The time of two activities that run together, when a share of the shorter one is not hidden.
-double Overlapped(double a, double b, double exposed) {
-  return std::max(a, b) + exposed * std::min(a, b);
-}
-
-// The miss rate of data that fills `share` of a cache: 0 up to `fits`, rising to 1 at `spills`.
-double MissRate(double share, double fits, double spills) {
-  return std::clamp((share - fits) / (spills - fits), 0.0, 1.0);
-}
 
 // `count` register tiles, each of `size` rows or columns.
 struct Piece {
@@ -102,20 +85,7 @@ class MatmulModel {
             .fast = !a_.fast}) {}
 
   double Cycles() const {
-    const BlockSchedule blocks(matmul_.shape, tiling_);
-    const int cores = tiling_.used_cores();
-    const double fork_join = cores == 1 ? 0 : constants_.fork_join + kForkJoinPerCore * cores;
-    double cycles = fork_join;
-    if (blocks.whole_tiles() > 0) {
-      cycles += CeilDiv(blocks.whole_tiles(), cores) * BlockCycles(matmul_.shape.k);
-    }
-    if (blocks.split_tiles() > 0) {
-      cycles += CeilDiv(blocks.split_tiles() * blocks.slices(), cores) *
-                BlockCycles(tiling_.single_core_k());
-      cycles += fork_join +
-                kPartialSumTransfers * constants_.l3_line * layout_.partials / kLineFloats / cores;
-    }
-    return cycles;
+    return ScheduleCycles(constants_, matmul_.shape, tiling_, layout_, [&](int64_t k) { return BlockCycles(k); });
   }
 
  private:
@@ -171,15 +141,7 @@ class MatmulModel {
     return Overlapped(cycles, prefetched, constants_.exposed_prefetch);
   }
 
-  // Cycles to fetch a cache line that was last used `bytes` bytes of other data ago.
-  double LineCycles(double bytes) const {
-    return constants_.l2_line *
-               MissRate(bytes / target_.l1_bytes, constants_.l1_fits, constants_.l1_spills) +
-           (constants_.l3_line - constants_.l2_line) *
-               MissRate(bytes / target_.l2_bytes, constants_.l2_fits, constants_.l2_spills) +
-           (constants_.memory_line - constants_.l3_line) *
-               MissRate(bytes / target_.l3_bytes, kL3Fits, kL3Spills);
-  }
+  double LineCycles(double bytes) const { return cpu::LineCycles(constants_, target_, bytes); }
 
   // Cycles to read a block's part of an operand, `passes` times, from where the operand is stored.
   double LoadCycles(const Side& side, int64_t k, double passes, bool prefetched) const {
@@ -275,6 +237,8 @@ class MatmulModel {
 
 double MatmulCostWith(const MatmulCostConstants& constants, const Target& target,
                       const MatmulShape& shape, bool cold, const v1::MatmulTiling& tiling) {
+  if (UsesStrips(tiling.cpu().micro_kernel()))
+    return StripCycles(constants, target, shape, cold, tiling) / kCyclesPerMicrosecond;
   return MatmulModel(constants, target, {shape, tiling}, cold).Cycles() / kCyclesPerMicrosecond;
 }
 

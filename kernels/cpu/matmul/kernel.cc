@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/cpu/matmul/block_product.h"
+#include "kernels/cpu/matmul/strip_product.h"
 
 namespace tiletune::cpu {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 // cores again would cost more than it saves.
 constexpr int64_t kSerialReductionFloats = 16384;
 
+template <typename Product>
 class MatmulKernel final : public Kernel {
  public:
   MatmulKernel(const v1::Problem& problem, const MatmulPlan& plan)
@@ -27,7 +29,7 @@ class MatmulKernel final : public Kernel {
     // does not depend on which core computes an item.
     std::atomic<int64_t> next_item = cores;
     pool.Run(cores, [&](int core) {
-      BlockProduct product(plan_, operands,
+      Product product(plan_, operands,
                            workspace + plan_.layout.partials + core * plan_.layout.per_core());
       for (int64_t item = core; item < schedule.items();
            item = next_item.fetch_add(1, std::memory_order_relaxed)) {
@@ -74,7 +76,10 @@ class MatmulKernel final : public Kernel {
 
 std::unique_ptr<Kernel> MakeMatmulKernel(const v1::Problem& problem,
                                          const v1::MatmulTiling& tiling) {
-  return std::make_unique<MatmulKernel>(problem, MatmulPlan(problem.matmul(), tiling));
+  const MatmulPlan plan(problem.matmul(), tiling);
+  if (UsesStrips(tiling.cpu().micro_kernel()))
+    return std::make_unique<MatmulKernel<StripProduct>>(problem, plan);
+  return std::make_unique<MatmulKernel<BlockProduct>>(problem, plan);
 }
 
 }  // namespace tiletune::cpu

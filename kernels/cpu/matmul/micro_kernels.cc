@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "kernels/cpu/layout.h"
+#include "kernels/cpu/matmul/strip_proposals.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/simd/ops.h"
 #include "ops/matmul/shape.h"
@@ -28,6 +30,15 @@ int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
 
 void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
                      v1::CpuMatmulTiling& cpu) {
+  if (UsesStrips(cpu.micro_kernel())) {
+    // A strip micro-kernel balances its own rows, so only another processor's tile needs changing.
+    if (!HasInstructionsFor(cpu.micro_kernel(), shape.a.dtype, isa))
+      cpu.set_micro_kernel(v1::CPU_MICRO_KERNEL_STRIP);
+    if (!FitsRegisters(cpu, isa)) cpu.set_register_n(kStripColumns);
+    while (!FitsRegisters(cpu, isa) && cpu.register_m() > 1) cpu.set_register_m(cpu.register_m() - 1);
+    if (!ReadsAInPlace(cpu.micro_kernel(), shape)) cpu.set_pack_a(true);
+    return;
+  }
   const RegisterLimits limits = LimitsOf(cpu.micro_kernel(), isa);
   const bool column = cpu.micro_kernel() == kColumn;
   if (column) {
@@ -111,7 +122,13 @@ class MicroKernelLister {
 
 std::vector<v1::CpuMatmulTiling> ProposeMicroKernels(const MatmulShape& shape,
                                                      const InstructionSet& isa, bool all) {
-  return MicroKernelLister(shape, isa, all).List();
+  std::vector<v1::CpuMatmulTiling> choices = ProposeStripKernels(shape, isa, all);
+  if (shape.packed_b) return choices;
+  for (const v1::CpuMatmulTiling& choice : MicroKernelLister(shape, isa, all).List()) {
+    // A panel of i8 that is widened to f32 never beats one of strips.
+    if (shape.a.dtype != v1::DTYPE_I8 || !choice.pack_b()) choices.push_back(choice);
+  }
+  return choices;
 }
 
 }  // namespace tiletune::cpu

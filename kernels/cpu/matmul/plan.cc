@@ -17,7 +17,13 @@ Region Floats(const float* data, int64_t stride, int64_t rows, int64_t columns) 
           .columns = columns};
 }
 
-// Writes the sums in `args` to a box of C, with the bias and the activation. The box is in the
+Curve CurveOf(v1::Activation activation) {
+  if (activation == v1::ACTIVATION_GELU) return Curve::kGelu;
+  if (activation == v1::ACTIVATION_GELU_TANH) return Curve::kGeluTanh;
+  return activation == v1::ACTIVATION_SILU ? Curve::kSilu : Curve::kRectifier;
+}
+
+// Writes the sums in `args` to a box of C, with the bias, the scales and the activation. The box is in the
 // coordinates of the stored C, even for a mirrored matmul.
 void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& box,
                  EpilogueArgs args) {
@@ -26,11 +32,15 @@ void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& 
     args.bias = static_cast<const std::byte*>(operands.bias) + ByteOffset(shape.bias, 0, 0, box.n0);
     args.bias_element = ElementOf(shape.bias.dtype);
   }
+  if (shape.scaled()) args.column_scales = operands.channel_scales + box.n0;
+  if (shape.token_scales.count > 0)
+    args.row_scales = operands.token_scales + shape.token_scales.Offset(box.batch_item) + box.m0;
+  args.curve = CurveOf(shape.activation);
   args.activate = shape.activation != v1::ACTIVATION_NONE;
   args.negative_slope = shape.activation == v1::ACTIVATION_RELU ? 0 : operands.leaky_relu_slope;
   args.out = OutputAt(shape, operands, box);
   args.out_stride = shape.c.stride;
-  if (args.sums.data == args.out && args.bias == nullptr && !args.activate) return;
+  if (args.sums.data == args.out && args.bias == nullptr && !args.activate && !shape.scaled()) return;
   plan.copy_ops.epilogue[ElementOf(shape.c.dtype)](args);
 }
 
@@ -46,7 +56,7 @@ void WriteMirrored(const MatmulPlan& plan, const Operands& operands, const Block
   if (args.slices > 1) {
     args.out = reinterpret_cast<std::byte*>(added.data());
     args.out_stride = kPieceSide;
-    plan.copy_ops.epilogue[plan.shape.c.dtype == v1::DTYPE_I32 ? kI32 : kF32](args);
+    plan.copy_ops.epilogue[plan.shape.a.dtype == v1::DTYPE_I8 ? kI32 : kF32](args);
     args.sums = Floats(added.data(), kPieceSide, piece.m, piece.n);
   }
   plan.copy_ops.transpose[kF32](args.sums, transposed.data(), kPieceSide);

@@ -29,6 +29,8 @@ struct MatmulPlan : OrientedMatmul {
   int64_t lanes;
   const CopyOps& copy_ops;
   const TileOps& tile_ops;
+  const StripKernels& strip_kernels = StripKernelsForHost();
+  const StripCopyOps& strip_copy_ops = StripCopyOpsForHost();
 };
 
 inline int64_t ByteOffset(const OperandLayout& operand, int64_t batch_item, int64_t row,

@@ -6,6 +6,7 @@
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/micro_kernels.h"
+#include "kernels/cpu/matmul/strip_proposals.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/spaces.h"
 #include "ops/constraints.h"
@@ -42,8 +43,16 @@ class MatmulSpace final : public Space {
                     {Size(cpu.register_m()), Size(cpu.register_n()),
                      Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
                      Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT),
-                     Flag(cpu.pack_a()), Flag(cpu.pack_b())});
+                     Flag(cpu.pack_a()), Flag(cpu.pack_b()), Flag(UsesStrips(cpu.micro_kernel())),
+                     Flag(ArithmeticOf(cpu.micro_kernel()) == kDotProducts),
+                     Flag(ArithmeticOf(cpu.micro_kernel()) == kMatrixProducts)});
     return features;
+  }
+
+  // How fast a processor's narrow instructions are differs too much for the prior to know.
+  int AlgorithmOf(const v1::Tiling& tiling) const override {
+    const v1::CpuMicroKernel kind = tiling.matmul().cpu().micro_kernel();
+    return UsesStrips(kind) ? kind : 0;
   }
 
   int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {
@@ -60,6 +69,7 @@ class MatmulSpace final : public Space {
     }
   }
 
+  // NOLINTNEXTLINE(readability-function-cognitive-complexity): one loop for each choice.
   void Propose(Breadth breadth, Visitor visit) const override {
     const bool all = breadth == Breadth::kAll;
     const std::vector<CoreGrid> grids = Grids(all);
@@ -75,7 +85,12 @@ class MatmulSpace final : public Space {
           t.set_traversal(traversal);
           for (const bool double_buffer : {false, true}) {
             t.set_double_buffer(double_buffer);
-            ProposeBaseTiles(all, tiling, visit);
+            const auto offer = [&](int64_t m, int64_t n, int64_t k) { Offer(m, n, k, tiling, visit); };
+            if (UsesStrips(micro_kernel.micro_kernel())) {
+              ProposeStripBaseTiles(shape_, target_, t, all, offer);
+            } else {
+              ProposeBaseTiles(all, t, offer);
+            }
           }
         }
       }
@@ -146,8 +161,8 @@ class MatmulSpace final : public Space {
 
   // The panel on the fast axis is reread for every register tile of the slow axis, so it must fit
   // L2. The panel on the slow axis is reread only once for each fast panel, and may live in L3.
-  void ProposeBaseTiles(bool all, v1::Tiling& tiling, Visitor visit) const {
-    v1::MatmulTiling& t = *tiling.mutable_matmul();
+  void ProposeBaseTiles(bool all, const v1::MatmulTiling& t,
+                        absl::FunctionRef<void(int64_t, int64_t, int64_t)> offer) const {
     const int64_t l2 = target_.l2_bytes;
     const int64_t l3 = std::clamp(target_.l3_bytes / 2 / t.used_cores(),
                                   std::min(l2, kLargestPanelBytes), kLargestPanelBytes);
@@ -171,15 +186,25 @@ class MatmulSpace final : public Space {
                 Balanced(t.single_core_n(), bytes / (k * kFloatBytes), t.cpu().register_n()));
       }
       for (const int64_t m : heights) {
-        for (const int64_t n : widths) {
-          t.set_base_m(static_cast<int32_t>(Clamp(m, constraints_.base_m())));
-          t.set_base_n(static_cast<int32_t>(Clamp(n, constraints_.base_n())));
-          t.set_base_k(static_cast<int32_t>(k));
-          ShrinkToBudgets(t);
-          visit(tiling);
-        }
+        for (const int64_t n : widths) offer(m, n, k);
       }
     }
+  }
+
+  // Visits the tiling with the base tile that is nearest to this one within the constraints.
+  void Offer(int64_t m, int64_t n, int64_t k, v1::Tiling& tiling, Visitor visit) const {
+    v1::MatmulTiling& t = *tiling.mutable_matmul();
+    t.set_base_m(static_cast<int32_t>(Clamp(m, constraints_.base_m())));
+    t.set_base_n(static_cast<int32_t>(Clamp(n, constraints_.base_n())));
+    t.set_base_k(static_cast<int32_t>(Clamp(k, constraints_.base_k())));
+    ShrinkToBudgets(t);
+    // A base tile that spans M and K leaves a strip micro-kernel no choice of order.
+    const bool has_order = t.base_m() < t.single_core_m() || t.base_k() < t.single_core_k();
+    if (UsesStrips(t.cpu().micro_kernel()) && t.traversal() == v1::TRAVERSAL_M_FIRST && !has_order &&
+        !constraints_.has_traversal()) {
+      return;
+    }
+    visit(tiling);
   }
 
   // Shrinks the base tile until the buffers meet the constraints' budgets or no side can shrink.

@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "hwy/highway.h"
+#include "kernels/cpu/simd/epilogue-inl.h"
 #include "kernels/cpu/simd/lanes-inl.h"
 #include "kernels/cpu/simd/ops.h"
 
@@ -161,49 +162,6 @@ void Transpose(const Region& from, float* to, int64_t to_stride) {
   }
 }
 
-template <class Extent>
-HWY_INLINE Vector LoadBias(const EpilogueArgs& args, int64_t column, Extent extent) {
-  if (args.bias_element == kF16) return Load<kF16>(Typed<kF16>(args.bias) + column, extent);
-  if (args.bias_element == kBf16) return Load<kBf16>(Typed<kBf16>(args.bias) + column, extent);
-  return Load<kF32>(Typed<kF32>(args.bias) + column, extent);
-}
-
-template <Element E>
-HWY_INLINE Vector AddSums(Vector a, Vector b) {
-  return E == kI32 ? AddAsIntegers(a, b) : hn::Add(a, b);
-}
-
-template <Element E>
-HWY_INLINE Vector Activate(Vector value, float negative_slope) {
-  const Floats d;
-  if constexpr (E == kI32) {
-    return hn::BitCast(d, hn::Max(hn::BitCast(Ints(), value), hn::Zero(Ints())));
-  } else {
-    // ReLU must turn -inf into zero, but multiplying -inf by a slope of zero would give NaN.
-    const Vector scaled =
-        negative_slope == 0 ? hn::Zero(d) : hn::Mul(value, hn::Set(d, negative_slope));
-    return hn::IfThenElse(hn::Lt(value, hn::Zero(d)), scaled, value);
-  }
-}
-
-template <Element E>
-void Epilogue(const EpilogueArgs& arguments) {
-  const EpilogueArgs args = arguments;
-  for (int64_t row = 0; row < args.sums.rows; ++row) {
-    const float* sums = Typed<kF32>(args.sums.data) + row * args.sums.stride;
-    Raw<E>* out = Typed<E>(args.out) + row * args.out_stride;
-    ForEachVector(args.sums.columns, [&](int64_t i, auto extent) HWY_ATTR {
-      Vector value = Load<kF32>(sums + i, extent);
-      for (int64_t slice = 1; slice < args.slices; ++slice) {
-        value = AddSums<E>(value, Load<kF32>(sums + slice * args.slice_stride + i, extent));
-      }
-      if (args.bias != nullptr) value = AddSums<E>(value, LoadBias(args, i, extent));
-      if (args.activate) value = Activate<E>(value, args.negative_slope);
-      Store<E>(value, out + i, extent);
-    });
-  }
-}
-
 constexpr const char* IsaName() {
   if (HWY_TARGET == HWY_AVX3) return "avx512";
   if (HWY_TARGET == HWY_AVX2) return "avx2";
@@ -232,6 +190,10 @@ namespace tiletune::cpu {
 
 HWY_EXPORT(GetCopyOps);
 const CopyOps& CopyOpsForHost() { return *HWY_DYNAMIC_DISPATCH(GetCopyOps)(); }
+
+std::string HighwayVersion() {
+  return std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR) + "." + std::to_string(HWY_PATCH);
+}
 
 }  // namespace tiletune::cpu
 #endif

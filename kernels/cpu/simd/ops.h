@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "kernels/cpu/simd/lookahead.h"
 
@@ -29,9 +30,12 @@ struct Region {
   int64_t columns = 0;
 };
 
-// Turns sums into output: adds the slices and the bias, applies the activation, and converts.
+// The shape of an activation. A rectifier is ReLU, or leaky ReLU.
+enum class Curve : uint8_t { kRectifier, kGelu, kGeluTanh, kSilu };
+
+// Turns sums into output: adds the slices and the bias, scales, applies the activation, and converts.
 struct EpilogueArgs {
-  Region sums;  // The sums are f32, or i32 for an i32 output, and may lie in `out` itself.
+  Region sums;  // The sums are f32, or i32 for i8 inputs, and may lie in `out` itself.
   int64_t slices = 1;
   int64_t slice_stride = 0;
   const std::byte* bias = nullptr;
@@ -40,6 +44,10 @@ struct EpilogueArgs {
   float negative_slope = 0;
   std::byte* out = nullptr;
   int64_t out_stride = 0;
+  Curve curve = Curve::kRectifier;
+  // The scales of a W8A8 matmul. The rows' may be null.
+  const float* column_scales = nullptr;
+  const float* row_scales = nullptr;
 };
 
 struct CopyOps {
@@ -56,6 +64,9 @@ struct CopyOps {
   PerElement<void (*)(const EpilogueArgs&)> epilogue;
 };
 const CopyOps& CopyOpsForHost();
+
+// The release of Highway that the primitives were compiled with, such as "1.0.3".
+std::string HighwayVersion();
 
 // A row of register tiles: C += A * B, or C = A * B.
 struct TileArgs {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,7 +15,12 @@ namespace tiletune::bench {
 struct Entrant {
   std::string name;
   std::function<absl::Status(const cpu::Operands&)> launch;
-  cpu::TrialData* data = nullptr;
+  // The problem whose operands the entrant takes, and the layout of its weights if it has its own.
+  v1::Problem problem;
+  std::optional<cpu::WeightLayout> weights;
+  // Such an entrant does the same work on other values, so its output cannot be verified.
+  bool reads_a_unsigned = false;
+  std::shared_ptr<cpu::TrialData> data;
   std::vector<double> samples_us;  // The median launch time in each round.
 };
 

@@ -1,48 +1,110 @@
 #include "tests/bench/kernels/peaks.h"
 
 #include <algorithm>
-#include <cstring>
+#include <atomic>
 
-#include "base/arithmetic.h"
+#include "absl/strings/str_format.h"
 #include "base/clock.h"
-#include "kernels/cpu/target.h"
+#include "base/status_macros.h"
+#include "kernels/cpu/layout.h"
+#include "kernels/cpu/rules.h"
+#include "ops/operator.h"
+#include "server/measure/statistics.h"
 #include "tests/bench/kernels/multiply_adds.h"
+#include "tiletune/words.h"
 
 namespace tiletune::bench {
 namespace {
 
-double FastestSeconds(cpu::ThreadPool& pool, absl::FunctionRef<void(int)> task) {
-  double fastest = 1e9;
-  for (int attempt = 0; attempt < 20; ++attempt) {
+// Pieces are read in turn, so each has long left the caches.
+constexpr int64_t kPieceBytes = 32 * kMiB;
+constexpr int64_t kPieces = 16;
+// Enough steps that the time to wake the threads is negligible.
+constexpr int64_t kSteps = 500'000;
+// A product is large if each of its sizes is at least this.
+constexpr int64_t kLargeSize = 256;
+constexpr int64_t kFewRows = 4;
+
+double MedianSeconds(absl::FunctionRef<void()> work) {
+  std::vector<double> seconds;
+  for (int attempt = 0; attempt < 15; ++attempt) {
     const double start = MonotonicSeconds();
-    pool.Run(pool.size(), task);
-    fastest = std::min(fastest, MonotonicSeconds() - start);
+    work();
+    seconds.push_back(MonotonicSeconds() - start);
   }
-  return fastest;
-}
-
-double PeakGflops(cpu::ThreadPool& pool) {
-  // Enough multiply-add steps that the time to wake the threads is negligible.
-  constexpr int64_t kSteps = 5'000'000;
-  const double flops = cpu::RunMultiplyAdds(1) * kSteps * pool.size();
-  return 1e-9 * flops / FastestSeconds(pool, [](int /*core*/) { cpu::RunMultiplyAdds(kSteps); });
-}
-
-double CopyRate(cpu::ThreadPool& pool) {
-  // The buffers are meant to exceed the caches, so that the copy measures main memory.
-  constexpr int64_t kBytes = 256 * kMiB;
-  const std::vector<char> from(kBytes, 1);
-  std::vector<char> to(kBytes);
-  const int64_t part = kBytes / pool.size();
-  return 2e-9 * kBytes / FastestSeconds(pool, [&](int core) {
-           std::memcpy(&to[core * part], &from[core * part], part);
-         });
+  return Median(seconds);
 }
 
 }  // namespace
 
-Limits MeasureLimits(cpu::ThreadPool& pool) {
-  return {.gflops = PeakGflops(pool), .copy_gb_per_s = CopyRate(pool)};
+absl::StatusOr<Peaks> Peaks::Create(cpu::ThreadPool& pool) {
+  TT_ASSIGN_OR_RETURN(cpu::GuardedBuffer memory, cpu::GuardedBuffer::Allocate(kPieces * kPieceBytes));
+  std::ranges::fill(memory.data(), std::byte{1});
+  Peaks peaks(pool, std::move(memory));
+  std::vector<std::pair<double, int>> timed;
+  for (const int streams : {1, 2, 4, 8}) {
+    peaks.streams_ = streams;
+    timed.emplace_back(MedianSeconds([&] { peaks.ReadNextPiece(); }), streams);
+  }
+  peaks.streams_ = std::ranges::min(timed).second;
+  return peaks;
+}
+
+void Peaks::ReadNextPiece() {
+  const std::byte* piece = memory_.data().data() + next_piece_++ % kPieces * kPieceBytes;
+  const int64_t share = RoundDown(kPieceBytes / pool_.size(), streams_ * cpu::kLineBytes);
+  pool_.Run(pool_.size(), [&](int core) { cpu::ReadBytes(piece + core * share, share, streams_); });
+}
+
+double Peaks::Multiply(cpu::Arithmetic arithmetic, v1::Dtype dtype) {
+  std::atomic<double> operations = 0;
+  pool_.Run(pool_.size(), [&](int /*core*/) {
+    operations += cpu::RunMultiplyAdds(arithmetic, cpu::ElementOf(dtype), kSteps);
+  });
+  return operations;
+}
+
+cpu::Arithmetic Peaks::FastestArithmetic(v1::Dtype dtype) {
+  std::vector<std::pair<double, cpu::Arithmetic>> rates;
+  for (const v1::CpuMicroKernel kind : {v1::CPU_MICRO_KERNEL_STRIP, v1::CPU_MICRO_KERNEL_STRIP_DOT,
+                                        v1::CPU_MICRO_KERNEL_STRIP_MATRIX}) {
+    if (!cpu::HasInstructionsFor(kind, dtype, cpu::HostInstructionSet())) continue;
+    const cpu::Arithmetic arithmetic = cpu::ArithmeticOf(kind);
+    rates.emplace_back(Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }), arithmetic);
+  }
+  return std::ranges::max(rates).second;
+}
+
+std::optional<Limit> Peaks::LimitOf(const v1::Problem& problem) {
+  if (!problem.has_matmul()) return std::nullopt;
+  const MatmulShape shape(problem.matmul());
+  if (shape.m <= kFewRows) {
+    const auto read = [this](const cpu::Operands& /*operands*/) {
+      ReadNextPiece();
+      return absl::OkStatus();
+    };
+    return Limit{.entrant = {.name = "bandwidth", .launch = read},
+                 .scale = static_cast<double>(shape.b.Bytes()) / kPieceBytes};
+  }
+  if (std::min({shape.m, shape.n, shape.k}) < kLargeSize) return std::nullopt;
+  const cpu::Arithmetic arithmetic = FastestArithmetic(shape.a.dtype);
+  const auto multiply = [this, arithmetic, dtype = shape.a.dtype](const cpu::Operands& /*operands*/) {
+    Multiply(arithmetic, dtype);
+    return absl::OkStatus();
+  };
+  return Limit{.entrant = {.name = "peak", .launch = multiply},
+               .scale = OperatorOf(problem).WorkOf(problem).amount / Multiply(arithmetic, shape.a.dtype)};
+}
+
+std::string Peaks::Describe() {
+  std::string text = absl::StrFormat("reads %.1f GB/s; peaks in GOP/s:",
+                                     1e-9 * kPieceBytes / MedianSeconds([&] { ReadNextPiece(); }));
+  for (const v1::Dtype dtype : {v1::DTYPE_F32, v1::DTYPE_BF16, v1::DTYPE_I8}) {
+    const cpu::Arithmetic arithmetic = FastestArithmetic(dtype);
+    absl::StrAppendFormat(&text, " %s %.0f", Word(dtype),
+                          1e-9 * Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }));
+  }
+  return text;
 }
 
 }  // namespace tiletune::bench

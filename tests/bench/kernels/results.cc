@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "api/json.h"
 #include "ops/problem.h"
 #include "tiletune/describe.h"
+#include "tiletune/words.h"
 
 namespace tiletune::bench {
 namespace {
@@ -29,6 +31,7 @@ std::string JsonLine(const Result& result) {
                                      ToJson(result.tuned.problem()), ToJson(result.tuned.tiling()),
                                      result.tuned_us, result.default_us);
   if (result.f32_us) absl::StrAppend(&line, R"(,"f32_us":)", *result.f32_us);
+  if (!result.limit.empty()) absl::StrAppend(&line, ",\"", result.limit, "_us\":", result.limit_us);
   if (result.best_peer.empty()) return line + R"(,"best_peer_us":null})";
   return absl::StrFormat(R"(%s,"best_peer":"%s","best_peer_us":%g})", line, result.best_peer,
                          result.best_peer_us);
@@ -36,8 +39,8 @@ std::string JsonLine(const Result& result) {
 
 std::string TableHead() {
   return "| Problem | Tuned | GFLOP/s | GB/s | Tuned against peer | Default against peer | Best "
-         "peer |\n"
-         "|---|---|---|---|---|---|---|";
+         "peer | Share of limit |\n"
+         "|---|---|---|---|---|---|---|---|";
 }
 
 std::string TableRow(const Result& result) {
@@ -45,28 +48,36 @@ std::string TableRow(const Result& result) {
     return result.best_peer.empty() ? "" : absl::StrFormat("%.2fx", result.best_peer_us / us);
   };
   return absl::StrFormat(
-      "| %s | %s%s | %s | %s | %s | %s |", Describe(result.tuned.problem()),
+      "| %s | %s%s | %s | %s | %s | %s | %s |", Describe(result.tuned.problem()),
       DescribeMicroseconds(result.tuned_us),
       result.f32_us ? absl::StrFormat(" (%.2fx f32)", *result.f32_us / result.tuned_us) : "",
-      Rates(result), against(result.tuned_us), against(result.default_us), result.best_peer);
+      Rates(result), against(result.tuned_us), against(result.default_us), result.best_peer,
+ result.limit.empty() ? "" : absl::StrFormat("%.0f%% of %s", 100 * result.limit_us / result.tuned_us, result.limit));
 }
 
 std::string Summary(std::span<const Result> results) {
-  double tuned = 0;
-  double untuned = 0;
-  double worst = HUGE_VAL;
-  int count = 0;
+  // The ratios of each kind of problem, by what they compare.
+  std::map<std::string, std::map<std::string, std::vector<double>>> kinds;
   for (const Result& result : results) {
+    const v1::Matmul& matmul = result.tuned.problem().matmul();
+    auto& ratios = kinds[matmul.m() == 0 ? "softmax" : Word(matmul.dtype()) + " " + Word(matmul.b_format())];
+    if (!result.limit.empty()) ratios["share of " + result.limit].push_back(result.limit_us / result.tuned_us);
     if (result.best_peer.empty()) continue;
-    ++count;
-    tuned += std::log(result.AgainstPeer());
-    untuned += std::log(result.best_peer_us / result.default_us);
-    worst = std::min(worst, result.AgainstPeer());
+    ratios["against the best peer"].push_back(result.AgainstPeer());
+    ratios["default against it"].push_back(result.best_peer_us / result.default_us);
   }
-  if (count == 0) return "No rival computes any of these.";
-  return absl::StrFormat(
-      "Geometric mean against the best peer: tuned %.2fx (worst %.2fx), default %.2fx.",
-      std::exp(tuned / count), worst, std::exp(untuned / count));
+  std::string text = "Geometric means, and the worst in brackets:\n";
+  for (const auto& [kind, ratios] : kinds) {
+    absl::StrAppend(&text, kind, ratios.empty() ? ": no rival computes these" : ":");
+    for (const auto& [name, values] : ratios) {
+      double logs = 0;
+      for (const double value : values) logs += std::log(value);
+      absl::StrAppendFormat(&text, " %s %.2f (%.2f);", name,
+                            std::exp(logs / static_cast<double>(values.size())), std::ranges::min(values));
+    }
+    text += '\n';
+  }
+  return text;
 }
 
 std::string Plot(std::span<const Result> results) {

@@ -3,6 +3,7 @@
 #include <limits>
 #include <set>
 
+#include "kernels/cpu/rules.h"
 #include "ops/operator.h"
 #include "ops/problem.h"
 #include "ops/reference/elements.h"
@@ -34,6 +35,7 @@ class KernelTest : public testing::TestWithParam<int64_t> {
   void Run(const v1::Problem& problem, const v1::Tiling& tiling, Buffers& buffers) {
     const auto kernel = Must(cpu::Kernel::Create(problem, tiling));
     std::vector<std::byte> workspace(kernel->workspace_bytes(), check::kPoison);
+    PackWeights(problem, buffers);
     ASSERT_OK(kernel->Run(buffers.Operands(), workspace, pool_));
   }
 
@@ -54,26 +56,89 @@ class KernelTest : public testing::TestWithParam<int64_t> {
     if (problem.has_matmul()) {
       test_case->FillInput(1, buffers.weights);
       test_case->FillInput(2, buffers.bias);
+      test_case->FillInput(3, buffers.channel_scales);
+      test_case->FillInput(4, buffers.token_scales);
     }
     std::ranges::fill(buffers.output, check::kPoison);
     Run(problem, tiling, buffers);
     ASSERT_OK(test_case->Verify(buffers.output));
   }
 
-  RandomCases cases_{static_cast<uint32_t>(std::countr_zero(static_cast<uint64_t>(GetParam())))};
+  RandomCases cases_{static_cast<uint32_t>(std::countr_zero(static_cast<uint64_t>(GetParam()))), /*cpu_options=*/true};
   cpu::ThreadPool pool_{3};
 };
 
 TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
   std::set<std::tuple<int, int, bool>> seen;
-  for (int i = 0; i < 1000 && !HasFailure(); ++i) {
+  std::set<std::pair<int, int>> native;
+  for (int i = 0; i < 1200 && !HasFailure(); ++i) {
     const v1::Problem problem = cases_.Matmul(i % 20 == 0 ? 150 : 70);
     const v1::Tiling tiling = AnyTiling(problem);
     const v1::MatmulTiling& t = tiling.matmul();
-    seen.emplace(t.schedule(), t.cpu().micro_kernel(), t.cpu().pack_b());
+    const v1::CpuMicroKernel kind = t.cpu().micro_kernel();
+    seen.emplace(t.schedule(), std::min(kind, v1::CPU_MICRO_KERNEL_STRIP), t.cpu().pack_b());
+    if (kind > v1::CPU_MICRO_KERNEL_STRIP) native.emplace(kind, problem.matmul().dtype());
     ExpectCorrect(problem, tiling);
   }
-  EXPECT_EQ(seen.size(), 4 * 5) << "every schedule, with every way to read B";
+  EXPECT_EQ(seen.size(), 4 * 7) << "every schedule, with every way to read B";
+  for (const auto kind : {v1::CPU_MICRO_KERNEL_STRIP_DOT, v1::CPU_MICRO_KERNEL_STRIP_MATRIX}) {
+    for (const auto dtype : {v1::DTYPE_BF16, v1::DTYPE_I8}) {
+      EXPECT_EQ(native.contains({kind, dtype}), cpu::HasInstructionsFor(kind, dtype, cpu::HostInstructionSet()));
+    }
+  }
+}
+
+TEST_P(KernelTest, EveryStripTileMatchesTheReference) {
+  auto tiling = Parse<v1::Tiling>(R"(matmul {
+    used_cores: 1 single_core_k: 43 base_m: 99 base_n: 128 base_k: 24 double_buffer: true
+    schedule: SCHEDULE_ONE_BLOCK_PER_CORE traversal: TRAVERSAL_N_FIRST cpu {pack_a: true}})");
+  v1::MatmulTiling& t = *tiling.mutable_matmul();
+  int tiles = 0;
+  for (int choice = 0; choice < 4 * 3 * cpu::kMaxTileRows * cpu::kMaxStrips && !HasFailure(); ++choice) {
+    t.mutable_cpu()->set_micro_kernel(static_cast<v1::CpuMicroKernel>(v1::CPU_MICRO_KERNEL_STRIP + choice / 4 % 3));
+    t.mutable_cpu()->set_register_m(choice / 12 % cpu::kMaxTileRows + 1);
+    t.mutable_cpu()->set_register_n((choice / 12 / cpu::kMaxTileRows + 1) * 16);
+    t.set_single_core_m(2 * t.cpu().register_m());
+    t.set_single_core_n(t.cpu().register_n());
+    auto problem = Parse<v1::Problem>("matmul {k: 43 b_format: WEIGHT_FORMAT_PACKED}");
+    problem.mutable_matmul()->set_m(t.single_core_m());
+    problem.mutable_matmul()->set_n(t.single_core_n());
+    problem.mutable_matmul()->set_dtype(static_cast<v1::Dtype>(choice % 4 + 1));
+    if (!cpu::Kernel::Create(problem, tiling).ok()) continue;
+    ExpectCorrect(Must(CanonicalProblem(problem)), tiling);
+    ++tiles;
+  }
+  EXPECT_GE(tiles, 4);
+}
+
+TEST_P(KernelTest, UnpackingGivesBackTheBitsThatWerePacked) {
+  for (int i = 0; i < 100; ++i) {
+    v1::Problem problem = cases_.Matmul(90);
+    problem.mutable_matmul()->set_b_format(v1::WEIGHT_FORMAT_PACKED);
+    Buffers buffers = RandomBuffers(problem, cases_.engine());
+    PackWeights(problem, buffers);
+    std::vector<std::byte> plain(buffers.weights.size(), check::kPoison);
+    Must(cpu::WeightPacker::Create(problem)).Unpack(buffers.packed.data(), plain.data());
+    ASSERT_TRUE(plain == buffers.weights) << Describe(problem);
+  }
+}
+
+TEST_P(KernelTest, QuantisesEachRowToItsOwnRange) {
+  constexpr int kColumns = 37;
+  std::vector<float> x(size_t{4} * kColumns);
+  for (int i = 0; i < kColumns; ++i) x[i] = x[2 * kColumns + i] = static_cast<float>(7 * i - 254) / 8;
+  x[2 * kColumns + 5] = std::nanf("");
+  x[3 * kColumns + 36] = kInfinity;
+  std::vector<int8_t> bytes(x.size(), 9);
+  std::array<float, 4> scales{};
+  cpu::StripCopyOpsForHost().quantise[cpu::kF32](
+      {.data = reinterpret_cast<const std::byte*>(x.data()), .stride = kColumns, .rows = 4, .columns = kColumns},
+      bytes.data(), scales.data());
+  EXPECT_THAT(scales, testing::ElementsAre(0.25F, 0, testing::IsNan(), testing::IsNan()));
+  for (int i = 0; i < kColumns; ++i) {
+    EXPECT_NEAR(bytes[i] * 0.25, x[i], 0.125);
+    EXPECT_EQ(bytes[kColumns + i], 0);
+  }
 }
 
 TEST_P(KernelTest, RandomSoftmaxesMatchTheReference) {
@@ -97,14 +162,17 @@ TEST_P(KernelTest, LongSumsStayAccurate) {
 }
 
 TEST_P(KernelTest, TheLargestI8ProductsAreExact) {
-  const v1::Problem problem = Must(CanonicalProblem(
-      Parse<v1::Problem>("matmul {m: 1 n: 1 k: 5001 dtype: DTYPE_I8 trans_b: true}")));
-  for (int i = 0; i < 20; ++i) {
-    Buffers buffers = {.input = BytesOf(std::vector<int8_t>(5001, 127)),
-                       .weights = BytesOf(std::vector<int8_t>(5001, -127)),
+  constexpr std::array<int8_t, 2> kExtremes = {127, -128};
+  for (int i = 0; i < 64; ++i) {
+    const v1::Problem problem = Must(CanonicalProblem(Parse<v1::Problem>(
+        std::string("matmul {m: 1 n: 1 k: 5001 dtype: DTYPE_I8 trans_b: true") +
+        (i % 8 < 4 ? " b_format: WEIGHT_FORMAT_PACKED}" : "}"))));
+    Buffers buffers = {.input = BytesOf(std::vector(5001, kExtremes[i % 2])),
+                       .weights = BytesOf(std::vector(5001, kExtremes[i / 2 % 2])),
                        .output = std::vector<std::byte>(4)};
-    Run(problem, AnyTiling(problem), buffers);
-    EXPECT_EQ(check::ReadRaw<int32_t>(buffers.output.data(), 0), -127 * 127 * 5001);
+    const v1::Tiling tiling = AnyTiling(problem);
+    Run(problem, tiling, buffers);
+    EXPECT_EQ(check::ReadRaw<int32_t>(buffers.output.data(), 0), kExtremes[i % 2] * kExtremes[i / 2 % 2] * 5001) << Describe(tiling);
   }
 }
 
@@ -114,6 +182,7 @@ TEST_P(KernelTest, GivesTheSameBitsOnEveryRunAndPoolSize) {
     const v1::Problem problem = i % 2 == 0 ? cases_.Matmul(60) : cases_.Softmax(200);
     const v1::Tiling tiling = AnyTiling(problem);
     Buffers first = RandomBuffers(problem, cases_.engine());
+    PackWeights(problem, first);
     Buffers second = first;
     Run(problem, tiling, first);
     const auto kernel = Must(cpu::Kernel::Create(problem, tiling));

@@ -1,0 +1,279 @@
+// Moving operands into the strip micro-kernels' layouts, and weights back out of theirs.
+
+// clang-format off
+#include "kernels/cpu/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/strip_copy_ops.cc"
+#include "hwy/foreach_target.h"
+// clang-format on
+
+#include <algorithm>
+#include <cmath>
+
+#include "hwy/highway.h"
+#include "kernels/cpu/simd/arithmetic-inl.h"
+#include "kernels/cpu/simd/strip_ops.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tiletune::cpu::HWY_NAMESPACE {
+namespace {
+
+template <Element E>
+constexpr int64_t kBytes = sizeof(Raw<E>);
+
+// An element as an unsigned integer.
+template <Element E>
+using Bits = hwy::UnsignedFromSize<sizeof(Raw<E>)>;
+
+// What turns an element into the form that a strip holds, and back, by exclusive or.
+template <Element E>
+constexpr Bits<E> kFlip = E == kI8 ? kByteOffset : 0;
+template <Element E>
+constexpr uint32_t kWordFlip = kFlip<E> * 0x01010101U;
+
+template <Element E>
+HWY_INLINE void CopyFlipped(const std::byte* from, std::byte* to) {
+  Bits<E> bits = 0;
+  std::memcpy(&bits, from, sizeof(bits));
+  bits ^= kFlip<E>;
+  std::memcpy(to, &bits, sizeof(bits));
+}
+
+// Where an element lies in its strip, in bytes.
+template <Element E>
+constexpr int64_t PlaceInStrip(int64_t k, int64_t column) {
+  return k / StepDepth(E) * StepBytes(E) + (column * StepDepth(E) + k % StepDepth(E)) * kBytes<E>;
+}
+
+// Copies one row of A as it is, and pads it with zeros to `padded` elements.
+template <Element E>
+void CopyRow(const Region& from, bool transposed, int64_t row, int64_t padded, std::byte* to) {
+  const int64_t depth = transposed ? from.rows : from.columns;
+  if (transposed) {
+    for (int64_t k = 0; k < depth; ++k)
+      std::memcpy(to + k * kBytes<E>, from.data + (k * from.stride + row) * kBytes<E>, kBytes<E>);
+  } else {
+    std::memcpy(to, from.data + row * from.stride * kBytes<E>, depth * kBytes<E>);
+  }
+  std::memset(to + depth * kBytes<E>, 0, (padded - depth) * kBytes<E>);
+}
+
+template <int kIndex, class V>
+HWY_INLINE V SignedByte(V words) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> du;
+  const auto top = hn::ShiftLeft<24 - 8 * kIndex>(hn::BitCast(du, words));
+  return hn::ShiftRight<24>(hn::BitCast(hn::DFromV<V>(), top));
+}
+
+// Calls step(d, index) for whole vectors of `count` words, and then for single words.
+template <class Step>
+HWY_INLINE void ForEachWords(int64_t count, Step step) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) step(Ints(), i);
+  for (; i < count; ++i) step(hn::CappedTag<int32_t, 1>(), i);
+}
+
+// Where a row's sums start, so that the offset of B's bytes cancels. Like the sums, it wraps around.
+int32_t RowStart(const int32_t* words, int64_t count) {
+  auto sums = hn::Zero(Ints());
+  uint32_t sum = 0;
+  ForEachWords(count, [&](auto d, int64_t i) HWY_ATTR {
+    const auto w = hn::LoadU(d, words + i);
+    const auto four = hn::Add(hn::Add(SignedByte<0>(w), SignedByte<1>(w)),
+                              hn::Add(SignedByte<2>(w), SignedByte<3>(w)));
+    if constexpr (std::is_same_v<decltype(d), Ints>) {
+      sums = hn::Add(sums, four);
+    } else {
+      sum += hn::GetLane(four);
+    }
+  });
+  sum += hn::GetLane(hn::SumOfLanes(Ints(), sums));
+  return static_cast<int32_t>(0U - sum * kByteOffset);
+}
+
+// Widens words of four i8 into their parts. `to` may overlap `words` if it ends no later.
+void WidenBytes(const int32_t* words, int64_t count, int32_t* to) {
+  ForEachWords(count, [&](auto d, int64_t i) HWY_ATTR {
+    const auto w = hn::LoadU(d, words + i);
+#if TILETUNE_AVX
+    const hn::Repartition<int16_t, decltype(d)> halves;
+    const auto both = hn::BitCast(halves, w);
+    hn::StoreInterleaved2(hn::BitCast(d, hn::ShiftRight<8>(hn::ShiftLeft<8>(both))),
+                          hn::BitCast(d, hn::ShiftRight<8>(both)), d, to + 2 * i);
+#else
+    hn::StoreInterleaved4(SignedByte<0>(w), SignedByte<1>(w), SignedByte<2>(w), SignedByte<3>(w), d,
+                          to + 4 * i);
+#endif
+  });
+}
+
+template <Element E>
+void LoadRows(Arithmetic arithmetic, const Region& from, bool transposed, float* to,
+              int64_t to_stride, int32_t* row_starts) {
+  const int64_t rows = transposed ? from.columns : from.rows;
+  const int64_t depth = transposed ? from.rows : from.columns;
+  const int64_t padded = RoundUp(depth, kStripDepthUnit);
+  const bool to_floats = arithmetic == kWidening && E != kI8;
+  if (to_floats) (transposed ? CopyOpsForHost().transpose : CopyOpsForHost().widen)[E](from, to, to_stride);
+  for (int64_t row = 0; row < rows; ++row, to += to_stride) {
+    if (to_floats) {
+      std::fill(to + depth, to + padded, 0.0F);
+      continue;
+    }
+    // Bytes that are to be widened go to the end of their row first.
+    const int64_t steps = padded / StepDepth(E);
+    auto* const start = reinterpret_cast<int32_t*>(to);
+    int32_t* const words = start + (PartsOf(arithmetic, E) - 1) * steps;
+    CopyRow<E>(from, transposed, row, padded, reinterpret_cast<std::byte*>(words));
+    if (E == kI8 && kByteOffset != 0) row_starts[row] = RowStart(words, steps);
+    if (arithmetic == kWidening) WidenBytes(words, steps, start);
+  }
+}
+
+// Packs whole steps of a strip from a B whose rows run along N. Returns the depth that it did.
+template <Element E>
+int64_t InterleaveRows(const Region& from, int64_t first_k, int64_t last_k, std::byte* strip) {
+  constexpr int kDepth = StepDepth(E);
+  const Words du;
+  const auto* source = reinterpret_cast<const Bits<E>*>(from.data) + first_k * from.stride;
+  int64_t k = first_k;
+  for (; k + StepDepth(E) <= last_k; k += StepDepth(E), source += StepDepth(E) * from.stride) {
+    std::byte* const step = strip + PlaceInStrip<E>(k, 0);
+    if constexpr (StepDepth(E) == 1) {
+      std::memcpy(step, source, StepBytes(E));
+    } else {
+      for (int64_t column = 0; column < kStripColumns; column += kLanes) {
+        auto words = hn::Set(du, kWordFlip<E>);
+        TILETUNE_UNROLL
+        for (int i = 0; i < kDepth; ++i) {
+          const auto row = hn::LoadU(hn::Rebind<Bits<E>, Words>(), source + i * from.stride + column);
+          words = hn::Xor(words, hn::ShiftLeftSame(hn::PromoteTo(du, row), 8 * kBytes<E> * i));
+        }
+        hn::StoreU(words, du, reinterpret_cast<uint32_t*>(step) + column);
+      }
+    }
+  }
+  return k;
+}
+
+// Packs the whole steps of a strip from a B whose rows run along K, as a transposition of words.
+// Returns the depth that it did.
+template <Element E>
+int64_t TransposeWords(const Region& from, std::byte* strip) {
+  if (E == kF16 || from.stride % StepDepth(E) != 0 ||
+      reinterpret_cast<uintptr_t>(from.data) % kFloatBytes != 0) {
+    return 0;
+  }
+  const int64_t steps = from.columns / StepDepth(E);
+  auto* const words = reinterpret_cast<float*>(strip);
+  CopyOpsForHost().transpose[kF32](
+      {.data = from.data, .stride = from.stride / StepDepth(E), .rows = from.rows, .columns = steps},
+      words, kStripColumns);
+  if constexpr (kFlip<E> != 0) {
+    const Vector flip = hn::BitCast(Floats(), hn::Set(Words(), kWordFlip<E>));
+    for (int64_t i = 0; i < steps * kStripColumns; i += kLanes)
+      Store<kF32>(hn::Xor(Load<kF32>(words + i), flip), words + i);
+  }
+  return steps * StepDepth(E);
+}
+
+template <Element E>
+void Pack(const Region& from, bool transposed, std::byte* to, int64_t strip_bytes) {
+  const int64_t depth = transposed ? from.columns : from.rows;
+  const int64_t columns = transposed ? from.rows : from.columns;
+  const int64_t k_step = (transposed ? 1 : from.stride) * kBytes<E>;
+  const int64_t column_step = (transposed ? from.stride : 1) * kBytes<E>;
+  // Each row being copied is a stream for the hardware prefetcher, which follows only a few well.
+  const int64_t depth_at_once = transposed ? depth : kStripDepthUnit;
+  for (int64_t first_k = 0; first_k < depth; first_k += depth_at_once) {
+    const int64_t last_k = std::min(first_k + depth_at_once, depth);
+    for (int64_t first = 0; first < columns; first += kStripColumns) {
+      std::byte* const strip = to + first / kStripColumns * strip_bytes;
+      const int64_t count = std::min(kStripColumns, columns - first);
+      const Region part = {
+          .data = from.data + first * column_step, .stride = from.stride, .rows = count, .columns = depth};
+      const bool whole = count == kStripColumns;
+      const int64_t padding = PlaceInStrip<E>(whole ? RoundDown(last_k, StepDepth(E)) : first_k, 0);
+      if (const int64_t bytes = StripBytes(E, last_k) - padding; bytes > 0)
+        std::memset(strip + padding, E == kI8 ? kByteOffset : 0, bytes);
+      const int64_t done = transposed ? TransposeWords<E>(part, strip)
+                           : whole    ? InterleaveRows<E>(part, first_k, last_k, strip)
+                                      : first_k;
+      for (int64_t k = done; k < last_k; ++k) {
+        for (int64_t column = 0; column < count; ++column) {
+          CopyFlipped<E>(part.data + k * k_step + column * column_step,
+                         strip + PlaceInStrip<E>(k, column));
+        }
+      }
+    }
+  }
+}
+
+template <Element E>
+void Unpack(const std::byte* from, int64_t strip_bytes, const Region& shape, bool transposed,
+            std::byte* to) {
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    for (int64_t i = 0; i < shape.columns; ++i) {
+      const int64_t column = transposed ? row : i;
+      const std::byte* strip = from + column / kStripColumns * strip_bytes;
+      CopyFlipped<E>(strip + PlaceInStrip<E>(transposed ? i : row, column % kStripColumns),
+                     to + (row * shape.stride + i) * kBytes<E>);
+    }
+  }
+}
+
+template <Element E>
+void Quantise(const Region& region, int8_t* to, float* scales) {
+  const Region from = region;
+  const Floats d;
+  for (int64_t row = 0; row < from.rows; ++row, to += from.columns) {
+    const Raw<E>* x = Typed<E>(from.data) + row * from.stride;
+    Vector largest = hn::Zero(d);
+    // A product with zero is NaN just where a value is NaN or infinite, which Max may drop.
+    Vector faults = hn::Zero(d);
+    ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
+      const Vector value = Load<E>(x + i, extent);
+      largest = hn::Max(largest, hn::Abs(value));
+      faults = hn::Add(faults, hn::Mul(value, hn::Zero(d)));
+    });
+    scales[row] = hn::GetLane(hn::MaxOfLanes(d, largest)) / 127 + SumOfLanes(faults);
+    if (!std::isnormal(scales[row])) {
+      std::memset(to, 0, from.columns);
+      continue;
+    }
+    const Vector factor = hn::Set(d, 1 / scales[row]);
+    const hn::Rebind<int8_t, Floats> bytes;
+    ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
+      const auto rounded = hn::DemoteTo(bytes, hn::NearestInt(hn::Mul(Load<E>(x + i, extent), factor)));
+      if constexpr (std::is_same_v<decltype(extent), Whole>) {
+        hn::StoreU(rounded, bytes, to + i);
+      } else {
+        std::array<int8_t, kLanes> padded;
+        hn::StoreU(rounded, bytes, padded.data());
+        std::memcpy(to + i, padded.data(), extent.count);
+      }
+    });
+  }
+}
+
+constexpr StripCopyOps kOps = {
+    .load_rows = {LoadRows<kF32>, LoadRows<kF16>, LoadRows<kBf16>, LoadRows<kI8>},
+    .pack = {Pack<kF32>, Pack<kF16>, Pack<kBf16>, Pack<kI8>},
+    .unpack = {Unpack<kF32>, Unpack<kF16>, Unpack<kBf16>, Unpack<kI8>},
+    .quantise = {Quantise<kF32>, Quantise<kF16>, Quantise<kBf16>},
+};
+
+const StripCopyOps* GetStripCopyOps() { return &kOps; }
+
+}  // namespace
+}  // namespace tiletune::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tiletune::cpu {
+
+HWY_EXPORT(GetStripCopyOps);
+const StripCopyOps& StripCopyOpsForHost() { return *HWY_DYNAMIC_DISPATCH(GetStripCopyOps)(); }
+
+}  // namespace tiletune::cpu
+#endif

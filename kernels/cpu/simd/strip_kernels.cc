@@ -1,0 +1,234 @@
+// The strip micro-kernels: one for each arithmetic, element type and register tile.
+
+// clang-format off
+#include "kernels/cpu/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/strip_kernels.cc"
+#include "hwy/foreach_target.h"
+// clang-format on
+
+#include <algorithm>
+#include <utility>
+
+#include "hwy/highway.h"
+#include "kernels/cpu/simd/arithmetic-inl.h"
+#include "kernels/cpu/simd/strip_ops.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tiletune::cpu::HWY_NAMESPACE {
+namespace {
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array would hide the vectors' target attributes.
+
+#undef TILETUNE_UNROLL_VECTORS
+#define TILETUNE_UNROLL_VECTORS _Pragma("GCC unroll 16")
+
+constexpr int kVectorsInStrip = kStripColumns / kLanes;
+
+// A word of A in every lane. A that is read in place may be aligned only to its own element.
+HWY_INLINE Vector Broadcast(const void* word) {
+  float value = 0;
+  std::memcpy(&value, word, sizeof(value));
+  return hn::Set(Floats(), value);
+}
+
+template <Arithmetic A, Element E, int kPart>
+HWY_INLINE Vector LoadOfTile(const std::byte* b, int64_t strip_bytes, int vector) {
+  Vector part = LoadPart<A, E, kPart>(b + vector / kVectorsInStrip * strip_bytes,
+                                      vector % kVectorsInStrip * kLanes);
+  KeepInRegister(part);
+  return part;
+}
+
+// Adds one step to the sums. The tile's shorter side is held in registers while the longer passes.
+template <Arithmetic A, Element E, int kPart = 0, int kRows, int kVectors>
+HWY_INLINE void AddStep(const float* a, int64_t a_stride, const std::byte* b, int64_t strip_bytes,
+                        Vector (&sums)[kRows][kVectors]) {
+  constexpr bool kHoldsA = kRows < kVectors;
+  constexpr int kShort = kHoldsA ? kRows : kVectors;
+  Vector held[kShort];
+  TILETUNE_UNROLL
+  for (int i = 0; i < kShort; ++i) {
+    held[i] = kHoldsA ? Broadcast(a + i * a_stride + kPart)
+                      : LoadOfTile<A, E, kPart>(b, strip_bytes, i);
+  }
+  TILETUNE_UNROLL_VECTORS
+  for (int j = 0; j < kRows + kVectors - kShort; ++j) {
+    const Vector passing = kHoldsA ? LoadOfTile<A, E, kPart>(b, strip_bytes, j)
+                                   : Broadcast(a + j * a_stride + kPart);
+    TILETUNE_UNROLL
+    for (int i = 0; i < kShort; ++i) {
+      MultiplyAdd<A, E>(kHoldsA ? held[i] : passing, kHoldsA ? passing : held[i],
+                        kHoldsA ? sums[i][j] : sums[j][i]);
+    }
+  }
+  if constexpr (kPart + 1 < PartsOf(A, E)) {
+    // The barrier keeps GCC from holding B's words for the next part, in registers that it lacks.
+    asm("" ::: "memory");
+    AddStep<A, E, kPart + 1>(a, a_stride, b, strip_bytes, sums);
+  }
+}
+
+#if TILETUNE_NEON
+// Adds two steps to the sums. sums[r][v] and sums[r + 1][v] hold two rows by the first and by the
+// last two columns of a vector.
+template <Element E, int kRows, int kHeldRows, int kVectors>
+HWY_INLINE void AddMatrixSteps(const float* a, int64_t a_stride, const std::byte* b,
+                               int64_t strip_bytes, Vector (&sums)[kHeldRows][kVectors]) {
+  const Floats d;
+  const hn::Half<Floats> half;
+  Vector pairs[kHeldRows / 2];
+  TILETUNE_UNROLL
+  for (int r = 0; r < kHeldRows; r += 2) {
+    pairs[r / 2] = hn::Combine(d, hn::LoadU(half, a + std::min(r + 1, kRows - 1) * a_stride),
+                               hn::LoadU(half, a + r * a_stride));
+  }
+  TILETUNE_UNROLL_VECTORS
+  for (int v = 0; v < kVectors; ++v) {
+    const Vector first = LoadOfTile<kMatrixProducts, E, 0>(b, strip_bytes, v);
+    const Vector second = LoadOfTile<kMatrixProducts, E, 0>(b + StepBytes(E), strip_bytes, v);
+    const Vector left = hn::InterleaveLower(d, first, second);
+    const Vector right = hn::InterleaveUpper(d, first, second);
+    TILETUNE_UNROLL
+    for (int r = 0; r < kHeldRows; r += 2) {
+      MultiplyAdd<kMatrixProducts, E>(pairs[r / 2], left, sums[r][v]);
+      MultiplyAdd<kMatrixProducts, E>(pairs[r / 2], right, sums[r + 1][v]);
+    }
+  }
+}
+#endif
+
+template <Arithmetic A, Element E, int kRows, int kHeldRows, int kVectors>
+HWY_INLINE void Advance(const float* a, int64_t a_stride, const std::byte* b, int64_t strip_bytes,
+                        Vector (&sums)[kHeldRows][kVectors]) {
+#if TILETUNE_NEON
+  if constexpr (A == kMatrixProducts) AddMatrixSteps<E, kRows>(a, a_stride, b, strip_bytes, sums);
+#endif
+  if constexpr (A != kMatrixProducts) AddStep<A, E>(a, a_stride, b, strip_bytes, sums);
+}
+
+template <Arithmetic A, int kHeldRows, int kVectors>
+HWY_INLINE Vector SumsOfRow(const Vector (&sums)[kHeldRows][kVectors], int r, int v) {
+#if TILETUNE_NEON
+  if constexpr (A == kMatrixProducts) {
+    return r % 2 == 0 ? hn::ConcatLowerLower(Floats(), sums[r + 1][v], sums[r][v])
+                      : hn::ConcatUpperUpper(Floats(), sums[r][v], sums[r - 1][v]);
+  }
+#endif
+  return sums[r][v];
+}
+
+template <Arithmetic A, Element E, int kRows, bool kAccumulates, int kHeldRows, int kVectors>
+HWY_INLINE void WriteTile(const Vector (&sums)[kHeldRows][kVectors], const int32_t* row_starts,
+                          float* c, int64_t c_stride) {
+  TILETUNE_UNROLL
+  for (int r = 0; r < kRows; ++r, c += c_stride) {
+    TILETUNE_UNROLL_VECTORS
+    for (int v = 0; v < kVectors; ++v) {
+      Vector sum = SumsOfRow<A>(sums, r, v);
+      if constexpr (E == kI8 && kByteOffset != 0) sum = AddAsIntegers(sum, Broadcast(row_starts + r));
+      if constexpr (kAccumulates) {
+        const Vector old = Load<kF32>(c + v * kLanes);
+        sum = E == kI8 ? AddAsIntegers(sum, old) : hn::Add(sum, old);
+      }
+      Store<kF32>(sum, c + v * kLanes);
+    }
+  }
+}
+
+template <Arithmetic A, Element E, int kRows, int kStrips>
+void MultiplyStrips(const StripArgs& args) {
+  constexpr int kVectors = kStrips * kVectorsInStrip;
+  constexpr int64_t kSteps = A == kMatrixProducts ? 2 : 1;
+  constexpr int kHeldRows = RoundUp(kRows, kSteps);
+  const int64_t a_stride = args.a_stride;
+  const int64_t strip_bytes = args.strip_bytes;
+  const int64_t ahead_step = kSteps * args.ahead_in_a_step;
+  for (int64_t tile = 0; tile < args.tiles; ++tile) {
+    float* const c = args.c + tile * kRows * args.c_stride;
+    Vector sums[kHeldRows][kVectors];
+    TILETUNE_UNROLL
+    for (int r = 0; r < kHeldRows; ++r) {
+      TILETUNE_UNROLL
+      for (int s = 0; s < kStrips; ++s) __builtin_prefetch(c + r * args.c_stride + s * kStripColumns, 1);
+      TILETUNE_UNROLL_VECTORS
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Floats());
+    }
+    const float* a = args.a + tile * kRows * a_stride;
+    const std::byte* b = args.b;
+    uintptr_t ahead = args.ahead + tile * args.ahead_in_a_tile;
+    int64_t left = args.steps;
+    do {
+      int64_t run = left;
+      if (args.lookahead != nullptr) {
+        args.lookahead->Fetch(args.lines_in_a_fetch);
+        run = std::min(left, args.steps_between_fetches);
+      }
+      left -= run;
+      const std::byte* const end = b + run * StepBytes(E);
+      do {
+        TILETUNE_UNROLL
+        for (int s = 0; s < kStrips; ++s) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside B.
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead + s * strip_bytes), 0, 2);
+        }
+        Advance<A, E, kRows>(a, a_stride, b, strip_bytes, sums);
+        a += kSteps * PartsOf(A, E);
+        b += kSteps * StepBytes(E);
+        ahead += ahead_step;
+      } while (b != end);
+    } while (left > 0);
+
+    const int32_t* row_starts = E == kI8 ? args.row_starts + tile * kRows : nullptr;
+    if (args.accumulate) {
+      WriteTile<A, E, kRows, true>(sums, row_starts, c, args.c_stride);
+    } else {
+      WriteTile<A, E, kRows, false>(sums, row_starts, c, args.c_stride);
+    }
+  }
+}
+
+// NOLINTEND(modernize-avoid-c-arrays)
+
+template <Arithmetic A, Element E, int kRows, int kStrips>
+constexpr void AddTile(StripKernels& kernels) {
+  if constexpr (HasArithmetic(A, E) && StripTileFits(A, kRows, kStrips, kLanes, kRegisters)) {
+    kernels[A][E][kStrips - 1][kRows - 1] = MultiplyStrips<A, E, kRows, kStrips>;
+  }
+}
+
+template <Arithmetic A, Element E, int... kTiles>
+constexpr void AddTiles(StripKernels& kernels, std::integer_sequence<int, kTiles...> /*tiles*/) {
+  (AddTile<A, E, kTiles % kMaxTileRows + 1, kTiles / kMaxTileRows + 1>(kernels), ...);
+}
+
+constexpr StripKernels MakeKernels() {
+  constexpr auto kTiles = std::make_integer_sequence<int, kMaxTileRows * kMaxStrips>();
+  StripKernels kernels{};
+  AddTiles<kWidening, kF32>(kernels, kTiles);
+  AddTiles<kWidening, kF16>(kernels, kTiles);
+  AddTiles<kWidening, kBf16>(kernels, kTiles);
+  AddTiles<kWidening, kI8>(kernels, kTiles);
+  AddTiles<kDotProducts, kBf16>(kernels, kTiles);
+  AddTiles<kDotProducts, kI8>(kernels, kTiles);
+  AddTiles<kMatrixProducts, kBf16>(kernels, kTiles);
+  AddTiles<kMatrixProducts, kI8>(kernels, kTiles);
+  return kernels;
+}
+
+constexpr StripKernels kKernels = MakeKernels();
+
+const StripKernels* GetStripKernels() { return &kKernels; }
+
+}  // namespace
+}  // namespace tiletune::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tiletune::cpu {
+
+HWY_EXPORT(GetStripKernels);
+const StripKernels& StripKernelsForHost() { return *HWY_DYNAMIC_DISPATCH(GetStripKernels)(); }
+
+}  // namespace tiletune::cpu
+#endif

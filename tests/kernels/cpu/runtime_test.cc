@@ -1,0 +1,124 @@
+#include "tiletune/runtime.h"
+
+#include <atomic>
+
+#include "api/json.h"
+#include "ops/problem.h"
+#include "tests/support/expect.h"
+#include "tests/support/naive.h"
+#include "tests/support/random_cases.h"
+#include "tiletune/describe.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}  // namespace
+
+// A sanitizer brings an allocator of its own.
+#ifndef __SANITIZE_ADDRESS__
+extern "C" void* __libc_malloc(size_t size);  // NOLINT(*-reserved-identifier)
+extern "C" void* malloc(size_t size) {        // NOLINT(readability-inconsistent-*)
+  ++allocations;
+  return __libc_malloc(size);
+}
+#endif
+
+namespace tiletune::test {
+namespace {
+
+using testing::HasSubstr;
+using Prepared = std::unique_ptr<tiletune_kernel, decltype(&tiletune_release)>;
+
+Prepared Prepare(const std::string& problem, const char* answer = nullptr) {
+  tiletune_kernel* kernel = nullptr;
+  EXPECT_EQ(tiletune_prepare(problem.c_str(), answer, 3, &kernel), 0) << tiletune_last_error();
+  return {kernel, tiletune_release};
+}
+
+v1::Answer AnswerOf(const Prepared& kernel) {
+  v1::Answer answer;
+  EXPECT_TRUE(ParseJson(tiletune_answer(kernel.get()), answer).ok());
+  return answer;
+}
+
+// Runs the tasks one by one and last first, and counts its calls in `context`.
+int32_t Backwards(int64_t begin, int64_t end, int64_t /*grain*/, tiletune_task task,
+                  void* task_context, void* context) {
+  ++*static_cast<int*>(context);
+  while (end-- > begin) task(end, end + 1, task_context);
+  return 0;
+}
+
+TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
+  int calls = 0;
+  std::array<tiletune_threads*, 3> threads{};
+  ASSERT_EQ(tiletune_start_threads(2, &threads[1]), 0);
+  ASSERT_EQ(tiletune_borrow_threads(Backwards, &calls, &threads[2]), 0);
+  RandomCases cases(3, /*cpu_options=*/true);
+  for (int i = 0; i < 90; ++i) {
+    const v1::Problem problem = i % 5 == 0 ? cases.Softmax(3000) : cases.Matmul(120);
+    SCOPED_TRACE(Describe(problem));
+    const Prepared kernel = Prepare(ToJson(problem));
+    Buffers buffers = RandomBuffers(problem, cases.engine());
+    buffers.packed.resize(tiletune_packed_bytes(kernel.get()));
+    if (!buffers.packed.empty()) {
+      ASSERT_EQ(tiletune_pack(kernel.get(), buffers.weights.data(), buffers.packed.data()), 0);
+      ASSERT_EQ(tiletune_unpack(kernel.get(), buffers.packed.data(), buffers.weights.data()), 0);
+    }
+    const cpu::Operands in = buffers.Operands();
+    const tiletune_operands operands = {.input = in.input, .weights = in.weights, .bias = in.bias, .output = in.output,
+                                        .channel_scales = in.channel_scales, .token_scales = in.token_scales,
+                                        .leaky_relu_slope = in.leaky_relu_slope};
+    std::vector<std::byte> workspace(tiletune_workspace_bytes(kernel.get()));
+    const int64_t before = allocations;
+    const int32_t code = tiletune_launch(kernel.get(), &operands, workspace.data(), std::ssize(workspace), threads[i % 3]);
+    ASSERT_EQ(allocations - before, 0);
+    ASSERT_EQ(code, 0) << tiletune_last_error();
+    ASSERT_EQ(CompareWithNaive(problem, buffers), "");
+  }
+  EXPECT_GT(calls, 0);
+  std::ranges::for_each(threads, tiletune_release_threads);
+}
+
+TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
+  const auto layer = [](int m) { return absl::StrCat(R"({"matmul": {"n": 300, "k": 200, "m": )", m, "}}"); };
+  v1::Answer known = AnswerOf(Prepare(layer(64)));
+  EXPECT_EQ(known.source(), v1::SOURCE_DEFAULT);
+  EXPECT_EQ(known.kernel_version(), tiletune_kernel_version());
+  known.set_source(v1::SOURCE_MEASURED);
+  known.mutable_tiling()->mutable_matmul()->set_base_k(77);
+  const auto expect = [&](int m, v1::Source source) {
+    const v1::Answer chosen = AnswerOf(Prepare(layer(m), ToJson(known).c_str()));
+    EXPECT_EQ(chosen.source(), source) << m;
+    EXPECT_EQ(chosen.tiling().matmul().base_k(), 77) << m;
+  };
+  expect(64, v1::SOURCE_MEASURED);
+  expect(50, v1::SOURCE_BORROWED);
+  *known.mutable_table() = Parse<v1::Table>("size: 'm' rows {least: 40 greatest: 64 written_for: 64}");
+  *known.mutable_table()->mutable_rows(0)->mutable_tiling() = known.tiling();
+  expect(50, v1::SOURCE_COVERED);
+  expect(39, v1::SOURCE_BORROWED);
+}
+
+TEST(RuntimeTest, BadArgumentsAreErrorsThatNameTheirCause) {
+  const char* problem = R"({"matmul": {"m": 4, "n": 4, "k": 4}})";
+  const auto error = [](int32_t code) { return code == 3 ? std::string(tiletune_last_error()) : ""; };
+  tiletune_kernel* none = nullptr;
+  EXPECT_THAT(error(tiletune_prepare(nullptr, nullptr, 0, &none)), HasSubstr("problem is null"));
+  EXPECT_THAT(error(tiletune_prepare("{", nullptr, 0, &none)), HasSubstr("problem: "));
+  EXPECT_THAT(error(tiletune_prepare(R"({"matmul": {}})", nullptr, 0, &none)), HasSubstr("matmul.m"));
+  EXPECT_THAT(error(tiletune_prepare(problem, "{}", 0, &none)), HasSubstr("no tiling"));
+  EXPECT_THAT(error(tiletune_prepare(problem, R"({"tiling": {"matmul": {}}})", 0, &none)), HasSubstr("illegal tiling"));
+  EXPECT_THAT(error(tiletune_prepare(problem, nullptr, -1, &none)), HasSubstr("cores must be"));
+  EXPECT_EQ(none, nullptr);
+
+  const Prepared kernel = Prepare(problem);
+  std::array<float, 16> data{};
+  const tiletune_operands operands = {.input = data.data(), .weights = data.data(), .output = data.data()};
+  EXPECT_THAT(error(tiletune_pack(kernel.get(), data.data(), data.data())), HasSubstr("not packed"));
+  EXPECT_THAT(error(tiletune_launch(kernel.get(), &operands, data.data(), -5, nullptr)), HasSubstr("the workspace has 0 bytes"));
+  EXPECT_THAT(error(tiletune_launch(nullptr, &operands, data.data(), 64, nullptr)), HasSubstr("kernel is null"));
+  EXPECT_THAT(error(tiletune_quantize_rows(4, data.data(), 1, 1, nullptr, nullptr)), HasSubstr("dtype must be"));
+}
+
+}  // namespace
+}  // namespace tiletune::test
