@@ -39,7 +39,8 @@ void LayOutStripPanels(const v1::CpuMatmulTiling& cpu, Element element, MatmulLa
   layout.copies = 1;
   layout.a_stride = SkewedStride(RoundUp(layout.base_k, kStripDepthUnit) / in_a_word);
   layout.strip_stride = SkewedStride(StripBytes(element, layout.base_k) / kFloatBytes);
-  if (cpu.pack_a()) layout.a_panel = layout.base_m * layout.a_stride + RoundUpToLines(layout.base_m);
+  if (cpu.pack_a())
+    layout.a_panel = layout.base_m * layout.a_stride + RoundUpToLines(layout.base_m);
   if (cpu.pack_b()) layout.b_panel = CeilDiv(layout.base_n, kStripColumns) * layout.strip_stride;
 }
 

@@ -58,18 +58,19 @@ void CheckPacking(const MatmulShape& shape, const v1::CpuMatmulTiling& cpu,
 }
 
 // Pieces of B must start where its strips and their steps do.
-void CheckCut(const char* name, int64_t size, int64_t extent, int64_t unit, Violations& violations) {
+void CheckCut(const char* name, int64_t size, int64_t extent, int64_t unit,
+              Violations& violations) {
   violations.Require(size >= extent || size % unit == 0,
                      "a strip micro-kernel needs %s to be a multiple of %d or at least %d, not %d",
                      name, unit, extent, size);
 }
 
-void CheckStrips(const MatmulShape& shape, const v1::MatmulTiling& tiling, const InstructionSet& isa,
-                 Violations& violations) {
+void CheckStrips(const MatmulShape& shape, const v1::MatmulTiling& tiling,
+                 const InstructionSet& isa, Violations& violations) {
   const v1::CpuMatmulTiling& cpu = tiling.cpu();
   if (!HasInstructionsFor(cpu.micro_kernel(), shape.a.dtype, isa)) {
-    violations.Require(false, "%s has no instructions for the %s micro-kernel in %s", isa.FullName(),
-                       Word(cpu.micro_kernel()), Word(shape.a.dtype));
+    violations.Require(false, "%s has no instructions for the %s micro-kernel in %s",
+                       isa.FullName(), Word(cpu.micro_kernel()), Word(shape.a.dtype));
   }
   violations.Require(cpu.pack_a() || ReadsAInPlace(cpu.micro_kernel(), shape),
                      "pack_a is required unless the micro-kernel multiplies A as it is stored");
@@ -103,7 +104,8 @@ bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape) {
 }
 
 RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
-  if (UsesStrips(kind)) return {.unit_n = kStripColumns, .most_m = kMaxTileRows, .most_n = kMaxStrips};
+  if (UsesStrips(kind))
+    return {.unit_n = kStripColumns, .most_m = kMaxTileRows, .most_n = kMaxStrips};
   if (kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT)
     return {.most_m = kMaxDotRows, .most_n = kMaxDotColumns};
   if (kind == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT) {
@@ -149,7 +151,8 @@ bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const Instru
     violations.Require(!shape.packed_b, "packed weights need a strip micro-kernel");
     CheckPacking(shape, matmul.cpu(), violations);
     violations.Require(shape.a.dtype != v1::DTYPE_I8 || matmul.base_k() <= kMaxIntegerBaseK,
-                       "base_k %d is above the limit for i8, %d", matmul.base_k(), kMaxIntegerBaseK);
+                       "base_k %d is above the limit for i8, %d", matmul.base_k(),
+                       kMaxIntegerBaseK);
   }
   return CheckRegisterTile(matmul.cpu(), isa, violations) && sizes_ok;
 }

@@ -192,9 +192,8 @@ absl::StatusOr<Target> ParseTarget(absl::string_view name) {
   Target target;
   const std::optional<InstructionSet> isa =
       parts.size() == 4 ? ParseInstructionSet(parts[2]) : std::nullopt;
-  if (!isa || parts[0] != "cpu" || parts[1].empty() ||
-      !absl::ConsumeSuffix(&parts[3], "c") || !absl::SimpleAtoi(parts[3], &target.cores) ||
-      target.cores < 1 || target.cores > kMaxCores) {
+  if (!isa || parts[0] != "cpu" || parts[1].empty() || !absl::ConsumeSuffix(&parts[3], "c") ||
+      !absl::SimpleAtoi(parts[3], &target.cores) || target.cores < 1 || target.cores > kMaxCores) {
     return absl::InvalidArgumentError(
         absl::StrCat("target \"", name, R"(" must be "cpu" or look like "cpu/MODEL/avx2/8c")"));
   }

@@ -39,8 +39,9 @@ absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& 
                                             uint32_t seed, std::optional<WeightLayout> weights) {
   if (!weights && key.problem().matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
     TT_ASSIGN_OR_RETURN(const WeightPacker packer, WeightPacker::Create(key.problem()));
-    weights = {.bytes = packer.packed_bytes(),
-               .convert = [packer](const std::byte* plain, std::byte* to) { packer.Pack(plain, to); }};
+    weights = {
+        .bytes = packer.packed_bytes(),
+        .convert = [packer](const std::byte* plain, std::byte* to) { packer.Pack(plain, to); }};
   }
   TrialData data;
   data.test_case_ = MakeTestCase(key.problem(), seed);
@@ -59,7 +60,8 @@ absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& 
   return data;
 }
 
-absl::StatusOr<GuardedBuffer> TrialData::MakeInput(int input, int64_t copies, const WeightLayout* layout) const {
+absl::StatusOr<GuardedBuffer> TrialData::MakeInput(int input, int64_t copies,
+                                                   const WeightLayout* layout) const {
   const int64_t plain_bytes = test_case_->InputBytes()[input];
   const int64_t bytes = layout != nullptr ? layout->bytes : plain_bytes;
   const int64_t stride = CopyStride(bytes);

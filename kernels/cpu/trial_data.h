@@ -47,7 +47,8 @@ class TrialData {
 
   TrialData() = default;
 
-  absl::StatusOr<GuardedBuffer> MakeInput(int input, int64_t copies, const WeightLayout* layout) const;
+  absl::StatusOr<GuardedBuffer> MakeInput(int input, int64_t copies,
+                                          const WeightLayout* layout) const;
 
   std::unique_ptr<check::TestCase> test_case_;
   std::vector<Input> inputs_;

@@ -89,7 +89,8 @@ void BlockProduct::PackEdgeOfB(const BaseTiles& tiles, const Block& tile) {
   Block edge = tile;
   edge.n = tile.n % register_n_;
   edge.n0 += tile.n - edge.n;
-  plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](tiles.RegionOfB(edge), register_n_, b_edge_, 0);
+  plan_.copy_ops.strips[ElementOf(plan_.shape.b.dtype)](tiles.RegionOfB(edge), register_n_, b_edge_,
+                                                        0);
 }
 
 // Spreads the prefetches of the next panels evenly over a base tile's steps of K. The pace is a

@@ -85,7 +85,8 @@ class MatmulModel {
             .fast = !a_.fast}) {}
 
   double Cycles() const {
-    return ScheduleCycles(constants_, matmul_.shape, tiling_, layout_, [&](int64_t k) { return BlockCycles(k); });
+    return ScheduleCycles(constants_, matmul_.shape, tiling_, layout_,
+                          [&](int64_t k) { return BlockCycles(k); });
   }
 
  private:

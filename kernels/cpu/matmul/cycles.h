@@ -26,10 +26,12 @@ inline double LineCycles(const MatmulCostConstants& constants, const Target& tar
   constexpr double kL3Fits = 0.3;
   constexpr double kL3Spills = 1;
   const auto share = [&](int64_t cache) { return bytes / static_cast<double>(cache); };
-  return constants.l2_line * MissRate(share(target.l1_bytes), constants.l1_fits, constants.l1_spills) +
+  return constants.l2_line *
+             MissRate(share(target.l1_bytes), constants.l1_fits, constants.l1_spills) +
          (constants.l3_line - constants.l2_line) *
              MissRate(share(target.l2_bytes), constants.l2_fits, constants.l2_spills) +
-         (constants.memory_line - constants.l3_line) * MissRate(share(target.l3_bytes), kL3Fits, kL3Spills);
+         (constants.memory_line - constants.l3_line) *
+             MissRate(share(target.l3_bytes), kL3Fits, kL3Spills);
 }
 
 // The cycles of a whole launch, from those of one block of a given depth.

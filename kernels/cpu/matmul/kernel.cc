@@ -30,7 +30,7 @@ class MatmulKernel final : public Kernel {
     std::atomic<int64_t> next_item = cores;
     pool.Run(cores, [&](int core) {
       Product product(plan_, operands,
-                           workspace + plan_.layout.partials + core * plan_.layout.per_core());
+                      workspace + plan_.layout.partials + core * plan_.layout.per_core());
       for (int64_t item = core; item < schedule.items();
            item = next_item.fetch_add(1, std::memory_order_relaxed)) {
         if (item < schedule.whole_tiles()) {

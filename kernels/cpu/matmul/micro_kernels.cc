@@ -35,7 +35,8 @@ void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
     if (!HasInstructionsFor(cpu.micro_kernel(), shape.a.dtype, isa))
       cpu.set_micro_kernel(v1::CPU_MICRO_KERNEL_STRIP);
     if (!FitsRegisters(cpu, isa)) cpu.set_register_n(kStripColumns);
-    while (!FitsRegisters(cpu, isa) && cpu.register_m() > 1) cpu.set_register_m(cpu.register_m() - 1);
+    while (!FitsRegisters(cpu, isa) && cpu.register_m() > 1)
+      cpu.set_register_m(cpu.register_m() - 1);
     if (!ReadsAInPlace(cpu.micro_kernel(), shape)) cpu.set_pack_a(true);
     return;
   }

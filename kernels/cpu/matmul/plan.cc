@@ -23,8 +23,8 @@ Curve CurveOf(v1::Activation activation) {
   return activation == v1::ACTIVATION_SILU ? Curve::kSilu : Curve::kRectifier;
 }
 
-// Writes the sums in `args` to a box of C, with the bias, the scales and the activation. The box is in the
-// coordinates of the stored C, even for a mirrored matmul.
+// Writes the sums in `args` to a box of C, with the bias, the scales and the activation. The box is
+// in the coordinates of the stored C, even for a mirrored matmul.
 void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& box,
                  EpilogueArgs args) {
   const MatmulShape& shape = plan.shape;
@@ -40,7 +40,8 @@ void RunEpilogue(const MatmulPlan& plan, const Operands& operands, const Block& 
   args.negative_slope = shape.activation == v1::ACTIVATION_RELU ? 0 : operands.leaky_relu_slope;
   args.out = OutputAt(shape, operands, box);
   args.out_stride = shape.c.stride;
-  if (args.sums.data == args.out && args.bias == nullptr && !args.activate && !shape.scaled()) return;
+  if (args.sums.data == args.out && args.bias == nullptr && !args.activate && !shape.scaled())
+    return;
   plan.copy_ops.epilogue[ElementOf(shape.c.dtype)](args);
 }
 

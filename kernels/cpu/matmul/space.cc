@@ -85,7 +85,9 @@ class MatmulSpace final : public Space {
           t.set_traversal(traversal);
           for (const bool double_buffer : {false, true}) {
             t.set_double_buffer(double_buffer);
-            const auto offer = [&](int64_t m, int64_t n, int64_t k) { Offer(m, n, k, tiling, visit); };
+            const auto offer = [&](int64_t m, int64_t n, int64_t k) {
+              Offer(m, n, k, tiling, visit);
+            };
             if (UsesStrips(micro_kernel.micro_kernel())) {
               ProposeStripBaseTiles(shape_, target_, t, all, offer);
             } else {
@@ -200,8 +202,8 @@ class MatmulSpace final : public Space {
     ShrinkToBudgets(t);
     // A base tile that spans M and K leaves a strip micro-kernel no choice of order.
     const bool has_order = t.base_m() < t.single_core_m() || t.base_k() < t.single_core_k();
-    if (UsesStrips(t.cpu().micro_kernel()) && t.traversal() == v1::TRAVERSAL_M_FIRST && !has_order &&
-        !constraints_.has_traversal()) {
+    if (UsesStrips(t.cpu().micro_kernel()) && t.traversal() == v1::TRAVERSAL_M_FIRST &&
+        !has_order && !constraints_.has_traversal()) {
       return;
     }
     visit(tiling);

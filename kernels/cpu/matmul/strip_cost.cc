@@ -20,6 +20,8 @@ constexpr double kLatency = 4;
 constexpr double kExposed = 0.12;
 // The share of a packed B's first read that stalls the arithmetic, if nothing prefetches far ahead.
 constexpr double kExposedWithoutPrefetch = 0.7;
+// The share added to the time of reading memory as one stream; n streams add 1/n as much.
+constexpr double kOneStream = 0.6;
 // Cycles to copy one element on its own, where no vector instruction can.
 constexpr double kScalarCopy = 1.5;
 
@@ -40,7 +42,8 @@ class StripModel {
         m_first_(tiling.traversal() == v1::TRAVERSAL_M_FIRST) {}
 
   double Cycles() const {
-    return ScheduleCycles(constants_, shape_, tiling_, layout_, [&](int64_t k) { return BlockCycles(k); });
+    return ScheduleCycles(constants_, shape_, tiling_, layout_,
+                          [&](int64_t k) { return BlockCycles(k); });
   }
 
  private:
@@ -54,8 +57,9 @@ class StripModel {
     const double each = ArithmeticOf(cpu_.micro_kernel()) == kMatrixProducts ? 0.3
                         : widens && element_ == kI8                          ? 0.58
                                                                              : 0.5;
-    const double issue = std::max({rows * vectors * each + (widens ? 0.25 * vectors : 0),
-                                   (rows + vectors + strips) * 0.5, widens && element_ == kI8 ? 1 : kLatency});
+    const double issue =
+        std::max({rows * vectors * each + (widens ? 0.25 * vectors : 0),
+                  (rows + vectors + strips) * 0.5, widens && element_ == kI8 ? 1 : kLatency});
     const double b_step = strips * StepBytes(element_);
     const double a_step = rows * parts * kFloatBytes;
     const double steps = 1.0 * layout_.base_k / StepDepth(element_);
@@ -72,24 +76,30 @@ class StripModel {
     const double passes = m / layout_.base_m * CeilDiv(layout_.base_m, cpu_.register_m()) +
                           CeilDiv(m % layout_.base_m, cpu_.register_m());
     const int64_t n = RoundUp(tiling_.single_core_n(), kStripColumns);
-    const double groups = n / RoundUp(layout_.base_n, kStripColumns) * CeilDiv(layout_.base_n, cpu_.register_n()) +
-                          CeilDiv(n % RoundUp(layout_.base_n, kStripColumns), cpu_.register_n());
+    const double groups =
+        n / RoundUp(layout_.base_n, kStripColumns) * CeilDiv(layout_.base_n, cpu_.register_n()) +
+        CeilDiv(n % RoundUp(layout_.base_n, kStripColumns), cpu_.register_n());
     const double rows = m / passes;
     const double strips = n / groups / kStripColumns;
     const double depths = CeilDiv(k, layout_.base_k);
     const double revisited = kFloatBytes * (m_first_ ? m * layout_.base_n : layout_.base_m * n);
-    const double call = constants_.call +
-                        rows * strips * (constants_.store_sum * kStripColumns / target_.isa.lanes +
-                                         (depths > 1 ? 0.5 * Line(revisited) : 0));
-    return passes * groups * (CeilDiv(k, StepDepth(element_)) * StepCycles(rows, strips) + depths * call);
+    const double call =
+        constants_.call + rows * strips *
+                              (constants_.store_sum * kStripColumns / target_.isa.lanes +
+                               (depths > 1 ? 0.5 * Line(revisited) : 0));
+    return passes * groups *
+           (CeilDiv(k, StepDepth(element_)) * StepCycles(rows, strips) + depths * call);
   }
 
   double PackingOfB(double elements) const {
-    const bool is_scalar = shape_.trans_b && (element_ == kF16 || shape_.b.stride % StepDepth(element_) != 0);
+    const bool is_scalar =
+        shape_.trans_b && (element_ == kF16 || shape_.b.stride % StepDepth(element_) != 0);
     if (is_scalar) return kScalarCopy * elements;
     const double vectors = elements * b_bytes_ / kFloatBytes / target_.isa.lanes;
-    return vectors * (shape_.trans_b ? constants_.transpose : constants_.copy * StepDepth(element_) / 2) +
-           elements * b_bytes_ / kLineBytes * Line(2.0 * layout_.base_n * layout_.base_k * b_bytes_);
+    return vectors *
+               (shape_.trans_b ? constants_.transpose : constants_.copy * StepDepth(element_) / 2) +
+           elements * b_bytes_ / kLineBytes *
+               Line(2.0 * layout_.base_n * layout_.base_k * b_bytes_);
   }
 
   double BlockCycles(int64_t k) const {
@@ -102,27 +112,37 @@ class StripModel {
     const double a_elements = a_reads * m * k;
     const double outputs = 1.0 * m * n;
     double cycles = MultiplyCycles(k) + constants_.base_tile / 3 * heights * widths * depths +
-                    a_elements * b_bytes_ / kLineBytes * Line(1.0 * m * k * b_bytes_) * (cpu_.pack_a() ? 1 : 0.3) +
+                    a_elements * b_bytes_ / kLineBytes * Line(1.0 * m * k * b_bytes_) *
+                        (cpu_.pack_a() ? 1 : 0.3) +
                     constants_.sums_traffic * outputs / kLineFloats * Line(outputs * kFloatBytes);
     if (cpu_.pack_a()) {
       const bool is_scalar = shape_.trans_a && a_bytes_ != kFloatBytes;
-      cycles += a_elements * (is_scalar ? kScalarCopy : constants_.copy * a_bytes_ / kFloatBytes / target_.isa.lanes);
+      cycles +=
+          a_elements *
+          (is_scalar ? kScalarCopy : constants_.copy * a_bytes_ / kFloatBytes / target_.isa.lanes);
     }
 
     const double b_lines = 1.0 * n * k * b_bytes_ / kLineBytes;
     const double b_reads = m_first_ ? 1 : heights;
-    const double first = cold_ ? constants_.memory_line : Line(1.0 * shape_.b.Bytes() / tiling_.used_cores());
-    const double again = Line(m_first_ ? 1.0 * layout_.base_n * layout_.base_k * b_bytes_ : b_lines * kLineBytes);
+    const double first =
+        cold_ ? constants_.memory_line : Line(1.0 * shape_.b.Bytes() / tiling_.used_cores());
+    const double again =
+        Line(m_first_ ? 1.0 * layout_.base_n * layout_.base_k * b_bytes_ : b_lines * kLineBytes);
     // The hardware prefetcher starts afresh on each run of B.
-    const double run = b_bytes_ * (!cpu_.pack_b() ? layout_.base_k * kStripColumns
-                                   : shape_.trans_b ? layout_.base_k : layout_.base_n);
+    const double run = b_bytes_ * (!cpu_.pack_b()   ? layout_.base_k * kStripColumns
+                                   : shape_.trans_b ? layout_.base_k
+                                                    : layout_.base_n);
     const bool is_one_run = !cpu_.pack_b() && layout_.base_k == shape_.k;
-    const double starts = is_one_run ? 0 : (cpu_.pack_b() ? constants_.run_start : 8) * kLineBytes / run;
-    const double load = b_lines * (first * (1 + starts) + (heights - 1) * again);
+    const double starts =
+        is_one_run ? 0 : (cpu_.pack_b() ? constants_.run_start : 8) * kLineBytes / run;
+    const double streams = cpu_.pack_b() ? kStripColumns : 1.0 * cpu_.register_n() / kStripColumns;
+    const double load =
+        b_lines * (first * (1 + starts + kOneStream / streams) + (heights - 1) * again);
     if (cpu_.pack_b()) cycles += PackingOfB(b_reads * n * k);
     const bool is_one_pass = !cpu_.pack_b() && m <= cpu_.register_m();
     // With one pass, prefetching the next strips only makes a second stream to no purpose.
-    if (is_one_pass) return Overlapped(cycles, load, kExposed) * (tiling_.double_buffer() ? 1.02 : 1);
+    if (is_one_pass)
+      return Overlapped(cycles, load, kExposed) * (tiling_.double_buffer() ? 1.02 : 1);
     if (!tiling_.double_buffer()) return Overlapped(cycles, load, kExposedWithoutPrefetch);
     return Overlapped(cycles, load, cpu_.pack_b() ? constants_.exposed_prefetch : kExposed);
   }

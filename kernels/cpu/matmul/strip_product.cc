@@ -10,12 +10,13 @@
 namespace tiletune::cpu {
 namespace {
 
-// Without double buffering, a register tile prefetches this many bytes ahead, shared among its
-// strips. A longer distance hides more of memory's latency, and fetches more beyond a strip's end.
-constexpr int64_t kNearBytes = 4096;
+// Without double buffering, a register tile of 1 to 4 strips prefetches this many bytes ahead. Each
+// strip is a stream for the hardware prefetcher, which reads several streams faster when left
+// alone.
+constexpr std::array<int64_t, kMaxStrips> kNearBytes = {4096, 1024, 256, 256};
 
-// Cache lines in one burst of prefetches. Longer bursts interrupt the arithmetic less often, but can
-// stall it.
+// Cache lines in one burst of prefetches. Longer bursts interrupt the arithmetic less often, but
+// can stall it.
 constexpr int64_t kUsualBurst = 4;
 
 uintptr_t AddressOf(const std::byte* data) { return reinterpret_cast<uintptr_t>(data); }
@@ -77,8 +78,9 @@ void StripProduct::LoadPanels(const BaseTiles& tiles, const Block& tile) {
 const std::byte* StripProduct::StripsOf(const Block& tile) const {
   if (pack_b_) return b_panel_;
   const int64_t matrix = plan_.shape.b.count == 1 ? 0 : tile.batch_item;
-  return static_cast<const std::byte*>(operands_.weights) + matrix * PackedMatrixBytes(plan_.shape) +
-         tile.n0 / kStripColumns * strip_bytes_ + StripBytes(element_, tile.k0);
+  return static_cast<const std::byte*>(operands_.weights) +
+         matrix * PackedMatrixBytes(plan_.shape) + tile.n0 / kStripColumns * strip_bytes_ +
+         StripBytes(element_, tile.k0);
 }
 
 StripArgs StripProduct::ArgsOf(const BaseTiles& tiles, const Block& tile) const {
@@ -91,7 +93,7 @@ StripArgs StripProduct::ArgsOf(const BaseTiles& tiles, const Block& tile) const 
           .strip_bytes = strip_bytes_,
           .c = sums.data,
           .c_stride = sums.stride,
-          .steps = arithmetic_ == kMatrixProducts ? RoundUp(steps, 2) : steps,
+          .steps = StepDepth(element_) > 1 ? RoundUp(steps, 2) : steps,
           .accumulate = tiles.Accumulates(tile)};
 }
 
@@ -103,7 +105,7 @@ void StripProduct::FetchPlainWeights(const Region& next, const Block& tile, Stri
   const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
   lookahead_ = Lookahead(next.data, next.rows, next.columns * bytes, next.stride * bytes);
   args.lookahead = &lookahead_;
-  args.steps_between_fetches = RoundUp(CeilDiv(calls * args.steps * kUsualBurst, lines), 2);
+  args.steps_between_fetches = RoundUp(CeilDiv(calls * args.steps * kUsualBurst, lines), 4);
   args.lines_in_a_fetch =
       CeilDiv(lines + lines / 16, calls * CeilDiv(args.steps, args.steps_between_fetches));
 }
@@ -117,7 +119,7 @@ void StripProduct::Multiply(const Block& tile, const std::optional<Block>& next,
   args.ahead_in_a_tile = looks_far ? CeilDiv(args.steps * StepBytes(element_), passes) : 0;
   for (int64_t column = 0;; column += register_n_) {
     const bool is_last = column + register_n_ >= tile.n;
-    args.ahead = !looks_far        ? AddressOf(args.b) + (pack_b_ ? 0 : kNearBytes / strips)
+    args.ahead = !looks_far        ? AddressOf(args.b) + (pack_b_ ? 0 : kNearBytes[strips - 1])
                  : is_last && next ? AddressOf(StripsOf(*next))
                                    : AddressOf(args.b) + strips * strip_bytes_;
     MultiplyRows(args, tile.m, std::min(register_n_, tile.n - column));

@@ -17,7 +17,8 @@ constexpr int64_t kUsualWidth = 192;
 void AddRegisterTiles(const MatmulShape& shape, const InstructionSet& isa, bool all,
                       v1::CpuMatmulTiling choice, std::vector<v1::CpuMatmulTiling>& choices) {
   const bool in_place = ReadsAInPlace(choice.micro_kernel(), shape);
-  for (int strips = 1; strips <= std::min<int64_t>(kMaxStrips, CeilDiv(shape.n, kStripColumns)); ++strips) {
+  for (int strips = 1; strips <= std::min<int64_t>(kMaxStrips, CeilDiv(shape.n, kStripColumns));
+       ++strips) {
     choice.set_register_n(strips * kStripColumns);
     choice.set_register_m(kMaxTileRows);
     while (choice.register_m() > 0 && !FitsRegisters(choice, isa))
@@ -62,8 +63,9 @@ std::vector<v1::CpuMatmulTiling> ProposeStripKernels(const MatmulShape& shape,
   if (!shape.packed_b && dtype != v1::DTYPE_BF16 && dtype != v1::DTYPE_I8) return choices;
   v1::CpuMatmulTiling choice;
   choice.set_pack_b(!shape.packed_b);
-  for (const v1::CpuMicroKernel kind : {v1::CPU_MICRO_KERNEL_STRIP_MATRIX,
-                                        v1::CPU_MICRO_KERNEL_STRIP_DOT, v1::CPU_MICRO_KERNEL_STRIP}) {
+  for (const v1::CpuMicroKernel kind :
+       {v1::CPU_MICRO_KERNEL_STRIP_MATRIX, v1::CPU_MICRO_KERNEL_STRIP_DOT,
+        v1::CPU_MICRO_KERNEL_STRIP}) {
     // Dot products of bytes always beat widening. Those of bf16 do not on some Intel processors.
     const bool is_beaten = !choices.empty() && (dtype == v1::DTYPE_I8 || !all);
     if (kind == v1::CPU_MICRO_KERNEL_STRIP && is_beaten) break;
@@ -84,15 +86,18 @@ void ProposeStripBaseTiles(const MatmulShape& shape, const Target& target,
   const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
   for (const int64_t k : Depths(shape, target, tiling, all)) {
     Sizes heights;
-    for (const int64_t bytes : all ? Sizes{l2 / 8, l2 / 4, l2 / 2, 2 * l2} : Sizes{l2 / 4, l2 / 2}) {
+    for (const int64_t bytes :
+         all ? Sizes{l2 / 8, l2 / 4, l2 / 2, 2 * l2} : Sizes{l2 / 4, l2 / 2}) {
       AddOnce(heights, Balanced(tiling.single_core_m(), bytes / (k * a_bytes), cpu.register_m()));
     }
     const int64_t column_bytes = k * ElementBytes(shape.b.dtype);
-    const Sizes wanted = m_first        ? Sizes{l2 / 4 / column_bytes, 4 * l2 / column_bytes}
-                         : cpu.pack_b() ? Sizes{target.l1_bytes / 2 / column_bytes, l2 / 8 / column_bytes}
-                                        : Sizes{kUsualWidth};
+    const Sizes wanted = m_first ? Sizes{l2 / 4 / column_bytes, 4 * l2 / column_bytes}
+                         : cpu.pack_b()
+                             ? Sizes{target.l1_bytes / 2 / column_bytes, l2 / 8 / column_bytes}
+                             : Sizes{kUsualWidth};
     Sizes widths;
-    for (const int64_t n : wanted) AddOnce(widths, Balanced(tiling.single_core_n(), n, cpu.register_n()));
+    for (const int64_t n : wanted)
+      AddOnce(widths, Balanced(tiling.single_core_n(), n, cpu.register_n()));
     for (const int64_t m : heights) {
       for (const int64_t n : widths) visit(m, n, k);
     }

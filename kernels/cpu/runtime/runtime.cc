@@ -44,12 +44,14 @@ const Target& Host() {
 }
 
 absl::Status RequireGiven(const char* name, const void* pointer) {
-  return pointer != nullptr ? absl::OkStatus() : absl::InvalidArgumentError(absl::StrCat(name, " is null"));
+  return pointer != nullptr ? absl::OkStatus()
+                            : absl::InvalidArgumentError(absl::StrCat(name, " is null"));
 }
 
 absl::StatusOr<int> CoresOf(const char* name, int32_t given) {
   if (given >= 0 && given <= kMaxCores) return given == 0 ? Host().cores : given;
-  return absl::InvalidArgumentError(absl::StrCat(name, " must be from 0 to ", kMaxCores, ", not ", given));
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " must be from 0 to ", kMaxCores, ", not ", given));
 }
 
 absl::Status Prepare(const char* problem_json, const char* answer_json, int32_t cores,
@@ -96,7 +98,10 @@ absl::Status Quantise(int32_t dtype, const void* values, int64_t rows, int64_t c
   TT_RETURN_IF_ERROR(RequireGiven("quantized", quantized));
   TT_RETURN_IF_ERROR(RequireGiven("scales", scales));
   StripCopyOpsForHost().quantise[ElementOf(static_cast<v1::Dtype>(dtype))](
-      {.data = static_cast<const std::byte*>(values), .stride = columns, .rows = rows, .columns = columns},
+      {.data = static_cast<const std::byte*>(values),
+       .stride = columns,
+       .rows = rows,
+       .columns = columns},
       quantized, scales);
   return absl::OkStatus();
 }
@@ -110,7 +115,8 @@ absl::Status StartThreads(int32_t count, tiletune_threads** out) {
   return absl::OkStatus();
 }
 
-absl::Status BorrowThreads(tiletune_parallel_for parallel_for, void* context, tiletune_threads** out) {
+absl::Status BorrowThreads(tiletune_parallel_for parallel_for, void* context,
+                           tiletune_threads** out) {
   TT_RETURN_IF_ERROR(RequireGiven("threads", static_cast<void*>(out)));
   *out = nullptr;
   if (parallel_for == nullptr) return absl::InvalidArgumentError("parallel_for is null");
@@ -136,12 +142,14 @@ absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* give
                              .channel_scales = given->channel_scales,
                              .token_scales = given->token_scales};
   const std::span memory(static_cast<std::byte*>(workspace), std::max<int64_t>(workspace_bytes, 0));
-  if (threads != nullptr && threads->pool) return kernel->kernel->Run(operands, memory, *threads->pool);
+  if (threads != nullptr && threads->pool)
+    return kernel->kernel->Run(operands, memory, *threads->pool);
 
   int32_t failure = 0;
   const auto lend = [&](int count, absl::FunctionRef<void(int)> task) {
     if (threads == nullptr) return RunTasks(0, count, &task);
-    if (failure == 0) failure = threads->parallel_for(0, count, 1, RunTasks, &task, threads->context);
+    if (failure == 0)
+      failure = threads->parallel_for(0, count, 1, RunTasks, &task, threads->context);
   };
   const ThreadPool::Lender lender = lend;
   ThreadPool borrowed(lender);
@@ -167,7 +175,8 @@ const char* tiletune_kernel_version() {
   return version->c_str();
 }
 
-int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores, tiletune_kernel** kernel) {
+int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
+                         tiletune_kernel** kernel) {
   return cpu::Report(cpu::Prepare(problem, answer, cores, kernel));
 }
 
@@ -202,7 +211,8 @@ int32_t tiletune_start_threads(int32_t count, tiletune_threads** threads) {
   return cpu::Report(cpu::StartThreads(count, threads));
 }
 
-int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context, tiletune_threads** threads) {
+int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context,
+                                tiletune_threads** threads) {
   return cpu::Report(cpu::BorrowThreads(parallel_for, context, threads));
 }
 

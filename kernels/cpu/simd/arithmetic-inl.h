@@ -47,9 +47,9 @@ HWY_INLINE Vector Masked(Vector words) {
   // The mask stays in memory, because the largest tiles have no register to spare for it.
   alignas(32) static constexpr std::array<uint32_t, 8> kMasks = {kMask, kMask, kMask, kMask,
                                                                  kMask, kMask, kMask, kMask};
-  Vector masked;
-  asm("vpand %2, %1, %0" : "=x"(masked.raw) : "x"(words.raw), "m"(kMasks));
-  return masked;
+  __m256 masked = words.raw;
+  asm("vpand %1, %0, %0" : "+x"(masked) : "m"(kMasks));
+  return Vector{masked};
 #else
   return hn::And(words, hn::BitCast(Floats(), hn::Set(Words(), kMask)));
 #endif
@@ -78,41 +78,51 @@ HWY_INLINE Vector LoadPart(const std::byte* step, int64_t first_column) {
   }
 }
 
+// sum + a * b, on bare registers, since an array's element would have to stay in memory for the
+// assembly's sake.
+template <Arithmetic A, Element E, class Register>
+HWY_INLINE Register InAssembly([[maybe_unused]] Register a, [[maybe_unused]] Register b,
+                               Register sum) {
+#if TILETUNE_AVX
+  // Given intrinsics, GCC would move sums between registers, or regroup additions and spill.
+  if constexpr (A == kWidening && E != kI8)
+    asm("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+  if constexpr (A == kWidening && E == kI8) {
+    Register products;
+    asm("vpmaddwd %2, %3, %1\n vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  }
+#endif
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (A == kDotProducts && E == kBf16)
+    asm("vdpbf16ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+  if constexpr (A == kDotProducts && E == kI8)
+    asm("vpdpbusd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif HWY_TARGET == HWY_AVX2
+  if constexpr (A == kDotProducts) asm("%{vex%} vpdpbusd %1, %2, %0" : "+x"(sum) : "x"(a), "x"(b));
+#elif TILETUNE_NEON
+  if constexpr (A == kDotProducts && E == kBf16)
+    asm(TILETUNE_ARM("bfdot %0.4s, %1.8h, %2.8h") : "+w"(sum) : "w"(a), "w"(b));
+  if constexpr (A == kDotProducts && E == kI8)
+    asm(TILETUNE_ARM("sdot %0.4s, %1.16b, %2.16b") : "+w"(sum) : "w"(a), "w"(b));
+  if constexpr (A == kMatrixProducts && E == kBf16)
+    asm(TILETUNE_ARM("bfmmla %0.4s, %1.8h, %2.8h") : "+w"(sum) : "w"(a), "w"(b));
+  if constexpr (A == kMatrixProducts && E == kI8)
+    asm(TILETUNE_ARM("smmla %0.4s, %1.16b, %2.16b") : "+w"(sum) : "w"(a), "w"(b));
+#endif
+  return sum;
+}
+
 // sum += a * b. The sums of i8 are i32, carried as the bits of floats.
 template <Arithmetic A, Element E>
 HWY_INLINE void MultiplyAdd(Vector a, Vector b, Vector& sum) {
-  if constexpr (A == kWidening && E != kI8) {
-    sum = hn::MulAdd(a, b, sum);
-  } else if constexpr (A == kWidening) {
-#if TILETUNE_AVX
-    // Given intrinsics, GCC would regroup the additions of several steps, and spill the products.
-    Vector products;
-    asm("vpmaddwd %2, %3, %1\n vpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(a.raw), "v"(b.raw));
-#else
+  if constexpr (A != kWidening || (TILETUNE_AVX && StepDepth(E) > 1) || HWY_TARGET == HWY_AVX2) {
+    sum.raw = InAssembly<A, E>(a.raw, b.raw, sum.raw);
+  } else if constexpr (E == kI8) {
     const auto product = hn::Mul(hn::BitCast(Ints(), a), hn::BitCast(Ints(), b));
     sum = AddAsIntegers(sum, hn::BitCast(Floats(), product));
-#endif
+  } else {
+    sum = hn::MulAdd(a, b, sum);
   }
-#if HWY_TARGET == HWY_AVX3
-  if constexpr (A == kDotProducts && E == kBf16)
-    asm("vdpbf16ps %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  if constexpr (A == kDotProducts && E == kI8)
-    asm("vpdpbusd %1, %2, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#elif HWY_TARGET == HWY_AVX2
-  if constexpr (A == kDotProducts)
-    asm("%{vex%} vpdpbusd %1, %2, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-#elif TILETUNE_NEON
-  if constexpr (A == kDotProducts && E == kBf16)
-    asm(TILETUNE_ARM("bfdot %0.4s, %1.8h, %2.8h") : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
-  if constexpr (A == kDotProducts && E == kI8)
-    asm(TILETUNE_ARM("sdot %0.4s, %1.16b, %2.16b") : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
-  if constexpr (A == kMatrixProducts && E == kBf16)
-    asm(TILETUNE_ARM("bfmmla %0.4s, %1.8h, %2.8h") : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
-  if constexpr (A == kMatrixProducts && E == kI8)
-    asm(TILETUNE_ARM("smmla %0.4s, %1.16b, %2.16b") : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
-#endif
 }
 
 }  // namespace tiletune::cpu::HWY_NAMESPACE

@@ -192,7 +192,8 @@ HWY_EXPORT(GetCopyOps);
 const CopyOps& CopyOpsForHost() { return *HWY_DYNAMIC_DISPATCH(GetCopyOps)(); }
 
 std::string HighwayVersion() {
-  return std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR) + "." + std::to_string(HWY_PATCH);
+  return std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR) + "." +
+         std::to_string(HWY_PATCH);
 }
 
 }  // namespace tiletune::cpu

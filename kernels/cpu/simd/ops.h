@@ -33,7 +33,8 @@ struct Region {
 // The shape of an activation. A rectifier is ReLU, or leaky ReLU.
 enum class Curve : uint8_t { kRectifier, kGelu, kGeluTanh, kSilu };
 
-// Turns sums into output: adds the slices and the bias, scales, applies the activation, and converts.
+// Turns sums into output: adds the slices and the bias, scales, applies the activation, and
+// converts.
 struct EpilogueArgs {
   Region sums;  // The sums are f32, or i32 for i8 inputs, and may lie in `out` itself.
   int64_t slices = 1;

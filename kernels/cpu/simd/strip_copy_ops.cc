@@ -73,7 +73,8 @@ HWY_INLINE void ForEachWords(int64_t count, Step step) {
   for (; i < count; ++i) step(hn::CappedTag<int32_t, 1>(), i);
 }
 
-// Where a row's sums start, so that the offset of B's bytes cancels. Like the sums, it wraps around.
+// Where a row's sums start, so that the offset of B's bytes cancels. Like the sums, it wraps
+// around.
 int32_t RowStart(const int32_t* words, int64_t count) {
   auto sums = hn::Zero(Ints());
   uint32_t sum = 0;
@@ -114,7 +115,8 @@ void LoadRows(Arithmetic arithmetic, const Region& from, bool transposed, float*
   const int64_t depth = transposed ? from.rows : from.columns;
   const int64_t padded = RoundUp(depth, kStripDepthUnit);
   const bool to_floats = arithmetic == kWidening && E != kI8;
-  if (to_floats) (transposed ? CopyOpsForHost().transpose : CopyOpsForHost().widen)[E](from, to, to_stride);
+  if (to_floats)
+    (transposed ? CopyOpsForHost().transpose : CopyOpsForHost().widen)[E](from, to, to_stride);
   for (int64_t row = 0; row < rows; ++row, to += to_stride) {
     if (to_floats) {
       std::fill(to + depth, to + padded, 0.0F);
@@ -146,7 +148,8 @@ int64_t InterleaveRows(const Region& from, int64_t first_k, int64_t last_k, std:
         auto words = hn::Set(du, kWordFlip<E>);
         TILETUNE_UNROLL
         for (int i = 0; i < kDepth; ++i) {
-          const auto row = hn::LoadU(hn::Rebind<Bits<E>, Words>(), source + i * from.stride + column);
+          const auto row =
+              hn::LoadU(hn::Rebind<Bits<E>, Words>(), source + i * from.stride + column);
           words = hn::Xor(words, hn::ShiftLeftSame(hn::PromoteTo(du, row), 8 * kBytes<E> * i));
         }
         hn::StoreU(words, du, reinterpret_cast<uint32_t*>(step) + column);
@@ -166,9 +169,11 @@ int64_t TransposeWords(const Region& from, std::byte* strip) {
   }
   const int64_t steps = from.columns / StepDepth(E);
   auto* const words = reinterpret_cast<float*>(strip);
-  CopyOpsForHost().transpose[kF32](
-      {.data = from.data, .stride = from.stride / StepDepth(E), .rows = from.rows, .columns = steps},
-      words, kStripColumns);
+  CopyOpsForHost().transpose[kF32]({.data = from.data,
+                                    .stride = from.stride / StepDepth(E),
+                                    .rows = from.rows,
+                                    .columns = steps},
+                                   words, kStripColumns);
   if constexpr (kFlip<E> != 0) {
     const Vector flip = hn::BitCast(Floats(), hn::Set(Words(), kWordFlip<E>));
     for (int64_t i = 0; i < steps * kStripColumns; i += kLanes)
@@ -190,8 +195,10 @@ void Pack(const Region& from, bool transposed, std::byte* to, int64_t strip_byte
     for (int64_t first = 0; first < columns; first += kStripColumns) {
       std::byte* const strip = to + first / kStripColumns * strip_bytes;
       const int64_t count = std::min(kStripColumns, columns - first);
-      const Region part = {
-          .data = from.data + first * column_step, .stride = from.stride, .rows = count, .columns = depth};
+      const Region part = {.data = from.data + first * column_step,
+                           .stride = from.stride,
+                           .rows = count,
+                           .columns = depth};
       const bool whole = count == kStripColumns;
       const int64_t padding = PlaceInStrip<E>(whole ? RoundDown(last_k, StepDepth(E)) : first_k, 0);
       if (const int64_t bytes = StripBytes(E, last_k) - padding; bytes > 0)
@@ -244,7 +251,8 @@ void Quantise(const Region& region, int8_t* to, float* scales) {
     const Vector factor = hn::Set(d, 1 / scales[row]);
     const hn::Rebind<int8_t, Floats> bytes;
     ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
-      const auto rounded = hn::DemoteTo(bytes, hn::NearestInt(hn::Mul(Load<E>(x + i, extent), factor)));
+      const auto rounded =
+          hn::DemoteTo(bytes, hn::NearestInt(hn::Mul(Load<E>(x + i, extent), factor)));
       if constexpr (std::is_same_v<decltype(extent), Whole>) {
         hn::StoreU(rounded, bytes, to + i);
       } else {

@@ -49,13 +49,13 @@ HWY_INLINE void AddStep(const float* a, int64_t a_stride, const std::byte* b, in
   Vector held[kShort];
   TILETUNE_UNROLL
   for (int i = 0; i < kShort; ++i) {
-    held[i] = kHoldsA ? Broadcast(a + i * a_stride + kPart)
-                      : LoadOfTile<A, E, kPart>(b, strip_bytes, i);
+    held[i] =
+        kHoldsA ? Broadcast(a + i * a_stride + kPart) : LoadOfTile<A, E, kPart>(b, strip_bytes, i);
   }
   TILETUNE_UNROLL_VECTORS
   for (int j = 0; j < kRows + kVectors - kShort; ++j) {
-    const Vector passing = kHoldsA ? LoadOfTile<A, E, kPart>(b, strip_bytes, j)
-                                   : Broadcast(a + j * a_stride + kPart);
+    const Vector passing =
+        kHoldsA ? LoadOfTile<A, E, kPart>(b, strip_bytes, j) : Broadcast(a + j * a_stride + kPart);
     TILETUNE_UNROLL
     for (int i = 0; i < kShort; ++i) {
       MultiplyAdd<A, E>(kHoldsA ? held[i] : passing, kHoldsA ? passing : held[i],
@@ -126,7 +126,8 @@ HWY_INLINE void WriteTile(const Vector (&sums)[kHeldRows][kVectors], const int32
     TILETUNE_UNROLL_VECTORS
     for (int v = 0; v < kVectors; ++v) {
       Vector sum = SumsOfRow<A>(sums, r, v);
-      if constexpr (E == kI8 && kByteOffset != 0) sum = AddAsIntegers(sum, Broadcast(row_starts + r));
+      if constexpr (E == kI8 && kByteOffset != 0)
+        sum = AddAsIntegers(sum, Broadcast(row_starts + r));
       if constexpr (kAccumulates) {
         const Vector old = Load<kF32>(c + v * kLanes);
         sum = E == kI8 ? AddAsIntegers(sum, old) : hn::Add(sum, old);
@@ -136,48 +137,85 @@ HWY_INLINE void WriteTile(const Vector (&sums)[kHeldRows][kVectors], const int32
   }
 }
 
-template <Arithmetic A, Element E, int kRows, int kStrips>
-void MultiplyStrips(const StripArgs& args) {
-  constexpr int kVectors = kStrips * kVectorsInStrip;
-  constexpr int64_t kSteps = A == kMatrixProducts ? 2 : 1;
-  constexpr int kHeldRows = RoundUp(kRows, kSteps);
+// Where a register tile has got to.
+struct Cursor {
+  const float* a;
+  const std::byte* b;
+  uintptr_t ahead;
+};
+
+template <int kStrips>
+HWY_INLINE void Prefetch(uintptr_t address, int64_t strip_bytes) {
+  TILETUNE_UNROLL
+  for (int s = 0; s < kStrips; ++s) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside B.
+    __builtin_prefetch(reinterpret_cast<const void*>(address + s * strip_bytes), 0, 2);
+  }
+}
+
+// Adds a positive multiple of `kSteps` steps to the sums.
+template <Arithmetic A, Element E, int kRows, int kSteps, int kHeldRows, int kVectors>
+HWY_INLINE void AddSteps(const StripArgs& args, int64_t steps, Cursor& at,
+                         Vector (&sums)[kHeldRows][kVectors]) {
+  constexpr int kStrips = kVectors / kVectorsInStrip;
+  constexpr int kAtOnce = A == kMatrixProducts ? 2 : 1;
+  constexpr int64_t kParts = PartsOf(A, E);
   const int64_t a_stride = args.a_stride;
   const int64_t strip_bytes = args.strip_bytes;
   const int64_t ahead_step = kSteps * args.ahead_in_a_step;
+  const std::byte* const end = at.b + steps * StepBytes(E);
+  do {
+    // Hiding the pointers keeps GCC from giving each address a register of its own.
+    asm("" : "+r"(at.a), "+r"(at.b));
+    Prefetch<kStrips>(at.ahead, strip_bytes);
+    if (kSteps > 1 && ahead_step > kLineBytes) {
+      TILETUNE_UNROLL
+      for (int i = 1; i < kSteps; ++i) Prefetch<kStrips>(at.ahead + i * kLineBytes, strip_bytes);
+    }
+    TILETUNE_UNROLL
+    for (int i = 0; i < kSteps; i += kAtOnce)
+      Advance<A, E, kRows>(at.a + i * kParts, a_stride, at.b + i * StepBytes(E), strip_bytes, sums);
+    at = {.a = at.a + kSteps * kParts,
+          .b = at.b + kSteps * StepBytes(E),
+          .ahead = at.ahead + ahead_step};
+  } while (at.b != end);
+}
+
+template <Arithmetic A, Element E, int kRows, int kStrips>
+void MultiplyStrips(const StripArgs& args) {
+  constexpr int kVectors = kStrips * kVectorsInStrip;
+  constexpr int kHeldRows = A == kMatrixProducts ? RoundUp(kRows, 2) : kRows;
+  // A step of AVX2 is so short that the loop's own instructions count, so its tall tiles are
+  // unrolled. Steps of bf16 and i8 come in even numbers.
+  constexpr bool kUnrolls = HWY_TARGET == HWY_AVX2 && kRows >= 3;
+  constexpr int kSteps = A == kMatrixProducts ? 2 : !kUnrolls ? 1 : StepDepth(E) > 1 ? 2 : 4;
   for (int64_t tile = 0; tile < args.tiles; ++tile) {
     float* const c = args.c + tile * kRows * args.c_stride;
     Vector sums[kHeldRows][kVectors];
     TILETUNE_UNROLL
     for (int r = 0; r < kHeldRows; ++r) {
       TILETUNE_UNROLL
-      for (int s = 0; s < kStrips; ++s) __builtin_prefetch(c + r * args.c_stride + s * kStripColumns, 1);
+      for (int s = 0; s < kStrips; ++s)
+        __builtin_prefetch(c + r * args.c_stride + s * kStripColumns, 1);
       TILETUNE_UNROLL_VECTORS
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Floats());
     }
-    const float* a = args.a + tile * kRows * a_stride;
-    const std::byte* b = args.b;
-    uintptr_t ahead = args.ahead + tile * args.ahead_in_a_tile;
+    Cursor at = {.a = args.a + tile * kRows * args.a_stride,
+                 .b = args.b,
+                 .ahead = args.ahead + tile * args.ahead_in_a_tile};
     int64_t left = args.steps;
-    do {
-      int64_t run = left;
+    while (left >= kSteps) {
+      int64_t run = RoundDown(left, kSteps);
       if (args.lookahead != nullptr) {
         args.lookahead->Fetch(args.lines_in_a_fetch);
-        run = std::min(left, args.steps_between_fetches);
+        run = std::min(run, args.steps_between_fetches);
       }
+      AddSteps<A, E, kRows, kSteps>(args, run, at, sums);
       left -= run;
-      const std::byte* const end = b + run * StepBytes(E);
-      do {
-        TILETUNE_UNROLL
-        for (int s = 0; s < kStrips; ++s) {
-          // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside B.
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead + s * strip_bytes), 0, 2);
-        }
-        Advance<A, E, kRows>(a, a_stride, b, strip_bytes, sums);
-        a += kSteps * PartsOf(A, E);
-        b += kSteps * StepBytes(E);
-        ahead += ahead_step;
-      } while (b != end);
-    } while (left > 0);
+    }
+    if constexpr (kSteps > 2) {
+      if (left > 0) AddSteps<A, E, kRows, 1>(args, left, at, sums);
+    }
 
     const int32_t* row_starts = E == kI8 ? args.row_starts + tile * kRows : nullptr;
     if (args.accumulate) {

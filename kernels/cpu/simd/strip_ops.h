@@ -28,7 +28,9 @@ constexpr int kByteOffset = 128;
 constexpr int kByteOffset = 0;
 #endif
 
-constexpr int64_t StepDepth(Element element) { return element == kI8 ? 4 : element == kBf16 ? 2 : 1; }
+constexpr int64_t StepDepth(Element element) {
+  return element == kI8 ? 4 : element == kBf16 ? 2 : 1;
+}
 constexpr int64_t StepBytes(Element element) { return kStripColumns * (element == kF16 ? 2 : 4); }
 constexpr int64_t StripBytes(Element element, int64_t k) {
   return RoundUp(k, kStripDepthUnit) / StepDepth(element) * StepBytes(element);
@@ -43,7 +45,8 @@ enum Arithmetic : uint8_t {
 };
 
 // The smallest tile is always allowed, though without vectors it outgrows the registers.
-constexpr bool StripTileFits(Arithmetic arithmetic, int rows, int strips, int lanes, int registers) {
+constexpr bool StripTileFits(Arithmetic arithmetic, int rows, int strips, int lanes,
+                             int registers) {
   const int held_rows = arithmetic == kMatrixProducts ? rows + rows % 2 : rows;
   return (rows == 1 && strips == 1) ||
          DotFits(held_rows, strips * static_cast<int>(kStripColumns) / lanes, registers);
@@ -58,7 +61,7 @@ struct StripArgs {
   int64_t strip_bytes = 0;
   float* c = nullptr;
   int64_t c_stride = 0;
-  int64_t steps = 0;
+  int64_t steps = 0;  // An even number for bf16 and i8.
   int64_t tiles = 1;
   bool accumulate = false;
   // Each step prefetches one address in each of as many strips as it reads. The address in the
@@ -66,7 +69,7 @@ struct StripArgs {
   uintptr_t ahead = 0;
   int64_t ahead_in_a_step = 0;
   int64_t ahead_in_a_tile = 0;
-  // Prefetches plain weights, in bursts. The steps between bursts must be even.
+  // Prefetches plain weights, in bursts. The steps between bursts must be a multiple of 4.
   Lookahead* lookahead = nullptr;
   int64_t steps_between_fetches = 0;
   int64_t lines_in_a_fetch = 0;
@@ -88,7 +91,8 @@ struct StripCopyOps {
                       int64_t to_stride, int32_t* row_starts)>
       load_rows;
   // Cuts B into strips. `from` is as B is stored, so with `transposed` its rows run along K.
-  PerElement<void (*)(const Region& from, bool transposed, std::byte* to, int64_t strip_bytes)> pack;
+  PerElement<void (*)(const Region& from, bool transposed, std::byte* to, int64_t strip_bytes)>
+      pack;
   // The reverse of `pack`. `shape` gives B's sizes and stride.
   PerElement<void (*)(const std::byte* from, int64_t strip_bytes, const Region& shape,
                       bool transposed, std::byte* to)>
