@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 deploy/wheel.sh
-install_triton
+install_torch
 .tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore optuna
 .tools/torch/bin/python tests/bench/user/calls.py
 .tools/torch/bin/python tests/bench/user/search.py "$@"

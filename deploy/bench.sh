@@ -12,7 +12,7 @@ source "$(dirname "$0")/common.sh"
 top=$PWD
 if [[ ${1:-} == --models ]]; then
   deploy/wheel.sh >&2
-  install_triton >&2
+  install_torch >&2
   cd "$caller"
   exec "$top/.tools/torch/bin/python" "$top/tests/bench/models/main.py" "${@:2}"
 fi

@@ -44,11 +44,11 @@ install_tools() {
   conda_create "$1" "deploy/$1-tools.txt"
 }
 
-# Makes .tools/torch, with PyTorch, Triton and the wheel that was built last.
-install_triton() {
+# Makes .tools/torch, with PyTorch, Triton, transformers and the wheel that was built last.
+install_torch() {
   local pip=(.tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
   install_tools torch
-  "${pip[@]}" 'triton==3.9.*' grpcio protobuf
+  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' grpcio protobuf
   "${pip[@]}" --force-reinstall --no-deps build/wheels/tiletune-*.whl
 }
 

@@ -32,5 +32,5 @@ TILETUNE_TEST_DAEMON=$PWD/build-asan/bin/tiletuned \
 TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
   python_tests "$PWD/build/venv" test_tuning_kernels -k compiled_in_parallel
 
-install_triton
+install_torch
 python_tests "$PWD/.tools/torch" test_triton

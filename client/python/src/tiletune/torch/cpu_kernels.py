@@ -1,0 +1,40 @@
+"""The built-in kernels, prepared from a store's answers and launched on PyTorch's threads."""
+
+import ctypes
+import functools
+
+import torch
+
+from tiletune import runtime
+from tiletune.model import Problem, TiletuneError
+from tiletune.torch.store import Store, log
+
+# A layer that meets ever new shapes drops its prepared kernels at this number, to bound memory.
+MOST_PREPARED = 4096
+
+
+@functools.cache
+def _threads() -> int:
+    # A name is also looked for in the libraries that this one has loaded.
+    function = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)
+    if function is None:
+        raise TiletuneError(
+            "FAILED_PRECONDITION", f"PyTorch {torch.__version__} is older than 2.10"
+        )
+    return runtime.borrow_threads(ctypes.cast(function, ctypes.c_void_p).value or 0)
+
+
+def default_kernel(problem: Problem) -> runtime.Kernel:
+    return runtime.Kernel(problem, None, torch.get_num_threads(), _threads())
+
+
+def prepare(store: Store, problem: Problem) -> runtime.Kernel:
+    """The best known kernel for a canonical problem. It waits for nothing, and notes a miss."""
+    if not store.holds(problem):
+        store.note_miss(problem)
+    for _, record in store.near(problem):
+        try:
+            return runtime.Kernel(problem, record, torch.get_num_threads(), _threads())
+        except TiletuneError as error:
+            log.warning("a stored answer cannot be used for %s: %s", problem, error.message)
+    return default_kernel(problem)

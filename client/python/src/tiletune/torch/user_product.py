@@ -1,0 +1,77 @@
+"""A linear layer that runs a user's tunable matmul, on any device."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor, nn
+
+from tiletune.kernels.kernel import Knobs
+from tiletune.kernels.tunable import Tunable
+from tiletune.model import Matmul
+from tiletune.tables import row_for
+from tiletune.torch.products import Product
+from tiletune.torch.store import Store
+
+
+class UserProduct(Product):
+    """A call only allocates its output and launches, so it can be captured in a graph."""
+
+    def __init__(self, layer: Matmul, store: Store, kernel: Tunable) -> None:
+        super().__init__(layer, store)
+        self.name = kernel.name
+        self.tolerance = kernel.tolerance or 0.0
+        self._kernel = kernel
+        self._takes_bias = layer.bias and "bias" in kernel.parameters
+        # A kernel that cannot be told of a transposed B gets one that is not.
+        self.needs_transposing = layer.trans_b and "trans_b" not in kernel.parameters
+        options = {"trans_a": False, "trans_b": layer.trans_b, "activation": "none", "bias": None}
+        self._options = {
+            name: value for name, value in options.items() if name in kernel.parameters
+        }
+        if self._takes_bias:
+            del self._options["bias"]
+
+    def problem(self, rows: int) -> Matmul:
+        return replace(
+            self.layer,
+            m=rows,
+            trans_b=self.layer.trans_b and not self.needs_transposing,
+            bias=self._takes_bias,
+            bias_dtype=self.layer.bias_dtype if self._takes_bias else None,
+        )
+
+    def hold(self, weight: nn.Parameter) -> Tensor:
+        return (weight.data.t() if self.needs_transposing else weight.data).contiguous()
+
+    def _choose(self, rows: int) -> tuple[Knobs, str]:
+        problem = self.problem(rows)
+        default = self._kernel.default(problem)
+        if not self.store.holds(problem):
+            self.store.note_miss(problem)
+        for stored, record in self.store.near(problem):
+            row = row_for(record["table"], stored, problem) if "table" in record else None
+            source = "covered" if row else "measured" if stored == problem else "borrowed"
+            knobs = self._kernel.recognise((row or record)["tiling"].get("knobs", {}))
+            may_use = source != "borrowed" or self._kernel.borrows
+            if knobs is not None and may_use and self._kernel.allows(problem, knobs):
+                return knobs, source
+        return default, "default"
+
+    def _prepare(self, rows: int) -> dict[str, Any]:
+        return {**self._options, **self._choose(rows)[0]}
+
+    def source(self, rows: int) -> str:
+        return self._choose(rows)[1]
+
+    def multiply(self, x: Tensor, held: Tensor, bias: Tensor | None) -> Tensor:
+        options, shape, rows = self._plans.get(x.shape) or self.plan(x.shape)
+        out = x.new_empty(shape)
+        operands = [x.view(rows, -1), held, out.view(rows, -1)]
+        if self._takes_bias:
+            operands.append(bias)
+        if not self._kernel.uses_torch:
+            operands = [operand.detach().numpy() for operand in operands]
+        if self._takes_bias:
+            options = {**options, "bias": operands.pop()}
+        self._kernel.launch(*operands, **options)
+        return out if bias is None or self._takes_bias else out.add_(bias)
