@@ -1,5 +1,5 @@
 tiletune_library(client
-  SOURCES bank.cc bundle.cc cache.cc client.cc private_daemon.cc
+  SOURCES bank.cc bundle.cc cache.cc client.cc held_tables.cc private_daemon.cc
   DEPENDS tiletune::core tiletune::stubs)
 
 tiletune_library(workload
@@ -17,8 +17,8 @@ tiletune_library(cli
   SOURCES cli/bank_sweep.cc cli/bundle_commands.cc cli/check_command.cc cli/commands.cc
           cli/doctor_command.cc cli/headroom_command.cc cli/invocation.cc cli/output.cc
           cli/output_file.cc cli/problem_flags.cc cli/progress_display.cc cli/record_notes.cc
-          cli/run.cc cli/sweep.cc cli/table.cc cli/views.cc cli/workload_commands.cc
-          cli/workload_input.cc
+          cli/run.cc cli/sweep.cc cli/table.cc cli/tables.cc cli/views.cc
+          cli/workload_commands.cc cli/workload_input.cc
   DEPENDS tiletune::client tiletune::report CLI11::CLI11)
 tiletune_program(tiletune SOURCES cli/main.cc DEPENDS tiletune::cli)
 add_dependencies(tiletune tiletuned)

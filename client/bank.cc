@@ -40,8 +40,10 @@ std::map<std::string, Winners> WinnersByFile(const std::vector<v1::Answer>& reco
   std::map<std::string, Winners> files;
   for (const v1::Answer& record : records) {
     const StockOperator* stock = FindStockOperator(record.kernel());
-    if (record.source() != v1::SOURCE_MEASURED || stock == nullptr ||
-        !record.ascend().has_bank_entry() || !stock->RequireTunable(record.problem()).ok() ||
+    const bool is_served =
+        record.source() == v1::SOURCE_MEASURED || record.source() == v1::SOURCE_COVERED;
+    if (!is_served || stock == nullptr || !record.ascend().has_bank_entry() ||
+        !stock->RequireTunable(record.problem()).ok() ||
         record.kernel_version() != latest[{record.target(), record.kernel()}]->kernel_version()) {
       continue;
     }

@@ -22,6 +22,8 @@ constexpr size_t kRejectionsListed = 100;
 // An import sends its records in calls of about this size, each of which ends well within the
 // timeout.
 constexpr size_t kBytesPerCall = size_t{2} << 20;
+// The daemon checks each size of a table, which takes up to a second.
+constexpr size_t kTablesPerCall = 8;
 
 struct Line {
   int64_t number;
@@ -83,7 +85,8 @@ class Importer {
       size_t bytes = 0;
       for (const Line& line : rest) {
         std::ignore = request.add_records()->ParseFromString(line.record);
-        bytes += line.record.size();
+        bytes += line.record.size() +
+                 (request.records().rbegin()->has_table() ? kBytesPerCall / kTablesPerCall : 0);
         if (bytes >= kBytesPerCall || request.records_size() == kMaxBatch) break;
       }
       TT_ASSIGN_OR_RETURN(const v1::ImportResponse response, client.Import(request));

@@ -8,6 +8,7 @@
 #include "base/mutex.h"
 #include "base/pause.h"
 #include "base/status_macros.h"
+#include "client/held_tables.h"
 #include "ops/key.h"
 #include "ops/problem_key.h"
 #include "ops/provisional.h"
@@ -38,6 +39,7 @@ struct TilingCache::Storage {
   std::deque<Entry> entries ABSL_GUARDED_BY(mutex);
   // Holds replaced answers too, since a reader may still be using one.
   std::deque<v1::Answer> answers ABSL_GUARDED_BY(mutex);
+  HeldTables tables;
 };
 
 TilingCache::TilingCache(const std::string& address, CacheOptions options)
@@ -71,7 +73,11 @@ const v1::Answer* TilingCache::Find(const v1::Problem& problem) const {
 absl::StatusOr<TilingCache::Handle> TilingCache::Get(const v1::Problem& problem) {
   // A held answer's handle has no owner, so copying it updates no reference count.
   if (const v1::Answer* held = Find(problem)) return Handle(Handle(), held);
-  TT_ASSIGN_OR_RETURN(v1::Answer answer, quick_client_.Lookup(QueryFor(problem)));
+  v1::Answer answer = storage_->tables.AnswerFor(problem).value_or(v1::Answer());
+  if (!answer.has_tiling()) {
+    TT_ASSIGN_OR_RETURN(answer, quick_client_.LookupWithTable(QueryFor(problem)));
+    storage_->tables.Take(answer);
+  }
   Put(problem, answer);
   return std::make_shared<const v1::Answer>(std::move(answer));
 }
@@ -99,11 +105,13 @@ absl::Status TilingCache::Fetch(const std::vector<v1::Problem>& problems, bool c
   std::vector<v1::Query> queries;
   queries.reserve(problems.size());
   for (const v1::Problem& problem : problems) queries.push_back(QueryFor(problem));
-  TT_ASSIGN_OR_RETURN(const auto answers, patient_client_.BatchLookup(queries, counted));
+  TT_ASSIGN_OR_RETURN(auto answers, patient_client_.BatchLookupWithTables(queries, counted));
   absl::Status status;
   for (size_t i = 0; i < std::min(answers.size(), problems.size()); ++i) {
     status.Update(answers[i].status());
-    if (answers[i].ok()) Put(problems[i], *answers[i]);
+    if (!answers[i].ok()) continue;
+    storage_->tables.Take(*answers[i]);
+    Put(problems[i], *answers[i]);
   }
   return status;
 }

@@ -243,6 +243,30 @@ absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::FindRecords(
   return LookUpAll(queries, options);
 }
 
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::FindCovered(
+    const std::vector<v1::Query>& queries) const {
+  v1::BatchLookupRequest options;
+  options.set_uncounted(true);
+  options.set_only_covered(true);
+  return LookUpAll(queries, options);
+}
+
+absl::StatusOr<v1::Answer> Client::LookupWithTable(const v1::Query& query) const {
+  v1::LookupRequest request;
+  *request.mutable_query() = query;
+  request.set_with_table(true);
+  TT_ASSIGN_OR_RETURN(v1::LookupResponse response, transport_->Call(&Stub::Lookup, request));
+  return std::move(*response.mutable_answer());
+}
+
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::BatchLookupWithTables(
+    const std::vector<v1::Query>& queries, bool counted) const {
+  v1::BatchLookupRequest options;
+  options.set_uncounted(!counted);
+  options.set_with_tables(true);
+  return LookUpAll(queries, options);
+}
+
 absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> Client::LookUpAll(
     const std::vector<v1::Query>& queries, const v1::BatchLookupRequest& options) const {
   // Small enough that the client and the daemon work at the same time, and large enough to hide a
@@ -376,6 +400,20 @@ absl::Status Client::ListRecords(const v1::RecordFilter& filter,
   *request.mutable_filter() = filter;
   return transport_->Read(&Stub::ListRecords, request, [&](const auto& page) {
     for (const v1::Answer& record : page.records()) visit(record);
+    return true;
+  });
+}
+
+absl::Status Client::ListTables(const v1::RecordFilter& filter,
+                                const std::function<void(const v1::Answer&)>& visit) const {
+  v1::ListRecordsRequest request;
+  *request.mutable_filter() = filter;
+  request.set_tables(true);
+  return transport_->Read(&Stub::ListRecords, request, [&](const auto& page) {
+    // A daemon of release 0.1 ignores the request's field, and lists its records.
+    for (const v1::Answer& table : page.records()) {
+      if (table.has_table()) visit(table);
+    }
     return true;
   });
 }

@@ -10,6 +10,7 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # Debian ships no CMake package for Protobuf; newer releases need theirs, for Abseil's sake.
 find_package(Protobuf CONFIG QUIET)

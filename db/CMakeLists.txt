@@ -1,3 +1,4 @@
 tiletune_library(db
   SOURCES database_file.cc file_watch.cc schema.cc sqlite.cc store.cc store_misses.cc store_sweeps.cc
+          store_tables.cc
   DEPENDS tiletune::core $<IF:$<TARGET_EXISTS:SQLite3::SQLite3>,SQLite3::SQLite3,SQLite::SQLite3>)

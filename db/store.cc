@@ -323,6 +323,22 @@ absl::Status Store::ForEachRun(
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<TriedKey>> Store::LatestKeysLike(const v1::Query& key, int64_t most) {
+  const MutexLock lock(mutex_);
+  std::vector<TriedKey> keys;
+  TT_RETURN_IF_ERROR(connection_.Query(
+      "SELECT key, max(id) FROM runs WHERE target = ? AND kernel = ? AND kernel_version = ?"
+      " GROUP BY key ORDER BY 2 DESC LIMIT ?",
+      {key.target(), key.kernel(), key.kernel_version(), most}, [&](const Row& row) {
+        const absl::string_view bytes = row.Bytes(0);
+        TriedKey& tried = keys.emplace_back(TriedKey{.last_run = row.Integer(1)});
+        return tried.key.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))
+                   ? absl::OkStatus()
+                   : Damaged(absl::StrCat("run ", tried.last_run));
+      }));
+  return keys;
+}
+
 absl::StatusOr<std::vector<v1::Trial>> Store::ReadTrials(int64_t run_id) {
   const MutexLock lock(mutex_);
   std::vector<v1::Trial> trials;

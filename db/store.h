@@ -27,6 +27,12 @@ struct Run {
   std::optional<v1::Answer> winner;  // If set, this answer replaces the key's stored winner.
 };
 
+// A key that has runs.
+struct TriedKey {
+  v1::Query key;
+  int64_t last_run = 0;  // The number of its latest run.
+};
+
 // A sweep that has not ended.
 struct Sweep {
   int64_t id = 0;  // The id is 0 until the sweep is stored.
@@ -114,6 +120,15 @@ class Store {
   absl::Status ForEachRun(
       const v1::Query& key,
       absl::FunctionRef<absl::Status(const v1::Provenance&, const std::vector<v1::Trial>&)> visit);
+
+  // Up to `most` keys with runs that have this key's target, kernel and version, the latest first.
+  absl::StatusOr<std::vector<TriedKey>> LatestKeysLike(const v1::Query& key, int64_t most);
+
+  // Stores tables and removes others in one transaction. Each is named by TableIdentityOf.
+  absl::Status ChangeTables(const std::vector<v1::Answer>& added,
+                            const std::vector<v1::Answer>& removed);
+  // `visit` runs under the store's lock.
+  absl::Status ForEachTable(absl::FunctionRef<void(const v1::Answer&)> visit);
 
   absl::StatusOr<int64_t> AddSweep(const Sweep& sweep);
   absl::Status SetSweepTime(int64_t id, double spent_seconds);

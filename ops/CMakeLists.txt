@@ -1,5 +1,5 @@
 target_sources(tiletune_core PRIVATE
-  constraints.cc describe.cc operands.cc operator.cc problem.cc table.cc
+  constraints.cc describe.cc layers.cc operands.cc operator.cc problem.cc table.cc
   custom/knobs.cc custom/operator.cc
   matmul/adaptation.cc matmul/block_schedule.cc matmul/constraints.cc matmul/core_grids.cc
   matmul/operator.cc matmul/picture.cc matmul/reference.cc matmul/refit.cc matmul/shape.cc

@@ -53,6 +53,11 @@ v1::Tiling Layer::TilingAt(const v1::TableRow& row, int64_t size) const {
   return tiling;
 }
 
+std::string TableIdentityOf(const v1::Answer& table) {
+  const std::optional<Layer> layer = Layer::Of(table);
+  return layer ? IdentityOf(layer->KeyAt(0)) : "";
+}
+
 const v1::TableRow* RowOf(const v1::Table& table, int64_t size) {
   const auto row = std::partition_point(table.rows().begin(), table.rows().end(),
                                         [&](const v1::TableRow& r) { return r.greatest() < size; });

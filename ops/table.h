@@ -46,6 +46,9 @@ class Layer {
   int64_t size_;
 };
 
+// What tells a stored table from all others: its layer and its kernel's version.
+std::string TableIdentityOf(const v1::Answer& table);
+
 // The row that holds a size, or null.
 const v1::TableRow* RowOf(const v1::Table& table, int64_t size);
 

@@ -1,13 +1,14 @@
 tiletune_library(search
   SOURCES measure/race.cc measure/statistics.cc measure/student_t.cc search/embedding.cc
-          search/gaussian_process.cc search/search.cc
+          search/forest.cc search/gaussian_process.cc search/guide.cc search/search.cc
   NO_PRECOMPILED)
 target_link_libraries(tiletune_search PRIVATE Eigen3::Eigen)
 target_include_directories(tiletune_search SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 tiletune_library(tuning
-  SOURCES tuning/budget.cc tuning/candidates.cc tuning/disturbance.cc tuning/engine.cc tuning/launch_planner.cc
-          tuning/playoff.cc tuning/race.cc tuning/resident_driver.cc tuning/restart_driver.cc
-          tuning/rounds.cc tuning/screening.cc tuning/trial_log.cc tuning/verdict.cc
+  SOURCES tuning/budget.cc tuning/candidates.cc tuning/disturbance.cc tuning/engine.cc
+          tuning/experience.cc tuning/launch_planner.cc tuning/playoff.cc tuning/race.cc
+          tuning/resident_driver.cc tuning/restart_driver.cc tuning/rounds.cc tuning/screening.cc
+          tuning/trial_log.cc tuning/verdict.cc
   DEPENDS tiletune::kernels tiletune::search)
 
 add_subdirectory(worker)
@@ -15,11 +16,14 @@ add_subdirectory(worker)
 tiletune_library(log SOURCES log.cc DEPENDS tiletune::base spdlog::spdlog NO_PRECOMPILED)
 target_include_directories(tiletune_log SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 tiletune_library(server
-  SOURCES backup.cc doctor/anonymous.cc doctor/device_exam.cc doctor/doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc jobs/job_runner.cc
-          jobs/miss_saver.cc jobs/miss_tuner.cc jobs/scheduler.cc jobs/sweep_plan.cc jobs/sweep_run.cc jobs/sweeper.cc
-          key_order.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc lookup/record_index.cc
-          lookup/seed_banks.cc metrics.cc monitor.cc record_filter.cc records.cc rpc/handlers.cc
-          rpc/listen_address.cc rpc/request_limits.cc
+  SOURCES backup.cc cover/cover_run.cc cover/layer_cover.cc cover/table_rows.cc doctor/anonymous.cc
+          doctor/device_exam.cc doctor/doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc
+          jobs/job_runner.cc jobs/miss_saver.cc jobs/miss_tuner.cc jobs/recollection.cc
+          jobs/scheduler.cc jobs/sweep.cc jobs/sweep_plan.cc jobs/sweep_run.cc jobs/sweeper.cc
+          key_order.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc
+          lookup/record_index.cc lookup/seed_banks.cc lookup/table_index.cc lookup/tables.cc
+          metrics.cc monitor.cc record_filter.cc records.cc rpc/handlers.cc rpc/listen_address.cc
+          rpc/request_limits.cc
   DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker prometheus-cpp::pull)
 
 tiletune_proto_library(health PROTOS rpc/health.proto)

@@ -25,7 +25,8 @@ struct Metrics::State {
   State() {
     auto& by_source = Family(prometheus::BuildCounter(), "lookups_total",
                              "Lookups, by the source of the answer.");
-    for (const v1::Source source : {v1::SOURCE_MEASURED, v1::SOURCE_BORROWED, v1::SOURCE_DEFAULT}) {
+    for (const v1::Source source :
+         {v1::SOURCE_MEASURED, v1::SOURCE_COVERED, v1::SOURCE_BORROWED, v1::SOURCE_DEFAULT}) {
       lookups[source] = &by_source.Add({{"source", Word(source)}});
     }
     lookups[v1::SOURCE_UNSPECIFIED] = &by_source.Add({{"source", "error"}});

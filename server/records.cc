@@ -11,7 +11,10 @@
 #include "api/limits.h"
 #include "base/status_macros.h"
 #include "ops/key.h"
+#include "ops/problem.h"
 #include "ops/provisional.h"
+#include "server/lookup/lookup.h"
+#include "server/lookup/tables.h"
 #include "server/record_filter.h"
 
 namespace tiletune {
@@ -30,8 +33,16 @@ bool IsInTheFuture(const google::protobuf::Timestamp& time) {
 auto Precedence(const v1::Answer& record) {
   // A record that release 0.1 accepted with a date in the future must not stay the newest for ever.
   const google::protobuf::Timestamp& time = record.provenance().time();
+  int64_t covered = 0;
+  for (const v1::TableRow& row : record.table().rows()) covered += row.greatest() - row.least() + 1;
   return std::tuple(!IsProvisional(record), !record.search().entry_ignored(), IsConverged(record),
-                    IsInTheFuture(time) ? 0 : time.seconds(), time.nanos(), StableBytesOf(record));
+                    covered, IsInTheFuture(time) ? 0 : time.seconds(), time.nanos(),
+                    StableBytesOf(record));
+}
+
+// A table is an answer too, but has no time, and a limit of its own on its size.
+bool IsTable(const v1::Answer& record) {
+  return record.source() == v1::SOURCE_COVERED && record.has_table();
 }
 
 absl::Status RequireMeasured(const v1::Answer& record) {
@@ -46,9 +57,11 @@ absl::Status RequireMeasured(const v1::Answer& record) {
   for (const auto& [holds, rule] :
        {std::pair(record.bundle_version() <= kBundleVersion,
                   "bundle_version is of a later release"),
-        {record.ByteSizeLong() <= kMaxRecordBytes, "the record is above 4096 bytes"},
-        {record.source() == v1::SOURCE_MEASURED, "source is not SOURCE_MEASURED"},
-        {is_time(record.time_us()), "time_us is missing or not positive"},
+        {record.ByteSizeLong() - record.table().ByteSizeLong() <= kMaxRecordBytes,
+         "the record is above 4096 bytes"},
+        {record.source() == v1::SOURCE_MEASURED || IsTable(record),
+         "source is not SOURCE_MEASURED"},
+        {is_time(record.time_us()) || IsTable(record), "time_us is missing or not positive"},
         {!record.has_default_time_us() || is_time(record.default_time_us()),
          "default_time_us is not positive"},
         {!record.has_gain() || is_time(record.gain().ratio()), "gain.ratio is not positive"},
@@ -75,14 +88,39 @@ absl::Status RequireMeasured(const v1::Answer& record) {
 
 absl::Status Records::Load() {
   TT_RETURN_IF_ERROR(store_.ForEachWinner([&](const v1::Answer& winner) { index_.Put(winner); }));
+  TT_RETURN_IF_ERROR(store_.ForEachTable([&](const v1::Answer& table) { tables_.Put(table); }));
   return store_.ForEachMiss([&](const v1::Query& key, int64_t count) {
     misses_.Restore(key, count);
     // Another process may have logged the miss while this database's owner was tuning the key.
     const absl::StatusOr<v1::Query> versioned = catalog_.MakeKey(key);
     const std::optional<v1::Answer> record =
         versioned.ok() ? index_.Find(*versioned) : std::nullopt;
-    if (record && !IsProvisional(*record)) misses_.Remove(key);
+    if (record ? !IsProvisional(*record) : versioned.ok() && tables_.Covering(*versioned))
+      misses_.Remove(key);
   });
+}
+
+absl::StatusOr<v1::Answer> Records::Guess(const v1::Query& key) const {
+  const TableIndex::Holder table = tables_.Covering(key);
+  return table != nullptr ? CoveredAnswer(catalog_, *table, key) : Lookup(catalog_, index_, key);
+}
+
+absl::StatusOr<SerialisedAnswer> Records::RememberedGuess(const v1::Query& key) const {
+  std::string identity = IdentityOf(key);
+  if (std::optional<SerialisedAnswer> known = memo_.Find(identity)) return *std::move(known);
+  const uint64_t generation = memo_.generation();
+  TT_ASSIGN_OR_RETURN(const v1::Answer answer, Guess(key));
+  SerialisedAnswer serialised = {.source = answer.source(), .bytes = answer.SerializeAsString()};
+  memo_.Put(std::move(identity), serialised, generation);
+  return serialised;
+}
+
+absl::Status Records::CommitTable(const v1::Answer& table) {
+  TT_ASSIGN_OR_RETURN(const v1::Answer admitted, AdmitTable(catalog_, table));
+  const MutexLock lock(writer_);
+  TT_RETURN_IF_ERROR(store_.ChangeTables({admitted}, {}));
+  Publish(admitted);
+  return absl::OkStatus();
 }
 
 absl::Status Records::Commit(db::Run run) {
@@ -98,34 +136,38 @@ absl::Status Records::Commit(db::Run run) {
 }
 
 void Records::Publish(const v1::Answer& winner) {
-  index_.Put(winner);
+  winner.has_table() ? tables_.Put(winner) : index_.Put(winner);
+  memo_.Forget();
+  if (winner.has_table() && !IsProvisional(winner)) {
+    misses_.RemoveIf([&](const v1::Query& key) {
+      return key.target() == winner.target() && key.kernel() == winner.kernel() &&
+             key.cache_mode() == winner.cache_mode() &&
+             StableBytesOf(key.constraints()) == StableBytesOf(winner.constraints()) &&
+             (key.kernel_version().empty() || key.kernel_version() == winner.kernel_version()) &&
+             TilingFromTable(winner, key.problem());
+    });
+  }
   // A provisional record leaves its miss in the log, so that the next sweep of misses measures it.
   if (!IsProvisional(winner)) misses_.Remove(KeyOf(winner));
 }
 
 absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
   TT_RETURN_IF_ERROR(RequireMeasured(record));
+  if (IsTable(record)) return AdmitTable(catalog_, record);
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(KeyOf(record)));
-  absl::StatusOr<std::unique_ptr<Space>> space = catalog_.MakeSpace(key);
-  // A record of a kernel that is not registered here is checked against the built-in kernel's
-  // rules, which are the hardware's.
-  if (v1::Query built_in = key; !space.ok()) {
-    if (record.tiling().has_knobs()) return space.status();
-    built_in.clear_kernel();
-    TT_ASSIGN_OR_RETURN(built_in, catalog_.MakeKey(built_in));
-    TT_ASSIGN_OR_RETURN(space, catalog_.MakeSpace(built_in));
-  }
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space,
+                      SpaceToJudge(catalog_, key, record.tiling()));
   v1::CheckTilingRequest forms;
   *forms.mutable_tiling() = record.tiling();
-  TT_RETURN_IF_ERROR((*space)->RequireLegal(record.tiling()));
+  TT_RETURN_IF_ERROR(space->RequireLegal(record.tiling()));
   if (record.has_ascend()) {
     *forms.mutable_ascend() = record.ascend();
-    if (const v1::CheckTilingResponse verdict = (*space)->Judge(forms); !verdict.legal()) {
+    if (const v1::CheckTilingResponse verdict = space->Judge(forms); !verdict.legal()) {
       return absl::InvalidArgumentError("illegal tiling: " +
                                         absl::StrJoin(verdict.violations(), "; "));
     }
   }
-  v1::Answer admitted = (*space)->MakeAnswer(key, v1::SOURCE_MEASURED, record.tiling());
+  v1::Answer admitted = space->MakeAnswer(key, v1::SOURCE_MEASURED, record.tiling());
   admitted.set_time_us(record.time_us());
   if (record.has_default_time_us()) admitted.set_default_time_us(record.default_time_us());
   if (record.has_gain()) *admitted.mutable_gain() = record.gain();
@@ -133,6 +175,13 @@ absl::StatusOr<v1::Answer> Records::Admit(const v1::Answer& record) const {
   if (record.has_search()) *admitted.mutable_search() = record.search();
   if (record.has_provenance()) *admitted.mutable_provenance() = record.provenance();
   return admitted;
+}
+
+std::optional<v1::Answer> Records::HeldFor(const v1::Answer& admitted) const {
+  const std::optional<Layer> layer = admitted.has_table() ? Layer::Of(admitted) : std::nullopt;
+  if (!layer) return index_.Find(KeyOf(admitted));
+  const TableIndex::Holder held = tables_.Find(*layer, admitted.kernel_version());
+  return held != nullptr ? std::optional(*held) : std::nullopt;
 }
 
 absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportResponse& response,
@@ -150,10 +199,11 @@ absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportRespons
       rejection.set_reason(std::string(record.status().message()));
       continue;
     }
-    const v1::Query key = KeyOf(*record);
-    const auto earlier = positions.find(IdentityOf(key));
+    const std::string identity =
+        record->has_table() ? TableIdentityOf(*record) : IdentityOf(KeyOf(*record));
+    const auto earlier = positions.find(identity);
     const std::optional<v1::Answer> held =
-        earlier != positions.end() ? winners[earlier->second] : index_.Find(key);
+        earlier != positions.end() ? winners[earlier->second] : HeldFor(*record);
     if (held && Precedence(*held) >= Precedence(*record)) {
       response.set_kept(response.kept() + 1);
       continue;
@@ -161,11 +211,16 @@ absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportRespons
     held ? response.set_replaced(response.replaced() + 1)
          : response.set_added(response.added() + 1);
     if (IsProvisional(*record)) response.set_provisional(response.provisional() + 1);
-    positions[IdentityOf(key)] = winners.size();
+    positions[identity] = winners.size();
     winners.push_back(*std::move(record));
   }
+  std::vector<v1::Answer> tables;
+  std::ranges::copy_if(winners, std::back_inserter(tables), &v1::Answer::has_table);
+  std::erase_if(winners, [](const v1::Answer& winner) { return winner.has_table(); });
   TT_RETURN_IF_ERROR(store_.PutWinners(winners));
   for (const v1::Answer& winner : winners) Publish(winner);
+  TT_RETURN_IF_ERROR(store_.ChangeTables(tables, {}));
+  for (const v1::Answer& table : tables) Publish(table);
   return absl::OkStatus();
 }
 
@@ -183,8 +238,28 @@ absl::Status Records::Forget(const v1::ForgetRequest& request, v1::ForgetRespons
   }));
   TT_RETURN_IF_ERROR(store_.Forget(identities));
   index_.Remove(keys);
-  response.set_forgotten(static_cast<int32_t>(keys.size()));
+  memo_.Forget();
+  TT_ASSIGN_OR_RETURN(const std::vector<v1::Answer> tables, ListTables(request.filter()));
+  TT_RETURN_IF_ERROR(store_.ChangeTables({}, tables));
+  for (const v1::Answer& table : tables) tables_.Remove(table);
+  memo_.Forget();
+  response.set_forgotten(static_cast<int32_t>(keys.size() + tables.size()));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<v1::Answer>> Records::ListTables(const v1::RecordFilter& filter) const {
+  v1::RecordFilter of_any_problem = filter;
+  of_any_problem.clear_problem();
+  TT_ASSIGN_OR_RETURN(const RecordFilter checked, RecordFilter::Create(catalog_, of_any_problem));
+  v1::Problem problem = filter.problem();
+  if (filter.has_problem()) TT_RETURN_IF_ERROR(CanonicaliseProblem(problem));
+  std::vector<v1::Answer> tables;
+  for (const TableIndex::Holder& table : tables_.All()) {
+    if (checked.Selects(*table) && (!filter.has_problem() || TilingFromTable(*table, problem)))
+      tables.push_back(*table);
+  }
+  std::ranges::sort(tables, {}, TableIdentityOf);
+  return tables;
 }
 
 absl::Status Records::ForEach(const v1::RecordFilter& filter, const StillWanted& still_wanted,

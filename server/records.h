@@ -5,13 +5,16 @@
 #include "base/mutex.h"
 #include "db/store.h"
 #include "kernels/catalog.h"
+#include "server/lookup/answer_memo.h"
 #include "server/lookup/miss_log.h"
 #include "server/lookup/record_index.h"
+#include "server/lookup/table_index.h"
 #include "server/still_wanted.h"
 
 namespace tiletune {
 
-// The stored winners. Every change to them reaches the disk first, and then the index. Thread-safe.
+// The stored winners and tables. Every change to them reaches the disk first, and then the indexes.
+// Thread-safe.
 class Records {
  public:
   Records(const Catalog& catalog, db::Store& store) : catalog_(catalog), store_(store) {}
@@ -21,7 +24,16 @@ class Records {
 
   db::Store& store() { return store_; }
   const RecordIndex& index() const { return index_; }
+  const TableIndex& tables() const { return tables_; }
   MissLog& misses() { return misses_; }
+
+  // The answer for a canonical key that has no record: covered, borrowed or the default.
+  absl::StatusOr<v1::Answer> Guess(const v1::Query& key) const;
+  // Guess's answer, which is worked out only once.
+  absl::StatusOr<SerialisedAnswer> RememberedGuess(const v1::Query& key) const;
+
+  // Checks a table that was made here, and stores it in place of its layer's.
+  absl::Status CommitTable(const v1::Answer& table);
 
   // Stores a job's trials and winner. A provisional winner is dropped if the key has a quiet
   // record.
@@ -42,13 +54,19 @@ class Records {
   absl::Status ForEach(const v1::RecordFilter& filter, const StillWanted& still_wanted,
                        absl::FunctionRef<absl::Status(v1::Answer&)> visit) const;
 
+  // The tables that a filter selects, in a fixed order.
+  absl::StatusOr<std::vector<v1::Answer>> ListTables(const v1::RecordFilter& filter) const;
+
  private:
+  std::optional<v1::Answer> HeldFor(const v1::Answer& admitted) const;
   absl::StatusOr<v1::Answer> Admit(const v1::Answer& record) const;
   void Publish(const v1::Answer& winner) ABSL_EXCLUSIVE_LOCKS_REQUIRED(writer_);
 
   const Catalog& catalog_;
   db::Store& store_;
   RecordIndex index_;
+  TableIndex tables_;
+  mutable AnswerMemo memo_;
   MissLog misses_;
   // Held through every change, so that the disk and the index take changes in the same order.
   Mutex writer_;

@@ -11,7 +11,7 @@
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 #include "client/cli/sweep.h"
-#include "client/cli/workload_input.h"
+#include "client/cli/tables.h"
 #include "client/workload/routing.h"
 
 namespace tiletune::cli {
@@ -38,10 +38,11 @@ class BankSweep {
   absl::StatusOr<std::vector<WorkItem>> Run(const Workload& workload) {
     TT_ASSIGN_OR_RETURN(std::vector<WorkItem> weighed,
                         WeighForSweep(invocation_, workload, client_));
+    if (!invocation_.cover.empty()) TT_RETURN_IF_ERROR(AddKeysBetween(weighed));
     std::vector<Route> routes = RoutesOf(weighed);
     for (size_t i = 0; i < weighed.size(); ++i) {
       travellers_.push_back({.item = std::move(weighed[i]),
-                             .time = workload.items[i].weight,
+                             .time = i < workload.items.size() ? workload.items[i].weight : 0,
                              .route = std::move(routes[i])});
     }
     TT_RETURN_IF_ERROR(DropUnconfirmed());
@@ -105,7 +106,7 @@ class BankSweep {
       pass.total_budget_seconds = left * (AnyHasMoreToTry() ? 1 - kKeptForNextPass : 1);
     }
     TT_RETURN_IF_ERROR(RunSweep(pass, items, client_).status());
-    TT_ASSIGN_OR_RETURN(const auto records, client_.FindRecords(QueriesOf(items)));
+    TT_ASSIGN_OR_RETURN(const auto records, FindSwept(invocation_, items, client_));
     for (size_t i = 0; i < moving.size(); ++i) Arrive(*moving[i], records[i]);
     return absl::OkStatus();
   }

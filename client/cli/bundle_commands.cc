@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
+#include "client/cli/tables.h"
 #include "kernels/stock_operator.h"
 #include "tiletune/bundle.h"
 
@@ -34,6 +35,7 @@ absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& clien
     TT_RETURN_IF_ERROR(client.Export(
         filter, [&](const v1::Answer& record) { provisional.Add(records.emplace_back(record)); }));
   }
+  if (!invocation.bank_out.empty()) TT_RETURN_IF_ERROR(ExpandBankTables(records, client));
   TT_RETURN_IF_ERROR(invocation.bank_out.empty()
                          ? Deliver(invocation, FormatBundle(std::move(records)))
                          : DeliverBank(invocation, records));

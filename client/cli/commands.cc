@@ -75,8 +75,8 @@ Result Lookup(const Invocation& invocation, const Client& client) {
   if (!invocation.file.empty()) return LookupWorkload(invocation, client);
   TT_ASSIGN_OR_RETURN(const v1::Answer answer, client.Lookup(invocation.query));
   PrintAnswer(invocation, answer);
-  const std::string failure = WhyGateFails(answer, invocation.require_quiet);
-  if (!invocation.require_measured || failure.empty()) return Verdict::kDone;
+  const std::string failure = WhyGateFails(answer, invocation.gate());
+  if (!invocation.has_gate() || failure.empty()) return Verdict::kDone;
   Warn(failure);
   return Verdict::kGateNotMet;
 }
@@ -97,6 +97,8 @@ Result List(const Invocation& invocation, const Client& client) {
   Listing listing(invocation, RecordsView());
   TT_RETURN_IF_ERROR(client.ListRecords(invocation.filter,
                                         [&](const v1::Answer& record) { listing.Add(record); }));
+  TT_RETURN_IF_ERROR(
+      client.ListTables(invocation.filter, [&](const v1::Answer& table) { listing.Add(table); }));
   return listing.Finish();
 }
 

@@ -21,6 +21,7 @@
 #include "client/cli/problem_flags.h"
 #include "client/workload/numbers.h"
 #include "kernels/stock_operator.h"
+#include "ops/layers.h"
 #include "ops/operator.h"
 #include "tiletune/client.h"
 #include "tiletune/words.h"
@@ -95,7 +96,7 @@ class Parser {
       if (value.option->count() > 0)
         TT_RETURN_IF_ERROR(WithContext(value.name, value.convert(value.text)));
     }
-    result_.require_measured = result_.require_measured || result_.require_quiet;
+    if (result_.require_quiet && !result_.require_covered) result_.require_measured = true;
     TT_RETURN_IF_ERROR(SettleBank(command));
     return result_;
   }
@@ -261,6 +262,19 @@ class Parser {
                      "Go on with a search that did not converge, or was disturbed");
   }
 
+  void AddCovering(CLI::App& command) {
+    CLI::Option* along_m = command.add_flag_callback(
+        "--cover-m", [this] { result_.cover = kAutomaticCover; },
+        "Give each layer a table for every M from its least to its greatest");
+    AddValue(command, "--cover", "SIZE", "The same along another size, such as n, length or tokens",
+             [this](const std::string& text) {
+               result_.cover = text;
+               return text.empty() ? absl::InvalidArgumentError("it needs a size's name")
+                                   : absl::OkStatus();
+             })
+        ->excludes(along_m);
+  }
+
   void AddWorkloadOptions(CLI::App& command) {
     WorkloadOptions& options = result_.workload;
     for (CLI::Option* option :
@@ -269,13 +283,30 @@ class Parser {
                    Into(options.tokens, workload::ParseSizes)),
           AddValue(command, "--tp", "N", "For a model: its tensor-parallel degree",
                    Into(options.tensor_parallel, ParseInt32)),
+          AddValue(command, "--ep", "N",
+                   "For a model: the ranks that share its experts, each whole",
+                   Into(options.expert_parallel, ParseInt32)),
+          AddValue(command, "--sampled", "N", "For a model: the most rows of its logits",
+                   Into(options.sampled, ParseInt32)),
           AddValue(command, "--context", "N",
                    "For a model: the length of attention (default: up to 2048)",
                    Into(options.context, ParseInt32)),
           command.add_flag("--unfused", options.unfused, "For a model: q, k, v, gate and up apart"),
           AddValue(command, "--dtype", "TYPE", "Replaces every problem's type",
                    Into(options.dtype, ParseWord<v1::Dtype>)),
-          command.add_flag("--bucket-m", options.bucket_m, "Round each M up to a power of two"),
+          AddValue(command, "--trans-b", "", "Every B is stored [N,K]; --trans-b=0 for [K,N]",
+                   Into(options.trans_b, ParseSwitch)),
+          AddValue(command, "--b-format", "FORMAT",
+                   "Replaces the format of every B that a batch shares",
+                   Into(options.b_format, ParseWord<v1::WeightFormat>)),
+          command.add_option("--op", options.op, "Only this operator's problems")->type_name("OP"),
+          command
+              .add_option("--name", options.names,
+                          "Only problems of this name, with * and ?; may be repeated")
+              ->type_name("PATTERN")
+              ->allow_extra_args(false),
+          command.add_flag("--bucket-m", options.bucket_m,
+                           "Round each M, and a softmax's rows, up to a power of two"),
           AddValue(command, "--shard", "I/N", "Only part I of N, from 0",
                    [this](const std::string& text) { return ParseShard(text, result_); })}) {
       option->group("Workload");
@@ -289,7 +320,7 @@ class Parser {
     CLI::App& command = *app_.add_subcommand(name, description);
     command
         .add_option("workload", result_.file,
-                    "A CSV, config.json, model folder, profile or TunableOp file")
+                    "A CSV, config.json, checkpoint folder, profile, trace or TunableOp file")
         ->required(name != "report");
     AddFields(command, "Options", QueryFlags(), FieldsOf(result_.query));
     AddWorkloadOptions(command);
@@ -306,6 +337,7 @@ class Parser {
       AddValue(*command, "--total-budget", "DURATION", "For all the problems, shared by weight",
                Into(result_.total_budget_seconds, ParseSeconds));
       AddRetuning(*command);
+      AddCovering(*command);
     }
     AddQuietGate(warmup);
     warmup.add_option("-o,--out", result_.out, "Write the workload's bundle")->type_name("FILE");
@@ -359,6 +391,8 @@ class Parser {
     CLI::App& lookup =
         AddProblemCommand("lookup", "Print the stored tiling, a borrowed one, or the default");
     lookup.add_flag("--require-measured", result_.require_measured, "Exit 3 unless all was tuned");
+    lookup.add_flag("--require-covered", result_.require_covered,
+                    "Exit 3 unless all was tuned, or is in a table");
     AddQuietGate(lookup);
     lookup.add_option("-f,--file", result_.file, "A workload, in place of one problem")
         ->type_name("WORKLOAD");
@@ -397,7 +431,7 @@ class Parser {
   }
 
   void AddListingCommands() {
-    CLI::App& list = *app_.add_subcommand("list", "List the stored winners");
+    CLI::App& list = *app_.add_subcommand("list", "List the stored winners and tables");
     AddFields(list, "Options", FilterFlags(), FieldsOf(result_.filter));
     CLI::App& misses = *app_.add_subcommand("misses", "Print what lookups missed, as a workload");
     misses.add_flag("--clear", result_.clear, "Remove them from the log instead");

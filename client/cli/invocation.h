@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "client/cli/record_notes.h"
 #include "client/workload/workload.h"
 #include "tiletune/credentials.h"
 #include "tiletune/v1/service.pb.h"
@@ -13,6 +14,13 @@ namespace tiletune::cli {
 
 // A parsed command line. Each command reads only its own fields.
 struct Invocation {
+  bool has_gate() const { return require_measured || require_covered; }
+  // What the command's gate accepts. A warmup that covers layers is content with its tables.
+  Gate gate() const {
+    return {.takes_covered = !cover.empty() || (require_covered && !require_measured),
+            .needs_quiet = require_quiet};
+  }
+
   std::string command;  // Empty if --help or --version was given, and has been answered.
   std::string server;
   bool server_is_default = false;
@@ -38,7 +46,9 @@ struct Invocation {
   bool exhaustive = false;
   std::optional<int32_t> seed;
   bool require_measured = false;
+  bool require_covered = false;
   bool require_quiet = false;
+  std::string cover;  // As SweepRequest.cover.
   bool clear = false;
   v1::Tiling tiling;
   int32_t limit = 0;

@@ -9,7 +9,8 @@
 namespace tiletune::cli {
 
 void ProvisionalCount::Add(const v1::Answer& answer) {
-  records_ += answer.source() == v1::SOURCE_MEASURED ? 1 : 0;
+  records_ +=
+      answer.source() == v1::SOURCE_MEASURED || answer.source() == v1::SOURCE_COVERED ? 1 : 0;
   provisional_ += IsProvisional(answer) ? 1 : 0;
 }
 
@@ -34,13 +35,15 @@ std::string DescribeMeasuredFor(const v1::Answer& answer) {
                       ", but this is ", name(answer.target(), answer.kernel_version()));
 }
 
-std::string WhyGateFails(const v1::Answer& answer, bool require_quiet) {
+std::string WhyGateFails(const v1::Answer& answer, Gate gate) {
   const std::string problem = Describe(KeyOf(answer));
-  if (answer.source() != v1::SOURCE_MEASURED) {
+  if (answer.source() == v1::SOURCE_COVERED && !gate.takes_covered)
+    return "not tuned: " + problem + ": a table covers it, which --require-covered accepts";
+  if (answer.source() != v1::SOURCE_MEASURED && answer.source() != v1::SOURCE_COVERED) {
     return absl::StrCat("not tuned: ", problem, answer.has_measured_for() ? ": " : "",
                         DescribeMeasuredFor(answer));
   }
-  return require_quiet && IsProvisional(answer) ? "provisional: " + problem : "";
+  return gate.needs_quiet && IsProvisional(answer) ? "provisional: " + problem : "";
 }
 
 }  // namespace tiletune::cli

@@ -25,7 +25,13 @@ class ProvisionalCount {
 // Empty for any other answer.
 std::string DescribeMeasuredFor(const v1::Answer& answer);
 
-// Why an answer does not pass a gate; empty if it does. Every gate needs a measured answer.
-std::string WhyGateFails(const v1::Answer& answer, bool require_quiet);
+// What a gate accepts. Every gate accepts a quiet measured answer.
+struct Gate {
+  bool takes_covered = false;
+  bool needs_quiet = false;
+};
+
+// Why an answer does not pass a gate; empty if it does.
+std::string WhyGateFails(const v1::Answer& answer, Gate gate);
 
 }  // namespace tiletune::cli

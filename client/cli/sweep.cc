@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
+#include "client/cli/workload_input.h"
 #include "client/workload/headroom.h"
 #include "tiletune/describe.h"
 
@@ -46,6 +47,12 @@ absl::StatusOr<std::vector<WorkItem>> WeighForSweep(const Invocation& invocation
   return items;
 }
 
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> FindSwept(
+    const Invocation& invocation, const std::vector<WorkItem>& items, const Client& client) {
+  return invocation.cover.empty() ? client.FindRecords(QueriesOf(items))
+                                  : client.FindCovered(QueriesOf(items));
+}
+
 absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector<WorkItem>& items,
                                  const Client& client) {
   v1::SweepRequest request;
@@ -58,6 +65,7 @@ absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector
   if (invocation.budget_seconds) request.set_budget_seconds(*invocation.budget_seconds);
   if (invocation.total_budget_seconds)
     request.set_total_budget_seconds(*invocation.total_budget_seconds);
+  if (!invocation.cover.empty()) request.set_cover(invocation.cover);
   request.set_force(invocation.force);
   request.set_refine(invocation.refine);
   absl::StatusOr<v1::Job> job;
@@ -73,9 +81,12 @@ absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector
   if (sweep.disturbed() > 0)
     Warn(absl::StrCat("other work disturbed ", sweep.disturbed(),
                       " of the jobs; no quiet record was replaced"));
-  Warn(absl::StrFormat("%d problems: %d stored already, %d tuned, %d failed, in %.1f s",
-                       sweep.total(), sweep.stored(), sweep.tuned(), sweep.failed(),
-                       job->progress().search().elapsed_seconds()));
+  const std::string all = sweep.has_layers()
+                              ? absl::StrCat(sweep.layers(), " layers and ",
+                                             sweep.total() - sweep.layers(), " single problems")
+                              : absl::StrCat(sweep.total(), " problems");
+  Warn(absl::StrFormat("%s: %d stored already, %d tuned, %d failed, in %.1f s", all, sweep.stored(),
+                       sweep.tuned(), sweep.failed(), job->progress().search().elapsed_seconds()));
   return sweep.failed();
 }
 

@@ -18,4 +18,8 @@ absl::StatusOr<std::vector<WorkItem>> WeighForSweep(const Invocation& invocation
 absl::StatusOr<int32_t> RunSweep(const Invocation& invocation, const std::vector<WorkItem>& items,
                                  const Client& client);
 
+// What a sweep has left for each problem: its record or, if it covered layers, its covered answer.
+absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> FindSwept(
+    const Invocation& invocation, const std::vector<WorkItem>& items, const Client& client);
+
 }  // namespace tiletune::cli

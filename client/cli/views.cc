@@ -7,6 +7,7 @@
 #include "ops/key.h"
 #include "ops/operator.h"
 #include "ops/provisional.h"
+#include "ops/table.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
 
@@ -63,9 +64,13 @@ std::string GainOrDash(const v1::Answer& answer) {
 }
 
 Row RecordRow(const v1::Answer& record) {
-  return {Describe(KeyOf(record)), record.target(),
-          record.kernel_version(), DescribeMicroseconds(record.time_us()),
-          GainOrDash(record),      Describe(record.tiling())};
+  return {
+      Describe(KeyOf(record)),
+      record.target(),
+      record.kernel_version(),
+      TimeOrDash(record.has_time_us(), record.time_us()),
+      GainOrDash(record),
+      record.has_table() ? "a table: " + DescribeTable(record.table()) : Describe(record.tiling())};
 }
 
 Row AnswerRow(const v1::Answer& answer) {

@@ -2,12 +2,15 @@
 #include <algorithm>
 #include <sstream>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "client/cli/bank_sweep.h"
 #include "client/cli/output.h"
 #include "client/cli/sweep.h"
+#include "client/cli/tables.h"
 #include "client/cli/workload_input.h"
 #include "client/report/report.h"
 #include "client/workload/native_csv.h"
@@ -29,17 +32,13 @@ absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation,
   return std::move(workload.items);
 }
 
-bool IsMeasured(const absl::StatusOr<v1::Answer>& answer) {
-  return answer.ok() && answer->source() == v1::SOURCE_MEASURED;
-}
-
 // Warns of the problems that do not pass the gate, and returns whether there are any. A problem
 // that FindRecords found no record for is looked up, to learn if another target has one.
 absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<WorkItem>& items,
                               const Answers& answers, const Client& client) {
   int64_t gaps = 0;
   for (size_t i = 0; i < items.size(); ++i) {
-    if (answers[i].ok() && WhyGateFails(*answers[i], invocation.require_quiet).empty()) continue;
+    if (answers[i].ok() && WhyGateFails(*answers[i], invocation.gate()).empty()) continue;
     if (++gaps > kMostListed) continue;
     absl::StatusOr<v1::Answer> answer = answers[i];
     if (absl::IsNotFound(answer.status())) {
@@ -47,7 +46,7 @@ absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<Wo
                           client.BatchLookup({items[i].query}, /*counted=*/false));
       answer = looked_up.front();
     }
-    Warn(answer.ok() ? WhyGateFails(*answer, invocation.require_quiet)
+    Warn(answer.ok() ? WhyGateFails(*answer, invocation.gate())
                      : absl::StrCat("not tuned: ", Describe(items[i].query), ": ",
                                     answer.status().message()));
   }
@@ -57,27 +56,32 @@ absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<Wo
   return gaps > 0;
 }
 
-void PrintAnswers(const Invocation& invocation, const Answers& answers, bool only_measured) {
+void PrintAnswers(const Invocation& invocation, const Answers& answers) {
   Listing listing(invocation, AnswersView());
   for (const absl::StatusOr<v1::Answer>& answer : answers) {
-    if (only_measured ? IsMeasured(answer) : answer.ok()) listing.Add(*answer);
+    if (answer.ok()) listing.Add(*answer);
   }
   listing.Finish();
+}
+
+v1::RecordFilter FilterOf(const v1::Query& query) {
+  v1::RecordFilter filter;
+  filter.set_target(query.target());
+  filter.set_kernel(query.kernel());
+  filter.set_kernel_version(query.kernel_version());
+  return filter;
 }
 
 absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invocation,
                                                          const Client& client) {
   std::vector<report::Entry> entries;
   if (invocation.file.empty()) {
-    v1::RecordFilter filter;
-    filter.set_target(invocation.query.target());
-    filter.set_kernel(invocation.query.kernel());
-    filter.set_kernel_version(invocation.query.kernel_version());
     // Without a workload to give weights, a report weighs each record by the time of one launch.
-    TT_RETURN_IF_ERROR(client.ListRecords(filter, [&](const v1::Answer& record) {
-      const double weight = std::max(record.default_time_us(), record.time_us());
-      entries.push_back({.item = {.weight = weight}, .answer = record});
-    }));
+    TT_RETURN_IF_ERROR(
+        client.ListRecords(FilterOf(invocation.query), [&](const v1::Answer& record) {
+          const double weight = std::max(record.default_time_us(), record.time_us());
+          entries.push_back({.item = {.weight = weight}, .answer = record});
+        }));
     return entries;
   }
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
@@ -88,6 +92,70 @@ absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invoc
     entries.push_back({.item = items[i], .answer = *answers[i]});
   }
   return entries;
+}
+
+// Says what share of a workload has an answer. Of a profile, that is a share of all the time that
+// it recorded, the skipped kernels' too.
+void SayWhatIsCovered(const Invocation& invocation, const Workload& workload,
+                      const std::vector<WorkItem>& swept, const Answers& answers) {
+  absl::flat_hash_set<std::string> answered;
+  for (size_t i = 0; i < swept.size(); ++i) {
+    if (answers[i].ok()) answered.insert(StableBytesOf(swept[i].query.problem()));
+  }
+  double all = 0;
+  double covered = 0;
+  int64_t count = 0;
+  for (const WorkItem& item : workload.items) {
+    const bool has_answer = answered.contains(StableBytesOf(item.query.problem()));
+    all += item.weight;
+    covered += has_answer ? item.weight : 0;
+    count += has_answer ? 1 : 0;
+  }
+  const bool of_profile = workload.profiled_us && invocation.shards == 1;
+  const double whole = of_profile ? workload.profiled_us.value_or(0) : all;
+  Warn(absl::StrFormat(
+      "covered %d of %d problems: %.1f%% of the %s%s", count, workload.items.size(),
+      whole > 0 ? 100 * covered / whole
+                : 100.0 * static_cast<double>(count) /
+                      static_cast<double>(std::max<size_t>(workload.items.size(), 1)),
+      of_profile ? "profile's time" : "workload, by its weights",
+      workload.is_partial && !of_profile ? "; the notes above name what it leaves out" : ""));
+}
+
+// Writes a warmup's bundle and bank.
+absl::Status Ship(const Invocation& invocation, const Answers& answers, const Client& client) {
+  std::vector<v1::Answer> records;
+  records.reserve(answers.size());
+  ProvisionalCount provisional;
+  for (const absl::StatusOr<v1::Answer>& answer : answers)
+    provisional.Add(records.emplace_back(*answer));
+  if (invocation.out == "-") provisional.Warn();
+  if (!invocation.cover.empty()) {
+    TT_ASSIGN_OR_RETURN(const std::vector<v1::Answer> tables, TablesCovering(records, client));
+    std::erase_if(records,
+                  [](const v1::Answer& record) { return record.source() == v1::SOURCE_COVERED; });
+    records.insert(records.end(), tables.begin(), tables.end());
+  }
+  if (!invocation.bank_out.empty()) {
+    std::vector<v1::Answer> entries = records;
+    TT_RETURN_IF_ERROR(ExpandBankTables(entries, client));
+    TT_RETURN_IF_ERROR(DeliverBank(invocation, entries));
+  }
+  return invocation.out.empty() ? absl::OkStatus()
+                                : Deliver(invocation, FormatBundle(std::move(records)));
+}
+
+absl::StatusOr<std::vector<v1::Answer>> ReportTables(const Invocation& invocation,
+                                                     const std::vector<report::Entry>& entries,
+                                                     const Client& client) {
+  std::vector<v1::Answer> answers;
+  if (invocation.file.empty()) {
+    TT_RETURN_IF_ERROR(client.ListTables(
+        FilterOf(invocation.query), [&](const v1::Answer& table) { answers.push_back(table); }));
+    return answers;
+  }
+  for (const report::Entry& entry : entries) answers.push_back(entry.answer);
+  return TablesCovering(answers, client);
 }
 
 void PrintItems(const std::vector<WorkItem>& items) { WriteCsv(NativeTable(items), std::cout); }
@@ -125,17 +193,17 @@ absl::StatusOr<Verdict> Misses(const Invocation& invocation, const Client& clien
 
 absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Client& client) {
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
-                      ReadItems(invocation, !invocation.require_measured));
+                      ReadItems(invocation, !invocation.has_gate()));
   TT_ASSIGN_OR_RETURN(const Answers answers, client.BatchLookup(QueriesOf(items)));
-  PrintAnswers(invocation, answers, /*only_measured=*/false);
+  PrintAnswers(invocation, answers);
   bool has_gaps = false;
-  if (invocation.require_measured) {
+  if (invocation.has_gate()) {
     TT_ASSIGN_OR_RETURN(has_gaps, ListGaps(invocation, items, answers, client));
   } else if (const auto near = std::ranges::find_if(
                  answers,
                  [](const auto& answer) { return answer.ok() && answer->has_measured_for(); });
              near != answers.end()) {
-    Warn(WhyGateFails(**near, /*require_quiet=*/false));
+    Warn(WhyGateFails(**near, {}));
   }
   for (size_t i = 0; i < items.size(); ++i) {
     TT_RETURN_IF_ERROR(WithContext(Describe(items[i].query), answers[i].status()));
@@ -148,8 +216,8 @@ absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
                       WeighForSweep(invocation, workload, client));
   TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
-  TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
-  PrintAnswers(invocation, answers, /*only_measured=*/true);
+  TT_ASSIGN_OR_RETURN(const Answers answers, FindSwept(invocation, items, client));
+  PrintAnswers(invocation, answers);
   if (failed == 0) return Verdict::kDone;
   return absl::AbortedError(absl::StrCat(failed, " of the problems failed"));
 }
@@ -163,22 +231,14 @@ absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& clien
   } else {
     TT_ASSIGN_OR_RETURN(items, SweepForBank(invocation, workload, client));
   }
-  TT_ASSIGN_OR_RETURN(const Answers answers, client.FindRecords(QueriesOf(items)));
-  if (invocation.out != "-") PrintAnswers(invocation, answers, /*only_measured=*/true);
+  TT_ASSIGN_OR_RETURN(const Answers answers, FindSwept(invocation, items, client));
+  if (invocation.out != "-") PrintAnswers(invocation, answers);
   // Warmup writes nothing while a problem is untuned, so that a partial bundle never replaces a
   // whole one.
   TT_ASSIGN_OR_RETURN(const bool has_gaps, ListGaps(invocation, items, answers, client));
-  if (has_gaps) return Verdict::kGateNotMet;
-  std::vector<v1::Answer> records;
-  records.reserve(answers.size());
-  ProvisionalCount provisional;
-  for (const absl::StatusOr<v1::Answer>& answer : answers)
-    provisional.Add(records.emplace_back(*answer));
-  if (invocation.out == "-") provisional.Warn();
-  if (!invocation.bank_out.empty()) TT_RETURN_IF_ERROR(DeliverBank(invocation, records));
-  if (!invocation.out.empty())
-    TT_RETURN_IF_ERROR(Deliver(invocation, FormatBundle(std::move(records))));
-  return Verdict::kDone;
+  if (!has_gaps) TT_RETURN_IF_ERROR(Ship(invocation, answers, client));
+  SayWhatIsCovered(invocation, workload, items, answers);
+  return has_gaps ? Verdict::kGateNotMet : Verdict::kDone;
 }
 
 absl::StatusOr<Verdict> Report(const Invocation& invocation, const Client& client) {
@@ -196,7 +256,9 @@ absl::StatusOr<Verdict> Report(const Invocation& invocation, const Client& clien
         entries[i].trials.push_back(trial);
       }));
     }
-    report::WriteHtml(entries, text);
+    TT_ASSIGN_OR_RETURN(const std::vector<v1::Answer> tables,
+                        ReportTables(invocation, entries, client));
+    report::WriteHtml(entries, text, tables);
   }
   TT_RETURN_IF_ERROR(Deliver(invocation, text.str()));
   ProvisionalCount provisional;

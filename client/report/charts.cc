@@ -153,5 +153,31 @@ std::string SplitChart(const v1::Answer& answer) {
   return svg.Finish();
 }
 
+std::string TableChart(const v1::Table& table) {
+  if (table.rows().empty()) return "";
+  constexpr double kLength = 1000;
+  // A label needs this much room, and a turn of the hue by this angle keeps neighbours apart.
+  constexpr double kLabelRoom = 36;
+  constexpr int kHueStep = 137;
+  const auto place = [&, least = static_cast<double>(table.rows(0).least())](int64_t size) {
+    return kLength * std::log(static_cast<double>(size) / least) /
+           std::log(static_cast<double>(table.rows().rbegin()->greatest() + 1) / least);
+  };
+  std::string svg = R"(<svg viewBox="0 0 1040 44" role="img" aria-label="The rows of the table">)";
+  double free_from = 0;
+  for (int hue = 0; const v1::TableRow& row : table.rows()) {
+    const double left = place(row.least());
+    absl::StrAppendFormat(
+        &svg,
+        R"svg(<rect class="block" x="%.1f" width="%.1f" height="26" fill="hsl(%d 55%% 62%%)"/>)svg",
+        left, place(row.greatest() + 1) - left, hue);
+    hue = (hue + kHueStep) % 360;
+    if (left < free_from) continue;
+    absl::StrAppendFormat(&svg, R"(<text x="%.1f" y="40">%d</text>)", left, row.least());
+    free_from = left + kLabelRoom;
+  }
+  return svg + "</svg>";
+}
+
 }  // namespace tiletune::report
 // NOLINTEND(bugprone-narrowing-conversions)

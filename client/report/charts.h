@@ -19,4 +19,7 @@ std::string KnobChart(const std::vector<Knob>& knobs);
 // Draws how an answer's tiling divides the output, with a colour for each core.
 std::string SplitChart(const v1::Answer& answer);
 
+// A band for each row of a table, along a log scale of its sizes.
+std::string TableChart(const v1::Table& table);
+
 }  // namespace tiletune::report

@@ -10,6 +10,7 @@
 #include "client/workload/native_csv.h"
 #include "ops/key.h"
 #include "ops/provisional.h"
+#include "ops/table.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
 
@@ -64,6 +65,8 @@ std::string TitleOf(const Entry& entry) {
 
 std::string RemarksOf(const Entry& entry) {
   const v1::SearchSummary& search = entry.answer.search();
+  if (entry.answer.source() == v1::SOURCE_COVERED)
+    return search.device_busy() ? "covered, provisional" : "covered";
   if (!IsMeasured(entry)) return "not tuned";
   return absl::StrCat(
       IsConverged(entry.answer) ? "converged" : "not converged",
@@ -155,12 +158,32 @@ void WriteDetails(const std::vector<Entry>& entries, std::ostream& out) {
   }
 }
 
+void WriteTilingTables(const std::vector<v1::Answer>& tables, std::ostream& out) {
+  if (!tables.empty()) out << "<h2>Tables</h2>\n";
+  for (const v1::Answer& holder : tables) {
+    const v1::Table& table = holder.table();
+    out << absl::StrFormat(
+        R"(<section><h3>%s <small>%s%s</small></h3>%s<div class="wide"><table>)"
+        R"(<tr><th class="n">From<th class="n">To<th class="n">Written for<th>Tiling)",
+        Escaped(Describe(KeyOf(holder))), Escaped(DescribeTable(table)),
+        IsProvisional(holder) ? ", provisional" : "", TableChart(table));
+    for (const v1::TableRow& row : table.rows()) {
+      out << absl::StrFormat(R"(<tr><td class="n">%d<td class="n">%d<td class="n">%d<td>%s)",
+                             row.least(), row.greatest(), row.written_for(),
+                             Escaped(Describe(row.tiling())));
+    }
+    out << "</table></div></section>\n";
+  }
+}
+
 }  // namespace
 
-void WriteHtml(const std::vector<Entry>& entries, std::ostream& out) {
+void WriteHtml(const std::vector<Entry>& entries, std::ostream& out,
+               const std::vector<v1::Answer>& tables) {
   out << kHead;
   WriteSummary(entries, out);
   WriteGains(entries, out);
+  WriteTilingTables(tables, out);
   WriteFailures(entries, out);
   WriteDetails(entries, out);
   out << "</body></html>\n";

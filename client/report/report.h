@@ -21,8 +21,9 @@ struct Entry {
 constexpr size_t kDetailedEntries = 200;
 
 // Writes the report as one page that needs no script and no network. The entries must come heaviest
-// first.
-void WriteHtml(const std::vector<Entry>& entries, std::ostream& out);
+// first. `tables` are answers that hold the tables to draw.
+void WriteHtml(const std::vector<Entry>& entries, std::ostream& out,
+               const std::vector<v1::Answer>& tables = {});
 
 // Writes the report as CSV: the native workload's columns, and then the results.
 void WriteTable(const std::vector<Entry>& entries, std::ostream& out);

@@ -13,15 +13,25 @@
 namespace tiletune {
 
 struct WorkloadOptions {
-  // The next four say how a model's config.json is turned into problems.
+  // The next six say how a model is turned into problems.
   std::vector<int32_t> tokens = {1, 32, 512};
   int32_t tensor_parallel = 1;
+  std::optional<int32_t> expert_parallel;
+  std::optional<int32_t> sampled;  // The most rows of the logits.
   std::optional<int32_t> context;
   bool unfused = false;
 
   std::optional<v1::Dtype> dtype;  // If set, this data type replaces that of every problem.
   bool bucket_m = false;           // Whether each M is rounded up to a power of two.
   v1::Query defaults;              // The target, constraints and so on, of rows that give none.
+  // If set, these replace the layout of every matmul's B, and the format of every B that is
+  // weights.
+  std::optional<bool> trans_b;
+  std::optional<v1::WeightFormat> b_format;
+  // If not empty, only problems of this operator are kept, and only those that one of these shell
+  // patterns names.
+  std::string op;
+  std::vector<std::string> names;
 };
 
 // The name of a problem that comes from the miss log. A sweep skips such a problem if the daemon
@@ -42,10 +52,11 @@ struct Workload {
   std::vector<std::string> notes;  // Notes on what the reader skipped or assumed.
   // For a profile: the time of all its kernels, in microseconds, the skipped ones too.
   std::optional<double> profiled_us;
+  bool is_partial = false;  // Whether the notes name matmuls or softmaxes that were left out.
 };
 
-// Reads a workload file, whose format is told by its contents. A folder stands for its config.json,
-// and "-" for standard input.
+// Reads a workload file, whose format is told by its contents. A folder stands for its checkpoint
+// or else its config.json, and "-" for standard input.
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options);
 
 // Splits a workload into `count` parts, and returns part `index`, from 0. The parts are about as

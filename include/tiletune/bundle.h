@@ -1,8 +1,8 @@
 // Bundles, which carry tuned records from one daemon to another. Link tiletune::client.
 //
-// A bundle is JSON Lines: one measured answer a line, each with its bundle_version and the
-// bundle's number of lines, sorted. The same records always give the same bytes, and every later
-// release imports them.
+// A bundle is JSON Lines: one answer a line, which is measured or holds a table. Each has its
+// bundle_version and the bundle's number of lines, and they are sorted. The same records always
+// give the same bytes, and every later release imports them.
 #pragma once
 
 #include <cstdint>

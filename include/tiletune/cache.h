@@ -43,7 +43,8 @@ class TilingCache {
   // The held answer for a problem, or null. Find never waits.
   const v1::Answer* Find(const v1::Problem& problem) const;
 
-  // The held answer for a problem or else, within the timeout, the daemon's.
+  // The held answer for a problem or else, within the timeout, the daemon's. The cache holds the
+  // table that covers any of its problems, and answers the table's other sizes without the daemon.
   absl::StatusOr<Handle> Get(const v1::Problem& problem);
 
   // Fetches all held problems again, to take up new winners. The background thread does this too.

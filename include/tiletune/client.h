@@ -58,6 +58,16 @@ class Client {
   absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> FindRecords(
       const std::vector<v1::Query>& queries) const;
 
+  // Like FindRecords, but a query that a table covers gets its covered answer.
+  absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> FindCovered(
+      const std::vector<v1::Query>& queries) const;
+
+  // Lookup and BatchLookup, whose answers also have the table that covers them. In a batch, a table
+  // comes with at least one of its answers.
+  absl::StatusOr<v1::Answer> LookupWithTable(const v1::Query& query) const;
+  absl::StatusOr<std::vector<absl::StatusOr<v1::Answer>>> BatchLookupWithTables(
+      const std::vector<v1::Query>& queries, bool counted) const;
+
   absl::StatusOr<v1::Answer> Tune(const v1::TuneRequest& request,
                                   const OnProgress& on_progress = {}) const;
   absl::StatusOr<v1::Answer> Measure(const v1::MeasureRequest& request,
@@ -89,6 +99,8 @@ class Client {
   // The listings that take `visit` stream, and have no deadline, so `visit` may take its time.
   absl::Status ListRecords(const v1::RecordFilter& filter,
                            const std::function<void(const v1::Answer&)>& visit) const;
+  absl::Status ListTables(const v1::RecordFilter& filter,
+                          const std::function<void(const v1::Answer&)>& visit) const;
   absl::Status Export(const v1::RecordFilter& filter,
                       const std::function<void(const v1::Answer&)>& visit) const;
   absl::Status ListTrials(const v1::Query& query,

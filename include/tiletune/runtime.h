@@ -1,5 +1,5 @@
-// The CPU kernels for any language: prepare a kernel for a problem, pack its weights, and launch it.
-// Link tiletune::runtime, or load libtiletune_runtime.so. It needs no daemon and no gRPC.
+// The CPU kernels for any language: prepare a kernel for a problem, pack its weights, and launch
+// it. Link tiletune::runtime, or load libtiletune_runtime.so. It needs no daemon and no gRPC.
 // examples/packed_matmul.c shows the whole path, and docs/runtime.md explains it.
 //
 // Problems and answers are JSON, as `tiletune --json` prints them. A function that can fail returns
@@ -30,7 +30,8 @@ typedef struct tiletune_kernel tiletune_kernel;
 //   - null, for the default tiling;
 //   - an answer for this problem, whose tiling must be legal here;
 //   - an answer with a table that covers the problem;
-//   - an answer for a near problem. Its tiling is adapted; if that suits badly, the default is taken.
+//   - an answer for a near problem. Its tiling is adapted; if that suits badly, the default is
+//   taken.
 // The default and an adapted tiling use at most `cores` cores; 0 stands for all of this host's.
 int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
                          tiletune_kernel** kernel);
@@ -44,21 +45,22 @@ const char* tiletune_answer(const tiletune_kernel* kernel);
 int64_t tiletune_workspace_bytes(const tiletune_kernel* kernel);
 
 // Packing for a matmul with "b_format": "WEIGHT_FORMAT_PACKED". The problem's `trans_b` and `ldb`
-// describe the plain weights. Packed weights serve every kernel whose B has the same type and sizes.
-// They need an alignment of 4 bytes, and are fastest at 64. They are not for files: the format may
-// change with the release and the architecture. The size is 0 if the weights are not packed.
+// describe the plain weights. Packed weights serve every kernel whose B has the same type and
+// sizes. They need an alignment of 4 bytes, and are fastest at 64. They are not for files: the
+// format may change with the release and the architecture. The size is 0 if the weights are not
+// packed.
 int64_t tiletune_packed_bytes(const tiletune_kernel* kernel);
 int32_t tiletune_pack(const tiletune_kernel* kernel, const void* plain, void* packed);
 int32_t tiletune_unpack(const tiletune_kernel* kernel, const void* packed, void* plain);
 
-// Rounds each row of a dense matrix to i8, and gives its scale: the row's largest magnitude over 127.
-// That makes the A and token scales of a W8A8 matmul, or its transposed B and channel scales.
+// Rounds each row of a dense matrix to i8, and gives its scale: the row's largest magnitude over
+// 127. That makes the A and token scales of a W8A8 matmul, or its transposed B and channel scales.
 // `dtype` is 1 for f32, 2 for f16 and 3 for bf16. A row that is not finite gets a scale of NaN.
 int32_t tiletune_quantize_rows(int32_t dtype, const void* values, int64_t rows, int64_t columns,
                                int8_t* quantized, float* scales);
 
-// Buffers laid out as the problem says, each aligned to its element; null if the problem has no such
-// operand. The output must not overlap an input.
+// Buffers laid out as the problem says, each aligned to its element; null if the problem has no
+// such operand. The output must not overlap an input.
 typedef struct tiletune_operands {
   const void* input;  // A matmul's A, or a softmax's x.
   const void* weights;
@@ -86,8 +88,8 @@ int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* contex
                                 tiletune_threads** threads);
 void tiletune_release_threads(tiletune_threads* threads);
 
-// Runs a kernel, and allocates nothing. With null `threads` it runs on the calling thread alone. The
-// result has the same bits on any threads.
+// Runs a kernel, and allocates nothing. With null `threads` it runs on the calling thread alone.
+// The result has the same bits on any threads.
 int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
                         void* workspace, int64_t workspace_bytes, tiletune_threads* threads);
 

@@ -20,9 +20,8 @@ struct Axis {
 Axis RefitAxis(const v1::MatmulTiling& tiling, Axis axis, int64_t from, int64_t to, int64_t unit) {
   if (from == to) return axis;
   const bool keeps_size = tiling.has_ascend() && TakesGroups(tiling.schedule());
-  const int64_t block =
-      keeps_size ? std::min<int64_t>(axis.block, RoundUp(to, unit))
-                 : ShareOf(to, CeilDiv(from, axis.block), unit);
+  const int64_t block = keeps_size ? std::min<int64_t>(axis.block, RoundUp(to, unit))
+                                   : ShareOf(to, CeilDiv(from, axis.block), unit);
   // A CPU's caches have no hard limit, so a base tile that spanned its block goes on doing so.
   const int64_t base = tiling.has_cpu() && axis.base >= axis.block
                            ? block
@@ -50,12 +49,12 @@ void RefitSchedule(const MatmulShape& shape, v1::MatmulTiling& tiling) {
 
 void RefitTiling(const MatmulShape& from, const MatmulShape& to, v1::MatmulTiling& tiling) {
   const v1::CpuMatmulTiling& cpu = tiling.cpu();
-  const Axis m = RefitAxis(tiling, {.block = tiling.single_core_m(), .base = tiling.base_m()}, from.m,
-                           to.m, tiling.has_cpu() ? cpu.register_m() : kUsualUnit);
-  const Axis n = RefitAxis(tiling, {.block = tiling.single_core_n(), .base = tiling.base_n()}, from.n,
-                           to.n, tiling.has_cpu() ? cpu.register_n() : kUsualUnit);
-  Axis k = RefitAxis(tiling, {.block = tiling.single_core_k(), .base = tiling.base_k()}, from.k, to.k,
-                     kUsualUnit);
+  const Axis m = RefitAxis(tiling, {.block = tiling.single_core_m(), .base = tiling.base_m()},
+                           from.m, to.m, tiling.has_cpu() ? cpu.register_m() : kUsualUnit);
+  const Axis n = RefitAxis(tiling, {.block = tiling.single_core_n(), .base = tiling.base_n()},
+                           from.n, to.n, tiling.has_cpu() ? cpu.register_n() : kUsualUnit);
+  Axis k = RefitAxis(tiling, {.block = tiling.single_core_k(), .base = tiling.base_k()}, from.k,
+                     to.k, kUsualUnit);
   if (from.k != to.k && !SplitsK(tiling.schedule())) k.block = static_cast<int32_t>(to.k);
   tiling.set_single_core_m(m.block);
   tiling.set_single_core_n(n.block);

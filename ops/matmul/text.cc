@@ -64,7 +64,8 @@ std::string DescribeMatmul(const v1::Matmul& matmul) {
   if (matmul.has_lda()) absl::StrAppend(&text, " lda=", matmul.lda());
   if (matmul.has_ldb()) absl::StrAppend(&text, " ldb=", matmul.ldb());
   if (matmul.has_ldc()) absl::StrAppend(&text, " ldc=", matmul.ldc());
-  if (matmul.b_format() > v1::WEIGHT_FORMAT_ND) absl::StrAppend(&text, " ", Word(matmul.b_format()));
+  if (matmul.b_format() > v1::WEIGHT_FORMAT_ND)
+    absl::StrAppend(&text, " ", Word(matmul.b_format()));
   return text;
 }
 

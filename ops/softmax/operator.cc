@@ -139,7 +139,8 @@ class Softmax final : public Operator {
 
   void Refit(const v1::Problem& from, const v1::Problem& to, v1::Tiling& tiling) const override {
     if (!tiling.has_softmax()) return;
-    RefitTiling(SoftmaxShape(from.softmax()), SoftmaxShape(to.softmax()), *tiling.mutable_softmax());
+    RefitTiling(SoftmaxShape(from.softmax()), SoftmaxShape(to.softmax()),
+                *tiling.mutable_softmax());
   }
 
   std::string Describe(const v1::Tiling& tiling) const override {

@@ -57,6 +57,11 @@ void Job::SetProgress(const v1::SweepProgress& progress) {
   *state_.job.mutable_sweep() = progress;
 }
 
+void Job::SetTrials(std::vector<v1::Trial> trials) {
+  const MutexLock lock(mutex_);
+  state_.trials = std::move(trials);
+}
+
 void Job::Finish(absl::StatusOr<v1::Answer> result) {
   const MutexLock lock(mutex_);
   v1::Job& job = state_.job;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
@@ -27,7 +28,14 @@ struct JobSpec {
   std::optional<uint32_t> seed;
   bool background = false;
   v1::Tiling tiling;  // The tiling that a JOB_KIND_MEASURE job measures.
+  // In place of `tiling`: several to time against each other, and against a few of the search's
+  // own.
+  std::vector<v1::Tiling> contenders;
 };
+
+inline bool MeasuresOneTiling(const JobSpec& spec) {
+  return spec.kind == v1::JOB_KIND_MEASURE && spec.contenders.empty();
+}
 
 // Whether a stored record makes the job needless.
 inline bool Satisfies(const v1::Answer& record, const JobSpec& spec) {
@@ -42,6 +50,7 @@ class Job {
   struct Snapshot {
     v1::Job job;
     std::optional<absl::StatusOr<v1::Answer>> result;  // The result is set once the job has ended.
+    std::vector<v1::Trial> trials;                     // Kept only for a job with contenders.
   };
 
   Job(int32_t id, JobSpec spec);
@@ -58,6 +67,7 @@ class Job {
   void Requeue();
   void SetProgress(const v1::Progress& progress);
   void SetProgress(const v1::SweepProgress& progress);
+  void SetTrials(std::vector<v1::Trial> trials);
   void Finish(absl::StatusOr<v1::Answer> result);
 
   // Asks the device to stop the job. If a stop is requested more than once, the first reason is

@@ -20,6 +20,9 @@
 namespace tiletune {
 namespace {
 
+// A job with contenders adds this many candidates, to see whether none of the contenders is good.
+constexpr int kOwnContenders = 10;
+
 v1::Provenance MakeProvenance(const std::string& device_id, uint32_t seed) {
   v1::Provenance provenance;
   *provenance.mutable_time() = CurrentTimestamp();
@@ -58,6 +61,7 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
       queue_(queue),
       options_(options),
       description_(description),
+      recollection_(catalog, records.store()),
       lock_(options.lock_dir, PhysicalIdOf(description)),
       device_(
           options.worker_program, description, options.backends, [this] { return ShouldStop(); },
@@ -104,9 +108,10 @@ void JobRunner::Admit(const std::shared_ptr<Job>& job) {
   if (stored && Satisfies(*stored, job->spec())) End(active, *stored);
 }
 
-absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space) const {
+absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space) {
   const JobSpec& spec = job.spec();
-  const std::optional<v1::Answer> stored = records_.index().Find(spec.key);
+  const std::optional<v1::Answer> stored =
+      spec.contenders.empty() ? records_.index().Find(spec.key) : std::nullopt;
   JobSettings settings = {
       .key = spec.key,
       .budget_seconds = spec.exhaustive ? spec.budget_seconds.value_or(options_.max_budget_seconds)
@@ -117,18 +122,27 @@ absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space)
       .seed = spec.seed.value_or(stored ? stored->provenance().seed() + 1
                                         : Fingerprint(IdentityOf(spec.key))),
       .on_progress = [&job](const v1::Progress& progress) { job.SetProgress(progress); },
-      .given = spec.kind == v1::JOB_KIND_MEASURE ? std::optional(spec.tiling) : std::nullopt,
+      .given = MeasuresOneTiling(spec) ? std::optional(spec.tiling) : std::nullopt,
       .stored = stored,
       .assume_quiet = options_.assume_quiet,
       .seeds = options_.seed_banks.SeedsFor(spec.key, space),
+      .may_settle = !spec.refine && !spec.force && !spec.exhaustive,
       .exhaustive = spec.exhaustive,
       .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
+  if (!settings.given) {
+    TT_ASSIGN_OR_RETURN(settings.experience, recollection_.For(spec.key));
+  }
+  if (!spec.contenders.empty()) {
+    settings.seeds = spec.contenders;
+    settings.most_candidates = static_cast<int>(spec.contenders.size()) + kOwnContenders;
+    return settings;
+  }
   for (v1::Tiling& seed : SeedsFor(records_.index(), spec.key, space))
     settings.seeds.push_back(std::move(seed));
   // No bank holds a stock operator's borrowed entry, so models have not been running with it.
   if (!stored && !IsStock(spec.key)) {
-    TT_ASSIGN_OR_RETURN(const v1::Answer served, Lookup(catalog_, records_.index(), spec.key));
-    if (served.source() == v1::SOURCE_BORROWED) settings.borrowed = served.tiling();
+    TT_ASSIGN_OR_RETURN(const v1::Answer served, records_.Guess(spec.key));
+    if (served.source() != v1::SOURCE_DEFAULT) settings.borrowed = served.tiling();
   }
   // The trials behind a provisional record may be disturbed ones that release 0.1 stored as sound.
   if (!spec.refine || spec.force || (stored && IsProvisional(*stored))) return settings;
@@ -243,6 +257,8 @@ absl::StatusOr<v1::Answer> JobRunner::Store(const ActiveJob& active, JobResult r
   // Trials on a faulty device are not stored, since their failures say nothing about the tilings.
   if (result.trials.empty() || IsDeviceFault(result.answer.status())) return result.answer;
 
+  const bool has_contenders = !active.job->spec().contenders.empty();
+  if (has_contenders) active.job->SetTrials(result.trials);
   db::Run run = {.key = active.settings.key,
                  .kind = active.job->spec().kind,
                  .provenance = MakeProvenance(description_.id(), active.settings.seed),
@@ -250,7 +266,7 @@ absl::StatusOr<v1::Answer> JobRunner::Store(const ActiveJob& active, JobResult r
                  .trials = std::move(result.trials)};
   if (result.answer.ok() && !result.answer->has_provenance())
     *result.answer->mutable_provenance() = run.provenance;
-  if (result.is_new_winner) run.winner = *result.answer;
+  if (result.is_new_winner && !has_contenders) run.winner = *result.answer;
   TT_RETURN_IF_ERROR(records_.Commit(std::move(run)));
   return result.answer;
 }

@@ -7,6 +7,7 @@
 
 #include "kernels/stock_operator.h"
 #include "server/jobs/device_lock.h"
+#include "server/jobs/recollection.h"
 #include "server/jobs/scheduler.h"
 #include "server/tuning/restart_driver.h"
 #include "server/worker/python_device.h"
@@ -36,7 +37,7 @@ class JobRunner {
   };
 
   void Admit(const std::shared_ptr<Job>& job);
-  absl::StatusOr<JobSettings> SettingsFor(Job& job, const Space& space) const;
+  absl::StatusOr<JobSettings> SettingsFor(Job& job, const Space& space);
   bool ShouldStop() const;
   absl::StatusOr<UniqueFd> Lock() const;
   template <typename Worker>
@@ -55,6 +56,7 @@ class JobRunner {
   JobQueue& queue_;
   const SchedulerOptions& options_;
   const v1::Device& description_;
+  Recollection recollection_;
   DeviceLock lock_;
   std::list<ActiveJob> active_;
   WorkerDevice device_;

@@ -51,7 +51,7 @@ absl::Status Scheduler::RequireRunnable(const JobSpec& spec) const {
     TT_RETURN_IF_ERROR(stock->RequireTunable(spec.key.problem()));
   }
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
-  if (spec.kind == v1::JOB_KIND_MEASURE) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
+  if (MeasuresOneTiling(spec)) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
   TT_RETURN_IF_ERROR(RequireMemory(spec, *space));
   return RequireDevice(spec.key);
 }
@@ -116,8 +116,7 @@ void Scheduler::SetAside(const v1::Device& device, const absl::Status& fault) {
 absl::Status Scheduler::RequireMemory(const JobSpec& spec, const Space& space) const {
   TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space.Default());
   int64_t workspace = space.WorkspaceBytes(default_tiling);
-  if (spec.kind == v1::JOB_KIND_MEASURE)
-    workspace = std::max(workspace, space.WorkspaceBytes(spec.tiling));
+  if (MeasuresOneTiling(spec)) workspace = std::max(workspace, space.WorkspaceBytes(spec.tiling));
   const int64_t bytes = OperandBytes(spec.key.problem()) + workspace;
   if (bytes <= options_.max_trial_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(

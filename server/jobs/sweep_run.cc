@@ -6,47 +6,13 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "google/protobuf/util/time_util.h"
 #include "kernels/stock_operator.h"
-#include "ops/key.h"
 #include "server/tuning/restart_driver.h"
 
 namespace tiletune {
-namespace {
-
-using google::protobuf::util::TimeUtil;
-
-// A sweep's progress lists only its first failures, so that the message stays small.
-constexpr int kFailuresListed = 100;
-// How soon a sweep notices that it was cancelled, or that a job on another device has ended.
-constexpr double kPollSeconds = 0.1;
-// No job of a sweep gets a shorter budget than this, which would not even cover its set-up.
-constexpr double kShortestBudgetSeconds = 0.05;
-
-}  // namespace
-
-SweepRun::SweepRun(const Catalog& catalog, Records& records, Scheduler& scheduler, db::Sweep sweep)
-    : catalog_(catalog),
-      records_(records),
-      scheduler_(scheduler),
-      sweep_(std::move(sweep)),
-      started_(MonotonicSeconds()) {}
 
 absl::Status SweepRun::Plan() {
-  std::vector<SweepPlan::Task> tasks;
-  absl::flat_hash_map<std::string, size_t> positions;
-  for (const v1::SweepItem& item : sweep_.request.items()) {
-    const absl::StatusOr<v1::Query> key = catalog_.MakeKey(item.query());
-    if (!key.ok()) {
-      item.may_skip() ? Skip() : Fail(item.query(), key.status());
-      continue;
-    }
-    const auto [position, is_new] = positions.emplace(IdentityOf(*key), tasks.size());
-    if (is_new) tasks.push_back({.key = *key});
-    if (!item.may_skip()) required_.insert(position->first);
-    tasks[position->second].weight += item.has_weight() ? item.weight() : 1;
-  }
-  if (tasks.empty() && progress_.failed() > 0) return ToStatus(progress_.failures(0).error());
+  TT_ASSIGN_OR_RETURN(std::vector<SweepPlan::Task> tasks, ReadTasks());
   progress_.set_total(progress_.failed() + progress_.skipped() +
                       static_cast<int32_t>(tasks.size()));
   progress_.set_stored(static_cast<int32_t>(
@@ -73,32 +39,6 @@ absl::Status SweepRun::Run(Job& job) {
   StopChildren();
   Report(job);
   return job.stop_requested() ? absl::CancelledError() : write_error_;
-}
-
-JobSpec SweepRun::SpecFor(const v1::Query& key) const {
-  return {.key = key,
-          .force = sweep_.request.force(),
-          .refine = sweep_.request.refine(),
-          .needs_quiet = true};
-}
-
-// Whether a key needs no job. That includes a key which this sweep had already measured before the
-// daemon restarted, and a provisional record that this daemon has no way to measure again.
-bool SweepRun::IsDone(const v1::Query& key) const {
-  const std::optional<v1::Answer> record = records_.index().Find(key);
-  if (!record) return false;
-  JobSpec spec = SpecFor(key);
-  spec.needs_quiet = IsProvisional(*record) && records_.store().RequireWritable().ok() &&
-                     scheduler_.RequireDevice(key).ok();
-  return Satisfies(*record, spec) ||
-         (sweep_.spent_seconds > 0 &&
-          TimeUtil::TimestampToMicroseconds(record->provenance().time()) >= sweep_.created_unix_us);
-}
-
-double SweepRun::Elapsed() const { return MonotonicSeconds() - started_; }
-
-double SweepRun::SecondsLeft() const {
-  return sweep_.request.total_budget_seconds() - sweep_.spent_seconds - Elapsed();
 }
 
 // A device takes one job at a time, or a whole group of a stock operator's jobs.
@@ -131,10 +71,8 @@ void SweepRun::Feed(const std::string& target) {
     } else if (IsTransient(child.status())) {
       held_back_[target] = *task;
       return;
-    } else if (!required_.contains(IdentityOf(key)) && !absl::IsDeadlineExceeded(child.status())) {
-      Skip();
     } else {
-      Fail(key, child.status());
+      Refuse(key, child.status());
     }
   }
 }
@@ -175,9 +113,7 @@ bool SweepRun::Collect(Job& child, const Job& job) {
     // too.
     if (db::IsWriteError(state.result->status())) write_error_.Update(state.result->status());
   }
-  // If the time spent cannot be stored, a resumed sweep merely gets that time again.
-  if (sweep_.id != 0)
-    records_.store().SetSweepTime(sweep_.id, sweep_.spent_seconds + Elapsed()).IgnoreError();
+  SaveTimeSpent();
   return true;
 }
 
@@ -191,14 +127,6 @@ void SweepRun::StopChildren() {
     while (child->stop_requested() && !child->Await(kPollSeconds).result) continue;
   }
   running_.clear();
-}
-
-void SweepRun::Fail(const v1::Query& query, const absl::Status& error) {
-  progress_.set_failed(progress_.failed() + 1);
-  if (progress_.failures_size() == kFailuresListed) return;
-  v1::SweepFailure& failure = *progress_.add_failures();
-  *failure.mutable_query() = query;
-  *failure.mutable_error() = ToError(error);
 }
 
 void SweepRun::Report(Job& job) {

@@ -8,6 +8,7 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "google/protobuf/util/time_util.h"
+#include "server/cover/cover_run.h"
 #include "server/jobs/sweep_run.h"
 #include "server/log.h"
 
@@ -67,7 +68,12 @@ absl::StatusOr<std::shared_ptr<Job>> Sweeper::Launch(db::Sweep sweep) {
     return AsTransient(
         absl::ResourceExhaustedError(absl::StrCat(kMostSweeps, " sweeps are running already")));
   }
-  auto run = std::make_shared<SweepRun>(catalog_, records_, scheduler_, sweep);
+  std::shared_ptr<Sweep> run;
+  if (sweep.request.cover().empty()) {
+    run = std::make_shared<SweepRun>(catalog_, records_, scheduler_, sweep);
+  } else {
+    run = std::make_shared<CoverRun>(catalog_, records_, scheduler_, sweep);
+  }
   TT_RETURN_IF_ERROR(run->Plan());
   TT_ASSIGN_OR_RETURN(std::shared_ptr<Job> job,
                       scheduler_.queue().Submit({.kind = v1::JOB_KIND_SWEEP}));

@@ -70,6 +70,16 @@ absl::StatusOr<v1::Answer> Lookup(const Catalog& catalog, const RecordIndex& ind
   return answer;
 }
 
+absl::StatusOr<std::unique_ptr<Space>> SpaceToJudge(const Catalog& catalog, const v1::Query& key,
+                                                    const v1::Tiling& tiling) {
+  absl::StatusOr<std::unique_ptr<Space>> space = catalog.MakeSpace(key);
+  if (space.ok() || tiling.has_knobs()) return space;
+  v1::Query built_in = key;
+  built_in.clear_kernel();
+  TT_ASSIGN_OR_RETURN(built_in, catalog.MakeKey(built_in));
+  return catalog.MakeSpace(built_in);
+}
+
 std::vector<v1::Tiling> SeedsFor(const RecordIndex& index, const v1::Query& key,
                                  const Space& space) {
   std::vector<v1::Tiling> seeds;

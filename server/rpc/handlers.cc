@@ -15,7 +15,6 @@
 #include "server/backup.h"
 #include "server/doctor/doctor.h"
 #include "server/key_order.h"
-#include "server/lookup/lookup.h"
 #include "server/record_filter.h"
 
 namespace tiletune {
@@ -72,8 +71,10 @@ class Pager {
 
   Response& page() { return page_; }
 
-  // Counts an item that was added to the page, and sends the page if it is full.
-  absl::Status Added() { return ++items_ < kPageSize ? absl::OkStatus() : Flush(); }
+  // Counts an item that was added to the page, and sends the page if it is full or the item large.
+  absl::Status Added(bool is_large = false) {
+    return ++items_ < kPageSize && !is_large ? absl::OkStatus() : Flush();
+  }
 
   absl::Status Flush() {
     return std::exchange(items_, 0) == 0 ? absl::OkStatus() : send_(std::exchange(page_, {}));
@@ -88,31 +89,43 @@ class Pager {
 }  // namespace
 
 template <typename Response>
-absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, bool counted,
-                                            bool only_measured, Response& response) const {
+absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, const Wanted& wanted,
+                                            Response& response) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
-  // A stored record is put in as an unknown field with the answer's number, so that its bytes reach
-  // the wire without being parsed.
-  if (const std::string record = records_.index().FindBytes(key); !record.empty()) {
-    response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
-        Response::kAnswerFieldNumber, record);
-    return v1::SOURCE_MEASURED;
+  SerialisedAnswer answer = {.source = v1::SOURCE_MEASURED,
+                             .bytes = records_.index().FindBytes(key)};
+  const bool is_refused =
+      answer.bytes.empty() &&
+      (wanted.only_measured || (wanted.only_covered && records_.tables().Covering(key) == nullptr));
+  if (answer.bytes.empty() && !is_refused) {
+    TT_ASSIGN_OR_RETURN(answer, records_.RememberedGuess(key));
   }
-  if (!only_measured) {
-    TT_ASSIGN_OR_RETURN(*response.mutable_answer(),
-                        tiletune::Lookup(catalog_, records_.index(), key));
+  if (is_refused || (answer.source != v1::SOURCE_MEASURED && answer.source != v1::SOURCE_COVERED)) {
+    key.set_kernel_version(query.kernel_version());
+    if (wanted.counted) records_.misses().Add(key);
+    if (is_refused) return absl::NotFoundError("no record is stored");
+  } else if (wanted.tables_sent != nullptr) {
+    const TableIndex::Holder holder = records_.tables().Covering(key);
+    if (holder != nullptr && wanted.tables_sent->insert(holder.get()).second) {
+      // Two serialised messages in a row parse as one that has the fields of both.
+      v1::Answer with_table;
+      *with_table.mutable_table() = holder->table();
+      answer.bytes += with_table.SerializeAsString();
+    }
   }
-  key.set_kernel_version(query.kernel_version());
-  if (counted) records_.misses().Add(key);
-  if (only_measured) return absl::NotFoundError("no record is stored");
-  return response.answer().source();
+  // The answer is put in as an unknown field with its number, so that its bytes reach the wire
+  // without being parsed.
+  *response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
+      Response::kAnswerFieldNumber) = std::move(answer.bytes);
+  return answer.source;
 }
 
 absl::Status Handlers::Lookup(const v1::LookupRequest& request, v1::LookupResponse& response,
                               const StillWanted& /*still_wanted*/) const {
   const double start = MonotonicSeconds();
-  const absl::StatusOr<v1::Source> source =
-      Answer(request.query(), /*counted=*/true, /*only_measured=*/false, response);
+  absl::flat_hash_set<const void*> tables_sent;
+  const absl::StatusOr<v1::Source> source = Answer(
+      request.query(), {.tables_sent = request.with_table() ? &tables_sent : nullptr}, response);
   metrics_.CountLookups(source.value_or(v1::SOURCE_UNSPECIFIED), 1);
   metrics_.ObserveLookup(MonotonicSeconds() - start);
   return source.status();
@@ -123,11 +136,15 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
                                    const StillWanted& still_wanted) const {
   const double start = MonotonicSeconds();
   std::array<int, v1::Source_ARRAYSIZE> counts{};
+  absl::flat_hash_set<const void*> tables_sent;
+  const Wanted wanted = {.counted = !request.uncounted(),
+                         .only_measured = request.only_measured(),
+                         .only_covered = request.only_covered(),
+                         .tables_sent = request.with_tables() ? &tables_sent : nullptr};
   for (const v1::Query& query : request.queries()) {
     TT_RETURN_IF_ERROR(still_wanted());
     v1::LookupResult& result = *response.add_results();
-    const absl::StatusOr<v1::Source> source =
-        Answer(query, !request.uncounted(), request.only_measured(), result);
+    const absl::StatusOr<v1::Source> source = Answer(query, wanted, result);
     if (!source.ok()) *result.mutable_error() = ToError(source.status());
     if (!absl::IsNotFound(source.status())) ++counts[source.value_or(v1::SOURCE_UNSPECIFIED)];
   }
@@ -211,9 +228,15 @@ absl::Status Handlers::ListRecords(const v1::ListRecordsRequest& request,
                                    const StillWanted& still_wanted) const {
   Pager pager(send);
   const auto add = [&](v1::Answer& record) {
+    const bool is_table = record.has_table();
     *pager.page().add_records() = std::move(record);
-    return pager.Added();
+    return pager.Added(is_table);
   };
+  if (request.tables()) {
+    TT_ASSIGN_OR_RETURN(std::vector<v1::Answer> tables, records_.ListTables(request.filter()));
+    for (v1::Answer& table : tables) TT_RETURN_IF_ERROR(add(table));
+    return absl::OkStatus();
+  }
   TT_RETURN_IF_ERROR(records_.ForEach(request.filter(), still_wanted, add));
   return pager.Flush();
 }
@@ -227,6 +250,9 @@ absl::Status Handlers::Export(const v1::ExportRequest& request,
     sorted.emplace_back(SortTextOf(KeyOf(record)), record.SerializeAsString());
     return absl::OkStatus();
   }));
+  TT_ASSIGN_OR_RETURN(const std::vector<v1::Answer> tables, records_.ListTables(request.filter()));
+  for (const v1::Answer& table : tables)
+    sorted.emplace_back(SortTextOf(KeyOf(table)), table.SerializeAsString());
   std::ranges::sort(sorted);
   Pager pager(send);
   for (const auto& [place, bytes] : sorted) {
@@ -234,7 +260,7 @@ absl::Status Handlers::Export(const v1::ExportRequest& request,
     std::ignore = record.ParseFromString(bytes);
     record.set_bundle_version(kBundleVersion);
     record.set_bundle_lines(static_cast<int32_t>(sorted.size()));
-    TT_RETURN_IF_ERROR(pager.Added());
+    TT_RETURN_IF_ERROR(pager.Added(record.has_table()));
   }
   return pager.Flush();
 }

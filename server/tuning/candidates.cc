@@ -1,10 +1,18 @@
 #include "server/tuning/candidates.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ops/key.h"
 
 namespace tiletune {
+namespace {
+
+// The best tilings of this many near lessons become candidates, since a sampled space may lack
+// them.
+constexpr size_t kMostLeadersAdopted = 24;
+
+}  // namespace
 
 Candidates::Candidates(const JobSettings& settings, const Space& space,
                        std::vector<v1::Tiling> ranked, const v1::Tiling& baseline,
@@ -20,8 +28,29 @@ Candidates::Candidates(const JobSettings& settings, const Space& space,
   // The first leader is the default, which a job with another baseline has not tried yet.
   for (const v1::Tiling& tiling : leaders) AddToOpening(tiling);
 
+  Learn(leaders.front());
   MakePoints();
   search_ = std::make_unique<Search>(points_, settings.seed, compiled_at_once);
+}
+
+void Candidates::Learn(const v1::Tiling& default_tiling) {
+  const Experience& experience = settings_.experience;
+  if (experience.lessons.empty()) return;
+  SearchShape shape = SearchShapeOf(settings_.key);
+  shape.default_prior = space_.PriorCost(default_tiling);
+  std::vector<std::shared_ptr<const Lesson>> lessons = experience.lessons;
+  std::erase_if(lessons, [features = space_.Features(default_tiling).size()](const auto& lesson) {
+    return lesson->points.front().features.size() != features;
+  });
+  guide_ = Guide::Create(lessons, shape, settings_.seed);
+  if (guide_ == nullptr) return;
+  for (size_t i = 0; i < std::min(experience.leaders.size(), kMostLeadersAdopted); ++i) {
+    const auto& [problem, tiling] = experience.leaders[i];
+    v1::Query lender = settings_.key;
+    *lender.mutable_problem() = problem;
+    if (SearchShapeOf(lender).family != shape.family) continue;
+    if (std::optional<v1::Tiling> adapted = space_.Adapt(problem, tiling)) Add(*std::move(adapted));
+  }
 }
 
 // Describes the candidates that were added since the last call.
@@ -32,6 +61,9 @@ void Candidates::MakePoints() {
         {.features = space_.Features(tilings_[i]),
          .prior = space_.PriorCost(tilings_[i]),
          .variant = variant_numbers_.emplace(variant, variant_numbers_.size()).first->second});
+    if (guide_ != nullptr)
+      points_.back().prior =
+          guide_->Add(points_.back(), settings_.experience.compiled_variants.contains(variant));
   }
   tried_.resize(tilings_.size());
 }
@@ -49,7 +81,10 @@ std::vector<v1::Tiling> Candidates::CompiledWith(const v1::Tiling& next) {
   const std::optional<size_t> index = IndexOf(next);
   std::vector<v1::Tiling> tilings;
   if (compiled_at_once_ == 0 || !index) return tilings;
-  for (const size_t other : search_->CompileWith(*index, {opening_.begin(), opening_.end()}))
+  std::vector<size_t> planned(opening_.begin(), opening_.end());
+  if (guide_ != nullptr)
+    std::ranges::copy(guide_->Next(compiled_at_once_), std::back_inserter(planned));
+  for (const size_t other : search_->CompileWith(*index, planned))
     tilings.push_back(tilings_[other]);
   return tilings;
 }
@@ -58,6 +93,11 @@ const v1::Tiling* Candidates::Next(const Contender& baseline) {
   while (!opening_.empty() && tried_[opening_.front()]) opening_.pop_front();
   if (!opening_.empty()) return &tilings_[opening_.front()];
   if (!std::exchange(recalled_, true)) RecallHistory(baseline);
+  if (settings_.most_candidates > 0 && reported_ >= settings_.most_candidates) return nullptr;
+  if (guide_ != nullptr) {
+    if (settings_.may_settle && guide_->is_settled()) return nullptr;
+    if (const std::vector<size_t> next = guide_->Next(1); !next.empty()) return &tilings_[next[0]];
+  }
   AddNeighboursOfBest();
   if (search_->converged() && !settings_.exhaustive) return nullptr;
   const std::optional<size_t> next = search_->Next();
@@ -67,7 +107,6 @@ const v1::Tiling* Candidates::Next(const Contender& baseline) {
 bool Candidates::Report(const Contender& screened) {
   const std::optional<size_t> index = IndexOf(screened.tiling);
   if (!index) return false;
-  tried_[*index] = true;
   variants_tried_.insert(points_[*index].variant);
   if (!screened.failed && !screened.disturbed && screened.time_us < best_us_) {
     best_us_ = screened.time_us;
@@ -75,9 +114,16 @@ bool Candidates::Report(const Contender& screened) {
   }
   // The search must hear of each candidate, to move on. A disturbed one goes in as failed, since
   // its time is unknown.
-  search_->Report(*index, screened.failed || screened.disturbed ? std::nullopt
-                                                                : std::optional(screened.time_us));
+  Tell(*index,
+       screened.failed || screened.disturbed ? std::nullopt : std::optional(screened.time_us));
   return true;
+}
+
+void Candidates::Tell(size_t index, std::optional<double> time_us) {
+  tried_[index] = true;
+  ++reported_;
+  search_->Report(index, time_us);
+  if (guide_ != nullptr) guide_->Report(index, time_us);
 }
 
 std::optional<size_t> Candidates::IndexOf(const v1::Tiling& tiling) const {
@@ -117,9 +163,7 @@ void Candidates::RecallHistory(const Contender& baseline) {
     if (!scale || !index || tried_[*index] || trial.outcome() == v1::OUTCOME_TIMED_OUT ||
         trial.outcome() == v1::OUTCOME_DISTURBED)
       continue;
-    tried_[*index] = true;
-    search_->Report(*index,
-                    trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt);
+    Tell(*index, trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt);
   }
 }
 

@@ -17,7 +17,7 @@
 namespace tiletune {
 
 // The candidates of one job, and the order in which to try them: the stored winner, the seeds, the
-// default and the best of each other algorithm, and then whatever the search picks.
+// default and the best of each other algorithm, and then whatever the guide and the search pick.
 class Candidates {
  public:
   // `ranked` is what Space::Candidates gave. The baseline need not be a candidate.
@@ -47,7 +47,9 @@ class Candidates {
   std::optional<size_t> IndexOf(const v1::Tiling& tiling) const;
   std::optional<size_t> Add(v1::Tiling tiling);
   std::optional<size_t> AddToOpening(const v1::Tiling& tiling);
+  void Tell(size_t index, std::optional<double> time_us);
   void RecallHistory(const Contender& baseline);
+  void Learn(const v1::Tiling& default_tiling);
   void MakePoints();
   void AddNeighboursOfBest();
 
@@ -64,7 +66,9 @@ class Candidates {
   std::optional<size_t> new_best_;  // The best candidate, until its neighbours have been added.
   std::deque<size_t> opening_;      // The candidates to try before the search picks any.
   std::optional<size_t> stored_;
+  std::unique_ptr<Guide> guide_;  // Null without experience.
   std::unique_ptr<Search> search_;
+  int reported_ = 0;
   bool recalled_ = false;
 };
 

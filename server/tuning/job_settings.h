@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/tuning/experience.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune {
@@ -30,7 +31,8 @@ struct JobSettings {
 
   // The key's stored winner, which stays as it is if the budget leaves no room for a fair playoff.
   std::optional<v1::Answer> stored;
-  // The tiling that lookups borrow while the key has no stored winner. A disturbed job keeps it.
+  // The borrowed or covered tiling that lookups get while the key has no stored winner. A disturbed
+  // job keeps it.
   std::optional<v1::Tiling> borrowed;
   // Take every sample as quiet, on a host where the signs of other work mislead.
   bool assume_quiet = false;
@@ -38,6 +40,12 @@ struct JobSettings {
   std::vector<v1::Tiling> seeds;
   // The trials of the key's earlier jobs, oldest first. The search goes on from them.
   std::vector<v1::Trial> history;
+  // What other problems of the kernel have taught.
+  Experience experience;
+  // Whether the search may end early, once that experience has proved a good guide.
+  bool may_settle = false;
+  // If above 0, the search ends after this many candidates, but not before it has tried the seeds.
+  int most_candidates = 0;
   // Go on searching after the search has converged.
   bool exhaustive = false;
   // Candidates that need more workspace than this are left out.

@@ -18,10 +18,12 @@ namespace {
 
 using check::ReadElement;
 
-std::vector<std::byte> RandomMatrix(const OperandLayout& layout, std::mt19937& random, float largest = 1) {
+std::vector<std::byte> RandomMatrix(const OperandLayout& layout, std::mt19937& random,
+                                    float largest = 1) {
   std::vector<std::byte> data(layout.Bytes(), check::kPoison);
   const bool integer = layout.dtype == v1::DTYPE_I8 || layout.dtype == v1::DTYPE_I32;
-  std::uniform_real_distribution<float> values(integer ? -128.9F : -largest, integer ? 127.9F : largest);
+  std::uniform_real_distribution<float> values(integer ? -128.9F : -largest,
+                                               integer ? 127.9F : largest);
   for (int64_t row = 0; row < layout.count * layout.rows; ++row) {
     for (int64_t column = 0; column < layout.columns; ++column) {
       check::WriteElement(layout.dtype, data.data(), row * layout.stride + column, values(random));
@@ -54,7 +56,8 @@ double Activated(v1::Activation activation, double x) {
 
 std::string CompareElement(const MatmulShape& shape, const Buffers& buffers, int64_t item,
                            int64_t m, int64_t n) {
-  const double bias = shape.bias.count > 0 ? ReadElement(shape.bias.dtype, buffers.bias.data(), n) : 0;
+  const double bias =
+      shape.bias.count > 0 ? ReadElement(shape.bias.dtype, buffers.bias.data(), n) : 0;
   const bool bias_is_last = shape.scaled() && IsFloat(shape.bias.dtype);
   double sum = bias_is_last ? 0 : bias;
   double magnitude = std::abs(sum);

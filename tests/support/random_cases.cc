@@ -47,7 +47,8 @@ v1::Problem RandomCases::Matmul(int most) {
       if (Flip()) matmul.set_bias_dtype(FloatType());
     }
     if ((matmul.dtype() != v1::DTYPE_I8 || matmul.has_scales()) && Between(0, 3) == 0)
-      matmul.set_activation(OneOf({v1::ACTIVATION_GELU, v1::ACTIVATION_GELU_TANH, v1::ACTIVATION_SILU}));
+      matmul.set_activation(
+          OneOf({v1::ACTIVATION_GELU, v1::ACTIVATION_GELU_TANH, v1::ACTIVATION_SILU}));
   }
   if (Between(0, 3) == 0) {
     matmul.set_lda((matmul.trans_a() ? matmul.m() : matmul.k()) + Between(0, 9));

@@ -14,7 +14,8 @@ namespace tiletune::test {
 class RandomCases {
  public:
   // With `cpu_options`, matmuls also get packed weights, scales and smooth activations.
-  explicit RandomCases(uint32_t seed, bool cpu_options = false) : random_(seed), cpu_options_(cpu_options) {}
+  explicit RandomCases(uint32_t seed, bool cpu_options = false)
+      : random_(seed), cpu_options_(cpu_options) {}
 
   int Between(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
   bool Flip() { return Between(0, 1) == 1; }

@@ -112,20 +112,25 @@ class Mkl final : public Blas {
                            const void*, int, int8_t, float, void*, int, const int32_t*);
 
   template <typename In, typename Function>
-  static Entrant Product(const char* name, const v1::Problem& problem, Function* multiply, int b_form) {
-    Entrant entrant = ByItem<In, float>(name, problem, [=](const MatmulShape& s, const In* a, const In* b, float* c) {
-      const int lda = Int(s.a.stride);
-      const int ldb = Int(s.b.stride);
-      const int ldc = Int(s.c.stride);
-      if constexpr (sizeof(In) == 4) {
-        multiply(CblasRowMajor, Form(s.trans_a), b_form, Int(s.m), Int(s.n), Int(s.k), a, lda, b, ldb, 0, c, ldc);
-      } else if constexpr (sizeof(In) == 2) {
-        multiply(CblasRowMajor, Form(s.trans_a), b_form, Int(s.m), Int(s.n), Int(s.k), 1, a, lda, b, ldb, 0, c, ldc);
-      } else {
-        const int32_t offset = 0;
-        multiply(CblasRowMajor, Form(s.trans_a), b_form, kOneOffset, Int(s.m), Int(s.n), Int(s.k), 1, a, lda, 0, b, ldb, 0, 0, c, ldc, &offset);
-      }
-    });
+  static Entrant Product(const char* name, const v1::Problem& problem, Function* multiply,
+                         int b_form) {
+    Entrant entrant = ByItem<In, float>(
+        name, problem, [=](const MatmulShape& s, const In* a, const In* b, float* c) {
+          const int lda = Int(s.a.stride);
+          const int ldb = Int(s.b.stride);
+          const int ldc = Int(s.c.stride);
+          if constexpr (sizeof(In) == 4) {
+            multiply(CblasRowMajor, Form(s.trans_a), b_form, Int(s.m), Int(s.n), Int(s.k), a, lda,
+                     b, ldb, 0, c, ldc);
+          } else if constexpr (sizeof(In) == 2) {
+            multiply(CblasRowMajor, Form(s.trans_a), b_form, Int(s.m), Int(s.n), Int(s.k), 1, a,
+                     lda, b, ldb, 0, c, ldc);
+          } else {
+            const int32_t offset = 0;
+            multiply(CblasRowMajor, Form(s.trans_a), b_form, kOneOffset, Int(s.m), Int(s.n),
+                     Int(s.k), 1, a, lda, 0, b, ldb, 0, 0, c, ldc, &offset);
+          }
+        });
     entrant.reads_a_unsigned = sizeof(In) == 1;
     return entrant;
   }

@@ -44,17 +44,20 @@ absl::Status Matches::Start(std::ostream& notes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Answer> Matches::Tune(const v1::Query& query, std::optional<double> budget_seconds) {
+absl::StatusOr<v1::Answer> Matches::Tune(const v1::Query& query,
+                                         std::optional<double> budget_seconds) {
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(query));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
   WorkerDevice device(SiblingProgram("tiletune-worker"), catalog_.devices().back(), {},
                       [] { return false; });
-  return RunResident({.key = key, .budget_seconds = budget_seconds, .seed = 1}, *space, device).answer;
+  return RunResident({.key = key, .budget_seconds = budget_seconds, .seed = 1}, *space, device)
+      .answer;
 }
 
 absl::Status Matches::GiveData(v1::Query key, Entrant& entrant) const {
   *key.mutable_problem() = entrant.problem;
-  TT_ASSIGN_OR_RETURN(cpu::TrialData data, cpu::TrialData::Create(key, target_, 2, entrant.weights));
+  TT_ASSIGN_OR_RETURN(cpu::TrialData data,
+                      cpu::TrialData::Create(key, target_, 2, entrant.weights));
   entrant.data = std::make_shared<cpu::TrialData>(std::move(data));
   return absl::OkStatus();
 }
@@ -68,7 +71,10 @@ absl::StatusOr<Entrant> Matches::Ours(const v1::Query& key, const v1::Tiling& ti
   const auto launch = [this, kernel, workspace](const cpu::Operands& operands) {
     return kernel->Run(operands, *workspace, pool_);
   };
-  Entrant entrant = {.name = Describe(tiling), .launch = launch, .problem = key.problem(), .data = std::move(data)};
+  Entrant entrant = {.name = Describe(tiling),
+                     .launch = launch,
+                     .problem = key.problem(),
+                     .data = std::move(data)};
   if (entrant.data == nullptr) TT_RETURN_IF_ERROR(GiveData(key, entrant));
   TT_RETURN_IF_ERROR(WithContext(entrant.name, Verify(entrant)));
   return entrant;
@@ -87,7 +93,8 @@ absl::StatusOr<std::vector<Entrant>> Matches::StrongestPeers(const v1::Query& ke
       for (Entrant& peer : rival->EntrantsFor(problem, may_pack)) {
         if (&problem != problems.data()) peer.name += " in f32";
         const auto twin = std::ranges::find_if(peers, [&](const Entrant& other) {
-          return !peer.weights && !other.weights && other.problem.SerializeAsString() == peer.problem.SerializeAsString();
+          return !peer.weights && !other.weights &&
+                 other.problem.SerializeAsString() == peer.problem.SerializeAsString();
         });
         if (twin != peers.end()) peer.data = twin->data;
         if (twin == peers.end()) TT_RETURN_IF_ERROR(GiveData(key, peer));
@@ -99,7 +106,8 @@ absl::StatusOr<std::vector<Entrant>> Matches::StrongestPeers(const v1::Query& ke
   }
   TT_RETURN_IF_ERROR(HoldContest(peers, 1));
   std::ranges::sort(peers, {}, &Entrant::samples_us);
-  while (!peers.empty() && peers.back().samples_us[0] > kHopeless * peers[0].samples_us[0]) peers.pop_back();
+  while (!peers.empty() && peers.back().samples_us[0] > kHopeless * peers[0].samples_us[0])
+    peers.pop_back();
   for (Entrant& peer : peers) peer.samples_us.clear();
   return peers;
 }
@@ -118,7 +126,8 @@ absl::StatusOr<Result> Matches::Run(v1::Query query, std::optional<double> budge
   std::ranges::move(peers, std::back_inserter(entrants));
   const size_t end_of_peers = entrants.size();
   // Where no library has kernels for a 16-bit type, our own f32 shows what that type gains.
-  const bool beside_f32 = HasHalfInputs(key.problem()) && key.problem().matmul().b_format() != v1::WEIGHT_FORMAT_PACKED;
+  const bool beside_f32 =
+      HasHalfInputs(key.problem()) && key.problem().matmul().b_format() != v1::WEIGHT_FORMAT_PACKED;
   if (beside_f32) {
     *query.mutable_problem() = InF32(key.problem());
     TT_ASSIGN_OR_RETURN(const v1::Answer in_f32, Tune(query, budget_seconds));
@@ -136,7 +145,8 @@ absl::StatusOr<Result> Matches::Run(v1::Query query, std::optional<double> budge
   result.tuned_us = Median(entrants[0].samples_us);
   const auto time_of = [&](size_t i) {
     std::vector<double> ratios(kRounds);
-    std::ranges::transform(entrants[i].samples_us, entrants[0].samples_us, ratios.begin(), std::divides());
+    std::ranges::transform(entrants[i].samples_us, entrants[0].samples_us, ratios.begin(),
+                           std::divides());
     return result.tuned_us * Median(ratios);
   };
   result.default_us = time_of(1);

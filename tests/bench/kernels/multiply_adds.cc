@@ -44,7 +44,8 @@ double MultiplyAdds(Arithmetic arithmetic, Element element, int64_t steps) {
   if (arithmetic == kDotProducts)
     return (bytes ? MultiplyAddsOf<kDotProducts, kI8> : MultiplyAddsOf<kDotProducts, kBf16>)(steps);
   if (arithmetic == kMatrixProducts)
-    return (bytes ? MultiplyAddsOf<kMatrixProducts, kI8> : MultiplyAddsOf<kMatrixProducts, kBf16>)(steps);
+    return (bytes ? MultiplyAddsOf<kMatrixProducts, kI8>
+                  : MultiplyAddsOf<kMatrixProducts, kBf16>)(steps);
   return (bytes ? MultiplyAddsOf<kWidening, kI8> : MultiplyAddsOf<kWidening, kF32>)(steps);
 }
 

@@ -96,7 +96,8 @@ class OneDnn final : public Rival {
       if (!may_pack) continue;
       AddMatmul(problem, {.packed = true, .unsigned_a = unsigned_a}, entrants);
       if (problem.matmul().batch() == 1)
-        AddMatmul(problem, {.inner_product = true, .packed = true, .unsigned_a = unsigned_a}, entrants);
+        AddMatmul(problem, {.inner_product = true, .packed = true, .unsigned_a = unsigned_a},
+                  entrants);
     }
     const auto gemm = [](const MatmulShape& s, const float* a, const float* b, float* c) {
       dnnl_sgemm(s.trans_a ? 'T' : 'N', s.trans_b ? 'T' : 'N', s.m, s.n, s.k, 1, a, s.a.stride, b,
@@ -108,7 +109,8 @@ class OneDnn final : public Rival {
   }
 
  private:
-  // The scales and the activation. A float bias follows the token scales, so it is added among them.
+  // The scales and the activation. A float bias follows the token scales, so it is added among
+  // them.
   static dnnl_primitive_attr_t EpilogueOf(const MatmulShape& s, Route route, bool late_bias,
                                           std::vector<Argument>& arguments) {
     const bool batched = s.batch > 1;
@@ -116,28 +118,37 @@ class OneDnn final : public Rival {
     dnnl_post_ops_t steps = nullptr;
     dnnl_primitive_attr_create(&attributes);
     dnnl_post_ops_create(&steps);
-    const auto add_binary = [&](dnnl_alg_kind_t kind, Layout layout, decltype(Argument::data) data) {
-      arguments.push_back({.role = DNNL_ARG_ATTR_MULTIPLE_POST_OP(dnnl_post_ops_len(steps)) | DNNL_ARG_SRC_1,
-                           .layout = layout, .data = data});
+    const auto add_binary = [&](dnnl_alg_kind_t kind, Layout layout,
+                                decltype(Argument::data) data) {
+      arguments.push_back(
+          {.role = DNNL_ARG_ATTR_MULTIPLE_POST_OP(dnnl_post_ops_len(steps)) | DNNL_ARG_SRC_1,
+           .layout = layout,
+           .data = data});
       dnnl_post_ops_append_binary(steps, kind, layout);
     };
     if (s.scaled()) {
-      dnnl_primitive_attr_set_scales_mask(attributes, DNNL_ARG_WEIGHTS, route.inner_product ? 1 : batched ? 4 : 2);
+      dnnl_primitive_attr_set_scales_mask(attributes, DNNL_ARG_WEIGHTS,
+                                          route.inner_product ? 1
+                                          : batched           ? 4
+                                                              : 2);
       arguments.push_back({.role = DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS,
                            .layout = Strided(dnnl_f32, {s.n}),
                            .data = Member<&cpu::Operands::channel_scales>});
     }
     if (s.token_scales.count > 0) {
-      add_binary(dnnl_binary_mul, Strided(dnnl_f32, batched ? Dimensions{s.batch, s.m, 1} : Dimensions{s.m, 1}),
+      add_binary(dnnl_binary_mul,
+                 Strided(dnnl_f32, batched ? Dimensions{s.batch, s.m, 1} : Dimensions{s.m, 1}),
                  Member<&cpu::Operands::token_scales>);
     }
     if (late_bias)
-      add_binary(dnnl_binary_add, LayoutOf(s.bias, TypeOf(s.bias.dtype), false, batched), Member<&cpu::Operands::bias>);
+      add_binary(dnnl_binary_add, LayoutOf(s.bias, TypeOf(s.bias.dtype), false, batched),
+                 Member<&cpu::Operands::bias>);
     if (s.activation != v1::ACTIVATION_NONE) {
-      const dnnl_alg_kind_t kind = s.activation == v1::ACTIVATION_GELU        ? dnnl_eltwise_gelu_erf
-                                   : s.activation == v1::ACTIVATION_GELU_TANH ? dnnl_eltwise_gelu_tanh
-                                   : s.activation == v1::ACTIVATION_SILU      ? dnnl_eltwise_swish
-                                                                              : dnnl_eltwise_relu;
+      const dnnl_alg_kind_t kind = s.activation == v1::ACTIVATION_GELU ? dnnl_eltwise_gelu_erf
+                                   : s.activation == v1::ACTIVATION_GELU_TANH
+                                       ? dnnl_eltwise_gelu_tanh
+                                   : s.activation == v1::ACTIVATION_SILU ? dnnl_eltwise_swish
+                                                                         : dnnl_eltwise_relu;
       const float alpha = s.activation == v1::ACTIVATION_LEAKY_RELU ? check::kLeakyReluSlope
                           : s.activation == v1::ACTIVATION_SILU     ? 1
                                                                     : 0;
@@ -156,38 +167,44 @@ class OneDnn final : public Rival {
     const Layout a = LayoutOf(s.a, route.unsigned_a ? dnnl_u8 : type, s.trans_a, batched);
     const Layout b = LayoutOf(s.b, type, swapped, batched, route.packed);
     const Layout c = LayoutOf(s.c, TypeOf(s.c.dtype), false, batched);
-    std::vector<Argument> arguments = {{.role = DNNL_ARG_SRC, .layout = a, .data = Member<&cpu::Operands::input>},
-                                       {.role = DNNL_ARG_DST, .layout = c, .data = Member<&cpu::Operands::output>}};
+    std::vector<Argument> arguments = {
+        {.role = DNNL_ARG_SRC, .layout = a, .data = Member<&cpu::Operands::input>},
+        {.role = DNNL_ARG_DST, .layout = c, .data = Member<&cpu::Operands::output>}};
     const bool late_bias = s.bias.count > 0 && s.token_scales.count > 0;
     Layout bias = nullptr;
     if (s.bias.count > 0 && !late_bias) {
-      bias = route.inner_product ? Strided(TypeOf(s.bias.dtype), {s.n}) : LayoutOf(s.bias, TypeOf(s.bias.dtype), false, batched);
-      arguments.push_back({.role = DNNL_ARG_BIAS, .layout = bias, .data = Member<&cpu::Operands::bias>});
+      bias = route.inner_product ? Strided(TypeOf(s.bias.dtype), {s.n})
+                                 : LayoutOf(s.bias, TypeOf(s.bias.dtype), false, batched);
+      arguments.push_back(
+          {.role = DNNL_ARG_BIAS, .layout = bias, .data = Member<&cpu::Operands::bias>});
     }
     dnnl_primitive_attr_t epilogue = EpilogueOf(s, route, late_bias, arguments);
     dnnl_primitive_desc_t plan = nullptr;
     if (route.inner_product) {
-      dnnl_inner_product_forward_primitive_desc_create(&plan, engine_, dnnl_forward_inference, a, b, bias, c, epilogue);
+      dnnl_inner_product_forward_primitive_desc_create(&plan, engine_, dnnl_forward_inference, a, b,
+                                                       bias, c, epilogue);
     } else {
       dnnl_matmul_primitive_desc_create(&plan, engine_, a, b, bias, c, epilogue);
     }
     if (plan == nullptr) return;
     const Layout chosen = dnnl_primitive_desc_query_md(plan, dnnl_query_weights_md, 0);
-    arguments.push_back({.role = DNNL_ARG_WEIGHTS, .layout = chosen, .data = Member<&cpu::Operands::weights>});
-    Entrant& entrant = entrants.emplace_back(Entrant{
-        .name = absl::StrCat("oneDNN ", route.inner_product ? "inner product" : "matmul",
-                             route.unsigned_a ? " u8" : "", route.packed ? " packed" : ""),
-        .launch = LaunchOf(plan, arguments),
-        .problem = problem,
-        .reads_a_unsigned = route.unsigned_a});
+    arguments.push_back(
+        {.role = DNNL_ARG_WEIGHTS, .layout = chosen, .data = Member<&cpu::Operands::weights>});
+    Entrant& entrant = entrants.emplace_back(
+        Entrant{.name = absl::StrCat("oneDNN ", route.inner_product ? "inner product" : "matmul",
+                                     route.unsigned_a ? " u8" : "", route.packed ? " packed" : ""),
+                .launch = LaunchOf(plan, arguments),
+                .problem = problem,
+                .reads_a_unsigned = route.unsigned_a});
     if (route.packed) entrant.weights = Reordering(LayoutOf(s.b, type, swapped, batched), chosen);
   }
 
   cpu::WeightLayout Reordering(Layout from, Layout to) const {
     dnnl_primitive_desc_t plan = nullptr;
     dnnl_reorder_primitive_desc_create(&plan, from, engine_, to, engine_, nullptr);
-    const auto reorder = LaunchOf(plan, {{.role = DNNL_ARG_FROM, .layout = from, .data = Member<&cpu::Operands::input>},
-                                         {.role = DNNL_ARG_TO, .layout = to, .data = Member<&cpu::Operands::output>}});
+    const auto reorder = LaunchOf(
+        plan, {{.role = DNNL_ARG_FROM, .layout = from, .data = Member<&cpu::Operands::input>},
+               {.role = DNNL_ARG_TO, .layout = to, .data = Member<&cpu::Operands::output>}});
     // A failed reordering shows when the product is verified.
     return {.bytes = static_cast<int64_t>(dnnl_memory_desc_get_size(to)),
             .convert = [reorder](const std::byte* plain, std::byte* packed) {
@@ -205,13 +222,16 @@ class OneDnn final : public Rival {
     dnnl_softmax_forward_primitive_desc_create(&plan, engine_, dnnl_forward_inference,
                                                dnnl_softmax_accurate, x, y, 1, nullptr);
     if (plan == nullptr) return;
-    entrants.push_back({.name = "oneDNN softmax",
-                        .launch = LaunchOf(plan, {{.role = DNNL_ARG_SRC, .layout = x, .data = Member<&cpu::Operands::input>},
-                                                  {.role = DNNL_ARG_DST, .layout = y, .data = Member<&cpu::Operands::output>}}),
-                        .problem = problem});
+    entrants.push_back(
+        {.name = "oneDNN softmax",
+         .launch = LaunchOf(
+             plan, {{.role = DNNL_ARG_SRC, .layout = x, .data = Member<&cpu::Operands::input>},
+                    {.role = DNNL_ARG_DST, .layout = y, .data = Member<&cpu::Operands::output>}}),
+         .problem = problem});
   }
 
-  decltype(Entrant::launch) LaunchOf(dnnl_primitive_desc_t plan, const std::vector<Argument>& arguments) const {
+  decltype(Entrant::launch) LaunchOf(dnnl_primitive_desc_t plan,
+                                     const std::vector<Argument>& arguments) const {
     dnnl_primitive_t primitive = nullptr;
     dnnl_primitive_create(&primitive, plan);
     std::vector<dnnl_exec_arg_t> bound;

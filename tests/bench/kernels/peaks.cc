@@ -38,7 +38,8 @@ double MedianSeconds(absl::FunctionRef<void()> work) {
 }  // namespace
 
 absl::StatusOr<Peaks> Peaks::Create(cpu::ThreadPool& pool) {
-  TT_ASSIGN_OR_RETURN(cpu::GuardedBuffer memory, cpu::GuardedBuffer::Allocate(kPieces * kPieceBytes));
+  TT_ASSIGN_OR_RETURN(cpu::GuardedBuffer memory,
+                      cpu::GuardedBuffer::Allocate(kPieces * kPieceBytes));
   std::ranges::fill(memory.data(), std::byte{1});
   Peaks peaks(pool, std::move(memory));
   std::vector<std::pair<double, int>> timed;
@@ -70,7 +71,9 @@ cpu::Arithmetic Peaks::FastestArithmetic(v1::Dtype dtype) {
                                         v1::CPU_MICRO_KERNEL_STRIP_MATRIX}) {
     if (!cpu::HasInstructionsFor(kind, dtype, cpu::HostInstructionSet())) continue;
     const cpu::Arithmetic arithmetic = cpu::ArithmeticOf(kind);
-    rates.emplace_back(Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }), arithmetic);
+    rates.emplace_back(
+        Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }),
+        arithmetic);
   }
   return std::ranges::max(rates).second;
 }
@@ -88,12 +91,14 @@ std::optional<Limit> Peaks::LimitOf(const v1::Problem& problem) {
   }
   if (std::min({shape.m, shape.n, shape.k}) < kLargeSize) return std::nullopt;
   const cpu::Arithmetic arithmetic = FastestArithmetic(shape.a.dtype);
-  const auto multiply = [this, arithmetic, dtype = shape.a.dtype](const cpu::Operands& /*operands*/) {
+  const auto multiply = [this, arithmetic,
+                         dtype = shape.a.dtype](const cpu::Operands& /*operands*/) {
     Multiply(arithmetic, dtype);
     return absl::OkStatus();
   };
-  return Limit{.entrant = {.name = "peak", .launch = multiply},
-               .scale = OperatorOf(problem).WorkOf(problem).amount / Multiply(arithmetic, shape.a.dtype)};
+  return Limit{
+      .entrant = {.name = "peak", .launch = multiply},
+      .scale = OperatorOf(problem).WorkOf(problem).amount / Multiply(arithmetic, shape.a.dtype)};
 }
 
 std::string Peaks::Describe() {
@@ -101,8 +106,9 @@ std::string Peaks::Describe() {
                                      1e-9 * kPieceBytes / MedianSeconds([&] { ReadNextPiece(); }));
   for (const v1::Dtype dtype : {v1::DTYPE_F32, v1::DTYPE_BF16, v1::DTYPE_I8}) {
     const cpu::Arithmetic arithmetic = FastestArithmetic(dtype);
-    absl::StrAppendFormat(&text, " %s %.0f", Word(dtype),
-                          1e-9 * Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }));
+    absl::StrAppendFormat(
+        &text, " %s %.0f", Word(dtype),
+        1e-9 * Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }));
   }
   return text;
 }

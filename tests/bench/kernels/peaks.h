@@ -23,15 +23,16 @@ class Peaks {
   // Finds the fastest number of streams to read in.
   static absl::StatusOr<Peaks> Create(cpu::ThreadPool& pool);
 
-  // Reading B for a matmul of up to four rows, and the peak of its type for a large one. Nothing for
-  // other problems. The entrant must not outlive this object.
+  // Reading B for a matmul of up to four rows, and the peak of its type for a large one. Nothing
+  // for other problems. The entrant must not outlive this object.
   std::optional<Limit> LimitOf(const v1::Problem& problem);
 
   // Measures each rate, and gives them in words.
   std::string Describe();
 
  private:
-  Peaks(cpu::ThreadPool& pool, cpu::GuardedBuffer memory) : pool_(pool), memory_(std::move(memory)) {}
+  Peaks(cpu::ThreadPool& pool, cpu::GuardedBuffer memory)
+      : pool_(pool), memory_(std::move(memory)) {}
 
   void ReadNextPiece();
   double Multiply(cpu::Arithmetic arithmetic, v1::Dtype dtype);

@@ -52,7 +52,9 @@ std::string TableRow(const Result& result) {
       DescribeMicroseconds(result.tuned_us),
       result.f32_us ? absl::StrFormat(" (%.2fx f32)", *result.f32_us / result.tuned_us) : "",
       Rates(result), against(result.tuned_us), against(result.default_us), result.best_peer,
- result.limit.empty() ? "" : absl::StrFormat("%.0f%% of %s", 100 * result.limit_us / result.tuned_us, result.limit));
+      result.limit.empty()
+          ? ""
+          : absl::StrFormat("%.0f%% of %s", 100 * result.limit_us / result.tuned_us, result.limit));
 }
 
 std::string Summary(std::span<const Result> results) {
@@ -60,8 +62,10 @@ std::string Summary(std::span<const Result> results) {
   std::map<std::string, std::map<std::string, std::vector<double>>> kinds;
   for (const Result& result : results) {
     const v1::Matmul& matmul = result.tuned.problem().matmul();
-    auto& ratios = kinds[matmul.m() == 0 ? "softmax" : Word(matmul.dtype()) + " " + Word(matmul.b_format())];
-    if (!result.limit.empty()) ratios["share of " + result.limit].push_back(result.limit_us / result.tuned_us);
+    auto& ratios =
+        kinds[matmul.m() == 0 ? "softmax" : Word(matmul.dtype()) + " " + Word(matmul.b_format())];
+    if (!result.limit.empty())
+      ratios["share of " + result.limit].push_back(result.limit_us / result.tuned_us);
     if (result.best_peer.empty()) continue;
     ratios["against the best peer"].push_back(result.AgainstPeer());
     ratios["default against it"].push_back(result.best_peer_us / result.default_us);
@@ -73,7 +77,8 @@ std::string Summary(std::span<const Result> results) {
       double logs = 0;
       for (const double value : values) logs += std::log(value);
       absl::StrAppendFormat(&text, " %s %.2f (%.2f);", name,
-                            std::exp(logs / static_cast<double>(values.size())), std::ranges::min(values));
+                            std::exp(logs / static_cast<double>(values.size())),
+                            std::ranges::min(values));
     }
     text += '\n';
   }

@@ -19,14 +19,15 @@ struct Result {
   // "bandwidth" or "peak", if the problem is bound by one, and the time that it would allow.
   std::string limit;
   double limit_us = 0;
-  // For a problem with plain 16-bit weights, the time of tiletune's tuned kernel for the problem in f32.
+  // For a problem with plain 16-bit weights, the time of tiletune's tuned kernel for the problem in
+  // f32.
   std::optional<double> f32_us;
 };
 
 std::string JsonLine(const Result& result);
 
-// The head and rows of a Markdown table of results, and a line for each type and weight format with the
-// geometric means of the speed ratios.
+// The head and rows of a Markdown table of results, and a line for each type and weight format with
+// the geometric means of the speed ratios.
 std::string TableHead();
 std::string TableRow(const Result& result);
 std::string Summary(std::span<const Result> results);

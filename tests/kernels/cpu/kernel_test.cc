@@ -64,7 +64,8 @@ class KernelTest : public testing::TestWithParam<int64_t> {
     ASSERT_OK(test_case->Verify(buffers.output));
   }
 
-  RandomCases cases_{static_cast<uint32_t>(std::countr_zero(static_cast<uint64_t>(GetParam()))), /*cpu_options=*/true};
+  RandomCases cases_{static_cast<uint32_t>(std::countr_zero(static_cast<uint64_t>(GetParam()))),
+                     /*cpu_options=*/true};
   cpu::ThreadPool pool_{3};
 };
 
@@ -83,7 +84,8 @@ TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
   EXPECT_EQ(seen.size(), 4 * 7) << "every schedule, with every way to read B";
   for (const auto kind : {v1::CPU_MICRO_KERNEL_STRIP_DOT, v1::CPU_MICRO_KERNEL_STRIP_MATRIX}) {
     for (const auto dtype : {v1::DTYPE_BF16, v1::DTYPE_I8}) {
-      EXPECT_EQ(native.contains({kind, dtype}), cpu::HasInstructionsFor(kind, dtype, cpu::HostInstructionSet()));
+      EXPECT_EQ(native.contains({kind, dtype}),
+                cpu::HasInstructionsFor(kind, dtype, cpu::HostInstructionSet()));
     }
   }
 }
@@ -94,8 +96,10 @@ TEST_P(KernelTest, EveryStripTileMatchesTheReference) {
     schedule: SCHEDULE_ONE_BLOCK_PER_CORE traversal: TRAVERSAL_N_FIRST cpu {pack_a: true}})");
   v1::MatmulTiling& t = *tiling.mutable_matmul();
   int tiles = 0;
-  for (int choice = 0; choice < 4 * 3 * cpu::kMaxTileRows * cpu::kMaxStrips && !HasFailure(); ++choice) {
-    t.mutable_cpu()->set_micro_kernel(static_cast<v1::CpuMicroKernel>(v1::CPU_MICRO_KERNEL_STRIP + choice / 4 % 3));
+  for (int choice = 0; choice < 4 * 3 * cpu::kMaxTileRows * cpu::kMaxStrips && !HasFailure();
+       ++choice) {
+    t.mutable_cpu()->set_micro_kernel(
+        static_cast<v1::CpuMicroKernel>(v1::CPU_MICRO_KERNEL_STRIP + choice / 4 % 3));
     t.mutable_cpu()->set_register_m(choice / 12 % cpu::kMaxTileRows + 1);
     t.mutable_cpu()->set_register_n((choice / 12 / cpu::kMaxTileRows + 1) * 16);
     t.set_single_core_m(2 * t.cpu().register_m());
@@ -126,13 +130,17 @@ TEST_P(KernelTest, UnpackingGivesBackTheBitsThatWerePacked) {
 TEST_P(KernelTest, QuantisesEachRowToItsOwnRange) {
   constexpr int kColumns = 37;
   std::vector<float> x(size_t{4} * kColumns);
-  for (int i = 0; i < kColumns; ++i) x[i] = x[2 * kColumns + i] = static_cast<float>(7 * i - 254) / 8;
+  for (int i = 0; i < kColumns; ++i)
+    x[i] = x[2 * kColumns + i] = static_cast<float>(7 * i - 254) / 8;
   x[2 * kColumns + 5] = std::nanf("");
   x[3 * kColumns + 36] = kInfinity;
   std::vector<int8_t> bytes(x.size(), 9);
   std::array<float, 4> scales{};
   cpu::StripCopyOpsForHost().quantise[cpu::kF32](
-      {.data = reinterpret_cast<const std::byte*>(x.data()), .stride = kColumns, .rows = 4, .columns = kColumns},
+      {.data = reinterpret_cast<const std::byte*>(x.data()),
+       .stride = kColumns,
+       .rows = 4,
+       .columns = kColumns},
       bytes.data(), scales.data());
   EXPECT_THAT(scales, testing::ElementsAre(0.25F, 0, testing::IsNan(), testing::IsNan()));
   for (int i = 0; i < kColumns; ++i) {
@@ -164,15 +172,17 @@ TEST_P(KernelTest, LongSumsStayAccurate) {
 TEST_P(KernelTest, TheLargestI8ProductsAreExact) {
   constexpr std::array<int8_t, 2> kExtremes = {127, -128};
   for (int i = 0; i < 64; ++i) {
-    const v1::Problem problem = Must(CanonicalProblem(Parse<v1::Problem>(
-        std::string("matmul {m: 1 n: 1 k: 5001 dtype: DTYPE_I8 trans_b: true") +
-        (i % 8 < 4 ? " b_format: WEIGHT_FORMAT_PACKED}" : "}"))));
+    const v1::Problem problem = Must(CanonicalProblem(
+        Parse<v1::Problem>(std::string("matmul {m: 1 n: 1 k: 5001 dtype: DTYPE_I8 trans_b: true") +
+                           (i % 8 < 4 ? " b_format: WEIGHT_FORMAT_PACKED}" : "}"))));
     Buffers buffers = {.input = BytesOf(std::vector(5001, kExtremes[i % 2])),
                        .weights = BytesOf(std::vector(5001, kExtremes[i / 2 % 2])),
                        .output = std::vector<std::byte>(4)};
     const v1::Tiling tiling = AnyTiling(problem);
     Run(problem, tiling, buffers);
-    EXPECT_EQ(check::ReadRaw<int32_t>(buffers.output.data(), 0), kExtremes[i % 2] * kExtremes[i / 2 % 2] * 5001) << Describe(tiling);
+    EXPECT_EQ(check::ReadRaw<int32_t>(buffers.output.data(), 0),
+              kExtremes[i % 2] * kExtremes[i / 2 % 2] * 5001)
+        << Describe(tiling);
   }
 }
 

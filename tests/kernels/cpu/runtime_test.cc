@@ -65,12 +65,17 @@ TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
       ASSERT_EQ(tiletune_unpack(kernel.get(), buffers.packed.data(), buffers.weights.data()), 0);
     }
     const cpu::Operands in = buffers.Operands();
-    const tiletune_operands operands = {.input = in.input, .weights = in.weights, .bias = in.bias, .output = in.output,
-                                        .channel_scales = in.channel_scales, .token_scales = in.token_scales,
+    const tiletune_operands operands = {.input = in.input,
+                                        .weights = in.weights,
+                                        .bias = in.bias,
+                                        .output = in.output,
+                                        .channel_scales = in.channel_scales,
+                                        .token_scales = in.token_scales,
                                         .leaky_relu_slope = in.leaky_relu_slope};
     std::vector<std::byte> workspace(tiletune_workspace_bytes(kernel.get()));
     const int64_t before = allocations;
-    const int32_t code = tiletune_launch(kernel.get(), &operands, workspace.data(), std::ssize(workspace), threads[i % 3]);
+    const int32_t code = tiletune_launch(kernel.get(), &operands, workspace.data(),
+                                         std::ssize(workspace), threads[i % 3]);
     ASSERT_EQ(allocations - before, 0);
     ASSERT_EQ(code, 0) << tiletune_last_error();
     ASSERT_EQ(CompareWithNaive(problem, buffers), "");
@@ -80,7 +85,9 @@ TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
 }
 
 TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
-  const auto layer = [](int m) { return absl::StrCat(R"({"matmul": {"n": 300, "k": 200, "m": )", m, "}}"); };
+  const auto layer = [](int m) {
+    return absl::StrCat(R"({"matmul": {"n": 300, "k": 200, "m": )", m, "}}");
+  };
   v1::Answer known = AnswerOf(Prepare(layer(64)));
   EXPECT_EQ(known.source(), v1::SOURCE_DEFAULT);
   EXPECT_EQ(known.kernel_version(), tiletune_kernel_version());
@@ -93,7 +100,8 @@ TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
   };
   expect(64, v1::SOURCE_MEASURED);
   expect(50, v1::SOURCE_BORROWED);
-  *known.mutable_table() = Parse<v1::Table>("size: 'm' rows {least: 40 greatest: 64 written_for: 64}");
+  *known.mutable_table() =
+      Parse<v1::Table>("size: 'm' rows {least: 40 greatest: 64 written_for: 64}");
   *known.mutable_table()->mutable_rows(0)->mutable_tiling() = known.tiling();
   expect(50, v1::SOURCE_COVERED);
   expect(39, v1::SOURCE_BORROWED);
@@ -101,23 +109,32 @@ TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
 
 TEST(RuntimeTest, BadArgumentsAreErrorsThatNameTheirCause) {
   const char* problem = R"({"matmul": {"m": 4, "n": 4, "k": 4}})";
-  const auto error = [](int32_t code) { return code == 3 ? std::string(tiletune_last_error()) : ""; };
+  const auto error = [](int32_t code) {
+    return code == 3 ? std::string(tiletune_last_error()) : "";
+  };
   tiletune_kernel* none = nullptr;
   EXPECT_THAT(error(tiletune_prepare(nullptr, nullptr, 0, &none)), HasSubstr("problem is null"));
   EXPECT_THAT(error(tiletune_prepare("{", nullptr, 0, &none)), HasSubstr("problem: "));
-  EXPECT_THAT(error(tiletune_prepare(R"({"matmul": {}})", nullptr, 0, &none)), HasSubstr("matmul.m"));
+  EXPECT_THAT(error(tiletune_prepare(R"({"matmul": {}})", nullptr, 0, &none)),
+              HasSubstr("matmul.m"));
   EXPECT_THAT(error(tiletune_prepare(problem, "{}", 0, &none)), HasSubstr("no tiling"));
-  EXPECT_THAT(error(tiletune_prepare(problem, R"({"tiling": {"matmul": {}}})", 0, &none)), HasSubstr("illegal tiling"));
+  EXPECT_THAT(error(tiletune_prepare(problem, R"({"tiling": {"matmul": {}}})", 0, &none)),
+              HasSubstr("illegal tiling"));
   EXPECT_THAT(error(tiletune_prepare(problem, nullptr, -1, &none)), HasSubstr("cores must be"));
   EXPECT_EQ(none, nullptr);
 
   const Prepared kernel = Prepare(problem);
   std::array<float, 16> data{};
-  const tiletune_operands operands = {.input = data.data(), .weights = data.data(), .output = data.data()};
-  EXPECT_THAT(error(tiletune_pack(kernel.get(), data.data(), data.data())), HasSubstr("not packed"));
-  EXPECT_THAT(error(tiletune_launch(kernel.get(), &operands, data.data(), -5, nullptr)), HasSubstr("the workspace has 0 bytes"));
-  EXPECT_THAT(error(tiletune_launch(nullptr, &operands, data.data(), 64, nullptr)), HasSubstr("kernel is null"));
-  EXPECT_THAT(error(tiletune_quantize_rows(4, data.data(), 1, 1, nullptr, nullptr)), HasSubstr("dtype must be"));
+  const tiletune_operands operands = {
+      .input = data.data(), .weights = data.data(), .output = data.data()};
+  EXPECT_THAT(error(tiletune_pack(kernel.get(), data.data(), data.data())),
+              HasSubstr("not packed"));
+  EXPECT_THAT(error(tiletune_launch(kernel.get(), &operands, data.data(), -5, nullptr)),
+              HasSubstr("the workspace has 0 bytes"));
+  EXPECT_THAT(error(tiletune_launch(nullptr, &operands, data.data(), 64, nullptr)),
+              HasSubstr("kernel is null"));
+  EXPECT_THAT(error(tiletune_quantize_rows(4, data.data(), 1, 1, nullptr, nullptr)),
+              HasSubstr("dtype must be"));
 }
 
 }  // namespace

@@ -36,8 +36,8 @@ TEST_F(SpaceTest, CandidatesAreLegalDistinctAndRanked) {
     v1::Query query;
     *query.mutable_problem() =
         i % 3 == 0 ? cases.Softmax(200000) : cases.Matmul(i % 3 == 1 ? 40 : 5000);
-    const std::string target = cases.OneOf(
-        {"cpu/test/avx512+vnni+bf16/96c", "cpu/test/avx2/2c", "cpu/test/neon+dot+i8mm/7c", "cpu/test/scalar/1c"});
+    const std::string target = cases.OneOf({"cpu/test/avx512+vnni+bf16/96c", "cpu/test/avx2/2c",
+                                            "cpu/test/neon+dot+i8mm/7c", "cpu/test/scalar/1c"});
     SCOPED_TRACE(Describe(query) + " on " + target);
     const auto space = SpaceOf(query, target);
     const std::vector<v1::Tiling> candidates = Must(space->Candidates());
@@ -88,7 +88,8 @@ TEST_F(SpaceTest, TheDefaultSuitsTheShape) {
 
 TEST_F(SpaceTest, NarrowWeightsUseTheInstructionsThatTheTargetNames) {
   const auto kind = [&](const std::string& type, const std::string& isa) {
-    const v1::Query query = QueryFor("matmul {m: 256 n: 1024 k: 1024 b_format: WEIGHT_FORMAT_PACKED dtype: DTYPE_" + type + "}");
+    const v1::Query query = QueryFor(
+        "matmul {m: 256 n: 1024 k: 1024 b_format: WEIGHT_FORMAT_PACKED dtype: DTYPE_" + type + "}");
     return Must(SpaceOf(query, "cpu/test/" + isa + "/4c")->Default()).matmul().cpu().micro_kernel();
   };
   EXPECT_EQ(kind("I8", "avx2"), v1::CPU_MICRO_KERNEL_STRIP);
@@ -100,13 +101,16 @@ TEST_F(SpaceTest, NarrowWeightsUseTheInstructionsThatTheTargetNames) {
 }
 
 TEST_F(SpaceTest, StripRulesAreNamed) {
-  const auto space = SpaceOf(QueryFor("matmul {m: 9 n: 200 k: 500 dtype: DTYPE_I8 b_format: WEIGHT_FORMAT_PACKED}"));
+  const auto space = SpaceOf(
+      QueryFor("matmul {m: 9 n: 200 k: 500 dtype: DTYPE_I8 b_format: WEIGHT_FORMAT_PACKED}"));
   for (const auto& [change, message] : std::vector<std::pair<std::string, std::string>>{
            {"cpu {micro_kernel: CPU_MICRO_KERNEL_OUTER_PRODUCT}", "packed weights need a strip"},
-           {"cpu {micro_kernel: CPU_MICRO_KERNEL_STRIP_DOT}", "avx2 has no instructions for the strip_dot"},
+           {"cpu {micro_kernel: CPU_MICRO_KERNEL_STRIP_DOT}",
+            "avx2 has no instructions for the strip_dot"},
            {"cpu {pack_b: true}", "needs pack_b for plain weights, and only for those"},
            {"base_k: 12", "base_k to be a multiple of 8 or at least"},
-           {"single_core_n: 100", "single_core_n to be a multiple of 16 or at least 200, not 100"}}) {
+           {"single_core_n: 100",
+            "single_core_n to be a multiple of 16 or at least 200, not 100"}}) {
     v1::Tiling tiling = Must(space->Default());
     tiling.MergeFrom(Parse<v1::Tiling>("matmul {" + change + "}"));
     EXPECT_THAT(space->Explain(tiling), Contains(HasSubstr(message))) << change;

@@ -57,9 +57,10 @@ TEST(TargetTest, TheTightestCgroupQuotaLimitsTheCores) {
 TEST(TargetTest, NamesRoundTrip) {
   EXPECT_EQ(Must(cpu::ParseTarget(cpu::HostTarget().Name())).Name(), cpu::HostTarget().Name());
   EXPECT_EQ(Must(cpu::ParseTarget("CPU/Zen/AVX512/12C")).isa.lanes, 16);
-  EXPECT_EQ(Must(cpu::ParseTarget("cpu/zen/avx512+bf16+vnni/2c")).Name(), "cpu/zen/avx512+vnni+bf16/2c");
-  for (const char* name :
-       {"cpu/zen/avx2+i8mm/2c", "cpu/zen", "cpu/zen/mmx/2c", "cpu/zen/avx2/0c", "cpu//avx2/2c", "cpus/zen/avx2/2c"}) {
+  EXPECT_EQ(Must(cpu::ParseTarget("cpu/zen/avx512+bf16+vnni/2c")).Name(),
+            "cpu/zen/avx512+vnni+bf16/2c");
+  for (const char* name : {"cpu/zen/avx2+i8mm/2c", "cpu/zen", "cpu/zen/mmx/2c", "cpu/zen/avx2/0c",
+                           "cpu//avx2/2c", "cpus/zen/avx2/2c"}) {
     EXPECT_THAT(cpu::ParseTarget(name), IsInvalid(name));
   }
 }

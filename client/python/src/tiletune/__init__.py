@@ -26,7 +26,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Imports `tiletune.triton` at its first use, since Triton is optional."""
-    if name == "triton":
-        return importlib.import_module("tiletune.triton")
+    """Imports a module at its first use, since PyTorch and Triton are optional."""
+    if name in ("torch", "triton"):
+        return importlib.import_module(f"tiletune.{name}")
     raise AttributeError(f"module 'tiletune' has no attribute {name!r}")

@@ -2,13 +2,14 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tiletune.access import Access
-from tiletune.model import Answer, Json, Problem, TiletuneError, problem_json
+from tiletune.model import Answer, Json, Problem, TiletuneError, problem_from_json, problem_json
 from tiletune.private_daemon import PathLike, PrivateDaemon
+from tiletune.tables import row_for
 
 # The version of the bundle format that `tiletune import` reads.
 _BUNDLE_VERSION = 2
@@ -18,22 +19,24 @@ _QUERIES_PER_CALL = 2000
 OnProgress = Callable[[Json], None]
 
 
-def _belongs_to_database(path: Path) -> bool:
-    """Whether the file is an SQLite database, or one that SQLite keeps beside a database."""
+def refuse_database(path: Path) -> None:
+    """Raises if an output would replace an SQLite database, or a file that is kept beside one."""
+    path = path.resolve()
     for file in (path, Path(re.sub("-(wal|shm|journal)$", "", str(path)))):
         if file.is_file():
             with file.open("rb") as contents:
                 if contents.read(15) == b"SQLite format 3":
-                    return True
-    return False
+                    raise TiletuneError("INVALID_ARGUMENT", f"{path} is a database, or part of one")
 
 
 @dataclass(frozen=True)
 class Warmup:
-    """The measured answers, and the problems that have none."""
+    """The measured or covered answers, and the problems that have none."""
 
     answers: list[Answer]
     gaps: list[Problem]
+    # After a warmup with `cover`: an answer with each table that covers one of the problems.
+    tables: list[Answer] = field(default_factory=list)
 
     @property
     def provisional(self) -> list[Answer]:
@@ -51,12 +54,12 @@ class Warmup:
         if not self.answers:
             raise TiletuneError("FAILED_PRECONDITION", "there are no answers to write")
         path = Path(path).resolve()
-        if _belongs_to_database(path):
-            raise TiletuneError("INVALID_ARGUMENT", f"{path} is a database, or part of one")
+        refuse_database(path)
         if self.provisional:
             warnings.warn(f"{len(self.provisional)} of the records are provisional", stacklevel=2)
 
-        distinct = {json.dumps(answer.raw): answer.raw for answer in self.answers}
+        measured = [answer for answer in self.answers if answer.source == "measured"]
+        distinct = {json.dumps(answer.raw): answer.raw for answer in [*measured, *self.tables]}
         format_fields = {"bundle_version": _BUNDLE_VERSION, "bundle_lines": len(distinct)}
         lines = [
             json.dumps({**record, **format_fields}, separators=(",", ":")) + "\n"
@@ -126,9 +129,9 @@ class Client:
         if self._daemon is not None:
             self._daemon.close()
 
-    def lookup(self, problem: Problem) -> Answer:
+    def lookup(self, problem: Problem, *, with_table: bool = False) -> Answer:
         """Returns the best known tiling. A lookup never waits for tuning."""
-        request = {"query": self._query(problem)}
+        request = {"query": self._query(problem), "with_table": with_table or None}
         (response,) = self._transport.call("Lookup", request, self._timeout)
         return Answer(response["answer"])
 
@@ -152,29 +155,54 @@ class Client:
         *,
         budget: float | None = None,
         total_budget: float | None = None,
+        cover: str | None = None,
         on_progress: OnProgress | None = None,
     ) -> Warmup:
-        """Tunes what is missing or provisional. A mapping gives each problem's weight."""
+        """Tunes what is missing or provisional. A mapping gives each problem's weight.
+
+        With `cover`, such as "m", the problems that differ only in that size get one table.
+        "auto" is what `--cover-m` does.
+        """
         weighted = list(
             problems.items() if isinstance(problems, Mapping) else ((p, 1.0) for p in problems)
         )
         items = [{"query": self._query(problem), "weight": weight} for problem, weight in weighted]
         request = {"items": items, "budget_seconds": budget, "total_budget_seconds": total_budget}
-        self._follow("Sweep", request, on_progress)
+        self._follow("Sweep", {**request, "cover": cover}, on_progress)
 
         results: list[Json] = []
         for first in range(0, len(items), _QUERIES_PER_CALL):
             queries = [item["query"] for item in items[first : first + _QUERIES_PER_CALL]]
-            batch = {"queries": queries, "uncounted": True, "only_measured": True}
+            batch = {
+                "queries": queries,
+                "uncounted": True,
+                "only_covered" if cover else "only_measured": True,
+            }
             (response,) = self._transport.call("BatchLookup", batch, self._timeout)
             results += response["results"]
         warmup = Warmup(answers=[], gaps=[])
         for (problem, _), result in zip(weighted, results, strict=True):
-            if result.get("answer", {}).get("source") == "SOURCE_MEASURED":
+            if "answer" in result:
                 warmup.answers.append(Answer(result["answer"]))
             else:
                 warmup.gaps.append(problem)
+        if cover:
+            warmup.tables.extend(self._tables_covering(warmup.answers))
         return warmup
+
+    def _tables_covering(self, answers: list[Answer]) -> Iterator[Answer]:
+        def context(answer: Json) -> list[object]:
+            return [answer[name] for name in ("target", "kernel", "kernel_version", "cache_mode")]
+
+        wanted = [(context(a.raw), problem_from_json(a.raw["problem"])) for a in answers]
+        for page in self._transport.call("ListRecords", {"tables": True}, None):
+            for holder in page["records"]:
+                held = problem_from_json(holder["problem"])
+                if any(
+                    key == context(holder) and row_for(holder["table"], held, problem)
+                    for key, problem in wanted
+                ):
+                    yield Answer(holder)
 
     def _query(self, problem: Problem) -> Json:
         return {**self._context, "problem": problem_json(problem)}

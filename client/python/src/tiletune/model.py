@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 Dtype = Literal["f32", "f16", "bf16", "i8", "i32"]
+Activation = Literal["none", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu"]
 
 _ENUM_PREFIXES = {
     "dtype": "DTYPE",
@@ -51,13 +52,13 @@ class Matmul(_Fields):
     trans_b: bool = False
     bias: bool = False
     bias_dtype: Dtype | None = None
-    activation: Literal["none", "relu", "leaky_relu"] = "none"
+    activation: Activation = "none"
     batch: int = 1
     shared_b: bool = False
     lda: int | None = None
     ldb: int | None = None
     ldc: int | None = None
-    b_format: Literal["nd", "nz"] = "nd"
+    b_format: Literal["nd", "nz", "packed"] = "nd"
     scales: Literal["channel", "channel,token"] | None = None
 
 
@@ -138,7 +139,7 @@ class Answer:
 
     @property
     def source(self) -> str:
-        """One of "measured", "borrowed" and "default"."""
+        """One of "measured", "covered", "borrowed" and "default"."""
         return str(self.raw["source"]).removeprefix("SOURCE_").lower()
 
     @property

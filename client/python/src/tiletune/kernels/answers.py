@@ -7,13 +7,14 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tiletune.client import Client
 from tiletune.kernels.kernel import Kernel, Knobs
 from tiletune.kernels.targets import closeness, current_target
 from tiletune.model import Json, Problem, TiletuneError, problem_from_json
+from tiletune.tables import row_for
 
 log = logging.getLogger("tiletune")
 
@@ -31,6 +32,8 @@ class _Sources:
     warm: bool = False
     timeout: float = 0.2
     silent_until: float = 0
+    # The answers with a table that the daemon has sent, by kernel, version and target.
+    tables: dict[tuple[str, str, str], list[Json]] = field(default_factory=dict)
 
 
 _sources = _Sources()
@@ -66,8 +69,11 @@ def _setting(given: str | None, variable: str) -> str:
 
 
 @functools.cache
-def _read_bundle(path: str) -> dict[tuple[str, Problem], list[Json]]:
-    """The records of Python kernels, by kernel and problem. Bad lines cost only themselves."""
+def _read_bundle(path: str) -> dict[tuple[str, Problem | None], list[Json]]:
+    """The records of Python kernels, by kernel and problem; tables have None for their problem.
+
+    Bad lines cost only themselves.
+    """
     records = defaultdict(list)
     bad_lines = []
     with Path(path).open(encoding="utf-8-sig", errors="replace") as lines:
@@ -75,7 +81,8 @@ def _read_bundle(path: str) -> dict[tuple[str, Problem], list[Json]]:
             try:
                 record = json.loads(line) if line.strip() else {"tiling": {}}
                 if "knobs" in record["tiling"]:
-                    records[record["kernel"], problem_from_json(record["problem"])].append(record)
+                    problem = problem_from_json(record["problem"])
+                    records[record["kernel"], None if "table" in record else problem].append(record)
             except (ValueError, LookupError, TypeError, AttributeError):
                 bad_lines.append(number)
     if bad_lines:
@@ -88,8 +95,17 @@ def _warn_of_other_key(kernel: Kernel, target: str, other: Json) -> None:
     log.warning("%s was tuned as %s, but is %s on %s", kernel.name, stored, kernel.version, target)
 
 
+def _covered(holders: list[Json], problem: Problem) -> list[Json]:
+    """Each answer whose table covers the problem, with the tiling that the table gives it."""
+    rows = [row_for(h["table"], problem_from_json(h["problem"]), problem) for h in holders]
+    return [{**h, "tiling": row["tiling"]} for h, row in zip(holders, rows, strict=True) if row]
+
+
 def _ask_bundle(path: str, kernel: Kernel, problem: Problem, target: str) -> list[Json]:
-    records = _read_bundle(path).get((kernel.name, problem), [])
+    bundle = _read_bundle(path)
+    records = bundle.get((kernel.name, problem), []) + _covered(
+        bundle.get((kernel.name, None), []), problem
+    )
     mode = "CACHE_MODE_WARM" if _sources.warm else "CACHE_MODE_COLD"
 
     def rank(record: Json) -> tuple[int, bool]:
@@ -102,6 +118,9 @@ def _ask_bundle(path: str, kernel: Kernel, problem: Problem, target: str) -> lis
 
 
 def _ask_daemon(address: str, kernel: Kernel, problem: Problem, target: str) -> list[Json]:
+    tables = _sources.tables.setdefault((kernel.name, kernel.version, target), [])
+    if covered := _covered(tables, problem):
+        return [covered[0]["tiling"]]
     if time.monotonic() < _sources.silent_until:
         return []
     # No connection is kept, because gRPC's do not survive a fork.
@@ -114,11 +133,13 @@ def _ask_daemon(address: str, kernel: Kernel, problem: Problem, target: str) -> 
         timeout=_sources.timeout,
     ) as client:
         try:
-            answer = client.lookup(problem)
+            answer = client.lookup(problem, with_table=True)
         except TiletuneError as error:
             if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
                 _sources.silent_until = time.monotonic() + _PAUSE_SECONDS
             raise
+    if "table" in answer.raw:
+        tables.append(answer.raw)
     if "measured_for" in answer.raw:
         _warn_of_other_key(kernel, answer.raw["target"], answer.raw["measured_for"])
     near = answer.raw.get("near_winners", {}).get("tilings", []) if kernel.borrows else []

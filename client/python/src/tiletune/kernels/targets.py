@@ -43,7 +43,10 @@ def _cpu_model() -> str:
 def closeness(stored: str, target: str) -> int:
     """How well a record's target fits: 0 not at all, 1 but for its cores, and 2 exactly."""
     if target != "cpu":
-        return 2 if stored == target else 0
+        is_same_cpu = (
+            target.startswith("cpu/") and stored.rpartition("/")[0] == target.rpartition("/")[0]
+        )
+        return 2 if stored == target else int(is_same_cpu)
     if not stored.startswith(f"cpu/{_cpu_model()}/"):
         return 0
     return 2 if stored.endswith(f"/{len(os.sched_getaffinity(0))}c") else 1

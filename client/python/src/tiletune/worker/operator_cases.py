@@ -30,6 +30,19 @@ _SOFTMAX_ERROR = 1e-4
 _SMALLEST_HALF = 2**-24
 
 
+def _activated(module: Any, activation: str, x: Any) -> Any:
+    """`module` is NumPy or PyTorch."""
+    if activation == "gelu":
+        erf = getattr(module, "erf", None) or module.vectorize(math.erf)
+        return x * (1 + erf(x / math.sqrt(2))) / 2
+    if activation == "gelu_tanh":
+        return x * (1 + module.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+    if activation == "silu":
+        return x * (1 + module.tanh(x / 2)) / 2
+    slope = {"relu": 0, "leaky_relu": _LEAKY_SLOPE}.get(activation)
+    return x if slope is None else module.where(x > 0, x, x * slope)
+
+
 class _OperatorCase(Case):
     expectation: Expectation
 
@@ -111,8 +124,7 @@ class MatmulCase(_OperatorCase):
         exact = (a.swapaxes(-1, -2) if p.trans_a else a) @ (b.swapaxes(-1, -2) if p.trans_b else b)
         if p.bias:
             exact += self.arrays.exact(self.arguments["bias"])
-        if p.activation != "none":
-            exact = module.where(exact > 0, exact, exact * _LEAKY_SLOPE * (p.activation != "relu"))
+        exact = _activated(module, p.activation, exact)
         share = self.kernel.tolerance
         if share is None:
             share = (
