@@ -23,6 +23,7 @@ dependencies:
   - prometheus-cpp
   - python
   - rapidjson
+  - re2
   - spdlog
   - tomlplusplus
   - zlib

@@ -17,6 +17,12 @@ namespace tiletune {
 absl::Status ForEachLine(const std::string& path,
                          absl::FunctionRef<absl::Status(absl::string_view, int64_t)> visit) {
   std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  if (!file.is_open()) return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot read " + path);
+  return ForEachLine(file, path, visit);
+}
+
+absl::Status ForEachLine(std::istream& file, const std::string& path,
+                         absl::FunctionRef<absl::Status(absl::string_view, int64_t)> visit) {
   std::vector<char> buffer(kMaxLineBytes + 1);
   int64_t number = 1;
   const auto at = [&](const absl::Status& status) {
@@ -39,7 +45,7 @@ absl::Status ForEachLine(const std::string& path,
       ++number;
     }
   }
-  if (file.is_open() && !file.bad()) return absl::OkStatus();
+  if (!file.bad()) return absl::OkStatus();
   return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot read " + path);
 }
 

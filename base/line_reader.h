@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <istream>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -17,6 +18,9 @@ constexpr size_t kMaxLineBytes = size_t{1} << 20;
 // constant memory. The path "-" means standard input. An error from `visit` ends the reading, and
 // is returned with the file name and line number in front.
 absl::Status ForEachLine(const std::string& path,
+                         absl::FunctionRef<absl::Status(absl::string_view, int64_t)> visit);
+// The same for a stream, which errors call `path`.
+absl::Status ForEachLine(std::istream& file, const std::string& path,
                          absl::FunctionRef<absl::Status(absl::string_view, int64_t)> visit);
 
 }  // namespace tiletune

@@ -325,6 +325,8 @@ absl::Status Store::ForEachRun(
 
 absl::StatusOr<std::vector<TriedKey>> Store::LatestKeysLike(const v1::Query& key, int64_t most) {
   const MutexLock lock(mutex_);
+  // Another database's pages would be reported as damage.
+  if (!options_.read_only) TT_RETURN_IF_ERROR(RequireSameFile());
   std::vector<TriedKey> keys;
   TT_RETURN_IF_ERROR(connection_.Query(
       "SELECT key, max(id) FROM runs WHERE target = ? AND kernel = ? AND kernel_version = ?"

@@ -33,4 +33,4 @@ TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
   python_tests "$PWD/build/venv" test_tuning_kernels -k compiled_in_parallel
 
 install_torch
-python_tests "$PWD/.tools/torch" test_triton
+python_tests "$PWD/.tools/torch" test_triton test_accelerate test_model_shapes

@@ -96,6 +96,10 @@ class Operator {
   virtual FieldTexts CellsOf(const v1::Problem& problem) const = 0;
   // Applies a workload's --dtype, if the operator has that type.
   virtual void ReplaceType(v1::Dtype /*dtype*/, v1::Problem& /*problem*/) const {}
+  // Applies a workload's --trans-b and --b-format, where they are given and the operator has a B.
+  virtual void ReplaceLayoutOfB(std::optional<bool> /*trans_b*/,
+                                std::optional<v1::WeightFormat> /*format*/,
+                                v1::Problem& /*problem*/) const {}
   // Applies a workload's --bucket-m, if the operator has such a size.
   virtual void Bucket(v1::Problem& /*problem*/) const {}
   // Undoes whatever Canonicalise did to `given` that would make it hard for people to recognise.

@@ -111,7 +111,7 @@ absl::StatusOr<SerialisedAnswer> Records::RememberedGuess(const v1::Query& key) 
   const uint64_t generation = memo_.generation();
   TT_ASSIGN_OR_RETURN(const v1::Answer answer, Guess(key));
   SerialisedAnswer serialised = {.source = answer.source(), .bytes = answer.SerializeAsString()};
-  memo_.Put(std::move(identity), serialised, generation);
+  memo_.Put(identity, serialised, generation);
   return serialised;
 }
 

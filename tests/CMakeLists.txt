@@ -34,7 +34,8 @@ target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
   SOURCES api/field_text_test.cc base/child_process_test.cc
-          client/ascend_profile_test.cc client/report_test.cc client/workload_test.cc db/store_test.cc
+          client/ascend_profile_test.cc client/model_test.cc client/report_test.cc
+          client/workload_test.cc db/store_test.cc server/guide_test.cc
           server/anonymous_test.cc
           server/borrowing_test.cc server/daemon_config_test.cc server/job_queue_test.cc
           server/lookup_test.cc server/records_test.cc
@@ -42,6 +43,7 @@ tiletune_test(unit_test
           server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
           server/user_kernel_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::daemon_config tiletune::server)
+target_compile_definitions(unit_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 tiletune_program(faulty_worker
   SOURCES support/faulty_worker.cc
@@ -54,7 +56,7 @@ set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT
 tiletune_library(test_probes SOURCES support/probes.cc DEPENDS tiletune::base tiletune::health_stubs)
 
 tiletune_test(e2e_test
-  SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc
+  SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc e2e/cover_test.cc
           e2e/deployment_test.cc e2e/drill_test.cc e2e/false_results_test.cc e2e/faults_test.cc
           e2e/first_contact_test.cc
           e2e/load_test.cc e2e/lost_data_test.cc e2e/operations_test.cc e2e/rollout_test.cc

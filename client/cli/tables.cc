@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "base/arithmetic.h"
@@ -47,8 +48,8 @@ absl::Status ExpandBankTables(std::vector<v1::Answer>& records, const Client& cl
     if (stock == nullptr || !layer) continue;
     std::set<uint32_t> ids;
     // The sizes fall, since an entry is tuned for the greatest size of its key.
-    for (auto row = record.table().rows().rbegin(); row != record.table().rows().rend(); ++row) {
-      for (int64_t size = row->greatest(); size >= row->least(); --size) {
+    for (const v1::TableRow& row : std::views::reverse(record.table().rows())) {
+      for (int64_t size = row.greatest(); size >= row.least(); --size) {
         v1::Query key = layer->KeyAt(size);
         if (ids.insert(stock->EntryId(key.problem())).second) queries.push_back(std::move(key));
       }
@@ -70,10 +71,11 @@ absl::Status AddKeysBetween(std::vector<WorkItem>& items) {
   TT_ASSIGN_OR_RETURN(const std::vector<KeyGroup> groups, GroupIntoLayers(keys, kAutomaticCover));
   for (const KeyGroup& group : groups) {
     if (!group.layer || group.layer->size_name() != "m") continue;
+    const Layer& layer = *group.layer;
     const std::string name = items[group.members.front()].name;
     for (int64_t end = RoundUp(group.least, kKeyRows); end < group.greatest; end += kKeyRows) {
       for (const int64_t m : {end, end + 1})
-        items.push_back({.query = group.layer->KeyAt(m), .weight = 0, .name = name});
+        items.push_back({.query = layer.KeyAt(m), .weight = 0, .name = name});
     }
   }
   return absl::OkStatus();

@@ -1,9 +1,11 @@
 #include "client/workload/builder.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
-#include <bit>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "ops/key.h"
@@ -19,7 +21,20 @@ constexpr size_t kMostReasons = 200;
 
 }  // namespace
 
-absl::Status Builder::Add(WorkItem item) {
+bool Builder::IsWanted(const WorkItem& item) const {
+  const auto names_it = [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), item.name.c_str(), FNM_CASEFOLD) == 0;
+  };
+  return (options_.op.empty() || options_.op == OperatorOf(item.query.problem()).facts().name) &&
+         (options_.names.empty() || std::ranges::any_of(options_.names, names_it));
+}
+
+absl::Status Builder::Add(WorkItem item, bool keeps_type) {
+  all_us_ += item.weight;
+  if (!IsWanted(item)) {
+    ++unwanted_;
+    return absl::OkStatus();
+  }
   v1::Query query = options_.defaults;
   if (!item.query.constraints().schedules().empty()) query.mutable_constraints()->clear_schedules();
   if (!item.query.constraints().softmax_templates().empty()) {
@@ -29,7 +44,8 @@ absl::Status Builder::Add(WorkItem item) {
   query.mutable_constraints();  // Absent and empty constraints must give the same key.
   v1::Problem& problem = *query.mutable_problem();
   const Operator& op = OperatorOf(problem);
-  if (options_.dtype) op.ReplaceType(*options_.dtype, problem);
+  if (options_.dtype && !keeps_type) op.ReplaceType(*options_.dtype, problem);
+  op.ReplaceLayoutOfB(options_.trans_b, options_.b_format, problem);
   if (options_.bucket_m) op.Bucket(problem);
 
   const v1::Problem given = problem;
@@ -53,7 +69,13 @@ absl::Status Builder::Add(WorkItem item) {
   return absl::OkStatus();
 }
 
-void Builder::NoteRow(const std::string& reason) {
+void Builder::WeighByWork() {
+  for (WorkItem& item : workload_.items) {
+    item.weight = std::exchange(item.calls, 0) * WorkOf(item.query.problem());
+  }
+}
+
+Builder::Tally& Builder::Count(const std::string& reason) {
   // A reason quotes a cell, which may be of any length.
   constexpr size_t kLongestReason = 300;
   const std::string text = Excerpt(reason, kLongestReason);
@@ -61,17 +83,45 @@ void Builder::NoteRow(const std::string& reason) {
                               ? text
                               : "skipped or assumed, for further reasons"];
   if (tally.rows++ == 0) tally.first_line = line_;
+  return tally;
+}
+
+void Builder::NoteRow(const std::string& reason) { Count(reason); }
+
+void Builder::SkipTimed(const std::string& reason, double time_us) {
+  Count("skipped: " + reason).time_us += time_us;
+  skipped_us_ += time_us;
+  all_us_ += time_us;
+  workload_.is_partial = true;
 }
 
 void Builder::Note(const std::string& text) {
-  if (std::ranges::count(workload_.notes, text) == 0) workload_.notes.push_back(text);
+  std::vector<std::string>& notes = workload_.notes;
+  const std::string note = notes.size() < kMostReasons ? text : "further notes are not shown";
+  if (std::ranges::count(notes, text) + std::ranges::count(notes, note) == 0) notes.push_back(note);
+}
+
+void Builder::NoteLeftOut(const std::string& part) {
+  Note("not modelled: " + part);
+  workload_.is_partial = true;
 }
 
 Workload Builder::Finish() && {
+  const auto share = [&](double time_us) {
+    return absl::StrFormat("%.3g%%", 100 * time_us / all_us_);
+  };
   for (const auto& [reason, tally] : tallies_) {
-    workload_.notes.push_back(absl::StrCat(reason, " (", tally.rows,
-                                           tally.rows == 1 ? " row, line " : " rows, from line ",
-                                           tally.first_line, ")"));
+    workload_.notes.push_back(absl::StrCat(
+        reason, " (", tally.rows, tally.rows == 1 ? " row, line " : " rows, from line ",
+        tally.first_line, ")", tally.time_us > 0 ? ": " + share(tally.time_us) : ""));
+  }
+  if (skipped_us_ > 0) {
+    workload_.notes.push_back(
+        absl::StrFormat("in all, %.0f%% of the time of matmuls and softmaxes was skipped",
+                        100 * skipped_us_ / all_us_));
+  }
+  if (unwanted_ > 0) {
+    workload_.notes.push_back(absl::StrCat("left out by --op or --name: ", unwanted_, " entries"));
   }
   return std::move(workload_);
 }

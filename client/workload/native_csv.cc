@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "api/field_text.h"
@@ -15,6 +16,7 @@
 #include "client/workload/numbers.h"
 #include "client/workload/readers.h"
 #include "ops/operator.h"
+#include "re2/re2.h"
 
 namespace tiletune {
 namespace workload {
@@ -175,6 +177,42 @@ Row RowOf(const WorkItem& item) {
   return row;
 }
 
+// Reads the columns that other tools' lists have for the batch and the type, if ours are absent.
+void AdoptOtherNames(const Cells& header, Cells& columns, Builder& builder) {
+  for (const auto& [field, pattern] :
+       {std::pair("batch", "b|bs|batch(size|count)"),
+        {"dtype", "(data|elem)type|(in|input|a|ab)d?type|dtype(a|in)|qdtypew|precision"}}) {
+    const RE2 names(pattern);
+    for (size_t i = 0; i < header.size(); ++i) {
+      if (!columns[i].empty() || !RE2::FullMatch(ColumnKey(header[i]), names)) continue;
+      if (std::ranges::count(columns, field) > 0) break;
+      columns[i] = field;
+      builder.NoteRow(absl::StrCat("assumed: the column ", header[i], " is ", field));
+    }
+  }
+}
+
+// Another tuner's list has its winners' settings beside their times. As constraints, those would
+// give keys that no plain lookup finds.
+void SetResultsAside(const Cells& header, Cells& columns, Builder& builder) {
+  static const RE2 timing(R"([mun]s|.*(time|latency|flops|duration).*)");
+  const bool has_times = std::ranges::any_of(
+      header, [](const std::string& cell) { return RE2::FullMatch(ColumnKey(cell), timing); });
+  for (size_t i = 0; i < header.size(); ++i) {
+    if (v1::Constraints::descriptor()->FindFieldByName(columns[i]) == nullptr) continue;
+    const bool is_ours = absl::EqualsIgnoreCase(header[i], columns[i]);
+    if (has_times && !is_ours) {
+      builder.NoteRow(absl::StrCat("ignored: the column ", header[i],
+                                   ", as another tuner's result; name it ", columns[i],
+                                   " to make it a constraint"));
+      columns[i].clear();
+    } else if (has_times || !is_ours) {
+      builder.NoteRow(
+          absl::StrCat("assumed: the column ", header[i], " is a constraint, not a result"));
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder) {
@@ -187,11 +225,23 @@ absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& bu
     return HasMostRequired(*op, [&](const char* field) { return has(field) > 0; });
   };
   if (std::ranges::none_of(Operators(), describes)) return CsvSplitter::Visit();
-  for (const auto& [key, name] : by_key) {
-    if (name.empty() && !key.empty()) builder.NoteRow("ignored: the unknown column " + key);
-    if (!name.empty() && has(name) > 1) {
-      return absl::InvalidArgumentError("the header has the column " + name + " twice");
+  for (const std::string& column : columns) {
+    if (!column.empty() && has(column) > 1) {
+      return absl::InvalidArgumentError("the header has the column " + column + " twice");
     }
+  }
+  AdoptOtherNames(header, columns, builder);
+  for (size_t i = 0; i < header.size(); ++i) {
+    if (columns[i].empty() && !ColumnKey(header[i]).empty()) {
+      builder.NoteRow("ignored: the unknown column " + header[i]);
+    }
+  }
+  SetResultsAside(header, columns, builder);
+  const WorkloadOptions& options = builder.options();
+  if (has("dtype") + has("sizes") == 0 && !options.dtype) {
+    const bool lacks_layout = has("k") > has("trans_b") && !options.trans_b;
+    builder.NoteRow(lacks_layout ? "assumed: f32 and an untransposed B (see --dtype and --trans-b)"
+                                 : "assumed: f32, since no type is given (see --dtype)");
   }
   return [&builder, header, columns, expanded = 0.0](const Cells& cells) mutable {
     // CSV files that were concatenated repeat their header, so a repeated header is skipped.

@@ -26,6 +26,7 @@ struct Kernel {
   double duration = 0;
   std::vector<Shape> inputs, outputs;
   Cells input_types, input_formats, output_types;
+  bool is_scaled = false;  // Whether its inputs are laid out as those of QuantBatchMatmulV3.
 };
 
 Cells Tensors(absl::string_view cell) {
@@ -148,15 +149,65 @@ absl::StatusOr<std::vector<v1::Problem>> Matmuls(const Kernel& kernel) {
   if (dtype != b_dtype) return absl::InvalidArgumentError("its inputs differ in type");
   matmul.set_dtype(dtype);
   matmul.set_out_dtype(out_dtype);
-  TT_RETURN_IF_ERROR(absl::StartsWithIgnoreCase(kernel.type, "quant")
-                         ? ReadScalesAndBias(kernel, matmul)
-                         : ReadBias(kernel, 2, matmul));
+  TT_RETURN_IF_ERROR(kernel.is_scaled ? ReadScalesAndBias(kernel, matmul)
+                                      : ReadBias(kernel, 2, matmul));
   std::vector<v1::Problem> problems;
   for (const v1::Matmul& layout : FittingLayouts(matmul, kernel.inputs[0], kernel.inputs[1])) {
     *problems.emplace_back().mutable_matmul() = layout;
   }
   if (problems.empty()) return absl::InvalidArgumentError("its shapes do not multiply");
   return problems;
+}
+
+// TransposeBatchMatMul writes C as [M, batch, N], and may take A as [M, batch, K].
+absl::Status PutBatchFirst(Kernel& kernel, Builder& builder) {
+  if (kernel.inputs.size() < 2 || kernel.inputs[0].size() != 3 || kernel.inputs[1].empty() ||
+      kernel.outputs[0].size() != 3) {
+    return absl::InvalidArgumentError("its operands are not batches of matrices");
+  }
+  std::swap(kernel.outputs[0][0], kernel.outputs[0][1]);
+  if (kernel.inputs[0][0] != kernel.outputs[0][0])
+    std::swap(kernel.inputs[0][0], kernel.inputs[0][1]);
+  builder.NoteRow("assumed: " + kernel.type +
+                  " is a batched matmul, without its transposition of C");
+  return absl::OkStatus();
+}
+
+// Replaces a GroupedMatmul by the matmul of one expert that has the average share of the tokens.
+absl::Status TakeOneExpert(Kernel& kernel, Builder& builder) {
+  constexpr size_t kBias = 2, kChannelScales = 3, kTokenScales = 8;
+  std::vector<Shape>& inputs = kernel.inputs;
+  inputs.resize(kTokenScales + 1);
+  kernel.input_types.resize(kTokenScales + 1);
+  if (inputs[0].size() != 2 || inputs[1].size() < 3 || inputs[1][0] < 1 ||
+      kernel.outputs[0].size() != 2) {
+    return absl::InvalidArgumentError("its experts are not stacked in one tensor");
+  }
+  const auto rows = static_cast<int32_t>(CeilDiv(inputs[0][0], inputs[1][0]));
+  inputs[0][0] = kernel.outputs[0][0] = rows;
+  for (const size_t stacked : {size_t{1}, kBias, kChannelScales}) {
+    if (!inputs[stacked].empty()) inputs[stacked].erase(inputs[stacked].begin());
+  }
+  if (!inputs[kChannelScales].empty()) {
+    const Cells& types = kernel.input_types;
+    kernel.is_scaled = true;
+    inputs = {inputs[0], inputs[1],     inputs[kChannelScales],
+              {},        inputs[kBias], inputs[kTokenScales].empty() ? Shape() : Shape{rows}};
+    kernel.input_types = {types[0], types[1],     types[kChannelScales],
+                          "",       types[kBias], types[kTokenScales]};
+  }
+  builder.NoteRow("assumed: each expert of " + kernel.type +
+                  " has the average share of the tokens");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<v1::Problem>> AnyMatmuls(Kernel kernel, Builder& builder) {
+  kernel.is_scaled = absl::StartsWithIgnoreCase(kernel.type, "quant");
+  if (absl::StartsWithIgnoreCase(kernel.type, "transpose"))
+    TT_RETURN_IF_ERROR(PutBatchFirst(kernel, builder));
+  if (absl::StartsWithIgnoreCase(kernel.type, "grouped"))
+    TT_RETURN_IF_ERROR(TakeOneExpert(kernel, builder));
+  return Matmuls(kernel);
 }
 
 absl::StatusOr<std::vector<v1::Problem>> Softmaxes(const Kernel& kernel) {
@@ -181,11 +232,11 @@ bool KeepUsualW8A8Layout(std::vector<v1::Problem>& layouts) {
 }
 
 absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
-  auto problems = is_matmul ? Matmuls(kernel) : Softmaxes(kernel);
+  auto problems = is_matmul ? AnyMatmuls(kernel, builder) : Softmaxes(kernel);
   const absl::Status usable =
       problems.ok() ? CanonicalProblem(problems->front()).status() : problems.status();
   if (!usable.ok()) {
-    builder.NoteRow(absl::StrCat("skipped: ", kernel.type, ", since ", usable.message()));
+    builder.SkipTimed(absl::StrCat(kernel.type, ", since ", usable.message()), kernel.duration);
     return absl::OkStatus();
   }
   if (!is_matmul) builder.NoteRow("assumed: " + kernel.type + " is a softmax over the last axis");
@@ -234,16 +285,20 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
               (type.size() == family.size() + 2 && type[family.size()] == 'v'));
     });
   };
-  const bool is_matmul = is({"matmul", "batchmatmul", "quantbatchmatmul"});
+  const bool is_matmul = is({"matmul", "batchmatmul", "quantbatchmatmul", "matmulcommon",
+                             "batchmatmulnd", "transposebatchmatmul", "groupedmatmul"});
   if (!is_matmul && !is({"softmax", "logsoftmax", "scaledmaskedsoftmax"})) {
     const bool related = absl::StrContains(type, "matmul") || absl::StrContains(type, "softmax") ||
                          absl::StrContains(type, "attention");
-    builder.NoteRow(related ? "skipped: " + kernel.type + ", which is not modelled"
-                            : "skipped: operators other than matmul and softmax");
+    if (related) {
+      builder.SkipTimed(kernel.type + ", which is not modelled", duration.value_or(0));
+    } else {
+      builder.NoteRow("skipped: operators other than matmul and softmax");
+    }
     return absl::OkStatus();
   }
   if (cell(kInputs).empty() || cell(kInputs) == "N/A") {
-    builder.NoteRow("skipped: " + kernel.type + " with no shapes recorded");
+    builder.SkipTimed(kernel.type + " with no shapes recorded", duration.value_or(0));
     return absl::OkStatus();
   }
   TT_ASSIGN_OR_RETURN(kernel.duration, WithContext("the duration", duration));

@@ -1,7 +1,9 @@
 // The readers of the workload formats.
 #pragma once
 
+#include <streambuf>
 #include <string>
+#include <vector>
 
 #include "client/workload/builder.h"
 #include "client/workload/csv.h"
@@ -17,7 +19,16 @@ absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& b
 bool IsTunableOpRow(const Cells& row);
 absl::Status ReadTunableOpRow(const Cells& row, Builder& builder);
 
-// Adds the problems of the model that a Hugging Face config.json describes.
-absl::Status ReadModel(const std::string& json, Builder& builder);
+// Adds the problems of the model that a Hugging Face config.json describes. `folder` may hold a
+// description of its quantised layers, and is empty if there is none to look in.
+absl::Status ReadModel(const std::string& json, const std::string& folder, Builder& builder);
+
+// Adds the problems of the model whose safetensors `files` lie in `folder`.
+absl::Status ReadCheckpoint(const std::vector<std::string>& files, const std::string& folder,
+                            Builder& builder);
+
+// Recognises a PyTorch profiler's trace by its first bytes.
+bool IsTrace(absl::string_view start);
+absl::Status ReadTrace(std::streambuf& file, Builder& builder);
 
 }  // namespace tiletune::workload

@@ -19,13 +19,13 @@ namespace {
 absl::StatusOr<v1::Matmul> ParseParameters(const std::string& text) {
   const Cells words = absl::StrSplit(absl::AsciiStrToLower(text), '_');
   const auto number = [&](size_t index) {
-    return index < words.size() ? ParseInt32(words[index]).value_or(0) : 0;
+    return index < words.size() ? ParseInt32(words[index]).value_or(-1) : -1;
   };
   const auto after = [&](const char* word) {
     return static_cast<size_t>(std::ranges::find(words, word) - words.begin()) + 1;
   };
   if (words[0].size() != 2 || words[0].find_first_not_of("tn") != std::string::npos ||
-      std::min({number(1), number(2), number(3)}) < 1) {
+      std::min({number(1), number(2), number(3)}) < 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("\"", text, "\" is not of TunableOp's form, such as tn_4096_8_1024"));
   }
@@ -70,6 +70,11 @@ absl::Status ReadTunableOpRow(const Cells& row, Builder& builder) {
   WorkItem item;
   v1::Matmul& matmul = *item.query.mutable_problem()->mutable_matmul();
   TT_ASSIGN_OR_RETURN(matmul, ParseParameters(row[1]));
+  if (std::min({matmul.m(), matmul.n(), matmul.k()}) == 0 ||
+      (matmul.has_batch() && matmul.batch() == 0)) {
+    builder.NoteRow("skipped: an empty product");
+    return absl::OkStatus();
+  }
   matmul.set_dtype(*dtype);
   matmul.set_bias(has_bias);
   item.weight = WorkOf(item.query.problem());

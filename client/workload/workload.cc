@@ -13,6 +13,9 @@
 #include "base/line_reader.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
+#include "client/workload/input_file.h"
+#include "client/workload/model/config.h"
+#include "client/workload/model/safetensors.h"
 #include "client/workload/readers.h"
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
@@ -28,8 +31,6 @@ using workload::CsvSplitter;
 
 // A table may have a title above its header, but a file with no header by this line is refused.
 constexpr int kMostLinesAboveHeader = 100;
-// A model's config.json is parsed whole, so its size is limited. Real ones are far smaller.
-constexpr size_t kMaxConfigBytes = size_t{16} << 20;
 
 // Reads a line that holds an answer, a query or a miss, as --json prints them.
 absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
@@ -46,11 +47,13 @@ absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
 // Takes a file line by line, and hands it to the reader that its first lines call for.
 class Dispatcher {
  public:
-  explicit Dispatcher(Builder& builder) : builder_(builder) {}
+  Dispatcher(std::string folder, Builder& builder)
+      : folder_(std::move(folder)), builder_(builder) {}
 
   absl::Status Feed(absl::string_view line, int64_t number) {
     builder_.set_line(number);
     const absl::string_view text = absl::StripAsciiWhitespace(line);
+    if (format_ == Format::kUnknown && IsComment(text)) return absl::OkStatus();
     if (format_ == Format::kUnknown && unrecognised_ == 0 && text.front() == '{') {
       const bool one_line = absl::StrContains(text, "\"problem\"");
       format_ = one_line ? Format::kJsonLines : Format::kModel;
@@ -63,7 +66,7 @@ class Dispatcher {
   }
 
   absl::Status Finish() {
-    if (format_ == Format::kModel) return workload::ReadModel(json_, builder_);
+    if (format_ == Format::kModel) return workload::ReadModel(json_, folder_, builder_);
     if (format_ == Format::kUnknown) return Unrecognised();
     return table_ != nullptr ? table_->Finish() : absl::OkStatus();
   }
@@ -71,17 +74,25 @@ class Dispatcher {
  private:
   enum class Format { kUnknown, kModel, kJsonLines, kTable };
 
+  // Recognises the comments of C and of JSON, which may name m, n and k and yet are no header.
+  bool IsComment(absl::string_view text) {
+    const bool is_in_block = is_in_comment_ || absl::StartsWith(text, "/*");
+    is_in_comment_ = is_in_block && !absl::StrContains(text, "*/");
+    return is_in_block || absl::StartsWith(text, "//");
+  }
+
   absl::Status Unrecognised() const {
     return absl::InvalidArgumentError(
         absl::StrCat("from line ", first_line_,
                      " on, this is no workload: expected a CSV with the columns m, n and k (or "
-                     "shape), a model's config.json, an Ascend profile or a TunableOp file"));
+                     "shape), a model's config.json, an Ascend profile, a PyTorch trace or a "
+                     "TunableOp file"));
   }
 
   // Adds a line to a model's JSON. Blank lines are put back, so that the parser's errors name the
   // right line.
   absl::Status Gather(absl::string_view line, int64_t number) {
-    if (json_.size() + line.size() + (number - json_line_) > kMaxConfigBytes) {
+    if (json_.size() + line.size() + (number - json_line_) > workload::kMaxConfigBytes) {
       return absl::ResourceExhaustedError("a model's configuration may have at most 16 MiB");
     }
     json_.append(number - std::exchange(json_line_, number), '\n').append(line.data(), line.size());
@@ -112,7 +123,9 @@ class Dispatcher {
     return ++unrecognised_ > kMostLinesAboveHeader ? Unrecognised() : absl::OkStatus();
   }
 
+  std::string folder_;
   Builder& builder_;
+  bool is_in_comment_ = false;
   Format format_ = Format::kUnknown;
   int unrecognised_ = 0;
   int64_t first_line_ = 1;
@@ -137,26 +150,50 @@ void DropWhatStockCannotTune(Workload& workload) {
   }
 }
 
+absl::Status ReadFile(const std::filesystem::path& path, Builder& builder) {
+  workload::InputFile file(path);
+  absl::Status status;
+  if (workload::IsTrace(file.Start())) {
+    status = WithContext(path.string(), workload::ReadTrace(file, builder));
+  } else {
+    // Only a model's own config.json is sure to belong with the files beside it.
+    Dispatcher dispatcher(path.filename() == "config.json" ? ("." / path).parent_path() : "",
+                          builder);
+    std::istream stream(&file);
+    status = ForEachLine(stream, path, [&](absl::string_view line, int64_t number) {
+      return dispatcher.Feed(line, number);
+    });
+    if (status.ok()) status = WithContext(path.string(), dispatcher.Finish());
+  }
+  return file.status().ok() ? status : file.status();
+}
+
+absl::Status ReadPath(const std::filesystem::path& path, Builder& builder) {
+  if (absl::EndsWithIgnoreCase(path.string(), ".safetensors")) {
+    return workload::ReadCheckpoint({path}, ("." / path).parent_path(), builder);
+  }
+  if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
+    return ReadFile(path, builder);
+  }
+  TT_ASSIGN_OR_RETURN(const std::vector<std::string> files, workload::CheckpointFiles(path));
+  return files.empty() ? ReadFile(path / "config.json", builder)
+                       : workload::ReadCheckpoint(files, path, builder);
+}
+
 }  // namespace
 
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options) {
-  if (options.tensor_parallel < 1 || options.context.value_or(1) < 1) {
-    return absl::InvalidArgumentError("--tp and --context must be at least 1");
+  if (std::min({options.tensor_parallel, options.context.value_or(1),
+                options.expert_parallel.value_or(1), options.sampled.value_or(1)}) < 1) {
+    return absl::InvalidArgumentError("--tp, --ep, --sampled and --context must be at least 1");
   }
-  std::error_code ignored;
-  const std::string file = std::filesystem::is_directory(path, ignored)
-                               ? (std::filesystem::path(path) / "config.json").string()
-                               : path;
   Builder builder(options);
-  Dispatcher dispatcher(builder);
-  TT_RETURN_IF_ERROR(ForEachLine(
-      file, [&](absl::string_view line, int64_t number) { return dispatcher.Feed(line, number); }));
-  TT_RETURN_IF_ERROR(WithContext(file, dispatcher.Finish()));
+  TT_RETURN_IF_ERROR(ReadPath(path, builder));
   Workload workload = std::move(builder).Finish();
   DropWhatStockCannotTune(workload);
   // A file whose rows were all skipped is an error, so that `--require-measured` cannot pass on it.
   if (workload.items.empty() && !workload.notes.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat(file, " has no ", OperatorNames(), " to use; ",
+    return absl::InvalidArgumentError(absl::StrCat(path, " has no ", OperatorNames(), " to use; ",
                                                    absl::StrJoin(workload.notes, "; ")));
   }
   return workload;

@@ -9,12 +9,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import planted
 import torch
 import triton
 import triton.testing
 
+import tiletune.torch
 import tiletune.triton
 from tiletune.examples import triton_grouped_matmul, triton_matmul, triton_softmax
 from tiletune.private_daemon import PrivateDaemon
@@ -186,6 +188,33 @@ def check_drop_in() -> None:
         require(torch.equal(compiled(x), 2 * x), "it runs under torch.compile")
 
 
+def check_accelerate() -> None:
+    """A narrow, unaligned layer runs on the Triton matmul, on any stream and in a graph."""
+    sizes = (40, 24) if REHEARSES else (4100, 72)
+    layer = torch.nn.Linear(*sizes, bias=False, device=DEVICE, dtype=DTYPE)
+    x = torch.randn(16, sizes[0], device=DEVICE, dtype=DTYPE)
+    how: dict[str, Any] = {"kernel": triton_matmul.triton_matmul, "db": FOLDER / "model.db"}
+
+    def is_right(out: torch.Tensor) -> bool:
+        expected = x.float() @ weight.T
+        return bool((out.float() - expected).norm() < 0.02 * expected.norm())
+
+    with torch.no_grad():
+        weight = layer.weight.float().clone()
+        print(tiletune.torch.accelerate(layer, lambda: layer(x), budget=20, **how))
+        # The kernel must run here even if PyTorch's operator has won.
+        with mock.patch("tiletune.torch.contest.Contest.times", return_value=[2, 1]):
+            report = tiletune.torch.accelerate(layer, lambda: layer(x), budget=0, **how)
+        require(report.layers[0].runs == "triton_matmul" and is_right(layer(x)), "it accelerates")
+        if not REHEARSES:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                out = layer(x)
+            x.normal_()
+            graph.replay()
+            require(is_right(out), "an accelerated layer is captured in a graph")
+
+
 def attempt(check: Callable[..., None], *arguments: Any) -> None:
     try:
         check(*arguments)
@@ -207,6 +236,7 @@ def main() -> None:
     daemon.close()
     print()
     attempt(check_drop_in)
+    attempt(check_accelerate)
     verdict = f"{len(failures)} checks failed" if failures else "All checks passed"
     print(f"\n{verdict}, in {time.monotonic() - start:.0f} s.")
     sys.exit(1 if failures else 0)

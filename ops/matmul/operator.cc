@@ -126,6 +126,19 @@ class Matmul final : public Operator {
     matmul.clear_bias_dtype();
   }
 
+  void ReplaceLayoutOfB(std::optional<bool> trans_b, std::optional<v1::WeightFormat> format,
+                        v1::Problem& problem) const override {
+    v1::Matmul& matmul = *problem.mutable_matmul();
+    // A batch with a B for each of its members multiplies activations, which are never repacked.
+    if (matmul.batch() > 1 && !matmul.shared_b()) format.reset();
+    if (trans_b.value_or(matmul.trans_b()) != matmul.trans_b() ||
+        format.value_or(matmul.b_format()) != matmul.b_format()) {
+      matmul.clear_ldb();
+    }
+    if (trans_b) matmul.set_trans_b(*trans_b);
+    if (format) matmul.set_b_format(*format);
+  }
+
   void Bucket(v1::Problem& problem) const override {
     v1::Matmul& matmul = *problem.mutable_matmul();
     if (matmul.m() < 1 || matmul.m() > (1 << 30)) return;

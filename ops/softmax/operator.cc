@@ -1,6 +1,7 @@
 #include "ops/softmax/operator.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -93,6 +94,19 @@ class Softmax final : public Operator {
     if (dtype == v1::DTYPE_I8) return;
     problem.mutable_softmax()->set_dtype(dtype);
     problem.mutable_softmax()->clear_out_dtype();
+  }
+
+  // The size before the last axis counts a model's tokens, as M does.
+  void Bucket(v1::Problem& problem) const override {
+    v1::Softmax& softmax = *problem.mutable_softmax();
+    const int tokens = softmax.shape_size() - 2;
+    const bool is_over_last =
+        !softmax.has_axis() || softmax.axis() == -1 || softmax.axis() == tokens + 1;
+    if (tokens < 0 || !is_over_last || softmax.shape(tokens) < 1 ||
+        softmax.shape(tokens) > (1 << 30))
+      return;
+    softmax.set_shape(
+        tokens, static_cast<int32_t>(std::bit_ceil(static_cast<uint32_t>(softmax.shape(tokens)))));
   }
 
   void RestoreSpelling(const v1::Problem& given, v1::Problem& canonical) const override {

@@ -33,12 +33,12 @@ class AnswerMemo {
     return found == answers_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  void Put(std::string identity, const SerialisedAnswer& answer, uint64_t generation) {
+  void Put(const std::string& identity, const SerialisedAnswer& answer, uint64_t generation) {
     const WriterLock lock(mutex_);
     if (generation != generation_) return;
     if (bytes_ > kMostBytes) Drop();
-    bytes_ += identity.size() + answer.bytes.size() + sizeof(answer) + sizeof(identity);
-    answers_[std::move(identity)] = answer;
+    bytes_ += identity.size() + answer.bytes.size() + sizeof(decltype(answers_)::value_type);
+    answers_[identity] = answer;
   }
 
   // Call this after each change to what is stored.

@@ -45,6 +45,7 @@ float Squeezed(float excess) {
 std::vector<float> FeaturesOf(const SearchPoint& point, const SearchShape& shape,
                               bool is_own_family) {
   std::vector<float> features;
+  features.reserve(point.features.size() * (1 + shape.sizes.size()));
   for (const double value : point.features)
     features.push_back(static_cast<float>(value > 0 ? std::log2(value) : value - 1));
   for (size_t i = 0; i < point.features.size(); ++i) {

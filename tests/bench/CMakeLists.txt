@@ -27,8 +27,15 @@ tiletune_program(replay_bench
 
 tiletune_program(noise_bench SOURCES noise_bench.cc DEPENDS tiletune::tuning)
 
-tiletune_program(search_bench SOURCES search_bench.cc DEPENDS tiletune::backends tiletune::server)
-add_dependencies(search_bench tiletune-worker)
+tiletune_program(search_bench
+  SOURCES search_bench.cc
+  DEPENDS tiletune::backends tiletune::client tiletune::server)
+add_dependencies(search_bench tiletuned tiletune-worker)
+
+tiletune_program(transfer_bench
+  SOURCES transfer/main.cc transfer/tables.cc
+  DEPENDS tiletune::backends tiletune::server)
+add_dependencies(transfer_bench tiletune-worker)
 
 tiletune_program(lookup_bench SOURCES lookup_bench.cc DEPENDS tiletune::client tiletune::search)
 add_dependencies(lookup_bench tiletuned)

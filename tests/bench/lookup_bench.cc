@@ -146,6 +146,50 @@ absl::Status RaceCalls(const std::string& small_address, const std::string& larg
   return absl::OkStatus();
 }
 
+// Batches hide the round trip, and so show the daemon's work. No covered M is asked for twice,
+// since the daemon would remember its answer.
+absl::Status RaceCovered(const std::string& address) {
+  constexpr int kCalls = 2;
+  const Client client(address);
+  v1::Query layer = QueryNumbered(0);
+  v1::Matmul& matmul = *layer.mutable_problem()->mutable_matmul();
+  matmul.set_n(64);
+  matmul.set_k(32);
+  v1::SweepRequest request;
+  request.set_cover("auto");
+  request.set_total_budget_seconds(10);
+  for (const int m : {1, kRounds * kCalls * kSmall}) {
+    matmul.set_m(m);
+    *request.add_items()->mutable_query() = layer;
+  }
+  TT_RETURN_IF_ERROR(client.Sweep(request).status());
+  int rows = 0;
+  const auto ask = [&](bool is_covered) {
+    std::vector<v1::Query> batch;
+    batch.reserve(kSmall);
+    for (int i = 0; i < kSmall; ++i) {
+      if (is_covered) matmul.set_m(++rows);
+      batch.push_back(is_covered ? layer : QueryNumbered(i));
+    }
+    const auto answers = client.BatchLookup(batch);
+    return answers.ok() && std::ranges::all_of(*answers, [](const auto& answer) {
+             return answer.ok() && (answer->source() == v1::SOURCE_MEASURED ||
+                                    answer->source() == v1::SOURCE_COVERED);
+           });
+  };
+  std::array<Contestant, 2> contestants = {
+      {{.name = "a hit in a batch",
+        .calls = kCalls,
+        .items = kSmall,
+        .call = [&] { return ask(false); }},
+       {.name = "a new covered M in a batch", .calls = kCalls, .items = kSmall, .call = [&] {
+          return ask(true);
+        }}}};
+  TT_RETURN_IF_ERROR(Race(contestants));
+  Compare(contestants[1], contestants[0]);
+  return absl::OkStatus();
+}
+
 absl::Status RaceCache(const std::string& address) {
   std::vector<v1::Problem> problems;
   std::vector<ProblemKey> keys;
@@ -182,6 +226,7 @@ absl::Status Run() {
   std::cout << absl::StrFormat("resident memory: %.0f bytes a record\n",
                                ResidentBytes(*large) / kLarge);
   TT_RETURN_IF_ERROR(RaceCalls(small->address(), large->address()));
+  TT_RETURN_IF_ERROR(RaceCovered(small->address()));
   return RaceCache(small->address());
 }
 

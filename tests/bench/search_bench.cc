@@ -2,8 +2,10 @@
 //
 //   search_bench budget [SECONDS]   a 2 s search against a long one (60 s) that never stops early
 //   search_bench borrow             borrowed answers against tuning directly, and the default
+//   search_bench cover [SEED]       a layer's table against tuning directly, at random M
 #include <cmath>
 #include <iostream>
+#include <random>
 
 #include "absl/strings/str_format.h"
 #include "api/json.h"
@@ -14,7 +16,9 @@
 #include "server/tuning/resident_driver.h"
 #include "server/worker/worker_device.h"
 #include "tests/bench/retime.h"
+#include "tiletune/client.h"
 #include "tiletune/describe.h"
+#include "tiletune/private_daemon.h"
 #include "tiletune/words.h"
 
 namespace tiletune::bench {
@@ -86,6 +90,47 @@ class Bench {
     return absl::OkStatus();
   }
 
+  absl::Status CompareCovering(uint32_t seed) {
+    constexpr int kMostRows = 1024;
+    constexpr int kDraws = 16;
+    std::mt19937 random(seed);
+    v1::Query query;
+    query.set_target("cpu");
+    v1::Matmul& matmul = *query.mutable_problem()->mutable_matmul();
+    matmul.set_n(static_cast<int32_t>(64 * (8 + random() % 25)));
+    matmul.set_k(static_cast<int32_t>(64 * (8 + random() % 25)));
+    matmul.set_trans_b(true);
+    v1::SweepRequest request;
+    request.set_cover("auto");
+    request.set_total_budget_seconds(60);
+    for (const int m : {1, kMostRows}) {
+      matmul.set_m(m);
+      *request.add_items()->mutable_query() = query;
+    }
+    TT_ASSIGN_OR_RETURN(const auto daemon, PrivateDaemon::Start(SiblingProgram("tiletuned"), ""));
+    const Client client(daemon->address());
+    const double start = device_.Now();
+    TT_RETURN_IF_ERROR(client.Sweep(request).status());
+    TT_ASSIGN_OR_RETURN(const v1::Answer last, client.LookupWithTable(query));
+    std::cout << absl::StrFormat("%d rows in %.0f s\n", last.table().rows_size(),
+                                 device_.Now() - start);
+    std::vector<double> ratios;
+    for (int draw = 0; draw < kDraws; ++draw) {
+      // Every other M is drawn on a logarithmic scale, since an even draw has hardly any small
+      // ones.
+      const double place = std::uniform_real_distribution<double>()(random);
+      matmul.set_m(
+          static_cast<int32_t>(draw % 2 == 0 ? 1 + place * kMostRows : std::pow(kMostRows, place)));
+      TT_ASSIGN_OR_RETURN(const v1::Answer served, client.Lookup(query));
+      TT_ASSIGN_OR_RETURN(const v1::Answer tuned, TuneFor(query, 2, false));
+      TT_ASSIGN_OR_RETURN(ratios.emplace_back(), TimeRatio(served, tuned));
+      std::cout << absl::StrFormat("%-36s %-8s %.3f of tuned\n", Describe(tuned.problem()),
+                                   Word(served.source()), ratios.back());
+    }
+    Summarise("the answer's time over that of tuning directly", ratios);
+    return absl::OkStatus();
+  }
+
  private:
   static void Summarise(const char* what, const std::vector<double>& ratios) {
     double logs = 0;
@@ -122,8 +167,13 @@ class Bench {
 
 absl::Status Run(const std::vector<std::string>& arguments) {
   if (arguments.size() == 1 && arguments[0] == "borrow") return Bench().CompareBorrowing();
+  if (!arguments.empty() && arguments[0] == "cover") {
+    TT_ASSIGN_OR_RETURN(const int32_t seed, ParseInt32(arguments.size() > 1 ? arguments[1] : "1"));
+    return Bench().CompareCovering(seed);
+  }
   if (arguments.empty() || arguments[0] != "budget") {
-    return absl::InvalidArgumentError("usage: search_bench budget [SECONDS] | borrow");
+    return absl::InvalidArgumentError(
+        "usage: search_bench budget [SECONDS] | borrow | cover [SEED]");
   }
   TT_ASSIGN_OR_RETURN(const double seconds,
                       ParseSeconds(arguments.size() > 1 ? arguments[1] : "60"));

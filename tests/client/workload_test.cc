@@ -119,7 +119,7 @@ TEST_F(WorkloadTest, FaultsNameTheirLineAndCause) {
               testing::SizeIs(1));
   EXPECT_THAT(
       notes_,
-      ElementsAre(HasSubstr("unknown column remark"),
+      ElementsAre(HasSubstr("assumed: f32"), HasSubstr("unknown column remark"),
                   HasSubstr("\"conv\" is not matmul, softmax or custom (2 rows, from line 2)")));
 }
 
@@ -183,9 +183,9 @@ TEST_F(WorkloadTest, TheVisionTowerAndOtherLayersAreNamedAndNotMixedIn) {
                 "layer_types": ["linear_attention", "full_attention"], )",
                    kLlama, "}}"));
   const Workload workload = Must(ReadWorkload(folder_.path(), options_));
-  EXPECT_EQ(Describe(workload.items[0].query), "matmul 8x20480x4096 bf16 trans_b");
-  EXPECT_THAT(workload.notes, ElementsAre("not modelled: 1 linear_attention layers",
-                                          "not modelled: vision_config"));
+  EXPECT_EQ(Describe(workload.items[2].query), "matmul 8x20480x4096 bf16 trans_b");
+  EXPECT_THAT(workload.notes, ElementsAre("not modelled: 1 linear_attention layer",
+                                          "not modelled: vision_config", HasSubstr("unverified")));
 }
 
 TEST_F(WorkloadTest, LatentAttentionAndExperts) {

@@ -87,6 +87,15 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
   EXPECT_EQ(ReadFile(folder_ / "banks"), starts);
 }
 
+TEST_F(BankTest, ATableBecomesTheLinesOfEveryKeyInIt) {
+  Start({"--tune-devices", "npu0"});
+  WriteFile(folder_ / "w.csv", "m,n,k,dtype,kernel\n16|96,160,192,f16,MatMulV3\n");
+  const Finished warmup = Cli("warmup --cover-m " + folder_ / "w.csv" + " --bank-out " + bank_);
+  ASSERT_EQ(warmup.exit_code, 0) << warmup.err;
+  // Each multiple of 16 has a key, and so have the sizes below it that round up to it.
+  EXPECT_THAT(LinesOf(ReadFile(file_)), SizeIs(11));
+}
+
 TEST_F(BankTest, AW8A8ProfileBecomesABankUnderEitherCodeOfBf16) {
   WriteFile(
       folder_ / "profile.csv",

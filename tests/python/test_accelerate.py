@@ -212,7 +212,9 @@ class AccelerateTest(TorchTest):
             from unittest import mock
             resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
             model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(32)])
-            with torch.no_grad(), mock.patch("tiletune.torch.contest.Contest.times", return_value=[2, 1]):
+            # A Mock would keep its arguments, and with them packed copies of weights.
+            ours_wins = mock.patch("tiletune.torch.contest.Contest.times", lambda *_: [2, 1])
+            with torch.no_grad(), ours_wins:
                 tiletune.torch.accelerate(model[:1], lambda: model[0](torch.ones(1024)), budget=0)
                 before = resident()
                 tiletune.torch.accelerate(model, lambda: model(torch.ones(1024)), budget=0)

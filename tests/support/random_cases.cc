@@ -20,6 +20,18 @@ int RandomCases::Size(int most) {
   return size <= most ? size : Between(1, most);
 }
 
+void RandomCases::AddCpuOptions(v1::Matmul& matmul) {
+  if (Between(0, 2) == 0) matmul.set_b_format(v1::WEIGHT_FORMAT_PACKED);
+  if (matmul.dtype() == v1::DTYPE_I8 && Flip()) {
+    matmul.set_scales(Flip() ? v1::SCALES_CHANNEL : v1::SCALES_CHANNEL_TOKEN);
+    matmul.set_out_dtype(FloatType());
+    if (Flip()) matmul.set_bias_dtype(FloatType());
+  }
+  if ((matmul.dtype() != v1::DTYPE_I8 || matmul.has_scales()) && Between(0, 3) == 0)
+    matmul.set_activation(
+        OneOf({v1::ACTIVATION_GELU, v1::ACTIVATION_GELU_TANH, v1::ACTIVATION_SILU}));
+}
+
 v1::Problem RandomCases::Matmul(int most) {
   v1::Problem problem;
   v1::Matmul& matmul = *problem.mutable_matmul();
@@ -39,17 +51,7 @@ v1::Problem RandomCases::Matmul(int most) {
     if (Flip()) matmul.set_bias_dtype(FloatType());
     if (Between(0, 4) == 0) matmul.set_activation(v1::ACTIVATION_LEAKY_RELU);
   }
-  if (cpu_options_) {
-    if (Between(0, 2) == 0) matmul.set_b_format(v1::WEIGHT_FORMAT_PACKED);
-    if (matmul.dtype() == v1::DTYPE_I8 && Flip()) {
-      matmul.set_scales(Flip() ? v1::SCALES_CHANNEL : v1::SCALES_CHANNEL_TOKEN);
-      matmul.set_out_dtype(FloatType());
-      if (Flip()) matmul.set_bias_dtype(FloatType());
-    }
-    if ((matmul.dtype() != v1::DTYPE_I8 || matmul.has_scales()) && Between(0, 3) == 0)
-      matmul.set_activation(
-          OneOf({v1::ACTIVATION_GELU, v1::ACTIVATION_GELU_TANH, v1::ACTIVATION_SILU}));
-  }
+  if (cpu_options_) AddCpuOptions(matmul);
   if (Between(0, 3) == 0) {
     matmul.set_lda((matmul.trans_a() ? matmul.m() : matmul.k()) + Between(0, 9));
     matmul.set_ldb((matmul.trans_b() ? matmul.k() : matmul.n()) + Between(0, 9));

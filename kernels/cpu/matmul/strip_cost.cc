@@ -73,14 +73,14 @@ class StripModel {
 
   double MultiplyCycles(int64_t k) const {
     const int64_t m = tiling_.single_core_m();
-    const double passes = m / layout_.base_m * CeilDiv(layout_.base_m, cpu_.register_m()) +
-                          CeilDiv(m % layout_.base_m, cpu_.register_m());
+    const int64_t passes = m / layout_.base_m * CeilDiv(layout_.base_m, cpu_.register_m()) +
+                           CeilDiv(m % layout_.base_m, cpu_.register_m());
     const int64_t n = RoundUp(tiling_.single_core_n(), kStripColumns);
-    const double groups =
+    const int64_t groups =
         n / RoundUp(layout_.base_n, kStripColumns) * CeilDiv(layout_.base_n, cpu_.register_n()) +
         CeilDiv(n % RoundUp(layout_.base_n, kStripColumns), cpu_.register_n());
-    const double rows = m / passes;
-    const double strips = n / groups / kStripColumns;
+    const double rows = static_cast<double>(m) / passes;
+    const double strips = static_cast<double>(n) / groups / kStripColumns;
     const double depths = CeilDiv(k, layout_.base_k);
     const double revisited = kFloatBytes * (m_first_ ? m * layout_.base_n : layout_.base_m * n);
     const double call =

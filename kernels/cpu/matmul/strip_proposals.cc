@@ -19,12 +19,12 @@ void AddRegisterTiles(const MatmulShape& shape, const InstructionSet& isa, bool 
   const bool in_place = ReadsAInPlace(choice.micro_kernel(), shape);
   for (int strips = 1; strips <= std::min<int64_t>(kMaxStrips, CeilDiv(shape.n, kStripColumns));
        ++strips) {
-    choice.set_register_n(strips * kStripColumns);
+    choice.set_register_n(static_cast<int32_t>(strips * kStripColumns));
     choice.set_register_m(kMaxTileRows);
     while (choice.register_m() > 0 && !FitsRegisters(choice, isa))
       choice.set_register_m(choice.register_m() - 1);
     const int sums = choice.register_m() * choice.register_n() / isa.lanes;
-    const bool spans_rows = 2 * choice.register_m() > shape.m;
+    const bool spans_rows = int64_t{2} * choice.register_m() > shape.m;
     if (sums == 0 || (strips > 1 && 2 * sums <= isa.registers - 1 && !spans_rows)) continue;
     if (strips > 2 && choice.register_m() == 1 && !spans_rows) continue;
     for (const bool pack_a : {false, true}) {

@@ -18,6 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tiletune::cpu::HWY_NAMESPACE {
 namespace {
 
+// NOLINTBEGIN(modernize-avoid-c-style-cast): the check takes a template's argument for a cast.
 template <Element E>
 constexpr int64_t kBytes = sizeof(Raw<E>);
 
@@ -30,6 +31,7 @@ template <Element E>
 constexpr Bits<E> kFlip = E == kI8 ? kByteOffset : 0;
 template <Element E>
 constexpr uint32_t kWordFlip = kFlip<E> * 0x01010101U;
+// NOLINTEND(modernize-avoid-c-style-cast)
 
 template <Element E>
 HWY_INLINE void CopyFlipped(const std::byte* from, std::byte* to) {
@@ -182,11 +184,24 @@ int64_t TransposeWords(const Region& from, std::byte* strip) {
   return steps * StepDepth(E);
 }
 
+// Copies steps of K into a strip one element at a time, where no vector can do it.
+template <Element E>
+void CopySingly(const Region& part, bool transposed, int64_t first_k, int64_t last_k,
+                std::byte* strip) {
+  const int64_t k_step = (transposed ? 1 : part.stride) * kBytes<E>;
+  const int64_t column_step = (transposed ? part.stride : 1) * kBytes<E>;
+  for (int64_t k = first_k; k < last_k; ++k) {
+    for (int64_t column = 0; column < part.rows; ++column) {
+      CopyFlipped<E>(part.data + k * k_step + column * column_step,
+                     strip + PlaceInStrip<E>(k, column));
+    }
+  }
+}
+
 template <Element E>
 void Pack(const Region& from, bool transposed, std::byte* to, int64_t strip_bytes) {
   const int64_t depth = transposed ? from.columns : from.rows;
   const int64_t columns = transposed ? from.rows : from.columns;
-  const int64_t k_step = (transposed ? 1 : from.stride) * kBytes<E>;
   const int64_t column_step = (transposed ? from.stride : 1) * kBytes<E>;
   // Each row being copied is a stream for the hardware prefetcher, which follows only a few well.
   const int64_t depth_at_once = transposed ? depth : kStripDepthUnit;
@@ -206,12 +221,7 @@ void Pack(const Region& from, bool transposed, std::byte* to, int64_t strip_byte
       const int64_t done = transposed ? TransposeWords<E>(part, strip)
                            : whole    ? InterleaveRows<E>(part, first_k, last_k, strip)
                                       : first_k;
-      for (int64_t k = done; k < last_k; ++k) {
-        for (int64_t column = 0; column < count; ++column) {
-          CopyFlipped<E>(part.data + k * k_step + column * column_step,
-                         strip + PlaceInStrip<E>(k, column));
-        }
-      }
+      CopySingly<E>(part, transposed, done, last_k, strip);
     }
   }
 }

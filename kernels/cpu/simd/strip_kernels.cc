@@ -125,6 +125,7 @@ HWY_INLINE void WriteTile(const Vector (&sums)[kHeldRows][kVectors], const int32
   for (int r = 0; r < kRows; ++r, c += c_stride) {
     TILETUNE_UNROLL_VECTORS
     for (int v = 0; v < kVectors; ++v) {
+      // NOLINTNEXTLINE(misc-const-correctness): only some instances change it.
       Vector sum = SumsOfRow<A>(sums, r, v);
       if constexpr (E == kI8 && kByteOffset != 0)
         sum = AddAsIntegers(sum, Broadcast(row_starts + r));

@@ -48,7 +48,8 @@ absl::StatusOr<Options> ParseOptions(std::span<char*> arguments) {
     if (argument == "--json") {
       options.json = true;
     } else if (argument.starts_with("--")) {
-      ok = ++i < arguments.size() && SetOption(argument, arguments[i], options);
+      ++i;
+      ok = i < arguments.size() && SetOption(argument, arguments[i], options);
     } else {
       ok = std::exchange(options.workload, argument).empty();
     }

@@ -98,11 +98,13 @@ absl::StatusOr<std::vector<Entrant>> Matches::StrongestPeers(const v1::Query& ke
         });
         if (twin != peers.end()) peer.data = twin->data;
         if (twin == peers.end()) TT_RETURN_IF_ERROR(GiveData(key, peer));
-        if (const absl::Status status = Verify(peer); !status.ok())
-          std::cerr << "warning: " << peer.name << ": " << status.message() << '\n';
         peers.push_back(std::move(peer));
       }
     }
+  }
+  for (Entrant& peer : peers) {
+    if (const absl::Status status = Verify(peer); !status.ok())
+      std::cerr << "warning: " << peer.name << ": " << status.message() << '\n';
   }
   TT_RETURN_IF_ERROR(HoldContest(peers, 1));
   std::ranges::sort(peers, {}, &Entrant::samples_us);

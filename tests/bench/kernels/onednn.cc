@@ -259,7 +259,7 @@ absl::StatusOr<std::unique_ptr<Rival>> LoadOneDnn(int threads) {
   setenv("OMP_NUM_THREADS", std::to_string(threads).c_str(), 1);
   setenv("KMP_BLOCKTIME", "3", 1);
   auto rival = std::make_unique<OneDnn>();
-  const absl::Status status = rival->Start();
+  absl::Status status = rival->Start();
   if (!status.ok()) return status;
   return rival;
 }

@@ -18,9 +18,37 @@ _CHUNK_BYTES = 32 * 2**20
 _MADV_PAGEOUT = 21
 # What a packed parameter can say of itself without being unpacked.
 _FACTS = frozenset(
-    """__hash__ __len__ device dim dtype element_size get_device grad grad_fn is_complex is_cpu
-    is_cuda is_floating_point is_leaf is_meta is_nested is_quantized is_sparse itemsize layout
-    nbytes ndim ndimension nelement numel requires_grad requires_grad_ shape size""".split()
+    [
+        "__hash__",
+        "__len__",
+        "device",
+        "dim",
+        "dtype",
+        "element_size",
+        "get_device",
+        "grad",
+        "grad_fn",
+        "is_complex",
+        "is_cpu",
+        "is_cuda",
+        "is_floating_point",
+        "is_leaf",
+        "is_meta",
+        "is_nested",
+        "is_quantized",
+        "is_sparse",
+        "itemsize",
+        "layout",
+        "nbytes",
+        "ndim",
+        "ndimension",
+        "nelement",
+        "numel",
+        "requires_grad",
+        "requires_grad_",
+        "shape",
+        "size",
+    ]
 )
 _STRIP_COLUMNS = 16
 

@@ -1,0 +1,183 @@
+// Reads the matmuls and softmaxes of a PyTorch profiler's trace.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "client/workload/readers.h"
+#include "client/workload/trace_events.h"
+#include "ops/problem.h"
+
+namespace tiletune::workload {
+namespace {
+
+// An operator that multiplies matrices, and the places of its arguments. Operators such as
+// aten::linear and aten::matmul are left out, because they call these.
+struct Product {
+  const char* name;
+  size_t a;  // B comes next.
+  bool may_add_bias = false;
+};
+constexpr std::array<Product, 6> kProducts = {{{"aten::mm", 0},
+                                               {"aten::bmm", 0},
+                                               {"aten::_int_mm", 0},
+                                               {"aten::baddbmm", 1},
+                                               {"aten::addmm", 1, true},
+                                               {"aten::_addmm_activation", 1, true}}};
+
+// Parts of the names of operators that multiply matrices in ways that are not modelled.
+constexpr std::array kOtherProducts = {"aten::_scaled_dot_product_flash_attention",
+                                       "aten::_scaled_dot_product_efficient_attention",
+                                       "aten::_scaled_dot_product_cudnn_attention",
+                                       "aten::_scaled_mm",
+                                       "aten::_grouped_mm",
+                                       "aten::_weight_int",
+                                       "aten::addmv",
+                                       "mkldnn::_linear",
+                                       "mkl::_mkl_linear",
+                                       "quantized::linear",
+                                       "npu::npu_quant_matmul",
+                                       "npu::npu_grouped_matmul"};
+
+absl::StatusOr<v1::Dtype> TypeOf(const TraceEvent& event, size_t argument) {
+  const std::string name = argument < event.types.size() ? event.types[argument] : "";
+  if (name == "float") return v1::DTYPE_F32;
+  if (name == "c10::Half") return v1::DTYPE_F16;
+  if (name == "c10::BFloat16") return v1::DTYPE_BF16;
+  if (name == "signed char") return v1::DTYPE_I8;
+  return absl::InvalidArgumentError("its type \"" + name + "\" is not supported");
+}
+
+absl::StatusOr<std::vector<int32_t>> SizesOf(const TraceEvent& event, size_t argument) {
+  if (argument >= event.sizes.size()) {
+    return absl::InvalidArgumentError("it has no shapes; profile with record_shapes=True");
+  }
+  std::vector<int32_t> sizes;
+  for (const double size : event.sizes[argument]) {
+    if (!(size >= 1 && size <= INT32_MAX)) {
+      return absl::InvalidArgumentError("it is empty, or a size is above 2147483647");
+    }
+    sizes.push_back(static_cast<int32_t>(size));
+  }
+  return sizes;
+}
+
+struct Storage {
+  bool is_transposed = false;
+  std::optional<int32_t> leading;  // Set if the stored rows are padded.
+  bool is_shared = false;          // Whether one matrix stands for the whole batch.
+};
+
+// PyTorch first copies a matrix whose strides fit neither order, which makes it dense.
+Storage StorageOf(const std::vector<int32_t>& sizes, const std::vector<double>& strides) {
+  const int32_t rows = sizes.end()[-2];
+  const int32_t columns = sizes.back();
+  const auto step = [&](int place) {
+    const double stride = strides.end()[place];
+    return stride >= 0 && stride <= INT32_MAX ? static_cast<int32_t>(stride) : 0;
+  };
+  Storage storage = {.is_transposed = step(-2) == 1 && step(-1) >= rows && rows > 1,
+                     .is_shared = sizes.size() == 3 && sizes[0] > 1 && strides[0] == 0};
+  if (storage.is_transposed && step(-1) > rows && columns > 1) storage.leading = step(-1);
+  if (step(-1) == 1 && step(-2) > columns && rows > 1) storage.leading = step(-2);
+  return storage;
+}
+
+absl::StatusOr<v1::Problem> MatmulOf(const TraceEvent& event, const Product& product,
+                                     Builder& builder) {
+  TT_ASSIGN_OR_RETURN(const std::vector<int32_t> a, SizesOf(event, product.a));
+  TT_ASSIGN_OR_RETURN(const std::vector<int32_t> b, SizesOf(event, product.a + 1));
+  if (a.size() != b.size() || a.size() < 2 || a.size() > 3 || a.back() != b.end()[-2]) {
+    return absl::InvalidArgumentError("its shapes do not multiply");
+  }
+  TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeOf(event, product.a));
+  v1::Problem problem;
+  v1::Matmul& matmul = *problem.mutable_matmul();
+  matmul.set_dtype(dtype);
+  matmul.set_m(a.end()[-2]);
+  matmul.set_n(b.back());
+  matmul.set_k(a.back());
+  if (a.size() == 3) matmul.set_batch(a[0]);
+  matmul.set_bias(product.may_add_bias && event.sizes[0] == std::vector<double>(1, b.back()));
+  const auto has_strides = [&](size_t argument) {
+    return argument < event.strides.size() && event.strides[argument].size() == a.size();
+  };
+  if (!has_strides(product.a) || !has_strides(product.a + 1)) {
+    builder.NoteRow(
+        "assumed: B is transposed, as in a linear layer, since no strides are recorded");
+    matmul.set_trans_b(true);
+    return problem;
+  }
+  const Storage of_a = StorageOf(a, event.strides[product.a]);
+  const Storage of_b = StorageOf(b, event.strides[product.a + 1]);
+  matmul.set_trans_a(of_a.is_transposed);
+  matmul.set_trans_b(of_b.is_transposed);
+  matmul.set_shared_b(of_b.is_shared);
+  if (of_a.leading) matmul.set_lda(*of_a.leading);
+  if (of_b.leading) matmul.set_ldb(*of_b.leading);
+  return problem;
+}
+
+absl::StatusOr<v1::Problem> SoftmaxOf(const TraceEvent& event, Builder& builder) {
+  TT_ASSIGN_OR_RETURN(const std::vector<int32_t> shape, SizesOf(event, 0));
+  TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeOf(event, 0));
+  v1::Problem problem;
+  v1::Softmax& softmax = *problem.mutable_softmax();
+  softmax.mutable_shape()->Add(shape.begin(), shape.end());
+  softmax.set_dtype(dtype);
+  if (int axis = 0; event.scalars.size() > 1 && absl::SimpleAtoi(event.scalars[1], &axis)) {
+    softmax.set_axis(axis == std::ssize(shape) - 1 ? -1 : axis);
+  } else {
+    builder.NoteRow("assumed: a softmax is over the last axis, since its axis is not recorded");
+  }
+  if (event.scalars.size() > 2 && event.scalars[2] == "True") softmax.set_out_dtype(v1::DTYPE_F32);
+  return problem;
+}
+
+absl::Status ReadEvent(const TraceEvent& event, Builder& builder) {
+  const double time_us = std::isfinite(event.duration_us) ? std::max(event.duration_us, 0.0) : 0;
+  const auto* product = std::ranges::find(kProducts, event.name, &Product::name);
+  if (product == kProducts.end() && event.name != "aten::_softmax") {
+    const auto starts = [&](const char* part) { return absl::StartsWith(event.name, part); };
+    if (std::ranges::any_of(kOtherProducts, starts)) {
+      builder.SkipTimed(event.name + ", which is not modelled", time_us);
+    }
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<v1::Problem> problem =
+      product == kProducts.end() ? SoftmaxOf(event, builder) : MatmulOf(event, *product, builder);
+  const absl::Status usable = problem.ok() ? CanonicalProblem(*problem).status() : problem.status();
+  if (!usable.ok()) {
+    builder.SkipTimed(absl::StrCat(event.name, ", since ", usable.message()), time_us);
+    return absl::OkStatus();
+  }
+  WorkItem item = {.weight = time_us, .name = event.name, .calls = 1};
+  *item.query.mutable_problem() = *problem;
+  return builder.Add(std::move(item));
+}
+
+}  // namespace
+
+bool IsTrace(absl::string_view start) {
+  return absl::StrContains(start, "\"traceEvents\"") ||
+         absl::StrContains(start, "\"deviceProperties\"");
+}
+
+absl::Status ReadTrace(std::streambuf& file, Builder& builder) {
+  bool has_device = false;
+  TT_RETURN_IF_ERROR(ForEachEvent(file, [&](const TraceEvent& event, int64_t line) {
+    builder.set_line(line);
+    has_device |= absl::EqualsIgnoreCase(event.category, "kernel");
+    return ReadEvent(event, builder);
+  }));
+  if (has_device) {
+    builder.WeighByWork();
+    builder.Note("assumed: weights by arithmetic, as operators only launch a device's kernels");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tiletune::workload
