@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-# Inductor reads these when it is imported. On conda-forge its probe for vector instructions fails in
-# silence, which would leave it with scalar code.
+# Inductor reads these when it is imported. On conda-forge its probe for vector instructions fails
+# in silence, which would leave it with scalar code.
 os.environ.update(TORCHINDUCTOR_FREEZING="1", TORCHINDUCTOR_VEC_ISA_OK="1")
 
 import cases
@@ -124,7 +124,8 @@ def print_table(results: list[dict[str, Any]]) -> None:
             if ratios:
                 mean, name = statistics.geometric_mean(ratios), rival if has_rival else "eager"
                 print(
-                    f"{dtype}, {ours} over {name}: geometric mean {mean:.2f}x, worst {min(ratios):.2f}x"
+                    f"{dtype}, {ours} over {name}: geometric mean {mean:.2f}x,",
+                    f"worst {min(ratios):.2f}x",
                 )
 
 

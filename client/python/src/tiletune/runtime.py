@@ -97,7 +97,8 @@ class Kernel:
         text = json.dumps(problem_json(problem)).encode()
         _check(library().tiletune_prepare(text, answer, cores, handle))
         self._handle, self._threads = handle.value, threads
-        weakref.finalize(self, library().tiletune_release, self._handle).atexit = False
+        release = weakref.finalize(self, library().tiletune_release, self._handle)
+        release.atexit = False  # type: ignore[misc]
         self._launch = library().tiletune_launch
         self._workspace_bytes = library().tiletune_workspace_bytes(handle)
         self.packed_bytes: int = library().tiletune_packed_bytes(handle)

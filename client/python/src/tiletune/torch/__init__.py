@@ -1,4 +1,4 @@
-"""Record the shapes that a PyTorch model runs, and make it faster. docs/pytorch.md is the manual."""
+"""Record what a PyTorch model runs, and make it faster. docs/pytorch.md is the manual."""
 
 from tiletune.torch.acceleration import accelerate, restore
 from tiletune.torch.recording import record

@@ -1,4 +1,4 @@
-"""Decides, for layers of one size and for softmaxes, whether tiletune's kernel or PyTorch's runs."""
+"""Decides whether tiletune's kernel or PyTorch's runs each layer and softmax."""
 
 import functools
 from collections import Counter
@@ -18,7 +18,7 @@ from tiletune.torch.survey import SeenHost, SeenLayer
 
 # Layers of one size are timed together. A few stand for all, so that little is held in two forms.
 _MOST_TIMED_LAYERS = 4
-# A layer that ran with more row counts than this is timed at some, which stand for their neighbours.
+# A layer that ran with more row counts than this is timed at some, which stand for the rest.
 _MOST_TIMED_SIZES = 4
 # A layer whose int8 output is further off than this has outliers that int8 cannot hold.
 _INT8_TOLERANCE = 0.05
@@ -79,8 +79,8 @@ class Group:
                 weight.device, weight.dtype
             )
             ways: list[Callable[[], Any]] = [
-                lambda x=x: [_plain(ours, layer, x) for layer in layers]
-            ]  # type: ignore[misc]
+                lambda x=x: [_plain(ours, layer, x) for layer in layers]  # type: ignore[misc]
+            ]
             ways += [
                 functools.partial(self._run_all, product, x, weights)
                 for product, weights in zip(self.products, held, strict=True)

@@ -69,7 +69,7 @@ def _reads_only_children(parent: nn.Module) -> bool:
 
 @dataclass
 class Fusion:
-    """A module whose `forward` passes linear layers' outputs to activations, and to nothing else."""
+    """A module whose `forward` passes linear layers' outputs only to activations."""
 
     parent: nn.Module
     graph: fx.Graph

@@ -115,7 +115,7 @@ class Layer:
                 pass  # A user's kernel may refuse some M.
         return ACTIVATIONS[self.activation](plain_product(x, module.weight, bias, layer.trans_b))
 
-    def _bias_suits(self, bias: Tensor | None) -> bool:
+    def _bias_suits(self, bias: Any) -> bool:
         return (
             type(bias) is nn.Parameter
             and bias.dtype is self.product.dtype

@@ -40,7 +40,7 @@ def _stacked(name: str, leaf: str, module: nn.Module, weight: Tensor, width: int
 
 
 def _siblings(name: str, model: nn.Module) -> int:
-    """How many experts there are in the list that a layer's expert stands in; 1 if it is in none."""
+    """How many experts the list has that a layer's expert stands in; 1 if it is in none."""
     path = name.split(".")
     if "experts" not in path[:-1]:
         return 1

@@ -1,4 +1,4 @@
-"""Weights that are held only in their packed form, and turn plain again when anything needs them."""
+"""Weights that are held only in packed form, and turn plain again when anything needs them."""
 
 import contextlib
 import ctypes
@@ -72,7 +72,7 @@ class _Arena:
                 self._chunk.madvise(mmap.MADV_HUGEPAGE)
         taken = torch.frombuffer(self._chunk, dtype=torch.uint8, count=size, offset=self._used)
         release = weakref.finalize(taken, self._chunk.madvise, mmap.MADV_DONTNEED, self._used, span)
-        release.atexit = False
+        release.atexit = False  # type: ignore[misc]
         self._used += span
         return taken
 

@@ -39,7 +39,8 @@ def _storage(matrix: Tensor) -> tuple[bool, int | None]:
 
 
 def _is_nz(tensor: Tensor) -> bool:
-    return tensor.device.type == "npu" and torch.ops.npu.get_npu_format(tensor) == _FRACTAL_NZ
+    is_on_npu = tensor.device.type == "npu"
+    return bool(is_on_npu and torch.ops.npu.get_npu_format(tensor) == _FRACTAL_NZ)
 
 
 def matmul_of(a: Tensor, b: Tensor, out: Tensor, bias: Tensor | None = None) -> Matmul:

@@ -95,7 +95,12 @@ def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
     values = rows.new_empty((count, rows.shape[-1]), dtype=torch.int8)
     scales = rows.new_empty(count, dtype=torch.float32)
     runtime.quantize_rows(
-        DTYPES[rows.dtype], rows.data_ptr(), *values.shape, values.data_ptr(), scales.data_ptr()
+        DTYPES[rows.dtype],
+        rows.data_ptr(),
+        count,
+        rows.shape[-1],
+        values.data_ptr(),
+        scales.data_ptr(),
     )
     return values, scales
 

@@ -48,7 +48,7 @@ class Report:
 
     @property
     def misses(self) -> list[Problem]:
-        """The problems that have run without a stored answer. The list grows as the model serves."""
+        """The problems that have run without a stored answer. The list grows with use."""
         return list(self._misses)
 
     def __str__(self) -> str:

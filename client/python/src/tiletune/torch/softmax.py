@@ -26,7 +26,8 @@ def call_of(func: Any, args: Any, kwargs: Any) -> Call | None:
     """What a softmax function was asked for, if the kernel can do it."""
     names = ("input", "dim", *(["_stacklevel"] * (func is functional.softmax)), "dtype")
     given = {**dict(zip(names, args, strict=False)), **kwargs}
-    x, axis = given.get("input"), given.get("dim")
+    x: Any = given.get("input")
+    axis = given.get("dim")
     if type(x) is not Tensor or type(axis) is not int or "out" in given:
         return None
     out_dtype = given.get("dtype") or x.dtype

@@ -1,4 +1,4 @@
-"""Where `accelerate` tunes, finds stored answers and logs misses: a database, a daemon or a bundle."""
+"""Where `accelerate` tunes, finds stored answers and logs misses."""
 
 import atexit
 import json
@@ -120,7 +120,7 @@ class Store:
         return any(self._distance(problem, *entry) <= 0 for entry in self._layer(problem))
 
     def near(self, problem: Problem) -> list[tuple[Problem, Json]]:
-        """The records of a canonical problem's layer with their problems, the most fitting first."""
+        """The records of a canonical problem's layer and their problems, the nearest first."""
 
         def rank(entry: tuple[Problem, Json]) -> tuple[float, int]:
             return self._distance(problem, *entry), -closeness(entry[1]["target"], self._target)

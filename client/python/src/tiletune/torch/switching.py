@@ -23,14 +23,16 @@ class Switched(nn.Module):  # type: ignore[misc]
     _tiletune_number: int
 
     def _plain_state(self) -> dict[str, Any]:
-        return {k: v for k, v in self.__getstate__().items() if not k.startswith("_tiletune")}
+        state: Any = self.__getstate__()
+        return {k: v for k, v in state.items() if not k.startswith("_tiletune")}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return object.__new__, (type(self).__bases__[1],), self._plain_state()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> nn.Module:
         mixin, original = type(self).__bases__
-        twin = memo[id(self)] = object.__new__(original)
+        twin: nn.Module = object.__new__(original)
+        memo[id(self)] = twin
         twin.__setstate__(copy.deepcopy(self._plain_state(), memo))
         switch(twin, mixin, copy.deepcopy(self._tiletune, memo))
         return twin
@@ -55,7 +57,7 @@ def _class_for(mixin: type, original: type) -> type:
 
 
 def switch(module: nn.Module, mixin: type, state: object) -> None:
-    module.__class__ = _class_for(mixin, type(module))
+    module.__class__ = _class_for(mixin, module.__class__)
     module._tiletune = state
     module._tiletune_number = next(_numbers)
     by_number[module._tiletune_number] = module
