@@ -16,8 +16,8 @@ tiletune_library(workload
           workload/numbers.cc workload/profile.cc workload/routing.cc workload/trace.cc
           workload/trace_events.cc workload/tunable_op.cc workload/workload.cc
           "${CMAKE_CURRENT_BINARY_DIR}/family_tables.cc"
-  DEPENDS tiletune::core PkgConfig::RE2 tomlplusplus::tomlplusplus ZLIB::ZLIB
-  NO_PRECOMPILED)
+  DEPENDS tiletune::core)
+target_link_libraries(tiletune_workload PRIVATE PkgConfig::RE2 tomlplusplus::tomlplusplus ZLIB::ZLIB)
 target_include_directories(tiletune_workload SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 
 tiletune_library(report

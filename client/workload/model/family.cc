@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -117,6 +118,9 @@ Value Family::Setting(absl::string_view names) {
       return {};
     }
     Value value = Value::Of(given);
+    if (double number = 0; value.text && absl::SimpleAtod(*value.text, &number)) {
+      value = Value::Number(number);
+    }
     // Some families write -1 for "none" or "the last".
     if (const double number = value.number.value_or(0);
         !(number >= -1 && number <= kLargestSetting)) {
