@@ -16,7 +16,7 @@ ctest --preset asan --parallel "$(nproc)" --exclude-regex TheDoctorsReport
 build tsan tiletuned
 export TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp"
 TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
-  ctest --preset release --tests-regex '^(Deployment|Drill|Service)Test' --parallel "$(nproc)"
+  ctest --preset release --tests-regex '^(Cover|Deployment|Drill|Service)Test' --parallel "$(nproc)"
 
 deploy/wheel.sh
 python_tests() {

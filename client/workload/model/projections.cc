@@ -17,8 +17,8 @@ absl::Status DoesNotDivide(const char* flag, int ranks, absl::string_view what, 
 }
 
 bool CanJoin(const Projection& a, const Projection& b) {
-  return !a.fused_name.empty() && a.fused_name == b.fused_name && a.k == b.k &&
-         a.dtype == b.dtype && a.scheme == b.scheme && a.trans_b == b.trans_b;
+  return a.fused_name == b.fused_name && a.k == b.k && a.dtype == b.dtype && a.scheme == b.scheme &&
+         a.trans_b == b.trans_b;
 }
 
 }  // namespace
@@ -74,8 +74,9 @@ absl::Status Projections::AddLayer(std::vector<Projection> layer) {
     TT_ASSIGN_OR_RETURN(const bool is_known, Shard(projection));
     if (!is_known) continue;
     if (options_.unfused && !projection.is_always_fused) projection.fused_name.clear();
-    const auto first = std::ranges::find_if(
-        joined, [&](const Projection& other) { return CanJoin(other, projection); });
+    const auto joins = [&](const Projection& other) { return CanJoin(other, projection); };
+    const auto first =
+        projection.fused_name.empty() ? joined.end() : std::ranges::find_if(joined, joins);
     if (first == joined.end()) {
       joined.push_back(std::move(projection));
       continue;

@@ -70,13 +70,11 @@ def shapes_of(
     model = build_on_meta(config)
     if config.architectures and type(model).__name__ not in config.architectures:
         notes.append(f"assumed: {type(model).__name__}, as transformers has no such architecture")
-    logits = model.get_output_embeddings()
+    head = model.get_output_embeddings()
+    logits = [name for name, module in model.named_modules() if module is head]
     workload = Workload()
     for linear in linears_of_transformer(model, notes):
-        is_logits = logits is not None and linear.experts == 1
-        is_logits = (
-            is_logits and model.get_submodule(linear.name.removesuffix(".in_proj")) is logits
-        )
+        is_logits = linear.name in logits
         for count in tokens:
             chosen = count * _chosen_experts(text) if linear.experts > 1 else count
             rows = math.ceil(chosen / linear.experts)
