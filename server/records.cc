@@ -106,7 +106,7 @@ absl::StatusOr<v1::Answer> Records::Guess(const v1::Query& key) const {
 }
 
 absl::StatusOr<SerialisedAnswer> Records::RememberedGuess(const v1::Query& key) const {
-  std::string identity = IdentityOf(key);
+  const std::string identity = IdentityOf(key);
   if (std::optional<SerialisedAnswer> known = memo_.Find(identity)) return *std::move(known);
   const uint64_t generation = memo_.generation();
   TT_ASSIGN_OR_RETURN(const v1::Answer answer, Guess(key));

@@ -1,7 +1,5 @@
 #include "client/workload/input_file.h"
 
-#include <zlib.h>
-
 #include "absl/strings/str_cat.h"
 #include "base/system.h"
 

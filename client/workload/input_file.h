@@ -1,5 +1,7 @@
 #pragma once
 
+#include <zlib.h>
+
 #include <memory>
 #include <streambuf>
 #include <string>
@@ -7,8 +9,6 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-
-struct gzFile_s;
 
 namespace tiletune::workload {
 

@@ -192,6 +192,22 @@ void AdoptOtherNames(const Cells& header, Cells& columns, Builder& builder) {
   }
 }
 
+// Notes the columns that are not read, and the usual ones that are missing.
+void NoteGaps(const Cells& header, const Cells& columns, Builder& builder) {
+  for (size_t i = 0; i < header.size(); ++i) {
+    if (columns[i].empty() && !ColumnKey(header[i]).empty()) {
+      builder.NoteRow("ignored: the unknown column " + header[i]);
+    }
+  }
+  const auto has = [&](const char* name) { return std::ranges::count(columns, name); };
+  const WorkloadOptions& options = builder.options();
+  if (has("dtype") + has("sizes") == 0 && !options.dtype) {
+    const bool lacks_layout = has("k") > has("trans_b") && !options.trans_b;
+    builder.NoteRow(lacks_layout ? "assumed: f32 and an untransposed B (see --dtype and --trans-b)"
+                                 : "assumed: f32, since no type is given (see --dtype)");
+  }
+}
+
 // Another tuner's list has its winners' settings beside their times. As constraints, those would
 // give keys that no plain lookup finds.
 void SetResultsAside(const Cells& header, Cells& columns, Builder& builder) {
@@ -231,18 +247,8 @@ absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& bu
     }
   }
   AdoptOtherNames(header, columns, builder);
-  for (size_t i = 0; i < header.size(); ++i) {
-    if (columns[i].empty() && !ColumnKey(header[i]).empty()) {
-      builder.NoteRow("ignored: the unknown column " + header[i]);
-    }
-  }
+  NoteGaps(header, columns, builder);
   SetResultsAside(header, columns, builder);
-  const WorkloadOptions& options = builder.options();
-  if (has("dtype") + has("sizes") == 0 && !options.dtype) {
-    const bool lacks_layout = has("k") > has("trans_b") && !options.trans_b;
-    builder.NoteRow(lacks_layout ? "assumed: f32 and an untransposed B (see --dtype and --trans-b)"
-                                 : "assumed: f32, since no type is given (see --dtype)");
-  }
   return [&builder, header, columns, expanded = 0.0](const Cells& cells) mutable {
     // CSV files that were concatenated repeat their header, so a repeated header is skipped.
     if (cells == header) return absl::OkStatus();

@@ -175,7 +175,9 @@ absl::Status PutBatchFirst(Kernel& kernel, Builder& builder) {
 
 // Replaces a GroupedMatmul by the matmul of one expert that has the average share of the tokens.
 absl::Status TakeOneExpert(Kernel& kernel, Builder& builder) {
-  constexpr size_t kBias = 2, kChannelScales = 3, kTokenScales = 8;
+  constexpr size_t kBias = 2;
+  constexpr size_t kChannelScales = 3;
+  constexpr size_t kTokenScales = 8;
   std::vector<Shape>& inputs = kernel.inputs;
   inputs.resize(kTokenScales + 1);
   kernel.input_types.resize(kTokenScales + 1);

@@ -21,12 +21,13 @@ struct Product {
   size_t a;  // B comes next.
   bool may_add_bias = false;
 };
-constexpr std::array<Product, 6> kProducts = {{{"aten::mm", 0},
-                                               {"aten::bmm", 0},
-                                               {"aten::_int_mm", 0},
-                                               {"aten::baddbmm", 1},
-                                               {"aten::addmm", 1, true},
-                                               {"aten::_addmm_activation", 1, true}}};
+constexpr std::array<Product, 6> kProducts = {
+    {{.name = "aten::mm", .a = 0},
+     {.name = "aten::bmm", .a = 0},
+     {.name = "aten::_int_mm", .a = 0},
+     {.name = "aten::baddbmm", .a = 1},
+     {.name = "aten::addmm", .a = 1, .may_add_bias = true},
+     {.name = "aten::_addmm_activation", .a = 1, .may_add_bias = true}}};
 
 // Parts of the names of operators that multiply matrices in ways that are not modelled.
 constexpr std::array kOtherProducts = {"aten::_scaled_dot_product_flash_attention",
@@ -57,7 +58,7 @@ absl::StatusOr<std::vector<int32_t>> SizesOf(const TraceEvent& event, size_t arg
   }
   std::vector<int32_t> sizes;
   for (const double size : event.sizes[argument]) {
-    if (!(size >= 1 && size <= INT32_MAX)) {
+    if (std::isnan(size) || size < 1 || size > INT32_MAX) {
       return absl::InvalidArgumentError("it is empty, or a size is above 2147483647");
     }
     sizes.push_back(static_cast<int32_t>(size));

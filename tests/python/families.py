@@ -22,6 +22,7 @@ DEFAULTS = TABLE.with_name("defaults.json")
 LEFT_OUT = {
     r"indexer": "indexer",
     r"shared_expert_gate": "gate of the shared expert",
+    r"^(pre|post)_projection": "outside its text_config",
     r"compressor": "compressors",
     r"pooler|classifier|final_proj": "pooler",
     r"vision|visual|image|audio|multi_modal": "_config",

@@ -51,6 +51,10 @@ ModelConfig::ModelConfig(JsonDocument document) : document_(std::move(document))
     }
     level = inner;
   }
+  AddLayerSettings();
+}
+
+void ModelConfig::AddLayerSettings() {
   const Json* layers = Find("per_layer_config");
   if (layers == nullptr || !layers->IsObject()) return;
   for (const auto& [number, settings] : layers->GetObject()) {

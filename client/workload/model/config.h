@@ -27,6 +27,8 @@ class ModelConfig {
   const std::vector<std::string>& sections() const { return sections_; }
 
  private:
+  void AddLayerSettings();
+
   JsonDocument document_;
   absl::flat_hash_map<absl::string_view, const Json*> settings_;
   absl::flat_hash_map<std::pair<int64_t, absl::string_view>, const Json*> layer_settings_;

@@ -123,7 +123,7 @@ Value Family::Setting(absl::string_view names) {
     }
     // Some families write -1 for "none" or "the last".
     if (const double number = value.number.value_or(0);
-        !(number >= -1 && number <= kLargestSetting)) {
+        std::isnan(number) || number < -1 || number > kLargestSetting) {
       status_.Update(
           absl::InvalidArgumentError(absl::StrCat(name, " must be a number from 0 to 16777216")));
     }

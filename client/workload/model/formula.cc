@@ -164,7 +164,8 @@ class Parser {
 
   Value Indexed() {
     Value value = Atom();
-    return Take("[") ? ItemOf(value, Until("]")) : value;
+    if (Take("[")) value = ItemOf(value, Until("]"));
+    return value;
   }
 
   Value Until(absl::string_view closing) {

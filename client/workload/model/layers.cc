@@ -107,6 +107,9 @@ class Model {
     for (const std::string& section : config_.sections()) {
       builder_.NoteLeftOut(Excerpt(section, kLongestName));
     }
+    if (config_.types().size() > 1 && config_.sections().empty()) {
+      builder_.NoteLeftOut("any layers that the model has outside its text_config");
+    }
     for (const auto& [formula, what] :
          {std::pair("index_n_heads", "the sparse attention's indexer (index_n_heads)"),
           {"num_nextn_predict_layers|mtp_num_hidden_layers", "multi-token prediction"},

@@ -31,6 +31,14 @@ bool HasHalfInputs(const v1::Problem& problem) {
   return ElementBytes(problem.matmul().dtype()) == 2;
 }
 
+// A peer whose output is wrong still takes part, since its users would get that speed.
+void WarnOfWrongOutputs(const std::vector<Entrant>& peers) {
+  for (const Entrant& peer : peers) {
+    if (const absl::Status status = Verify(peer); !status.ok())
+      std::cerr << "warning: " << peer.name << ": " << status.message() << '\n';
+  }
+}
+
 }  // namespace
 
 absl::Status Matches::Start(std::ostream& notes) {
@@ -102,10 +110,7 @@ absl::StatusOr<std::vector<Entrant>> Matches::StrongestPeers(const v1::Query& ke
       }
     }
   }
-  for (Entrant& peer : peers) {
-    if (const absl::Status status = Verify(peer); !status.ok())
-      std::cerr << "warning: " << peer.name << ": " << status.message() << '\n';
-  }
+  WarnOfWrongOutputs(peers);
   TT_RETURN_IF_ERROR(HoldContest(peers, 1));
   std::ranges::sort(peers, {}, &Entrant::samples_us);
   while (!peers.empty() && peers.back().samples_us[0] > kHopeless * peers[0].samples_us[0])
