@@ -32,7 +32,7 @@ compile() {
     xargs -P "$(nproc)" -L 1 aarch64-linux-gnu-g++ "${flags[@]}" "$optimisation" -c
 }
 compile -O2 kernels/cpu/simd/*.cc kernels/cpu/{matmul/{base_tiles,block_product,plan,strip_product},softmax/kernel,thread_pool}.cc
-compile -O0 base/{files,parse,system}.cc api/{field_text,json,words}.cc ops/*.cc ops/*/*.cc \
+compile -O0 base/{files,parse,printable,system}.cc api/{field_text,json,words}.cc ops/*.cc ops/*/*.cc \
   build-lint/generated/tiletune/v1/{ascend,cube_tiling,problem,record,service,tiling}.pb.cc \
   kernels/cpu/{kernel,layout,matmul/{kernel,orientation,panel_loader,weight_packer},rules,target}.cc \
   tests/kernels/cpu/kernel_test.cc tests/support/{instruction_sets,naive,random_cases}.cc
