@@ -1,6 +1,6 @@
 tiletune_library(cpu_simd
-  SOURCES simd/copy_ops.cc simd/softmax_ops.cc simd/strip_copy_ops.cc simd/strip_kernels.cc
-          simd/tile_ops.cc
+  SOURCES simd/copy_ops.cc simd/dot_kernels.cc simd/outer_kernels.cc simd/softmax_ops.cc
+          simd/strip_copy_ops.cc simd/strip_kernels.cc
   DEPENDS hwy::hwy
   NO_PRECOMPILED)
 

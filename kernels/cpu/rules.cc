@@ -150,9 +150,10 @@ bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const Instru
   } else {
     violations.Require(!shape.packed_b, "packed weights need a strip micro-kernel");
     CheckPacking(shape, matmul.cpu(), violations);
-    violations.Require(shape.a.dtype != v1::DTYPE_I8 || matmul.base_k() <= kMaxIntegerBaseK,
-                       "base_k %d is above the limit for i8, %d", matmul.base_k(),
-                       kMaxIntegerBaseK);
+    violations.Require(
+        shape.a.dtype != v1::DTYPE_I8 || MultipliesIntegers(micro_kernel, shape.a.dtype) ||
+            matmul.base_k() <= kMaxIntegerBaseK,
+        "base_k %d is above the limit for i8, %d", matmul.base_k(), kMaxIntegerBaseK);
   }
   return CheckRegisterTile(matmul.cpu(), isa, violations) && sizes_ok;
 }

@@ -26,8 +26,8 @@ bool HasInstructionsFor(v1::CpuMicroKernel kind, v1::Dtype dtype, const Instruct
 // Whether a strip micro-kernel can read A as it is stored.
 bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape);
 
-// Except by strip micro-kernels, i8 products are summed in f32 within a base tile, which is exact
-// up to 128 * 128 * 1024 = 2^24.
+// The outer and column products sum i8 products in f32 within a base tile, which is exact up to
+// 128 * 128 * 1024 = 2^24.
 constexpr int64_t kMaxIntegerBaseK = 1024;
 
 absl::Status RequireSupported(const v1::Problem& problem);

@@ -20,7 +20,10 @@ PanelLoader::Options OptionsForA(const MatmulPlan& plan, float* scratch) {
           .element = ElementOf(plan.shape.a.dtype),
           .element_bytes = ElementBytes(plan.shape.a.dtype),
           .stride = layout.a_stride,
-          .buffers = {scratch, scratch + (layout.copies - 1) * layout.a_panel}};
+          .buffers = {scratch, scratch + (layout.copies - 1) * layout.a_panel},
+          .load_bytes = MultipliesIntegers(plan.tiling.cpu().micro_kernel(), plan.shape.a.dtype)
+                            ? plan.dot_ops.load_bytes
+                            : nullptr};
 }
 
 PanelLoader::Options OptionsForB(const MatmulPlan& plan, float* scratch) {
@@ -54,7 +57,7 @@ BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, flo
       register_m_(plan.tiling.cpu().register_m()),
       register_n_(plan.tiling.cpu().register_n()),
       columns_per_width_(dot_ ? 1 : plan.lanes),
-      kernels_(dot_ ? plan.tile_ops.dot_product : plan.tile_ops.outer_product),
+      kernels_(dot_ ? plan.dot_ops.kernels : plan.outer_products),
       a_(plan.copy_ops, OptionsForA(plan, scratch)),
       b_(plan.copy_ops, OptionsForB(plan, scratch)),
       b_edge_(scratch + plan.layout.copies * (plan.layout.a_panel + plan.layout.b_panel)),
@@ -101,7 +104,7 @@ void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
   // Cache lines in one burst. Longer bursts interrupt the arithmetic less often, but can stall it.
   constexpr int64_t kUsualBurst = 3;
   // The elements of K that one pass of the micro-kernel's innermost loop covers, once unrolled.
-  const int64_t unit = dot_ ? plan_.lanes : 4;
+  const int64_t unit = !dot_ ? 4 : args.integer ? kLineBytes : plan_.lanes;
   const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
   args.k_between_fetches =
       std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit), RoundUp(tile.k, unit));

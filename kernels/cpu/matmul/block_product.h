@@ -41,7 +41,7 @@ class BlockProduct {
   const int64_t register_m_, register_n_;
   // The columns in one unit of a register tile's width: a vector's lanes, or 1 for a dot product.
   const int64_t columns_per_width_;
-  const TileOps::Table& kernels_;
+  const TileKernels& kernels_;
   PanelLoader a_, b_;
   float* b_edge_;
   float* sums_;

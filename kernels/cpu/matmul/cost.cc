@@ -9,6 +9,7 @@
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/cycles.h"
 #include "kernels/cpu/matmul/strip_cost.h"
+#include "kernels/cpu/matmul/strip_proposals.h"
 #include "ops/matmul/shape.h"
 #include "ops/operands.h"
 
@@ -54,6 +55,15 @@ struct Side {
   bool fast;        // The traversal varies the operand's axis, M or N, fastest.
 };
 
+// The bytes of an element in a packed panel, and in the micro-kernel's vectors.
+double LaneBytes(const InstructionSet& isa, const OrientedMatmul& matmul) {
+  const v1::Dtype dtype = matmul.shape.a.dtype;
+  if (!MultipliesIntegers(matmul.tiling.cpu().micro_kernel(), dtype)) return kFloatBytes;
+  const bool has_dots = (isa.extensions & kByteDots) != 0;
+  return BytesOfLoadedA(has_dots ? v1::CPU_MICRO_KERNEL_STRIP_DOT : v1::CPU_MICRO_KERNEL_STRIP,
+                        dtype, isa);
+}
+
 class MatmulModel {
  public:
   MatmulModel(const MatmulCostConstants& constants, const Target& target,
@@ -65,6 +75,7 @@ class MatmulModel {
         layout_(matmul),
         dot_(tiling_.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT),
         element_bytes_(ElementBytes(matmul.shape.a.dtype)),
+        lane_bytes_(LaneBytes(target.isa, matmul)),
         a_({.stored = matmul.shape.a,
             .block = tiling_.single_core_m(),
             .base = layout_.base_m,
@@ -130,7 +141,7 @@ class MatmulModel {
       }
       // The panel on the slow axis is read again for each panel on the fast axis.
       if (!side->fast) {
-        const double size = side->packed ? kFloatBytes : element_bytes_;
+        const double size = side->packed ? lane_bytes_ : element_bytes_;
         cycles += constants_.rereading * (CeilDiv(other->block, other->base) - 1) * side->block *
                   k * size / kLineBytes * LineCycles(side->base * layout_.base_k * size);
       }
@@ -173,7 +184,7 @@ class MatmulModel {
   double ReloadCycles(const Side& side, const Side& other) const {
     if (other.base <= other.tile && (side.fast || other.block <= other.base) && !side.packed)
       return 0;
-    const double size = side.packed ? kFloatBytes : element_bytes_;
+    const double size = side.packed ? lane_bytes_ : element_bytes_;
     const double copies = tiling_.double_buffer() && side.fast ? (side.packed ? 3 : 2) : 1;
     double held = ((side.fast ? copies * side.base : side.tile) * size + other.tile * kFloatBytes) *
                   layout_.base_k;
@@ -190,7 +201,7 @@ class MatmulModel {
 
   double MicroKernelCycles(int64_t k, double steps_k) const {
     const int64_t lanes = target_.isa.lanes;
-    const double widening = !b_.packed && element_bytes_ < kFloatBytes ? constants_.widen : 0;
+    const double widening = !b_.packed && element_bytes_ < lane_bytes_ ? constants_.widen : 0;
     const double row_reload = ReloadCycles(a_, b_);
     const double column_reload = ReloadCycles(b_, a_);
     const double sums_line =
@@ -204,7 +215,7 @@ class MatmulModel {
       const double issue = constants_.step + constants_.row * rows.size +
                            std::max({sums / 2 + widening * width,
                                      (rows.size + width) * constants_.load, kFmaLatency});
-      const double step = Overlapped(dot_ ? issue / lanes : issue,
+      const double step = Overlapped(dot_ ? issue * lane_bytes_ / kFloatBytes / lanes : issue,
                                      rows.size * row_reload + columns.size * column_reload,
                                      constants_.exposed_reload);
       const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
@@ -231,6 +242,7 @@ class MatmulModel {
   MatmulLayout layout_;
   bool dot_;
   double element_bytes_;
+  double lane_bytes_;
   Side a_, b_;
 };
 

@@ -73,7 +73,7 @@ MatmulPlan::MatmulPlan(const v1::Matmul& matmul, const v1::MatmulTiling& chosen)
       schedule(shape, tiling),
       lanes(HostInstructionSet().lanes),
       copy_ops(CopyOpsForHost()),
-      tile_ops(TileOpsForHost()) {}
+      dot_ops(DotOpsForHost((HostInstructionSet().extensions & kByteDots) != 0)) {}
 
 Operands MatmulPlan::Oriented(Operands operands) const {
   if (mirrored) std::swap(operands.input, operands.weights);

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/orientation.h"
+#include "kernels/cpu/simd/dot_ops.h"
 #include "kernels/cpu/simd/ops.h"
 #include "ops/matmul/block_schedule.h"
 #include "ops/matmul/shape.h"
@@ -28,7 +29,8 @@ struct MatmulPlan : OrientedMatmul {
   BlockSchedule schedule;
   int64_t lanes;
   const CopyOps& copy_ops;
-  const TileOps& tile_ops;
+  const TileKernels& outer_products = OuterProductsForHost();
+  const DotOps& dot_ops;
   const StripKernels& strip_kernels = StripKernelsForHost();
   const StripCopyOps& strip_copy_ops = StripCopyOpsForHost();
 };

@@ -154,9 +154,11 @@ class MatmulSpace final : public Space {
     const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape_.k;
     Sizes depths;
     for (int64_t depth : wanted) {
-      if (shape_.a.dtype == v1::DTYPE_I8) depth = std::min(depth, kMaxIntegerBaseK);
-      AddOnce(depths, Clamp(Balanced(k, depth, depth < 2 * kLineFloats ? 4 : kLineFloats),
-                            constraints_.base_k()));
+      // A vector holds up to a cache line of i8, and a ragged end of K costs a copy.
+      const bool in_integers = MultipliesIntegers(t.cpu().micro_kernel(), shape_.a.dtype);
+      const int64_t unit = in_integers ? kLineBytes : depth < 2 * kLineFloats ? 4 : kLineFloats;
+      if (shape_.a.dtype == v1::DTYPE_I8 && !in_integers) depth = std::min(depth, kMaxIntegerBaseK);
+      AddOnce(depths, Clamp(Balanced(k, depth, unit), constraints_.base_k()));
     }
     return depths;
   }

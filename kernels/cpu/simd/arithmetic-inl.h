@@ -1,4 +1,5 @@
-// The multiply-adds of the strip micro-kernels. Included once for each instruction set.
+// The multiply-adds of the strip and dot-product micro-kernels. Included once for each instruction
+// set.
 #if defined(TILETUNE_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILETUNE_ARITHMETIC_INL_H
 #undef TILETUNE_ARITHMETIC_INL_H

@@ -71,6 +71,13 @@ std::string HighwayVersion();
 
 // A row of register tiles: C += A * B, or C = A * B.
 struct TileArgs {
+  // Issues one burst of prefetches, and returns the position along K at which the next is due.
+  int64_t Fetch(int64_t position, int64_t depth) const {
+    if (lookahead == nullptr) return depth;
+    lookahead->Fetch(lines_in_a_fetch);
+    return std::min(depth, position + k_between_fetches);
+  }
+
   const float* a = nullptr;
   int64_t a_stride = 0;
   const std::byte* b = nullptr;
@@ -83,10 +90,10 @@ struct TileArgs {
   int64_t k = 0;
   int64_t tiles = 1;
   bool accumulate = false;
-  bool integer = false;   // C holds i32. The f32 sums over `k` must be exact.
+  bool integer = false;   // C holds i32. An outer product's f32 sums over `k` must be exact.
   bool b_is_far = false;  // For a dot product: B is in no near cache, so it is prefetched.
   Lookahead* lookahead = nullptr;
-  // Elements of K between two prefetches. A dot product needs a whole number of vectors.
+  // Elements of K between two prefetches. A dot product rounds them up to whole vectors.
   int64_t k_between_fetches = 0;
   int64_t lines_in_a_fetch = 0;
 };
@@ -113,15 +120,11 @@ constexpr bool DotFits(int rows, int columns, int registers) {
   return rows * columns + std::min(rows, columns) + 1 <= registers;
 }
 
-struct TileOps {
-  using Kernel = void (*)(const TileArgs&);
-  // Micro-kernels, indexed by B's element type, width - 1 and rows - 1. An entry is null where the
-  // tile does not fit the registers.
-  using Table = PerElement<std::array<std::array<Kernel, kMaxTileRows>, kMaxDotColumns>>;
-  Table outer_product;
-  Table dot_product;
-};
-const TileOps& TileOpsForHost();
+// Micro-kernels, indexed by B's element type, width - 1 and rows - 1. An entry is null where the
+// tile does not fit the registers.
+using TileKernel = void (*)(const TileArgs&);
+using TileKernels = PerElement<std::array<std::array<TileKernel, kMaxTileRows>, kMaxDotColumns>>;
+const TileKernels& OuterProductsForHost();
 
 // Arrays with one value for each column of a strip, padded to whole vectors.
 struct ColumnState {

@@ -134,31 +134,44 @@ void LoadRows(Arithmetic arithmetic, const Region& from, bool transposed, float*
   }
 }
 
-// Packs whole steps of a strip from a B whose rows run along N. Returns the depth that it did.
+// Packs one step of a strip from a B whose rows run along N.
 template <Element E>
-int64_t InterleaveRows(const Region& from, int64_t first_k, int64_t last_k, std::byte* strip) {
-  constexpr int kDepth = StepDepth(E);
-  const Words du;
-  const auto* source = reinterpret_cast<const Bits<E>*>(from.data) + first_k * from.stride;
-  int64_t k = first_k;
-  for (; k + StepDepth(E) <= last_k; k += StepDepth(E), source += StepDepth(E) * from.stride) {
-    std::byte* const step = strip + PlaceInStrip<E>(k, 0);
-    if constexpr (StepDepth(E) == 1) {
-      std::memcpy(step, source, StepBytes(E));
+HWY_INLINE void InterleaveStep(const Bits<E>* from, int64_t stride, std::byte* step) {
+  const hn::CappedTag<Bits<E>, kStripColumns> d;
+  constexpr int64_t kColumns = hn::MaxLanes(decltype(d)());
+  auto* const to = reinterpret_cast<Bits<E>*>(step);
+  for (int64_t column = 0; column < kStripColumns; column += kColumns) {
+    const auto row = [&](int64_t i) HWY_ATTR {
+      return hn::Xor(hn::LoadU(d, from + i * stride + column), hn::Set(d, kFlip<E>));
+    };
+    if constexpr (StepDepth(E) == 4) {
+      hn::StoreInterleaved4(row(0), row(1), row(2), row(3), d, to + 4 * column);
+    } else if constexpr (StepDepth(E) == 2) {
+      hn::StoreInterleaved2(row(0), row(1), d, to + 2 * column);
     } else {
-      for (int64_t column = 0; column < kStripColumns; column += kLanes) {
-        auto words = hn::Set(du, kWordFlip<E>);
-        TILETUNE_UNROLL
-        for (int i = 0; i < kDepth; ++i) {
-          const auto row =
-              hn::LoadU(hn::Rebind<Bits<E>, Words>(), source + i * from.stride + column);
-          words = hn::Xor(words, hn::ShiftLeftSame(hn::PromoteTo(du, row), 8 * kBytes<E> * i));
-        }
-        hn::StoreU(words, du, reinterpret_cast<uint32_t*>(step) + column);
+      hn::StoreU(row(0), d, to + column);
+    }
+  }
+}
+
+// Packs the whole strips of a B whose rows run along N, as far along K as whole units go. Returns
+// the depth that it did.
+template <Element E>
+int64_t InterleaveRows(const Region& region, std::byte* to, int64_t strip_bytes) {
+  const Region from = region;
+  const int64_t depth = RoundDown(from.rows, kStripDepthUnit);
+  // Each row being copied is a stream for the hardware prefetcher, which follows only a few well.
+  for (int64_t k = 0; k < depth; k += kStripDepthUnit) {
+    const auto* const rows = reinterpret_cast<const Bits<E>*>(from.data) + k * from.stride;
+    for (int64_t strip = 0; strip < from.columns / kStripColumns; ++strip) {
+      std::byte* const steps = to + strip * strip_bytes + PlaceInStrip<E>(k, 0);
+      for (int64_t i = 0; i < kStripDepthUnit; i += StepDepth(E)) {
+        InterleaveStep<E>(rows + i * from.stride + strip * kStripColumns, from.stride,
+                          steps + PlaceInStrip<E>(i, 0));
       }
     }
   }
-  return k;
+  return depth;
 }
 
 // Packs the whole steps of a strip from a B whose rows run along K, as a transposition of words.
@@ -203,26 +216,19 @@ void Pack(const Region& from, bool transposed, std::byte* to, int64_t strip_byte
   const int64_t depth = transposed ? from.columns : from.rows;
   const int64_t columns = transposed ? from.rows : from.columns;
   const int64_t column_step = (transposed ? from.stride : 1) * kBytes<E>;
-  // Each row being copied is a stream for the hardware prefetcher, which follows only a few well.
-  const int64_t depth_at_once = transposed ? depth : kStripDepthUnit;
-  for (int64_t first_k = 0; first_k < depth; first_k += depth_at_once) {
-    const int64_t last_k = std::min(first_k + depth_at_once, depth);
-    for (int64_t first = 0; first < columns; first += kStripColumns) {
-      std::byte* const strip = to + first / kStripColumns * strip_bytes;
-      const int64_t count = std::min(kStripColumns, columns - first);
-      const Region part = {.data = from.data + first * column_step,
-                           .stride = from.stride,
-                           .rows = count,
-                           .columns = depth};
-      const bool whole = count == kStripColumns;
-      const int64_t padding = PlaceInStrip<E>(whole ? RoundDown(last_k, StepDepth(E)) : first_k, 0);
-      if (const int64_t bytes = StripBytes(E, last_k) - padding; bytes > 0)
-        std::memset(strip + padding, E == kI8 ? kByteOffset : 0, bytes);
-      const int64_t done = transposed ? TransposeWords<E>(part, strip)
-                           : whole    ? InterleaveRows<E>(part, first_k, last_k, strip)
-                                      : first_k;
-      CopySingly<E>(part, transposed, done, last_k, strip);
-    }
+  const int64_t interleaved = transposed ? 0 : InterleaveRows<E>(from, to, strip_bytes);
+  for (int64_t first = 0; first < columns; first += kStripColumns) {
+    std::byte* const strip = to + first / kStripColumns * strip_bytes;
+    const Region part = {.data = from.data + first * column_step,
+                         .stride = from.stride,
+                         .rows = std::min(kStripColumns, columns - first),
+                         .columns = depth};
+    const bool whole = part.rows == kStripColumns;
+    const int64_t padding = whole ? PlaceInStrip<E>(RoundDown(depth, StepDepth(E)), 0) : 0;
+    if (const int64_t bytes = StripBytes(E, depth) - padding; bytes > 0)
+      std::memset(strip + padding, E == kI8 ? kByteOffset : 0, bytes);
+    const int64_t done = transposed ? TransposeWords<E>(part, strip) : whole ? interleaved : 0;
+    CopySingly<E>(part, transposed, done, depth, strip);
   }
 }
 

@@ -115,6 +115,23 @@ TEST_P(KernelTest, EveryStripTileMatchesTheReference) {
   EXPECT_GE(tiles, 4);
 }
 
+TEST_P(KernelTest, EveryDotTileIsExactInI8) {
+  auto tiling = Parse<v1::Tiling>(R"(matmul {
+    used_cores: 1 single_core_m: 5 single_core_n: 35 single_core_k: 1301 base_m: 5 base_n: 35
+    base_k: 1100 schedule: SCHEDULE_ONE_BLOCK_PER_CORE traversal: TRAVERSAL_N_FIRST
+    cpu {micro_kernel: CPU_MICRO_KERNEL_DOT_PRODUCT pack_a: true}})");
+  auto problem = Parse<v1::Problem>("matmul {m: 5 n: 35 k: 1301 dtype: DTYPE_I8 trans_b: true}");
+  v1::CpuMatmulTiling& cpu = *tiling.mutable_matmul()->mutable_cpu();
+  for (int tile = 0; tile < cpu::kMaxDotRows * cpu::kMaxDotColumns && !HasFailure(); ++tile) {
+    cpu.set_register_m(tile % cpu::kMaxDotRows + 1);
+    cpu.set_register_n(tile / cpu::kMaxDotRows + 1);
+    tiling.mutable_matmul()->set_double_buffer(tile % 3 == 0);
+    problem.mutable_matmul()->set_trans_a(tile % 5 == 0);
+    if (cpu::FitsRegisters(cpu, cpu::HostInstructionSet()))
+      ExpectCorrect(Must(CanonicalProblem(problem)), tiling);
+  }
+}
+
 TEST_P(KernelTest, UnpackingGivesBackTheBitsThatWerePacked) {
   for (int i = 0; i < 100; ++i) {
     v1::Problem problem = cases_.Matmul(90);
