@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -14,18 +16,21 @@
 namespace tiletune::workload {
 namespace {
 
-// An operator that multiplies matrices, and the places of its arguments. Operators such as
-// aten::linear and aten::matmul are left out, because they call these.
+// An operator that multiplies matrices, and the places of its arguments. aten::linear is left out,
+// because it calls these.
 struct Product {
   const char* name;
   size_t a;  // B comes next.
   bool may_add_bias = false;
 };
-constexpr std::array<Product, 6> kProducts = {
+constexpr std::array<Product, 9> kProducts = {
     {{.name = "aten::mm", .a = 0},
      {.name = "aten::bmm", .a = 0},
      {.name = "aten::_int_mm", .a = 0},
+     {.name = "aten::matmul", .a = 0},
      {.name = "aten::baddbmm", .a = 1},
+     {.name = "aten::baddbmm_", .a = 1},
+     {.name = "aten::addmm_", .a = 1},
      {.name = "aten::addmm", .a = 1, .may_add_bias = true},
      {.name = "aten::_addmm_activation", .a = 1, .may_add_bias = true}}};
 
@@ -39,9 +44,18 @@ constexpr std::array kOtherProducts = {"aten::_scaled_dot_product_flash_attentio
                                        "aten::addmv",
                                        "mkldnn::_linear",
                                        "mkl::_mkl_linear",
-                                       "quantized::linear",
-                                       "npu::npu_quant_matmul",
-                                       "npu::npu_grouped_matmul"};
+                                       "aten::_log_softmax",
+                                       "quantized::linear"};
+
+// torch_npu's and vLLM's own operators are too many to list, so they are told by their words.
+bool IsOtherProduct(absl::string_view name) {
+  constexpr std::array kWords = {"matmul", "_mm", "gemm", "attention", "softmax"};
+  if (absl::StartsWith(name, "npu::") || absl::StartsWith(name, "_C::"))
+    return std::ranges::any_of(kWords,
+                               [&](const char* word) { return absl::StrContains(name, word); });
+  return std::ranges::any_of(kOtherProducts,
+                             [&](const char* start) { return absl::StartsWith(name, start); });
+}
 
 absl::StatusOr<v1::Dtype> TypeOf(const TraceEvent& event, size_t argument) {
   const std::string name = argument < event.types.size() ? event.types[argument] : "";
@@ -142,8 +156,7 @@ absl::Status ReadEvent(const TraceEvent& event, Builder& builder) {
   const double time_us = std::isfinite(event.duration_us) ? std::max(event.duration_us, 0.0) : 0;
   const auto* product = std::ranges::find(kProducts, event.name, &Product::name);
   if (product == kProducts.end() && event.name != "aten::_softmax") {
-    const auto starts = [&](const char* part) { return absl::StartsWith(event.name, part); };
-    if (std::ranges::any_of(kOtherProducts, starts)) {
+    if (IsOtherProduct(event.name)) {
       builder.SkipTimed(event.name + ", which is not modelled", time_us);
     }
     return absl::OkStatus();
@@ -160,6 +173,57 @@ absl::Status ReadEvent(const TraceEvent& event, Builder& builder) {
   return builder.Add(std::move(item));
 }
 
+// Folds aten::matmul's leading sizes into M if B is one matrix, and otherwise into one batch.
+void FoldLeadingSizes(TraceEvent& event) {
+  const size_t rank = event.sizes.size() > 1 && event.sizes[1].size() == 2 ? 2 : 3;
+  for (size_t i = 0; i < std::min<size_t>(event.sizes.size(), 2); ++i) {
+    for (std::vector<double>& sizes = event.sizes[i]; sizes.size() > rank;) {
+      sizes[1] *= sizes[0];
+      sizes.erase(sizes.begin());
+    }
+    if (i < event.strides.size() && event.strides[i].size() > rank)
+      event.strides[i].erase(event.strides[i].begin(),
+                             event.strides[i].end() - static_cast<ptrdiff_t>(rank));
+  }
+}
+
+// aten::matmul usually calls another product, but on an NPU it launches a kernel itself. So it is
+// held back until the events after it show which it did.
+class EventReader {
+ public:
+  explicit EventReader(Builder& builder) : builder_(builder) {}
+
+  absl::Status Read(const TraceEvent& event) {
+    if (held_ && !IsWithin(event.start_us, *held_)) TT_RETURN_IF_ERROR(Finish());
+    if (event.name == "aten::matmul") {
+      if (!last_product_us_ || !IsWithin(*last_product_us_, event)) held_ = event;
+      return absl::OkStatus();
+    }
+    if (std::ranges::count(kProducts, event.name, &Product::name) > 0 ||
+        IsOtherProduct(event.name)) {
+      held_.reset();
+      last_product_us_ = event.start_us;
+    }
+    return ReadEvent(event, builder_);
+  }
+
+  absl::Status Finish() {
+    std::optional<TraceEvent> event = std::exchange(held_, std::nullopt);
+    if (!event) return absl::OkStatus();
+    FoldLeadingSizes(*event);
+    return ReadEvent(*event, builder_);
+  }
+
+ private:
+  static bool IsWithin(double time_us, const TraceEvent& event) {
+    return time_us >= event.start_us && time_us <= event.start_us + event.duration_us;
+  }
+
+  Builder& builder_;
+  std::optional<TraceEvent> held_;
+  std::optional<double> last_product_us_;
+};
+
 }  // namespace
 
 bool IsTrace(absl::string_view start) {
@@ -169,11 +233,14 @@ bool IsTrace(absl::string_view start) {
 
 absl::Status ReadTrace(std::streambuf& file, Builder& builder) {
   bool has_device = false;
+  EventReader reader(builder);
   TT_RETURN_IF_ERROR(ForEachEvent(file, [&](const TraceEvent& event, int64_t line) {
     builder.set_line(line);
     has_device |= absl::EqualsIgnoreCase(event.category, "kernel");
-    return ReadEvent(event, builder);
+    // Only operators are written in the order of their times.
+    return absl::StrContains(event.name, "::") ? reader.Read(event) : absl::OkStatus();
   }));
+  TT_RETURN_IF_ERROR(reader.Finish());
   if (has_device) {
     builder.WeighByWork();
     builder.Note("assumed: weights by arithmetic, as operators only launch a device's kernels");

@@ -76,9 +76,9 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     std::vector<std::vector<double>>* lists = ListsAt(kList + 1);
     double number = 0;
-    if (lists == nullptr && !IsAt(kEvent, "dur")) return true;
+    if (lists == nullptr && !IsAt(kEvent, "dur") && !IsAt(kEvent, "ts")) return true;
     if (!absl::SimpleAtod({text, size}, &number)) return true;
-    if (lists == nullptr) event_.duration_us = number;
+    if (lists == nullptr) (IsAt(kEvent, "ts") ? event_.start_us : event_.duration_us) = number;
     if (lists != nullptr && !lists->empty()) lists->back().push_back(number);
     return true;
   }

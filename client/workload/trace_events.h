@@ -14,7 +14,7 @@ namespace tiletune::workload {
 struct TraceEvent {
   std::string name;
   std::string category;
-  double duration_us = 0;
+  double start_us = 0, duration_us = 0;
   // Each of these has an item for each of the operator's arguments, if it was recorded.
   std::vector<std::vector<double>> sizes, strides;
   std::vector<std::string> types, scalars;

@@ -169,15 +169,18 @@ absl::Status ReadFile(const std::filesystem::path& path, Builder& builder) {
 }
 
 absl::Status ReadPath(const std::filesystem::path& path, Builder& builder) {
-  if (absl::EndsWithIgnoreCase(path.string(), ".safetensors")) {
-    return workload::ReadCheckpoint({path}, ("." / path).parent_path(), builder);
-  }
-  if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
-    return ReadFile(path, builder);
-  }
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  const std::filesystem::path folder = is_folder ? path : ("." / path).parent_path();
   TT_ASSIGN_OR_RETURN(const std::vector<std::string> files, workload::CheckpointFiles(path));
-  return files.empty() ? ReadFile(path / "config.json", builder)
-                       : workload::ReadCheckpoint(files, path, builder);
+  if (!files.empty()) return workload::ReadCheckpoint(files, folder, builder);
+  if (path.filename() != "config.json" && absl::EndsWith(path.string(), "config.json") &&
+      std::filesystem::exists(folder / "quant_model_description.json", ignored)) {
+    builder.Note(
+        "ignored: quant_model_description.json, which counts only beside a file called "
+        "config.json");
+  }
+  return ReadFile(is_folder ? path / "config.json" : path, builder);
 }
 
 }  // namespace

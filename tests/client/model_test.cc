@@ -174,6 +174,59 @@ TEST_F(ModelTest, ATraceIsWeightedByTimeAndReportsTheShareThatItSkips) {
   EXPECT_THAT(Read(R"({"traceEvents": )" + std::string(100000, '[')), IsInvalid("nested deeper"));
 }
 
+TEST_F(ModelTest, AMatmulOfATraceCountsOnlyIfItCallsNoOtherProduct) {
+  const auto event = [](const char* name, int start, int duration, const char* sizes) {
+    return absl::StrFormat(
+        R"({"name": "%s", "ts": %d, "dur": %d, "args": {"Input type": ["float", "float"], "Input Dims": %s}})",
+        name, start, duration, sizes);
+  };
+  const std::vector<std::string> events = {
+      event("aten::matmul", 0, 9, "[[3, 5, 4], [4, 6]]"),
+      event("aten::mm", 1, 5, "[[15, 4], [4, 7]]"),
+      event("aten::matmul", 10, 5, "[[2, 4, 4], [4, 6]]"),
+      event("npu::npu_weight_quant_batchmatmul", 20, 15, "[]"),
+      event("aten::matmul", 40, 5, "[[2, 3, 8, 4], [2, 3, 4, 9]]")};
+  EXPECT_THAT(
+      Problems(R"({"traceEvents": [)" + absl::StrJoin(events, ",") + "]}"),
+      testing::UnorderedElementsAre(HasSubstr("15x7x4"), HasSubstr("8x6x4"), HasSubstr("8x9x4")));
+  EXPECT_THAT(notes_,
+              AllOf(HasSubstr("npu_weight_quant_batchmatmul"), HasSubstr("50% of the time")));
+}
+
+TEST_F(ModelTest, ACheckpointNamesEveryMatrixThatItLeavesOut) {
+  options_.op = "matmul";
+  WriteFile(folder_ / "quant_model_description.json", R"({"layers.0.fc1.weight": "W4A8_DYNAMIC"})");
+  WriteTensors({{"layers.0.fc1.weight", "I8", "48,64"},
+                {"layers.0.moe.input_linear.weight", "F16", "4,96,64"},
+                {"layers.0.ffn.experts.mlp.v1", "F16", "384,64"},
+                {"lm_head.weight", "F16", "32,64"}});
+  EXPECT_THAT(
+      Problems(Config("new", R"("architectures": ["NewForCTC"], )")),
+      testing::UnorderedElementsAre("matmul 2x96x64 f16 trans_b", "matmul 8x32x64 f16 trans_b"));
+  EXPECT_THAT(notes_,
+              AllOf(HasSubstr("fc1.weight, whose weights are packed"), HasSubstr("mlp.v1")));
+  Problems(Config("new", R"("architectures": ["NewModel"], )"));
+  EXPECT_THAT(notes_, HasSubstr("lm_head, a head that"));
+  std::filesystem::rename(folder_ / "model.safetensors",
+                          folder_ / "model-00001-of-00002.safetensors");
+  EXPECT_THAT(Read(Config("new")), IsInvalid("one of 2 shards"));
+}
+
+TEST_F(ModelTest, ACheckpointIsDividedInWholeHeads) {
+  options_.tensor_parallel = 8;
+  WriteTensors({{"layers.0.self_attn.q_proj.weight", "F16", "96,64"}});
+  EXPECT_THAT(Read(absl::StrReplaceAll(Config("llama", R"("head_dim": 16, )"), {{": 4,", ": 6,"}})),
+              IsInvalid("--tp 8 does not divide num_attention_heads"));
+}
+
+TEST_F(ModelTest, AnIgnoredNameIsMatchedInItsOwnSpellingOrNoted) {
+  const std::string groups = R"("quantization_config": {"ignore": ["re:.*qkv_proj", "re:.*odd"],
+      "config_groups": {"group_0": {"targets": ["Linear"], "weights": {"num_bits": 8},
+      "input_activations": {"num_bits": 8}}}}, )";
+  EXPECT_THAT(Problems(Config("phi3", groups)), Contains("matmul 8x192x64 f16 trans_b"));
+  EXPECT_THAT(notes_, HasSubstr("1 of quantization_config's names, such as re:.*odd"));
+}
+
 TEST_F(ModelTest, WhatAListLeavesOpenIsNoted) {
   EXPECT_THAT(Problems("M,N,K,splitK,us\n8,96,64,4,3.1\n"), IsSupersetOf({"matmul 8x96x64 f32"}));
   EXPECT_THAT(notes_, AllOf(HasSubstr("f32 and an untransposed B"),

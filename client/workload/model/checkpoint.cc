@@ -89,10 +89,11 @@ class Checkpoint {
     absl::string_view module = name;
     const bool is_weight = absl::ConsumeSuffix(&module, ".weight");
     if (absl::EndsWith(name, "qweight") || absl::EndsWith(name, "_packed") ||
-        absl::EndsWith(name, "_blocks") || (is_weight && tensor.type == "U8")) {
+        absl::EndsWith(name, "_blocks") || (is_weight && tensor.type == "U8") ||
+        (is_weight && tensor.type == "I8" && quantisation_.HasFourBits(std::string(module)))) {
       LeaveOut(name,
                "whose weights are packed into fewer than 8 bits; config.json gives its sizes");
-    } else if (shape.size() == 3 && absl::StrContains(name, "expert") &&
+    } else if (shape.size() == 3 && IsStack(name, tensor) &&
                (is_weight || absl::EndsWith(name, "_proj"))) {
       AddStack(std::string(module), tensor);
     } else if (is_weight && shape.size() > 2) {
@@ -102,10 +103,18 @@ class Checkpoint {
     } else if (is_weight) {
       const bool has_bias = Find(absl::StrCat(module, ".bias")) != nullptr;
       if (IsVocabulary(module) && vocabulary_ == nullptr) vocabulary_ = &tensor;
-      if ((has_bias || !IsEmbedding(module)) && !IsUnused(module)) {
-        AddLinear(std::string(module), tensor, has_bias);
-      }
+      if (!has_bias && IsEmbedding(module)) return;
+      if (IsUnused(module)) return LeaveOut(module, "a head that the architecture does not run");
+      AddLinear(std::string(module), tensor, has_bias);
+    } else if (shape.back() > 1 && shape.end()[-2] > 1 && !IsAuxiliary(name)) {
+      LeaveOut(name, "whose name does not tell how it is used");
     }
+  }
+
+  bool IsStack(absl::string_view name, const Tensor& tensor) {
+    return absl::StrContains(name, "expert") || absl::StrContains(name, "moe") ||
+           (!absl::StrContains(name, "conv") &&
+            family_.Holds(absl::StrCat("Experts == ", tensor.shape[0])));
   }
 
   // Whether a module is of a head that the checkpoint was trained with, but its architecture lacks.
@@ -188,7 +197,12 @@ class Checkpoint {
   }
 
   void Add(const std::string& module, const Tensor& tensor, Projection projection) {
-    const Role role = RoleOf(module);
+    // The first Qwen's w2 widens, and its c_proj does what others' w2 does.
+    const bool is_up =
+        absl::EndsWith(module, ".w2") && Find(ParentOf(module) + ".c_proj.weight") != nullptr;
+    const Role role = is_up ? Role::kGateOrUp : RoleOf(module);
+    if (absl::StrContains(module, "shared_head") || absl::StartsWith(module, "mtp."))
+      builder_.Note("assumed: the layers for multi-token prediction run");
     projection.name = PatternOf(Excerpt(module, kLongestName));
     projection.dtype = dtype_;
     projection.scheme = SchemeOf(module, tensor);
@@ -221,24 +235,38 @@ class Checkpoint {
       builder_.Note(absl::StrCat("assumed: --tp does not divide ", projection.name));
     }
     if (role == Role::kOther || role == Role::kReplicated) return;
+    const int64_t size = role == Role::kNarrowing ? projection.k : projection.n;
+    if (absl::StrContains(module, "vis") && size % builder_.options().tensor_parallel != 0) {
+      return builder_.Note(absl::StrCat("assumed: --tp does not divide ", projection.name));
+    }
     projection.split = role == Role::kNarrowing ? Split::kK : Split::kN;
     family_.GoTo(LayerOf(module));
-    const auto has_n = [&](const char* size) {
-      return family_.Holds(absl::StrCat(size, " == ", projection.n));
+    const auto has_n = [&](const char* formula) {
+      return family_.Holds(absl::StrCat(formula, " == ", projection.n));
     };
-    const auto in_key_heads = [&](Projection& keys) {
-      keys.heads = family_.Size("KeyHeads");
-      keys.heads_source = family_.SourceOf("KeyHeads");
+    const auto divide_by = [&](const char* heads, Projection& part) {
+      part.heads = family_.Size(heads);
+      part.heads_source = family_.SourceOf(heads);
     };
-    if (role == Role::kKeyOrValue && (has_n("KeyHeads * Head") || has_n("KeyHeads * ValueHead"))) {
-      in_key_heads(projection);
-    } else if (role == Role::kQkv && has_n("(Heads + 2 * KeyHeads) * Head")) {
+    const auto split_off = [&](const char* formula, const char* heads) {
       projection.fused_name = projection.name;
       projection.is_always_fused = true;
-      Projection& keys = siblings.emplace_back(projection);
-      keys.n = family_.Size("2 * KeyHeads * Head");
-      in_key_heads(keys);
-      projection.n -= keys.n;
+      Projection& part = siblings.emplace_back(projection);
+      part.n = family_.Size(formula);
+      divide_by(heads, part);
+      projection.n -= part.n;
+    };
+    if (role == Role::kQuery && has_n("Heads * Head") && !absl::StrContains(module, "vis")) {
+      divide_by("Heads", projection);
+    } else if (role == Role::kKeyOrValue &&
+               (has_n("KeyHeads * Head") || has_n("KeyHeads * ValueHead"))) {
+      divide_by("KeyHeads", projection);
+    } else if (role == Role::kQkv && has_n("(Heads + 2 * KeyHeads) * Head")) {
+      split_off("2 * KeyHeads * Head", "KeyHeads");
+      divide_by("Heads", projection);
+    } else if (role == Role::kWidening && family_.Holds("Mamba == 2") &&
+               has_n("2 * MambaWidth + MambaHeads + 2 * MambaGroups * MambaState")) {
+      split_off("2 * MambaGroups * MambaState", "MambaGroups");
     }
   }
 

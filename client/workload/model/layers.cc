@@ -26,6 +26,10 @@ std::string Field(const Formulas& entry, const char* name, const char* otherwise
   return found == entry.end() ? otherwise : found->second;
 }
 
+constexpr const char* kExactSources =
+    ". Exact sources are the checkpoint's folder, `python -m tiletune.torch shapes` and a "
+    "profiler's trace";
+
 class Model {
  public:
   Model(const ModelConfig& config, const Quantisation& quantisation, v1::Dtype dtype,
@@ -57,6 +61,7 @@ class Model {
     }
     NoteWhatIsLeftOut();
     NoteDoubts();
+    quantisation_.NoteUnmatched();
     TT_RETURN_IF_ERROR(family_.status());
     return projections_.Finish();
   }
@@ -131,14 +136,13 @@ class Model {
                     absl::StrJoin(family_.assumed(), ", "));
     }
     if (!family_.Holds("Unverified")) return;
-    builder_.Note(absl::StrCat(
-        "unverified: ",
-        family_.type().empty() ? "a model without model_type"
-                               : Excerpt(family_.type(), kLongestName),
-        family_.is_listed() ? " has not been held against its own code"
-                            : " is of no known family, and is read as if it were like Llama",
-        ". Exact sources are the checkpoint's folder, `python -m tiletune.torch shapes` and a "
-        "profiler's trace"));
+    builder_.Note(absl::StrCat("unverified: ",
+                               family_.type().empty() ? "a model without model_type"
+                                                      : Excerpt(family_.type(), kLongestName),
+                               family_.is_listed()
+                                   ? " has not been held against its own code"
+                                   : " is of no known family, and is read as if it were like Llama",
+                               kExactSources));
   }
 
   const ModelConfig& config_;
@@ -184,7 +188,10 @@ absl::Status ReadModel(const std::string& json, const std::string& folder, Build
   }
   TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeOfModel(config, std::nullopt, builder));
   TT_ASSIGN_OR_RETURN(const Quantisation quantisation, Quantisation::Read(config, folder, builder));
-  return Model(config, quantisation, dtype, builder).Run();
+  const absl::Status status = Model(config, quantisation, dtype, builder).Run();
+  if (status.ok() || !Family(config).Holds("Unverified")) return status;
+  return {status.code(),
+          absl::StrCat(status.message(), ". The family is unverified", kExactSources)};
 }
 
 }  // namespace tiletune::workload

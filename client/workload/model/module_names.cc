@@ -18,7 +18,7 @@ Role RoleOf(absl::string_view module) {
   // The first pattern that matches the end of a name decides.
   static const std::array<std::pair<Role, RE2>, 8> roles = {{
       {Role::kLogits,
-       R"((^|\.)(lm_head(\.decoder)?|predictions\.decoder|embed_out|output_layer|vocab_projector|output_projection|generator_lm_head)$|^(output|proj_out)$)"},
+       R"((^|\.)(lm_head(\.decoder)?|predictions\.decoder|embed_out|output_layer|vocab_projector|output_projection|generator_lm_head|shared_head\.head|language_model\.output)$|^(output|proj_out|decoder)$)"},
       {Role::kReplicated,
        R"(\.(gate|router(\.\w+)?|shared_expert_gate|q_a_proj|kv_a_proj_with_mqa|pooler(\.dense)?)$)"},
       {Role::kQuery, R"(\.(q_proj|query|q|q_lin|wq|Wq)$)"},
@@ -46,6 +46,12 @@ bool IsEmbedding(absl::string_view module) {
       R"((?i)(emb\w*|wte|wpe|shared|position\w*|_bias|codebook|_token)(\.\d+)?$)");
   static const RE2 projection(R"((proj\w*|_out|mapping_in)$)");
   return Matches(module, table) && !Matches(module, projection);
+}
+
+bool IsAuxiliary(absl::string_view tensor) {
+  static const RE2 pattern(
+      R"((?i)(scale|offset|zero|bias|emb|pos|token|mask|norm|index|table|A_log|time_)[^.]*(\.\d+)?$)");
+  return Matches(tensor, pattern);
 }
 
 bool IsVocabulary(absl::string_view module) {

@@ -25,6 +25,8 @@ Role RoleOf(absl::string_view module);
 bool IsCrossAttention(absl::string_view module);
 // Whether a matrix without a bias is a table whose rows are looked up.
 bool IsEmbedding(absl::string_view module);
+// Whether a tensor that is not called `weight` is known to take part in no matmul.
+bool IsAuxiliary(absl::string_view tensor);
 // Whether a module is the table of the vocabulary, to which logits may be tied.
 bool IsVocabulary(absl::string_view module);
 

@@ -35,6 +35,18 @@ std::string UsualName(absl::string_view module) {
                                                      {".w3", ".up_proj"}});
 }
 
+// The names that a module of families.toml may have in a model's own code.
+std::vector<std::string> SpellingsOf(const std::string& module) {
+  const std::string fused = absl::StrReplaceAll(module, {{".q_proj", ".qkv_proj"},
+                                                         {".k_proj", ".qkv_proj"},
+                                                         {".v_proj", ".qkv_proj"},
+                                                         {".gate_proj", ".gate_up_proj"},
+                                                         {".up_proj", ".gate_up_proj"}});
+  return {module, fused, "language_model." + module,
+          absl::StrReplaceAll(module, {{"model.layers", "model.language_model.layers"}}),
+          absl::StrReplaceAll(module, {{".up_proj", ".fc1"}, {".down_proj", ".fc2"}})};
+}
+
 bool IsRouterOrLogits(absl::string_view module) {
   return absl::EndsWith(module, ".gate") || absl::EndsWith(module, "lm_head");
 }
@@ -81,10 +93,12 @@ void Quantisation::AddDescription(const Json& description) {
   }
 }
 
-absl::Status Quantisation::AddRules(const Json* targets, const Described& described) {
+absl::Status Quantisation::AddRules(const Json* targets, Described described) {
   if (targets == nullptr || !targets->IsArray()) return absl::OkStatus();
   for (const Json& item : targets->GetArray()) {
     absl::string_view target = TextOf(&item);
+    described.entry = std::string(target);
+    if (target != "Linear" && !absl::StrContains(target, "lm_head")) unmatched_.emplace(target);
     if (target == "Linear") {
       if (!projections_) projections_ = described;
     } else if (!absl::ConsumePrefix(&target, "re:")) {
@@ -142,9 +156,11 @@ absl::StatusOr<Quantisation> Quantisation::Read(const ModelConfig& config,
 }
 
 Quantisation::Described Quantisation::Find(const std::string& module) const {
-  if (const auto found = modules_.find(module); found != modules_.end()) return found->second;
-  for (const Rule& rule : rules_) {
-    if (RE2::PartialMatch(module, *rule.pattern)) return rule.described;
+  for (const std::string& name : SpellingsOf(module)) {
+    if (const auto found = modules_.find(name); found != modules_.end()) return found->second;
+    for (const Rule& rule : rules_) {
+      if (RE2::PartialMatch(name, *rule.pattern)) return rule.described;
+    }
   }
   if (IsRouterOrLogits(module)) return {};
   if (is_complete_) {
@@ -153,8 +169,21 @@ Quantisation::Described Quantisation::Find(const std::string& module) const {
   return projections_.value_or(Described());
 }
 
+bool Quantisation::HasFourBits(const std::string& module) const {
+  return absl::StartsWith(Find(module).other, "W4");
+}
+
+void Quantisation::NoteUnmatched() const {
+  if (unmatched_.empty()) return;
+  builder_->Note(
+      absl::StrCat("assumed: ", unmatched_.size(), " of quantization_config's names, such as ",
+                   Excerpt(*unmatched_.begin()),
+                   ", are of none of these layers; the checkpoint's folder tells exactly"));
+}
+
 Scheme Quantisation::Of(const std::string& module) const {
   const Described described = Find(module);
+  unmatched_.erase(described.entry);
   if (!described.other.empty()) {
     builder_->Note(
         absl::StrCat("not modelled: the quantisation ", described.other,

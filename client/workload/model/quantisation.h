@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,12 +36,17 @@ class Quantisation {
   // The scheme of a module such as "model.layers.0.mlp.up_proj". A module of a scheme that is not
   // W8A8 is noted, and taken for unquantised.
   Scheme Of(const std::string& module) const;
+  // Whether a module's weights are described as 4 bits each, so that a byte holds two.
+  bool HasFourBits(const std::string& module) const;
+  // Notes the targets and ignored names that no module given to Of has matched.
+  void NoteUnmatched() const;
 
  private:
   // A scheme, or the name of one that is not modelled.
   struct Described {
     Scheme scheme;
     std::string other;
+    std::string entry;  // The target or ignored name that says so.
   };
   // The scheme of the modules whose names match a pattern of compressed-tensors.
   struct Rule {
@@ -53,7 +59,7 @@ class Quantisation {
   static Described Named(absl::string_view name);
   static Described OfGroup(const Json& group);
   void AddDescription(const Json& description);
-  absl::Status AddRules(const Json* targets, const Described& described);
+  absl::Status AddRules(const Json* targets, Described described);
   absl::Status AddGroups(const Json& settings);
   Described Find(const std::string& module) const;
 
@@ -61,6 +67,7 @@ class Quantisation {
   absl::flat_hash_map<std::string, Described> modules_;
   bool is_complete_ = false;  // Whether `modules_` should have every module.
   std::vector<Rule> rules_;
+  mutable std::set<std::string> unmatched_;
   std::optional<Described> projections_;  // Of all layers but the routers and the logits.
 };
 

@@ -12,6 +12,7 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/workload/model/json_file.h"
+#include "re2/re2.h"
 
 namespace tiletune::workload {
 namespace {
@@ -77,20 +78,31 @@ absl::StatusOr<std::vector<std::string>> IndexedFiles(const std::filesystem::pat
   return std::vector(files.begin(), files.end());
 }
 
-}  // namespace
+// Some shards alone would give too few experts, and so too many tokens for each.
+absl::StatusOr<std::vector<std::string>> WithAllShards(std::vector<std::string> files) {
+  static const RE2 shard(R"(-of-(\d+)\.safetensors$)");
+  for (const std::string& file : files) {
+    if (int64_t count = 0; RE2::PartialMatch(file, shard, &count) && count > std::ssize(files)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          file, " is one of ", count, " shards; give a folder with all of them, or config.json"));
+    }
+  }
+  return files;
+}
 
-absl::StatusOr<std::vector<std::string>> CheckpointFiles(const std::string& folder) {
+absl::StatusOr<std::vector<std::string>> FilesInFolder(const std::string& folder) {
   std::vector<std::string> files;
   std::vector<std::string> indexes;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
        entry.increment(error)) {
     const std::string path = entry->path();
+    if (entry->path().filename() == "adapter_model.safetensors") continue;
     if (absl::EndsWithIgnoreCase(path, ".safetensors")) files.push_back(path);
     if (absl::EndsWithIgnoreCase(path, ".safetensors.index.json")) indexes.push_back(path);
   }
   if (error) return absl::InvalidArgumentError("cannot read " + folder + ": " + error.message());
-  // A folder may also hold the same weights under other names, or an adapter's.
+  // A folder may also hold the same weights under other names.
   const auto is_usual = [](const std::string& path) {
     return absl::EndsWith(path, "/model.safetensors") ||
            absl::EndsWith(path, "/model.safetensors.index.json");
@@ -104,7 +116,17 @@ absl::StatusOr<std::vector<std::string>> CheckpointFiles(const std::string& fold
   }
   if (!files.empty() && indexes.size() == 1) return IndexedFiles(indexes.front());
   std::ranges::sort(files);
-  return files;
+  return WithAllShards(std::move(files));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> CheckpointFiles(const std::string& path) {
+  if (absl::EndsWithIgnoreCase(path, ".safetensors")) return WithAllShards({path});
+  if (absl::EndsWithIgnoreCase(path, ".safetensors.index.json")) return IndexedFiles(path);
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+    return FilesInFolder(path);
+  return std::vector<std::string>();
 }
 
 absl::StatusOr<Tensors> ReadTensors(const std::vector<std::string>& files) {

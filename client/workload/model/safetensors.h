@@ -16,9 +16,9 @@ struct Tensor {
 };
 using Tensors = std::map<std::string, Tensor>;
 
-// The files of the checkpoint in a folder: those that its index names, or else those that it has.
-// Empty if there are none, as in a folder to which only the configuration was downloaded.
-absl::StatusOr<std::vector<std::string>> CheckpointFiles(const std::string& folder);
+// The files of the checkpoint at a path: a safetensors file, an index, or a folder with either.
+// Empty for any other file, and for a folder to which only the configuration was downloaded.
+absl::StatusOr<std::vector<std::string>> CheckpointFiles(const std::string& path);
 
 absl::StatusOr<Tensors> ReadTensors(const std::vector<std::string>& files);
 
