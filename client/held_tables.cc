@@ -68,6 +68,9 @@ std::optional<v1::Answer> HeldTables::AnswerFor(const v1::Problem& problem) cons
     v1::Answer answer =
         MakeAnswer(KeyOf(held->second), v1::SOURCE_COVERED, layer.TilingAt(*row, layer.size()));
     *answer.mutable_problem() = *canonical;
+    // The holder may be a record, whose own search says nothing of the table.
+    if (held->second.source() == v1::SOURCE_COVERED && held->second.has_search())
+      *answer.mutable_search() = held->second.search();
     if (!held->second.has_ascend() || AddAscendLaunch(answer)) return answer;
   }
   return std::nullopt;

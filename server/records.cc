@@ -116,8 +116,17 @@ absl::StatusOr<SerialisedAnswer> Records::RememberedGuess(const v1::Query& key) 
 }
 
 absl::Status Records::CommitTable(const v1::Answer& table) {
-  TT_ASSIGN_OR_RETURN(const v1::Answer admitted, AdmitTable(catalog_, table));
+  TT_ASSIGN_OR_RETURN(v1::Answer admitted, AdmitTable(catalog_, table));
   const MutexLock lock(writer_);
+  if (const std::optional<v1::Answer> held = HeldFor(admitted)) {
+    const auto& rows = admitted.table().rows();
+    if (IsProvisional(admitted) && !IsProvisional(*held) &&
+        RowOf(held->table(), rows.begin()->least()) != nullptr &&
+        RowOf(held->table(), rows.rbegin()->greatest()) != nullptr) {
+      return absl::OkStatus();
+    }
+    ExtendTable(catalog_, *held, admitted);
+  }
   TT_RETURN_IF_ERROR(store_.ChangeTables({admitted}, {}));
   Publish(admitted);
   return absl::OkStatus();
@@ -202,11 +211,16 @@ absl::Status Records::Import(const v1::ImportRequest& request, v1::ImportRespons
     const std::string identity =
         record->has_table() ? TableIdentityOf(*record) : IdentityOf(KeyOf(*record));
     const auto earlier = positions.find(identity);
-    const std::optional<v1::Answer> held =
+    std::optional<v1::Answer> held =
         earlier != positions.end() ? winners[earlier->second] : HeldFor(*record);
     if (held && Precedence(*held) >= Precedence(*record)) {
-      response.set_kept(response.kept() + 1);
-      continue;
+      if (!ExtendTable(catalog_, *record, *held)) {
+        response.set_kept(response.kept() + 1);
+        continue;
+      }
+      record = *held;
+    } else if (held) {
+      ExtendTable(catalog_, *held, *record);
     }
     held ? response.set_replaced(response.replaced() + 1)
          : response.set_added(response.added() + 1);

@@ -32,7 +32,8 @@ class Records {
   // Guess's answer, which is worked out only once.
   absl::StatusOr<SerialisedAnswer> RememberedGuess(const v1::Query& key) const;
 
-  // Checks a table that was made here, and stores it in place of its layer's.
+  // Checks a table that was made here, and stores it in place of its layer's, whose further rows it
+  // takes over. A provisional table is dropped if a quiet one covers as much.
   absl::Status CommitTable(const v1::Answer& table);
 
   // Stores a job's trials and winner. A provisional winner is dropped if the key has a quiet

@@ -38,7 +38,7 @@ tiletune_test(unit_test
           client/workload_test.cc db/store_test.cc server/guide_test.cc
           server/anonymous_test.cc
           server/borrowing_test.cc server/daemon_config_test.cc server/job_queue_test.cc
-          server/lookup_test.cc server/records_test.cc
+          server/layer_cover_test.cc server/lookup_test.cc server/records_test.cc
           server/resident_driver_test.cc server/restart_driver_test.cc
           server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
           server/user_kernel_test.cc

@@ -46,7 +46,14 @@ absl::Status ExpandBankTables(std::vector<v1::Answer>& records, const Client& cl
     const StockOperator* stock = FindStockOperator(record.kernel());
     const std::optional<Layer> layer = record.has_table() ? Layer::Of(record) : std::nullopt;
     if (stock == nullptr || !layer) continue;
+    // What was measured for a key stands, even if that was to give it no entry.
     std::set<uint32_t> ids;
+    for (const v1::Answer& other : records) {
+      if (other.source() == v1::SOURCE_MEASURED && other.target() == record.target() &&
+          other.kernel() == record.kernel() && other.kernel_version() == record.kernel_version()) {
+        ids.insert(stock->EntryId(other.problem()));
+      }
+    }
     // The sizes fall, since an entry is tuned for the greatest size of its key.
     for (const v1::TableRow& row : std::views::reverse(record.table().rows())) {
       for (int64_t size = row.greatest(); size >= row.least(); --size) {

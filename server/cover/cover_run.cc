@@ -27,6 +27,7 @@ absl::Status CoverRun::Plan() {
   std::vector<v1::Query> keys(problems.size());
   std::ranges::transform(problems, keys.begin(), &SweepPlan::Task::key);
   TT_ASSIGN_OR_RETURN(std::vector<KeyGroup> groups, GroupIntoLayers(keys, sweep_.request.cover()));
+  SingleOutProvisional(keys, groups);
   const MutexLock lock(mutex_);
   progress_.set_total(progress_.failed() + progress_.skipped() +
                       static_cast<int32_t>(groups.size()));
@@ -56,12 +57,26 @@ absl::Status CoverRun::Plan() {
   return absl::OkStatus();
 }
 
+// A provisional record is served before its layer's table, so it is a task of its own.
+void CoverRun::SingleOutProvisional(const std::vector<v1::Query>& keys,
+                                    std::vector<KeyGroup>& groups) const {
+  std::vector<KeyGroup> singles;
+  for (const KeyGroup& group : groups) {
+    if (!group.layer) continue;
+    for (const size_t member : group.members) {
+      const std::optional<v1::Answer> record = records_.index().Find(keys[member]);
+      if (record && IsProvisional(*record)) singles.push_back({.members = {member}});
+    }
+  }
+  groups.insert(groups.end(), singles.begin(), singles.end());
+}
+
 // A new table also spans the layer's old one, so that no size loses its cover.
 bool CoverRun::NeedsWork(Task& task) const {
   KeyGroup& group = task.group;
   if (!group.layer) {
-    const bool is_covered =
-        !sweep_.request.force() && records_.tables().Covering(task.key) != nullptr;
+    const bool is_covered = !sweep_.request.force() && !records_.index().Find(task.key) &&
+                            records_.tables().Covering(task.key) != nullptr;
     return !is_covered && !IsDone(task.key);
   }
   const TableIndex::Holder held = records_.tables().Find(*group.layer, task.key.kernel_version());
@@ -138,13 +153,6 @@ absl::StatusOr<bool> CoverRun::Do(const Task& task, std::optional<double> second
       v1::Answer table,
       LayerCover(catalog_, *group.layer, group.least, group.greatest, seconds, *this).Run());
   *table.mutable_provenance()->mutable_time() = CurrentTimestamp();
-  // A provisional table never takes the place of a quiet one that covers as much.
-  const TableIndex::Holder held = records_.tables().Find(*group.layer, table.kernel_version());
-  if (IsProvisional(table) && held != nullptr && !IsProvisional(*held) &&
-      RowOf(held->table(), group.least) != nullptr &&
-      RowOf(held->table(), group.greatest) != nullptr) {
-    return true;
-  }
   TT_RETURN_IF_ERROR(records_.CommitTable(table));
   return IsProvisional(table);
 }

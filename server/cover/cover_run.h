@@ -29,6 +29,8 @@ class CoverRun final : public Sweep, private CoverJobs {
     double weight = 0;
   };
 
+  void SingleOutProvisional(const std::vector<v1::Query>& keys,
+                            std::vector<KeyGroup>& groups) const;
   bool NeedsWork(Task& task) const;
   // The next task, and its seconds if the sweep has a total budget.
   std::optional<std::pair<Task, std::optional<double>>> Take();

@@ -73,6 +73,7 @@ LayerCover::LayerCover(const Catalog& catalog, Layer layer, int64_t least, int64
       started_(jobs.Now()) {}
 
 absl::StatusOr<v1::Answer> LayerCover::Run() {
+  TT_RETURN_IF_ERROR(RequireBorrowing());
   TT_RETURN_IF_ERROR(ClimbLadder());
   const double climbed = jobs_.Now() - started_;
   const double end = started_ + seconds_.value_or(climbed + std::max(kOpenShareBetween * climbed,
@@ -87,6 +88,15 @@ absl::StatusOr<v1::Answer> LayerCover::Run() {
   }
   *result_.mutable_table() = LegalTable(catalog_, layer_, Stretches());
   return result_;
+}
+
+// A table serves winners at sizes that they have not run at, just as borrowing does.
+absl::Status LayerCover::RequireBorrowing() const {
+  const std::unique_ptr<Space> space = SpaceAt(catalog_, layer_, least_);
+  v1::Answer lender;
+  lender.set_kernel_version(layer_.KeyAt(least_).kernel_version());
+  if (space == nullptr || space->MayBorrowFrom(lender)) return absl::OkStatus();
+  return absl::FailedPreconditionError("a kernel with borrow=False cannot have a table");
 }
 
 // Powers of two between the ends, or every second or third of them if time is short.
@@ -111,6 +121,7 @@ absl::Status LayerCover::ClimbLadder() {
   absl::Status failure;
   std::vector<Point> disturbed;
   size_t ignored = 0;
+  std::vector<int64_t> reached;
   for (const int64_t size : sizes) {
     std::optional<double> budget;
     if (seconds_) {
@@ -126,6 +137,7 @@ absl::Status LayerCover::ClimbLadder() {
       failure.Update(record.status());
       continue;
     }
+    reached.push_back(size);
     (IsProvisional(*record) ? disturbed : points_)
         .push_back({.size = size,
                     .winner = {.written_for = size, .tiling = record->tiling()},
@@ -138,6 +150,9 @@ absl::Status LayerCover::ClimbLadder() {
   if (2 * disturbed.size() > points_.size()) result_.mutable_search()->set_device_busy(true);
   if (points_.empty()) points_ = std::move(disturbed);
   if (points_.empty()) return failure;
+  // Beyond the rungs that were reached, nothing shows that a winner even beats the default.
+  least_ = reached.front();
+  greatest_ = reached.back();
   if (ignored == points_.size()) result_.mutable_search()->set_entry_ignored(true);
   return absl::OkStatus();
 }
@@ -247,8 +262,8 @@ absl::Status LayerCover::TryGap(size_t gap, double seconds_left) {
   return absl::OkStatus();
 }
 
-// A gap goes whole to a winner that was as good at its other end, and is otherwise cut in the
-// middle.
+// A gap goes whole to a winner that was as good at its other end, or whose rival failed at this
+// one's end. It is otherwise cut in the middle.
 std::vector<Stretch> LayerCover::Stretches() const {
   std::vector<Stretch> stretches;
   int64_t least = least_;
@@ -257,10 +272,11 @@ std::vector<Stretch> LayerCover::Stretches() const {
     int64_t greatest = greatest_;
     if (i + 1 < points_.size()) {
       const Point& next = points_[i + 1];
-      greatest = next.loss_of_previous.value_or(HUGE_VAL) <= kEqual ? next.size - 1
-                 : point.loss_of_next.value_or(HUGE_VAL) <= kEqual
-                     ? point.size
-                     : Between(point.size, next.size) - 1;
+      const bool rises =
+          next.loss_of_previous.value_or(HUGE_VAL) <= kEqual || point.loss_of_next == HUGE_VAL;
+      const bool falls =
+          point.loss_of_next.value_or(HUGE_VAL) <= kEqual || next.loss_of_previous == HUGE_VAL;
+      greatest = rises ? next.size - 1 : falls ? point.size : Between(point.size, next.size) - 1;
     }
     stretches.push_back({.least = std::exchange(least, greatest + 1),
                          .greatest = greatest,

@@ -38,7 +38,8 @@ class LayerCover {
   LayerCover(const Catalog& catalog, Layer layer, int64_t least, int64_t greatest,
              std::optional<double> seconds, CoverJobs& jobs);
 
-  // An answer with the table, for Records::CommitTable.
+  // An answer with the table, for Records::CommitTable. The table ends early if the last rungs
+  // fail.
   absl::StatusOr<v1::Answer> Run();
 
  private:
@@ -53,6 +54,7 @@ class LayerCover {
     bool is_closed = false;  // Whether the gap after this point is not to be tried again.
   };
 
+  absl::Status RequireBorrowing() const;
   std::vector<int64_t> Ladder() const;
   absl::Status ClimbLadder();
   double RegretOfGap(size_t gap) const;

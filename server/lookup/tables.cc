@@ -7,6 +7,7 @@
 #include "base/status_macros.h"
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
+#include "ops/provisional.h"
 #include "server/lookup/lookup.h"
 
 namespace tiletune {
@@ -99,6 +100,36 @@ absl::StatusOr<v1::Answer> AdmitTable(const Catalog& catalog, const v1::Answer& 
   *admitted.mutable_table() = table;
   *admitted.mutable_provenance() = given.provenance();
   return admitted;
+}
+
+bool ExtendTable(const Catalog& catalog, const v1::Answer& other, v1::Answer& holder) {
+  if (!holder.has_table() || (IsProvisional(other) && !IsProvisional(holder)) ||
+      other.search().entry_ignored() != holder.search().entry_ignored()) {
+    return false;
+  }
+  const auto& own = holder.table().rows();
+  const auto& others = other.table().rows();
+  const int64_t least = own.begin()->least();
+  const int64_t greatest = own.rbegin()->greatest();
+  // A sweep takes a table to cover all between its ends, so tables that lie apart are not joined.
+  if (others.begin()->least() > greatest + 1 || others.rbegin()->greatest() < least - 1)
+    return false;
+  v1::Answer joined = holder;
+  auto& rows = *joined.mutable_table()->mutable_rows();
+  rows.Clear();
+  for (v1::TableRow row : others) {
+    row.set_greatest(std::min(row.greatest(), least - 1));
+    if (row.least() < least) *rows.Add() = std::move(row);
+  }
+  rows.MergeFrom(own);
+  for (v1::TableRow row : others) {
+    row.set_least(std::max(row.least(), greatest + 1));
+    if (row.greatest() > greatest) *rows.Add() = std::move(row);
+  }
+  if (rows.size() == own.size()) return false;
+  absl::StatusOr<v1::Answer> admitted = AdmitTable(catalog, joined);
+  if (admitted.ok()) holder = *admitted;
+  return admitted.ok();
 }
 
 }  // namespace tiletune

@@ -20,4 +20,8 @@ absl::StatusOr<v1::Answer> CoveredAnswer(const Catalog& catalog, const v1::Answe
 // Fails unless the rows are in order and each size's tiling is legal.
 absl::StatusOr<v1::Answer> AdmitTable(const Catalog& catalog, const v1::Answer& given);
 
+// Gives a table the rows that another of its layer has beyond its ends, and returns whether it got
+// any. It gets none that are less trusted than its own, or that would pass a table's limits.
+bool ExtendTable(const Catalog& catalog, const v1::Answer& other, v1::Answer& holder);
+
 }  // namespace tiletune

@@ -50,6 +50,21 @@ TEST_F(CoverTest, EverySizeIsServedALegalTilingHereAndAfterAnImport) {
   EXPECT_EQ(Must(Connect().Lookup(QueryAt(23))).source(), v1::SOURCE_DEFAULT);
 }
 
+TEST_F(CoverTest, ImportingTablesThatOverlapLosesNoSize) {
+  Cover("1|6,48,40,\n", " --out " + folder_ / "low.jsonl");
+  OutputOf("forget --all");
+  OutputOf("warmup --cover-m --budget 1s --out " + folder_ / "high.jsonl" +
+           File("high.csv", "m,n,k\n5|14,48,40\n"));
+  const std::string all = File("all.csv", "m,n,k\n1..14,48,40\n");
+  for (const auto& [first, second] : {std::pair("low", "high"), std::pair("high", "low")}) {
+    const std::string db = absl::StrCat(first, ".db");
+    for (const std::string name : {first, second})
+      ASSERT_EQ(Alone(db, "import " + folder_ / (name + ".jsonl")).exit_code, 0);
+    const Finished gate = Alone(db, "lookup --require-covered -f" + all);
+    EXPECT_EQ(gate.exit_code, 0) << gate.err;
+  }
+}
+
 TEST_F(CoverTest, ACacheAnswersANewSizeWithoutTheDaemon) {
   Cover("1|20,48,40,\n");
   TilingCache cache(address_, {.timeout_seconds = kPatienceSeconds});
