@@ -3,6 +3,7 @@ import io
 import subprocess
 import sys
 import unittest
+from unittest import mock
 
 import torch
 import transformers
@@ -163,11 +164,52 @@ class AccelerateTest(TorchTest):
         self.assertEqual((self.report.tuned, self.report.misses), (0, []))
         self.assertEqual({layer.sources for layer in self.report.layers}, {("measured",)})
 
+    def test_a_run_between_forward_and_backward_leaves_the_gradients_right(self):
+        def gradient(model):
+            with torch.enable_grad():
+                loss = model(tokens(5)).logits.square().sum()
+            model(tokens(5))
+            loss.backward()
+            return model.transformer.wpe.weight.grad
+
+        model = self.accelerated(gpt2())
+        assert_close(gradient(model), gradient(self.plain))
+        model(tokens(5))
+        self.assertGreater(packed_in(model), 0)
+
+    def test_only_what_a_trace_shows_truly_is_fused(self):
+        class Branching(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(8, 8)
+
+            def forward(self, x):
+                out = torch.relu(self.layer(x))
+                return out if isinstance(x, torch.Tensor) else -out
+
+        shared, x = nn.Linear(8, 8), torch.randn(3, 8)
+        parents = [nn.Sequential(shared, activation) for activation in (nn.ReLU(), nn.SiLU())]
+        nested = nn.Sequential(nn.Linear(8, 8), nn.GELU())
+        model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nested, *parents, Branching())
+        expected = model(x)
+        report = accelerate(model, lambda: model(x), budget=0)
+        self.assertEqual(
+            [layer.note for layer in report.layers], ["with relu", "with gelu", "", ""]
+        )
+        with mock.patch.object(
+            nn.ReLU, "forward", autospec=True, side_effect=nn.ReLU.forward
+        ) as relu:
+            assert_close(model(x), expected)
+        self.assertEqual([call.args[0] for call in relu.call_args_list], [parents[0][1]])
+
     def test_a_covered_size_is_no_miss(self):
         self.start()
         model = nn.Linear(40, 24)
+        # Records for both ends are not yet a table.
+        inputs = [torch.ones(rows, 40) for rows in (1, 2, 40)]
+        accelerate(model, lambda: list(map(model, inputs)), server=self.address, budget=1)
         report = accelerate(
-            model, lambda: model(torch.ones(2, 40)), server=self.address, budget=2, cover_m=(1, 40)
+            model, lambda: model(torch.ones(2, 40)), server=self.address, budget=5, cover_m=(1, 40)
         )
         self.stop()
         x = torch.randn(23, 40)
@@ -183,6 +225,16 @@ class AccelerateTest(TorchTest):
         self.assert_agrees(model, atol=0.02, rtol=0)
         restore(model)
         self.assert_agrees(model, atol=0, rtol=0)
+
+    def test_a_layer_that_int8_would_spoil_keeps_its_type(self):
+        model, x = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 8)), torch.randn(4, 64)
+        # One huge input sets each token's scale, and so rounds all that matters to zero.
+        x[:, 0], model[0].weight[:, 0] = 1000, 0
+        expected = model(x)
+        first, second = accelerate(model, lambda: model(x), quantize="w8a8", budget=0).layers
+        self.assertEqual((first.runs, first.note), ("tiletune", "int8 is too coarse"))
+        self.assertEqual(second.runs, "tiletune int8")
+        assert_close(model(x), expected, atol=0.03, rtol=0)
 
     def test_a_users_kernel_runs_the_layers_unless_it_is_wrong(self):
         import for_layers

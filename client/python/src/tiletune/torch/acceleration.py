@@ -17,7 +17,7 @@ from tiletune.kernels.tunable import Tunable
 from tiletune.model import Matmul, Problem
 from tiletune.private_daemon import PathLike
 from tiletune.torch import packed, softmax
-from tiletune.torch.choosing import Choice, Group, SoftmaxJudge, kept
+from tiletune.torch.choosing import Choice, Group, SoftmaxJudge, kept, survives_int8
 from tiletune.torch.contest import Contest, seconds_of
 from tiletune.torch.fusion import FusedParent, Fusion
 from tiletune.torch.layers import AcceleratedLinear, Layer, Layers, TiedEmbedding
@@ -80,9 +80,9 @@ class _Plan:
     """What may run each of a model's layers and softmaxes."""
 
     def __init__(
-        self, survey: Survey, store: Store, kernel: Tunable | None, is_int8: bool, model: nn.Module
+        self, survey: Survey, store: Store, kernel: Tunable | None, quantize: bool, model: nn.Module
     ) -> None:
-        self.survey, self._store, self._kernel, self._is_int8 = survey, store, kernel, is_int8
+        self.survey, self._store, self._kernel = survey, store, kernel
         device = "cpu" if kernel is None or kernel.device == "interpreter" else kernel.device
         for layer in survey.layers.values():
             if not layer.obstacle and not layer.rows:
@@ -98,33 +98,39 @@ class _Plan:
             for m in model.modules()
             if not modules.isdisjoint(m.children()) and m not in survey.hosts
         ]
-        self.fusions = [fusion for m in parents if (fusion := Fusion.find(m, modules))]
+        self.fusions = Fusion.without_conflicts(
+            [f for m in parents if (f := Fusion.find(m, modules))]
+        )
         activations = {m: name for fusion in self.fusions for m, name in fusion.activations.items()}
-        self.groups: dict[Matmul, Group] = {}
-        self._products: dict[Matmul, Product] = {}
+        self.groups: dict[tuple[Matmul, bool], Group] = {}
+        self._products: dict[tuple[Matmul, bool], Product] = {}
         for layer in layers:
             problem = replace(layer.problem, activation=activations.get(layer.module, "none"))
-            if problem not in self.groups:
+            is_int8 = quantize and survives_int8(layer, problem.activation)
+            if (problem, is_int8) not in self.groups:
                 has_rival = is_int8 and TorchInt8Product.is_available()
                 rivals = [TorchInt8Product(layer.problem, store)] if has_rival else []
-                self.groups[problem] = Group([self.product_for(problem), *rivals])
-            self.groups[problem].layers.append(layer)
+                self.groups[problem, is_int8] = Group(
+                    [self.product_for(problem, is_int8), *rivals],
+                    note="int8 is too coarse" if quantize and not is_int8 else "",
+                )
+            self.groups[problem, is_int8].layers.append(layer)
         self.hosts = list(survey.hosts.values()) if kernel is None else []
 
-    def product_for(self, problem: Matmul) -> Product:
-        if problem not in self._products:
-            kind = Int8Product if self._is_int8 else PackedProduct
-            self._products[problem] = (
+    def product_for(self, problem: Matmul, is_int8: bool) -> Product:
+        if (problem, is_int8) not in self._products:
+            kind = Int8Product if is_int8 else PackedProduct
+            self._products[problem, is_int8] = (
                 UserProduct(problem, self._store, self._kernel)
                 if self._kernel
                 else kind(problem, self._store)
             )
-        return self._products[problem]
+        return self._products[problem, is_int8]
 
     def problems(self, cover_m: tuple[int, int] | None) -> dict[Problem, float]:
         """What there is to tune, each with an estimate of its share of the time."""
         weights: dict[Problem, float] = defaultdict(float)
-        for layer, group in self.groups.items():
+        for (layer, _), group in self.groups.items():
             for rows, count in {
                 **dict.fromkeys(cover_m or (), len(group.layers)),
                 **group.rows,
@@ -138,8 +144,8 @@ class _Plan:
 
 
 def _without_half_tied(choices: list[Choice], survey: Survey) -> list[Choice]:
-    """Layers that share a weight stay together, since PyTorch's operator would unpack it."""
-    switched = {choice.layer.module for choice in choices if choice.product is not None}
+    """Layers that share a weight stay together, since any other product would unpack it."""
+    switched = {c.layer.module for c in choices if isinstance(c.product, PackedProduct)}
     staying = {
         id(m.weight) for m, layer in survey.layers.items() if layer.rows and m not in switched
     }
@@ -162,16 +168,18 @@ def _switch_layers(model: nn.Module, plan: _Plan, choices: list[Choice]) -> None
         if layer.activation == "none":
             switch(module, AcceleratedLinear, Layers(layer, None))
         else:
-            alone = Layer(plan.product_for(choice.layer.problem), device)
+            is_int8 = isinstance(choice.product, Int8Product)
+            alone = Layer(plan.product_for(choice.layer.problem, is_int8), device)
             switch(module, AcceleratedLinear, Layers(alone, layer))
             fused.add(module)
         packed.trim_heap()
-    for fusion in plan.fusions:
-        if not fused.isdisjoint(fusion.activations):
-            switch(fusion.parent, FusedParent, fusion.rewritten(fused & fusion.activations.keys()))
     for module in model.modules():
         if is_plain_embedding(module) and type(module.weight) is packed.PackedParameter:
             switch(module, TiedEmbedding, None)
+    # A fused parent notes its children's classes, so children are switched first.
+    for fusion in reversed(plan.fusions):
+        if not fused.isdisjoint(fusion.activations):
+            switch(fusion.parent, FusedParent, fusion.rewritten(fused & fusion.activations.keys()))
 
 
 def _switch_softmaxes(plan: _Plan, store: Store, contest: Contest) -> list[LayerReport]:
@@ -231,7 +239,10 @@ def accelerate(
         plan = _Plan(survey, store, kernel, quantize is not None, model)
         problems = plan.problems(cover_m)
         missing = [problem for problem in problems if not store.holds(problem)]
-        if missing and budget > 0 and store.can_tune:
+        needs_table = cover_m is not None and not all(
+            store.covers(problem) for problem in problems if isinstance(problem, Matmul)
+        )
+        if (missing or needs_table) and budget > 0 and store.can_tune:
             store.tune(problems, budget, cover=cover_m is not None)
             store.load()
 

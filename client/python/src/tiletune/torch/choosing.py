@@ -12,7 +12,7 @@ from torch import Tensor
 from tiletune.torch import softmax
 from tiletune.torch.contest import Contest, error_of, tolerance_of
 from tiletune.torch.layers import ACTIVATIONS, plain_product
-from tiletune.torch.products import Int8Product, Product, TorchInt8Product
+from tiletune.torch.products import Int8Product, Product, TorchInt8Product, quantize_rows
 from tiletune.torch.report import TORCH, LayerReport
 from tiletune.torch.survey import SeenHost, SeenLayer
 
@@ -33,6 +33,17 @@ def _plain(product: Product, layer: SeenLayer, x: Tensor) -> Tensor:
     return ACTIVATIONS[product.layer.activation](out)
 
 
+def survives_int8(layer: SeenLayer, activation: str) -> bool:
+    """Whether rounding a layer's weight and real input to int8 leaves its output close."""
+    assert layer.sample is not None
+    weight, bias, trans_b = layer.module.weight, layer.module.bias, layer.problem.trans_b
+    x, x_scales = quantize_rows(layer.sample.contiguous())
+    w, w_scales = quantize_rows((weight.data if trans_b else weight.data.t()).contiguous())
+    out = x.float() @ w.float().t() * w_scales * x_scales[:, None] + (0 if bias is None else bias)
+    expected, activate = plain_product(layer.sample, weight, bias, trans_b), ACTIVATIONS[activation]
+    return error_of(activate(out), activate(expected)) <= _INT8_TOLERANCE
+
+
 @dataclass
 class Choice:
     layer: SeenLayer
@@ -43,8 +54,8 @@ class Choice:
 class Group:
     """Layers with the same problem, and the products that may run them, tiletune's first."""
 
-    def __init__(self, products: list[Product]) -> None:
-        self.products = products
+    def __init__(self, products: list[Product], note: str) -> None:
+        self.products, self._note = products, note
         self.layers: list[SeenLayer] = []
 
     @property
@@ -135,13 +146,8 @@ class Group:
                 is_rival and not self._error_on_sample(product, layer) <= tolerance
             ):
                 activation = product.layer.activation
-                note = (
-                    report.note
-                    if is_rival
-                    else ""
-                    if activation == "none"
-                    else f"with {activation}"
-                )
+                notes = ("" if activation == "none" else f"with {activation}", self._note)
+                note = report.note if is_rival else "; ".join(filter(None, notes))
                 return Choice(layer, product, replace(report, runs=product.name, note=note))
         return Choice(layer, None, report)
 

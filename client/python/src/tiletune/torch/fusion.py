@@ -1,8 +1,10 @@
 """Moves the activation that follows a linear layer into that layer's kernel."""
 
+import dis
 import inspect
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -64,7 +66,10 @@ def _reads_only_children(parent: nn.Module) -> bool:
         return False
     code = getattr(forward, "__code__", None)
     own = vars(parent).keys() | {name for name in dir(type(parent)) if name != "forward"}
-    return code is not None and "super" not in code.co_names and not own & set(code.co_names)
+    if code is None or "super" in code.co_names or own & set(code.co_names):
+        return False
+    # A trace takes only one side of a branch, and its stand-ins are no tensors.
+    return not any("JUMP" in op.opname and "_IF_" in op.opname for op in dis.get_instructions(code))
 
 
 @dataclass
@@ -93,6 +98,18 @@ class Fusion:
                 if activation is not None:
                     activations[module] = activation
         return Fusion(parent, graph, activations) if activations else None
+
+    @staticmethod
+    def without_conflicts(fusions: list["Fusion"]) -> list["Fusion"]:
+        """A layer has one activation, so one that two parents treat differently is not fused."""
+        pairs = {pair for fusion in fusions for pair in fusion.activations.items()}
+        counts = Counter(module for module, _ in pairs)
+        return [
+            replace(
+                fusion, activations={m: a for m, a in fusion.activations.items() if counts[m] == 1}
+            )
+            for fusion in fusions
+        ]
 
     def rewritten(self, fused: set[nn.Module]) -> "FusedForward":
         """The forward in which these layers apply their activations themselves."""

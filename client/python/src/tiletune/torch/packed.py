@@ -199,10 +199,10 @@ def unpack(parameter: object) -> None:
 
 
 def has_aliases(parameter: nn.Parameter) -> bool:
-    """Whether another tensor shares a plain parameter's memory, and so may yet write to it."""
+    """Whether another tensor or a graph of gradients may yet use a plain parameter's memory."""
     storage = parameter.untyped_storage()
     # The parameter and `storage` are two users.
-    return bool(torch._C._storage_Use_Count(storage._cdata) > 2)
+    return bool(torch._C._storage_Use_Count(storage._cdata) > 2 or parameter._use_count() > 1)
 
 
 def copy_for_state(parameter: PackedParameter, state: object) -> Tensor:

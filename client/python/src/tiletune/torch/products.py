@@ -90,7 +90,7 @@ class PackedProduct(Product):
         return out
 
 
-def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
+def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
     count = rows.numel() // rows.shape[-1]
     values = rows.new_empty((count, rows.shape[-1]), dtype=torch.int8)
     scales = rows.new_empty(count, dtype=torch.float32)
@@ -117,14 +117,14 @@ class Int8Product(Product):
         )
 
     def hold(self, weight: nn.Parameter) -> tuple[Tensor, Tensor]:
-        values, scales = _quantize(
+        values, scales = quantize_rows(
             (weight.data if self.layer.trans_b else weight.data.t()).contiguous()
         )
         return packed.pack_copy(cpu_kernels.default_kernel(self.problem(1)), values), scales
 
     def multiply(self, x: Tensor, held: tuple[Tensor, Tensor], bias: Tensor | None) -> Tensor:
         kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
-        values, scales = _quantize(x)
+        values, scales = quantize_rows(x)
         out = x.new_empty(shape)
         kernel.launch(
             values.data_ptr(),

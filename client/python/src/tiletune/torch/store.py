@@ -119,11 +119,21 @@ class Store:
         """Whether a canonical problem is measured or covered."""
         return any(self._distance(problem, *entry) <= 0 for entry in self._layer(problem))
 
+    def covers(self, problem: Problem) -> bool:
+        """Whether a table has a canonical problem."""
+        return any(self._distance(problem, *entry) == 0 for entry in self._layer(problem))
+
     def near(self, problem: Problem) -> list[tuple[Problem, Json]]:
         """The records of a canonical problem's layer and their problems, the nearest first."""
 
-        def rank(entry: tuple[Problem, Json]) -> tuple[float, int]:
-            return self._distance(problem, *entry), -closeness(entry[1]["target"], self._target)
+        def rank(entry: tuple[Problem, Json]) -> tuple[float, int, bool]:
+            record = entry[1]
+            is_warm = record.get("cache_mode") == "CACHE_MODE_WARM"
+            return (
+                self._distance(problem, *entry),
+                -closeness(record["target"], self._target),
+                is_warm,
+            )
 
         return sorted(self._layer(problem), key=rank)
 
