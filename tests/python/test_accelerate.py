@@ -236,6 +236,15 @@ class AccelerateTest(TorchTest):
         self.assertEqual(second.runs, "tiletune int8")
         assert_close(model(x), expected, atol=0.03, rtol=0)
 
+    def test_pytorchs_int8_is_not_used_where_one_token_would_spoil_the_others(self):
+        model, x = nn.Linear(64, 64, bias=False), torch.randn(40, 64)
+        x[0] *= 1000
+        expected = model(x)
+        with mock.patch("tiletune.torch.contest.Contest.times", lambda *_: [3, 2, 1]):
+            report = accelerate(model, lambda: (model(x), model(x[-1:])), quantize="w8a8", budget=0)
+        self.assertEqual(report.layers[0].runs, "tiletune int8")
+        assert_close(model(x)[1:], expected[1:], atol=0.05, rtol=0)
+
     def test_a_users_kernel_runs_the_layers_unless_it_is_wrong(self):
         import for_layers
 

@@ -2,9 +2,11 @@
 
 import argparse
 import copy
+import ctypes
 import json
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -141,6 +143,9 @@ def main() -> None:
     parser.add_argument("--mode", help="Inductor's mode, such as max-autotune")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
+    # Inductor's code calls SLEEF, which conda-forge's PyTorch keeps in a library of its own.
+    for library in Path(sys.prefix, "lib").glob("libsleef.so"):
+        ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     results = []

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tiletune.torch import softmax
-from tiletune.torch.contest import Contest, error_of, tolerance_of
+from tiletune.torch.contest import Contest, error_by_rows, error_of, tolerance_of
 from tiletune.torch.layers import ACTIVATIONS, plain_product
 from tiletune.torch.products import Int8Product, Product, TorchInt8Product, quantize_rows
 from tiletune.torch.report import TORCH, LayerReport
@@ -41,7 +41,7 @@ def survives_int8(layer: SeenLayer, activation: str) -> bool:
     w, w_scales = quantize_rows((weight.data if trans_b else weight.data.t()).contiguous())
     out = x.float() @ w.float().t() * w_scales * x_scales[:, None] + (0 if bias is None else bias)
     expected, activate = plain_product(layer.sample, weight, bias, trans_b), ACTIVATIONS[activation]
-    return error_of(activate(out), activate(expected)) <= _INT8_TOLERANCE
+    return error_by_rows(activate(out), activate(expected)) <= _INT8_TOLERANCE
 
 
 @dataclass
@@ -113,10 +113,10 @@ class Group:
     def _error_on_sample(self, product: Product, layer: SeenLayer) -> float:
         """The error on the layer's own weight and real input, at an M that it has run with."""
         assert layer.sample is not None
-        rows = min(layer.rows)
+        rows = min((m for m in layer.rows if m >= len(layer.sample)), default=max(layer.rows))
         x = layer.sample.repeat(-(-rows // len(layer.sample)), 1)[-rows:].contiguous()
         out = self._run(product, layer, x, product.hold(layer.module.weight))
-        return error_of(out, _plain(self.products[0], layer, x))
+        return error_by_rows(out, _plain(self.products[0], layer, x))
 
     def _choose_for(
         self, layer: SeenLayer, times: dict[int, list[float]], error_on_random: float

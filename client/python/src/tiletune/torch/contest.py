@@ -58,6 +58,13 @@ def error_of(out: Tensor, expected: Tensor) -> float:
     return float((out.float() - expected.float()).norm() / scale)
 
 
+def error_by_rows(out: Tensor, expected: Tensor) -> float:
+    """Like `error_of`, but a row that is above the median counts no more than the median one."""
+    norms = expected.float().norm(dim=-1, keepdim=True)
+    scales = norms.clamp_min(norms.median()).clamp_min(torch.finfo(torch.float32).tiny)
+    return error_of(out.float() / scales, expected.float() / scales)
+
+
 def tolerance_of(dtype: torch.dtype) -> float:
     """Two roundings of the output, and room for another order of the sums."""
     return float(max(2 * torch.finfo(dtype).eps, 2e-5))

@@ -19,6 +19,14 @@ from tiletune.torch.problems import DTYPES
 _SAMPLE_ROWS = 8
 
 
+def _sample_of(rows: Tensor) -> Tensor:
+    """The last rows, and the one with the largest value, which sets a scale for the whole tensor."""
+    if len(rows) <= _SAMPLE_ROWS:
+        return rows.clone()
+    largest = rows.abs().amax(1).argmax(0, keepdim=True)
+    return torch.cat([rows[1 - _SAMPLE_ROWS :], rows[largest]])
+
+
 def _is_conv1d(kind: type) -> bool:
     return (kind.__module__, kind.__name__) == ("transformers.pytorch_utils", "Conv1D")
 
@@ -120,7 +128,7 @@ class Survey(TorchFunctionMode):  # type: ignore[misc]
         elif not x.is_nested and x.numel() > 0:
             layer.rows[math.prod(x.shape[:-1])] += 1
             if layer.sample is None:
-                layer.sample = x.detach().reshape(-1, x.shape[-1])[-_SAMPLE_ROWS:].clone()
+                layer.sample = _sample_of(x.detach().reshape(-1, x.shape[-1]))
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
