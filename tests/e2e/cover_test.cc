@@ -65,6 +65,19 @@ TEST_F(CoverTest, ImportingTablesThatOverlapLosesNoSize) {
   }
 }
 
+TEST_F(CoverTest, AProvisionalRecordWithinATableIsMeasuredAgain) {
+  Cover("1|4,48,40,\n");
+  v1::ImportRequest request;
+  v1::Answer& record = *request.add_records() = Must(Connect().Lookup(QueryAt(3)));
+  record.set_source(v1::SOURCE_MEASURED);
+  record.set_time_us(1);
+  record.mutable_search()->set_device_busy(true);
+  ASSERT_EQ(Must(Connect().Import(request)).provisional(), 1);
+  const Finished again = Cli("warmup --cover-m --budget 1s --require-quiet" +
+                             File("more.csv", "m,n,k\n1|3|4,48,40\n"));
+  EXPECT_EQ(again.exit_code, 0) << again.err;
+}
+
 TEST_F(CoverTest, ACacheAnswersANewSizeWithoutTheDaemon) {
   Cover("1|20,48,40,\n");
   TilingCache cache(address_, {.timeout_seconds = kPatienceSeconds});

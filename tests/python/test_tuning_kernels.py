@@ -56,6 +56,12 @@ class TuningTest(DaemonTest):
         )
         self.assertEqual(self.answer(f"tune {problem} mask")["tiling"]["knobs"], {"leaves": ""})
 
+    def test_a_kernel_that_may_not_borrow_gets_no_table(self):
+        self.start(LOAD)
+        rows = "m,n,k,kernel\n1|9,8,8,never_borrows\n"
+        done = self.cli("warmup --cover-m -", stdin=rows, code=3)
+        self.assertIn("borrow=False cannot have a table", done.stderr)
+
     def test_every_layout_and_type_reaches_the_kernel_as_the_problem_stores_it(self):
         self.start(LOAD)
         for flags in ("--trans-b --bias", "--lda 9 --ldb 20 --ldc 13", "--batch 3 --shared-b"):

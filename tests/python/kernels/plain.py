@@ -24,6 +24,11 @@ def blocked(a, b, out, *, bias=None, trans_b=False, block, order, fast):
     return {"block": block, "order": order, "fast": fast}
 
 
+@tiletune.tunable("matmul", knobs={"block": [1, 2]}, borrow=False)
+def never_borrows(a, b, out, *, block):
+    out[...] = a @ b
+
+
 HOW = ["slow", "abort", "hang", "raise", "exit", "cheat", "skip", "overrun", "scribble", "best"]
 
 
