@@ -115,14 +115,15 @@ std::vector<int64_t> LayerCover::Ladder() const {
 }
 
 absl::Status LayerCover::ClimbLadder() {
-  const std::vector<int64_t> sizes = Ladder();
+  std::vector<int64_t> sizes = Ladder();
   double weight_left = 0;
   for (const int64_t size : sizes) weight_left += WeightOf(size);
   absl::Status failure;
   std::vector<Point> disturbed;
   size_t ignored = 0;
   std::vector<int64_t> reached;
-  for (const int64_t size : sizes) {
+  for (size_t rung = 0; rung < sizes.size(); ++rung) {
+    const int64_t size = sizes[rung];
     std::optional<double> budget;
     if (seconds_) {
       // The first rung has no other to learn from, and a layer that is slow to set up needs one.
@@ -135,6 +136,11 @@ absl::Status LayerCover::ClimbLadder() {
     if (!record.ok()) {
       if (jobs_.IsFatal(record.status())) return record.status();
       failure.Update(record.status());
+      // The first rung also pays for starting the worker, so a timeout there earns a second try.
+      if (rung == 0 && absl::IsDeadlineExceeded(record.status())) {
+        sizes.insert(sizes.begin() + 1, size);
+        weight_left += WeightOf(size);
+      }
       continue;
     }
     reached.push_back(size);

@@ -72,7 +72,9 @@ class KernelTest : public testing::TestWithParam<int64_t> {
 TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
   std::set<std::tuple<int, int, bool>> seen;
   std::set<std::pair<int, int>> native;
-  for (int i = 0; i < 1200 && !HasFailure(); ++i) {
+  constexpr size_t kWays = size_t{4} * 7;
+  // The legal tilings depend on the processor, and so does the number of draws that meet every way.
+  for (int i = 0; (i < 1200 || seen.size() < kWays) && i < 20000 && !HasFailure(); ++i) {
     const v1::Problem problem = cases_.Matmul(i % 20 == 0 ? 150 : 70);
     const v1::Tiling tiling = AnyTiling(problem);
     const v1::MatmulTiling& t = tiling.matmul();
@@ -81,7 +83,7 @@ TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
     if (kind > v1::CPU_MICRO_KERNEL_STRIP) native.emplace(kind, problem.matmul().dtype());
     ExpectCorrect(problem, tiling);
   }
-  EXPECT_EQ(seen.size(), 4 * 7) << "every schedule, with every way to read B";
+  EXPECT_EQ(seen.size(), kWays) << "every schedule, with every way to read B";
   for (const auto kind : {v1::CPU_MICRO_KERNEL_STRIP_DOT, v1::CPU_MICRO_KERNEL_STRIP_MATRIX}) {
     for (const auto dtype : {v1::DTYPE_BF16, v1::DTYPE_I8}) {
       EXPECT_EQ(native.contains({kind, dtype}),
