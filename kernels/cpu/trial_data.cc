@@ -66,17 +66,19 @@ absl::StatusOr<GuardedBuffer> TrialData::MakeInput(int input, int64_t copies,
   const int64_t bytes = layout != nullptr ? layout->bytes : plain_bytes;
   const int64_t stride = CopyStride(bytes);
   TT_ASSIGN_OR_RETURN(GuardedBuffer buffer, GuardedBuffer::Allocate(copies * stride));
-  const std::span<std::byte> first = buffer.data().first(stride);
-  if (layout == nullptr) {
-    test_case_->FillInput(input, first.first(bytes));
-  } else {
-    TT_ASSIGN_OR_RETURN(const GuardedBuffer plain, GuardedBuffer::Allocate(plain_bytes));
-    test_case_->FillInput(input, plain.data());
-    layout->convert(plain.data().data(), first.data());
+  GuardedBuffer plain;
+  if (layout != nullptr) {
+    TT_ASSIGN_OR_RETURN(plain, GuardedBuffer::Allocate(plain_bytes));
   }
-  std::ranges::fill(first.subspan(bytes), check::kPoison);
-  for (int64_t copy = 1; copy < copies; ++copy) {
-    std::memcpy(first.data() + copy * stride, first.data(), stride);
+  test_case_->FillInput(input, (layout != nullptr ? plain : buffer).data().first(plain_bytes));
+  for (int64_t i = 0; i < copies; ++i) {
+    const std::span<std::byte> copy = buffer.data().subspan(i * stride, stride);
+    if (layout != nullptr && (i == 0 || layout->stays_in_place)) {
+      layout->convert(plain.data().data(), copy.data());
+    } else if (i > 0) {
+      std::memcpy(copy.data(), buffer.data().data(), bytes);
+    }
+    std::ranges::fill(copy.subspan(bytes), check::kPoison);
   }
   buffer.MakeReadOnly();
   return buffer;

@@ -19,6 +19,8 @@ namespace tiletune::cpu {
 struct WeightLayout {
   int64_t bytes = 0;
   std::function<void(const std::byte* plain, std::byte* laid_out)> convert;
+  // Whether the layout depends on its own address, so that each copy has to be converted anew.
+  bool stays_in_place = false;
 };
 
 // The operands that one key's kernels are checked and timed on.

@@ -76,10 +76,12 @@ class Mkl final : public Blas {
       entrants.push_back(Product<float>("MKL packed", problem, f32_compute_, kPacked));
       entrants.back().weights = {
           .bytes = static_cast<int64_t>(f32_size_(kMatrixB, Int(s.m), Int(s.n), Int(s.k))),
-          .convert = [this, s](const std::byte* plain, std::byte* to) {
-            f32_pack_(CblasRowMajor, kMatrixB, Form(s.trans_b), Int(s.m), Int(s.n), Int(s.k), 1,
-                      plain, Int(s.b.stride), to);
-          }};
+          .convert =
+              [this, s](const std::byte* plain, std::byte* to) {
+                f32_pack_(CblasRowMajor, kMatrixB, Form(s.trans_b), Int(s.m), Int(s.n), Int(s.k), 1,
+                          plain, Int(s.b.stride), to);
+              },
+          .stays_in_place = true};
     }
     if (IsBareProduct(problem, v1::DTYPE_BF16)) {
       v1::Problem to_f32 = problem;
@@ -137,10 +139,12 @@ class Mkl final : public Blas {
 
   static cpu::WeightLayout LayoutOf(const MatmulShape& s, Size* size, Pack* pack) {
     return {.bytes = static_cast<int64_t>(size(kMatrixB, Int(s.m), Int(s.n), Int(s.k))),
-            .convert = [s, pack](const std::byte* plain, std::byte* to) {
-              pack(CblasRowMajor, kMatrixB, Form(s.trans_b), Int(s.m), Int(s.n), Int(s.k), plain,
-                   Int(s.b.stride), to);
-            }};
+            .convert =
+                [s, pack](const std::byte* plain, std::byte* to) {
+                  pack(CblasRowMajor, kMatrixB, Form(s.trans_b), Int(s.m), Int(s.n), Int(s.k),
+                       plain, Int(s.b.stride), to);
+                },
+            .stays_in_place = true};
   }
 
   Size *f32_size_ = nullptr, *bf16_size_ = nullptr, *i8_size_ = nullptr;
