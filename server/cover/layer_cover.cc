@@ -114,6 +114,14 @@ std::vector<int64_t> LayerCover::Ladder() const {
   }
 }
 
+// `share` is the rung's part of the time that the ladder has left.
+std::optional<double> LayerCover::BudgetOfRung(double share) const {
+  if (!seconds_) return std::nullopt;
+  const double left = kLadderShare * *seconds_ - (jobs_.Now() - started_);
+  // The first rung has no other to learn from, and a layer that is slow to set up needs one.
+  return std::max(left * share, points_.empty() ? left / 4 : 0.0);
+}
+
 absl::Status LayerCover::ClimbLadder() {
   std::vector<int64_t> sizes = Ladder();
   double weight_left = 0;
@@ -124,12 +132,7 @@ absl::Status LayerCover::ClimbLadder() {
   std::vector<int64_t> reached;
   for (size_t rung = 0; rung < sizes.size(); ++rung) {
     const int64_t size = sizes[rung];
-    std::optional<double> budget;
-    if (seconds_) {
-      // The first rung has no other to learn from, and a layer that is slow to set up needs one.
-      const double left = kLadderShare * *seconds_ - (jobs_.Now() - started_);
-      budget = std::max(left * WeightOf(size) / weight_left, points_.empty() ? left / 4 : 0.0);
-    }
+    const std::optional<double> budget = BudgetOfRung(WeightOf(size) / weight_left);
     weight_left -= WeightOf(size);
     const absl::StatusOr<v1::Query> key = KeyAt(catalog_, layer_, size);
     const absl::StatusOr<v1::Answer> record = key.ok() ? jobs_.Tune(*key, budget) : key.status();

@@ -56,6 +56,7 @@ class LayerCover {
 
   absl::Status RequireBorrowing() const;
   std::vector<int64_t> Ladder() const;
+  std::optional<double> BudgetOfRung(double share) const;
   absl::Status ClimbLadder();
   double RegretOfGap(size_t gap) const;
   bool SharesEntry(int64_t a, int64_t b) const;

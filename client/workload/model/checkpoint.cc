@@ -101,14 +101,19 @@ class Checkpoint {
     } else if (shape.size() == 2 && absl::EndsWith(name, "in_proj_weight")) {
       AddLinear(name, tensor, Find(ParentOf(name) + ".in_proj_bias") != nullptr);
     } else if (is_weight) {
-      const bool has_bias = Find(absl::StrCat(module, ".bias")) != nullptr;
-      if (IsVocabulary(module) && vocabulary_ == nullptr) vocabulary_ = &tensor;
-      if (!has_bias && IsEmbedding(module)) return;
-      if (IsUnused(module)) return LeaveOut(module, "a head that the architecture does not run");
-      AddLinear(std::string(module), tensor, has_bias);
+      AddMatrix(module, tensor);
     } else if (shape.back() > 1 && shape.end()[-2] > 1 && !IsAuxiliary(name)) {
       LeaveOut(name, "whose name does not tell how it is used");
     }
+  }
+
+  // A module's weight of two dimensions is a linear layer's, unless it is an embedding's.
+  void AddMatrix(absl::string_view module, const Tensor& tensor) {
+    const bool has_bias = Find(absl::StrCat(module, ".bias")) != nullptr;
+    if (IsVocabulary(module) && vocabulary_ == nullptr) vocabulary_ = &tensor;
+    if (!has_bias && IsEmbedding(module)) return;
+    if (IsUnused(module)) return LeaveOut(module, "a head that the architecture does not run");
+    AddLinear(std::string(module), tensor, has_bias);
   }
 
   bool IsStack(absl::string_view name, const Tensor& tensor) {

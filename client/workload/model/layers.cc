@@ -188,7 +188,7 @@ absl::Status ReadModel(const std::string& json, const std::string& folder, Build
   }
   TT_ASSIGN_OR_RETURN(const v1::Dtype dtype, TypeOfModel(config, std::nullopt, builder));
   TT_ASSIGN_OR_RETURN(const Quantisation quantisation, Quantisation::Read(config, folder, builder));
-  const absl::Status status = Model(config, quantisation, dtype, builder).Run();
+  absl::Status status = Model(config, quantisation, dtype, builder).Run();
   if (status.ok() || !Family(config).Holds("Unverified")) return status;
   return {status.code(),
           absl::StrCat(status.message(), ". The family is unverified", kExactSources)};

@@ -28,6 +28,7 @@ using ByteLane = std::conditional_t<A != kWidening, int8_t,
 template <Arithmetic A, Element E>
 using Lane = std::conditional_t<E == kI8, ByteLane<A>, float>;
 
+// NOLINTBEGIN(modernize-avoid-c-style-cast): the check takes a template's argument for a cast.
 // The elements of K in one vector.
 template <Arithmetic A, Element E>
 constexpr int64_t kDepth = kLanes * kFloatBytes / sizeof(Lane<A, E>);
@@ -35,6 +36,7 @@ constexpr int64_t kDepth = kLanes * kFloatBytes / sizeof(Lane<A, E>);
 // Whether the instruction takes B's bytes unsigned, and so with an offset.
 template <Arithmetic A>
 constexpr bool kOffsetsB = A == kDotProducts && kByteOffset != 0;
+// NOLINTEND(modernize-avoid-c-style-cast)
 
 HWY_INLINE Vector ByteOffsets() {
   return hn::BitCast(Floats(), hn::Set(Words(), kByteOffset * 0x01010101U));
@@ -150,7 +152,7 @@ void DotProductTiles(const TileArgs& args) {
     PadEnds(args.a + words, args.a_stride * kFloatBytes, kRows, ragged * sizeof(Lane<A, E>), a_ends,
             kLanes * kFloatBytes);
   }
-  uint32_t excess[kRows] = {};
+  uint32_t excess[kRows] = {};  // NOLINT(misc-const-correctness): only some instances change it.
   if constexpr (kOffsetsB<A>) {
     for (int r = 0; r < kRows; ++r) {
       excess[r] =

@@ -38,7 +38,7 @@ class Siblings:
         self._members = members
         self._plans: dict[torch.Size, tuple[runtime.Together, list[tuple[int, ...]]]] = {}
         # By a member's place: what its output came from, and that output.
-        self._waiting: dict[int, tuple[object, Any, bytes | None, Tensor]] = {}
+        self._waiting: dict[int, tuple[Any, Any, bytes | None, Tensor]] = {}
         self._wasted = 0
 
     def __deepcopy__(self, memo: object) -> None:
