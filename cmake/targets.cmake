@@ -75,4 +75,10 @@ function(tiletune_proto_library name)
   add_dependencies(tiletune_${name} tiletune_${name}_sources)
   target_include_directories(tiletune_${name} SYSTEM PUBLIC "$<BUILD_INTERFACE:${out}>")
   target_link_libraries(tiletune_${name} PUBLIC protobuf::libprotobuf ${ARG_DEPENDS})
+  # Generated files all define the same static names.
+  set_target_properties(tiletune_${name} PROPERTIES UNITY_BUILD OFF)
+  if(TILETUNE_SANITIZE MATCHES undefined)
+    # UBSan would double the build time of code that is not this project's.
+    target_compile_options(tiletune_${name} PRIVATE -fno-sanitize=undefined)
+  endif()
 endfunction()

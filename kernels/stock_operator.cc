@@ -12,7 +12,7 @@ namespace tiletune {
 namespace {
 
 // Never destroyed, so that a thread may still look an operator up while the process exits.
-std::vector<const StockOperator*>& Registry() {
+std::vector<const StockOperator*>& StockRegistry() {
   static auto* const operators = new std::vector<const StockOperator*>{
       &ascend::MatMulV3(), &ascend::MatMulV2(), &ascend::QuantBatchMatmulV3()};
   return *operators;
@@ -20,9 +20,9 @@ std::vector<const StockOperator*>& Registry() {
 
 }  // namespace
 
-void RegisterStockOperator(const StockOperator& op) { Registry().push_back(&op); }
+void RegisterStockOperator(const StockOperator& op) { StockRegistry().push_back(&op); }
 
-std::span<const StockOperator* const> StockOperators() { return Registry(); }
+std::span<const StockOperator* const> StockOperators() { return StockRegistry(); }
 
 const StockOperator* FindStockOperator(absl::string_view kernel) {
   for (const StockOperator* op : StockOperators()) {

@@ -3,6 +3,12 @@ tiletune_library(cpu_simd
           simd/strip_copy_ops.cc simd/strip_kernels.cc
   DEPENDS hwy::hwy
   NO_PRECOMPILED)
+# Each of these files includes itself once for each instruction set.
+set_target_properties(tiletune_cpu_simd PROPERTIES UNITY_BUILD OFF)
+if(TILETUNE_SANITIZE MATCHES address)
+  # That check keeps every vector in memory, which makes building and running far slower.
+  target_compile_options(tiletune_cpu_simd PRIVATE -fno-sanitize-address-use-after-scope)
+endif()
 
 # What a program links to run the kernels.
 tiletune_library(cpu_kernels

@@ -2,6 +2,8 @@
 // matmul's constants are fitted to timings (matmul/cost.h); the softmax's are estimates.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/cpu/target.h"
 #include "ops/matmul/shape.h"
 #include "ops/softmax/shape.h"
@@ -18,5 +20,10 @@ double MatmulCost(const Target& target, const MatmulShape& shape, bool cold,
 
 double SoftmaxCost(const Target& target, const SoftmaxShape& shape,
                    const v1::SoftmaxTiling& tiling);
+
+// The time of two activities that run together, when a share of the shorter one is not hidden.
+inline double Overlapped(double a, double b, double exposed) {
+  return std::max(a, b) + exposed * std::min(a, b);
+}
 
 }  // namespace tiletune::cpu

@@ -48,7 +48,7 @@ absl::Status ParseSizes(absl::string_view text, v1::CustomProblem& custom) {
 }
 
 // NOLINTBEGIN(modernize-use-designated-initializers): the flags read best as a table.
-OperatorFacts Facts() {
+OperatorFacts CustomFacts() {
   return {.name = "custom",
           .summary = "A problem that only your own kernel defines; needs --kernel",
           .size_fields = "custom.sizes",
@@ -61,7 +61,7 @@ OperatorFacts Facts() {
 
 class Custom final : public Operator {
  public:
-  Custom() : Operator(Facts()) {}
+  Custom() : Operator(CustomFacts()) {}
 
   // Sizes are sorted by name, so that a daemon without the kernel's code makes the same key.
   absl::Status Canonicalise(v1::Problem& problem) const override {

@@ -18,7 +18,7 @@ namespace tiletune {
 namespace {
 
 // NOLINTBEGIN(modernize-use-designated-initializers): the flags read best as tables.
-OperatorFacts Facts() {
+OperatorFacts MatmulFacts() {
   return {
       .name = "matmul",
       .summary = "C[M,N] = activation(A[M,K] * B[K,N] + bias)",
@@ -68,7 +68,7 @@ OperatorFacts Facts() {
 
 class Matmul final : public Operator {
  public:
-  Matmul() : Operator(Facts()) {}
+  Matmul() : Operator(MatmulFacts()) {}
 
   absl::Status Canonicalise(v1::Problem& problem) const override {
     return CanonicaliseMatmul(*problem.mutable_matmul());

@@ -20,7 +20,7 @@ namespace tiletune {
 namespace {
 
 // NOLINTBEGIN(modernize-use-designated-initializers): the flags read best as tables.
-OperatorFacts Facts() {
+OperatorFacts SoftmaxFacts() {
   return {.name = "softmax",
           .summary = "A softmax along one axis",
           .size_fields = kSoftmaxSizeFields,
@@ -40,7 +40,7 @@ OperatorFacts Facts() {
 
 class Softmax final : public Operator {
  public:
-  Softmax() : Operator(Facts()) {}
+  Softmax() : Operator(SoftmaxFacts()) {}
 
   absl::Status Canonicalise(v1::Problem& problem) const override {
     return CanonicaliseSoftmax(*problem.mutable_softmax());

@@ -18,11 +18,11 @@ namespace tiletune::check {
 namespace {
 
 // The number of exponentials that the reference may cost, which take about 20 ms.
-constexpr int64_t kReferenceWork = int64_t{1} << 20;
+constexpr int64_t kReferenceExponentials = int64_t{1} << 20;
 // Three patterns use every offset, and let neighbouring lines always differ.
-constexpr int64_t kMinPatterns = 3;
+constexpr int64_t kMinLinePatterns = 3;
 // More patterns expose more mix-ups of lines, but take longer to prepare.
-constexpr int64_t kMaxPatterns = 1024;
+constexpr int64_t kMaxLinePatterns = 1024;
 
 // Offsets of the inputs. In f32, exp overflows at 100 and vanishes at -120, which exposes a kernel
 // that does not subtract the maximum first.
@@ -36,7 +36,8 @@ class SoftmaxCase final : public TestCase {
   SoftmaxCase(const SoftmaxShape& shape, uint64_t seed, double compute_error)
       : shape_(shape), seed_(seed), compute_error_(compute_error) {
     const int64_t lines = shape.a1 * shape.a0;
-    patterns_ = std::min(lines, std::clamp(kReferenceWork / shape.r, kMinPatterns, kMaxPatterns));
+    patterns_ = std::min(
+        lines, std::clamp(kReferenceExponentials / shape.r, kMinLinePatterns, kMaxLinePatterns));
     dealt_ = DealVariants(lines, patterns_, seed);
     expected_.resize(patterns_ * shape.r);
     for (int64_t pattern = 0; pattern < patterns_; ++pattern) Solve(pattern);

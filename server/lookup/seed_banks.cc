@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // Bounds the daemon's memory. The vendor's own banks have a few hundred entries.
 constexpr size_t kMostEntries = 100000;
 // Each seed costs a start of the stock operator, so a job gets only the nearest few.
-constexpr size_t kMostSeeds = 3;
+constexpr size_t kMostBankSeeds = 3;
 // An entry is tried only for problems within this many doublings of its sizes, as a stored winner
 // is.
 constexpr double kReach = 3;
@@ -96,7 +96,7 @@ std::vector<v1::Tiling> SeedBanks::SeedsFor(const v1::Query& key, const Space& s
 
   std::vector<v1::Tiling> seeds;
   for (const auto& [distance, index] : near) {
-    if (seeds.size() == kMostSeeds) break;
+    if (seeds.size() == kMostBankSeeds) break;
     const BankSeed& entry = entries[index];
     if (distance < 0 && space.Explain(entry.tiling).empty()) {
       seeds.push_back(entry.tiling);

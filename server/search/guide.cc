@@ -20,7 +20,7 @@ constexpr float kMostExcess = 0.5F;
 
 // The guide leads this many trials, and chooses them from this many of the forest's best points.
 constexpr int kMostLed = 32;
-constexpr size_t kPoolSize = 256;
+constexpr size_t kGuidedPoolSize = 256;
 // The deviation of a time that the trees' disagreement does not explain, and that of its noise.
 constexpr float kUnexplained = 0.04F;
 constexpr float kNoise = 0.015F;
@@ -34,7 +34,7 @@ constexpr float kCompilePenalty = 0.02F;
 constexpr int kFewestToSettle = 28;
 constexpr int kTrialsWithoutGain = 14;
 constexpr double kNearEnough = 2.5;
-constexpr float kRealGain = 0.02F;
+constexpr float kGainThatCounts = 0.02F;
 
 float Squeezed(float excess) {
   return excess <= 0 ? excess : kMostExcess * std::tanh(excess / kMostExcess);
@@ -124,7 +124,7 @@ void Guide::ChoosePool() {
   pool_.resize(points_.size());
   std::iota(pool_.begin(), pool_.end(), 0);
   std::ranges::stable_sort(pool_, {}, [&](size_t i) { return points_[i].expected; });
-  pool_.resize(std::min(pool_.size(), kPoolSize));
+  pool_.resize(std::min(pool_.size(), kGuidedPoolSize));
   for (size_t feature = 0; feature < points_[0].features.size(); ++feature) {
     const auto value = [&](size_t i) { return points_[i].features[feature]; };
     const auto [low, high] = std::ranges::minmax(pool_, {}, value);
@@ -190,7 +190,7 @@ void Guide::Report(size_t point, std::optional<double> time) {
   ++reported_;
   if (!time) return;
   const auto log_time = static_cast<float>(std::log(*time));
-  if (trials_.empty() || log_time < last_gain_ - kRealGain) {
+  if (trials_.empty() || log_time < last_gain_ - kGainThatCounts) {
     last_gain_ = log_time;
     reported_at_last_gain_ = reported_;
   }

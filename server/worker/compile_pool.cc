@@ -6,7 +6,7 @@ namespace tiletune {
 namespace {
 
 // How often a wait looks for a reason to give up.
-constexpr double kPollSeconds = 0.05;
+constexpr double kGiveUpPollSeconds = 0.05;
 // A process holds a whole framework in memory, so it ends after this long without work. That is
 // long enough to last from one job of a sweep to the next.
 constexpr double kIdleSeconds = 60;
@@ -66,7 +66,7 @@ void CompilePool::WaitUntil(const std::function<bool()>& done,
                             const std::function<bool()>& gives_up) {
   do {
     const MutexLock lock(mutex_);
-    changed_.WaitFor(mutex_, kPollSeconds, done);
+    changed_.WaitFor(mutex_, kGiveUpPollSeconds, done);
     if (done()) return;
   } while (!gives_up());
 }

@@ -3,7 +3,7 @@
 #include "absl/strings/str_split.h"
 #include "api/json.h"
 #include "base/system.h"
-#include "tests/support/processes.h"
+#include "tests/support/records_fixture.h"
 
 namespace tiletune::test {
 namespace {
@@ -14,10 +14,6 @@ using testing::HasSubstr;
 using testing::Not;
 
 using CliTest = DaemonTest;
-
-std::vector<std::string> Lines(const std::string& text) {
-  return absl::StrSplit(text, '\n', absl::SkipEmpty());
-}
 
 TEST_F(CliTest, WorksOnADatabaseWithNoDaemon) {
   const auto run = [&](const std::string& arguments) {

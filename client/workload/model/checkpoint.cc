@@ -17,7 +17,7 @@
 namespace tiletune::workload {
 namespace {
 
-constexpr size_t kLongestName = 200;
+constexpr size_t kLongestTensorName = 200;
 
 std::optional<v1::Dtype> FloatType(const Tensor& tensor) {
   if (tensor.type == "F32") return v1::DTYPE_F32;
@@ -80,7 +80,7 @@ class Checkpoint {
   }
 
   void LeaveOut(absl::string_view name, absl::string_view reason) {
-    builder_.NoteLeftOut(absl::StrCat(PatternOf(Excerpt(name, kLongestName)), ", ", reason));
+    builder_.NoteLeftOut(absl::StrCat(PatternOf(Excerpt(name, kLongestTensorName)), ", ", reason));
   }
 
   void Classify(const std::string& name, const Tensor& tensor) {
@@ -195,7 +195,7 @@ class Checkpoint {
     const Scheme scheme = tensor.type == "I8" ? quantisation_.Of(module) : Scheme();
     if (!scheme.scales) {
       builder_.Note(
-          absl::StrCat("not modelled: weights in ", Excerpt(tensor.type, kLongestName),
+          absl::StrCat("not modelled: weights in ", Excerpt(tensor.type, kLongestTensorName),
                        " that are not W8A8; the shapes have the type of the activations"));
     }
     return scheme;
@@ -208,7 +208,7 @@ class Checkpoint {
     const Role role = is_up ? Role::kGateOrUp : RoleOf(module);
     if (absl::StrContains(module, "shared_head") || absl::StartsWith(module, "mtp."))
       builder_.Note("assumed: the layers for multi-token prediction run");
-    projection.name = PatternOf(Excerpt(module, kLongestName));
+    projection.name = PatternOf(Excerpt(module, kLongestTensorName));
     projection.dtype = dtype_;
     projection.scheme = SchemeOf(module, tensor);
     projection.is_logits = role == Role::kLogits;

@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kUsualContext = 2048;
 // Far above any real model. The limit bounds the loop over layers for a mistaken configuration.
 constexpr int64_t kMostLayers = 4096;
-constexpr size_t kLongestName = 100;
+constexpr size_t kLongestLayerName = 100;
 
 // A field of an entry of `projections`.
 std::string Field(const Formulas& entry, const char* name, const char* otherwise = "") {
@@ -49,7 +49,7 @@ class Model {
       TT_RETURN_IF_ERROR(AddProjections(absl::StrCat("model.layers.", layer, ".")));
       AddSoftmaxesOfLayer(family_, dtype_, builder_.options(), projections_);
       if (const std::string kind = family_.Text("LeftOut"); !kind.empty()) {
-        ++left_out[Excerpt(kind, kLongestName)];
+        ++left_out[Excerpt(kind, kLongestLayerName)];
       }
     }
     TT_RETURN_IF_ERROR(AddProjections(""));
@@ -110,7 +110,7 @@ class Model {
 
   void NoteWhatIsLeftOut() {
     for (const std::string& section : config_.sections()) {
-      builder_.NoteLeftOut(Excerpt(section, kLongestName));
+      builder_.NoteLeftOut(Excerpt(section, kLongestLayerName));
     }
     if (config_.types().size() > 1 && config_.sections().empty()) {
       builder_.NoteLeftOut("any layers that the model has outside its text_config");
@@ -124,8 +124,9 @@ class Model {
       if (family_.Holds(formula)) builder_.NoteLeftOut(what);
     }
     if (family_.Holds("Architecture and not HasLogits")) {
-      builder_.Note(absl::StrCat("no logits: ", Excerpt(family_.Text("Architecture"), kLongestName),
-                                 " has none; any pooler or classifier is left out"));
+      builder_.Note(
+          absl::StrCat("no logits: ", Excerpt(family_.Text("Architecture"), kLongestLayerName),
+                       " has none; any pooler or classifier is left out"));
     }
   }
 
@@ -138,7 +139,7 @@ class Model {
     if (!family_.Holds("Unverified")) return;
     builder_.Note(absl::StrCat("unverified: ",
                                family_.type().empty() ? "a model without model_type"
-                                                      : Excerpt(family_.type(), kLongestName),
+                                                      : Excerpt(family_.type(), kLongestLayerName),
                                family_.is_listed()
                                    ? " has not been held against its own code"
                                    : " is of no known family, and is read as if it were like Llama",

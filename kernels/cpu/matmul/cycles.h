@@ -4,16 +4,12 @@
 #include <algorithm>
 
 #include "absl/functional/function_ref.h"
+#include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/cost.h"
 #include "ops/matmul/block_schedule.h"
 
 namespace tiletune::cpu {
-
-// The time of two activities that run together, when a share of the shorter one is not hidden.
-inline double Overlapped(double a, double b, double exposed) {
-  return std::max(a, b) + exposed * std::min(a, b);
-}
 
 // The miss rate of data that fills `share` of a cache: 0 up to `fits`, rising to 1 at `spills`.
 inline double MissRate(double share, double fits, double spills) {

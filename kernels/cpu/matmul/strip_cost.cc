@@ -17,7 +17,7 @@ namespace {
 // A multiply-add waits this long for the one before it on the same sums.
 constexpr double kLatency = 4;
 // The share of the shorter of two overlapping activities that still adds to the time.
-constexpr double kExposed = 0.12;
+constexpr double kExposedShare = 0.12;
 // The share of a packed B's first read that stalls the arithmetic, if nothing prefetches far ahead.
 constexpr double kExposedWithoutPrefetch = 0.7;
 // The share added to the time of reading memory as one stream; n streams add 1/n as much.
@@ -142,9 +142,9 @@ class StripModel {
     const bool is_one_pass = !cpu_.pack_b() && m <= cpu_.register_m();
     // With one pass, prefetching the next strips only makes a second stream to no purpose.
     if (is_one_pass)
-      return Overlapped(cycles, load, kExposed) * (tiling_.double_buffer() ? 1.02 : 1);
+      return Overlapped(cycles, load, kExposedShare) * (tiling_.double_buffer() ? 1.02 : 1);
     if (!tiling_.double_buffer()) return Overlapped(cycles, load, kExposedWithoutPrefetch);
-    return Overlapped(cycles, load, cpu_.pack_b() ? constants_.exposed_prefetch : kExposed);
+    return Overlapped(cycles, load, cpu_.pack_b() ? constants_.exposed_prefetch : kExposedShare);
   }
 
   const MatmulCostConstants& constants_;

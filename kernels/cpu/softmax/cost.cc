@@ -56,10 +56,6 @@ double RateFor(const Target& target, double bytes) {
 
 double RunPenalty(double run_bytes) { return 1 + kRunStartBytes / run_bytes; }
 
-double Overlapped(double a, double b, double exposed) {
-  return std::max(a, b) + exposed * std::min(a, b);
-}
-
 double ForkJoinCycles(int cores) { return cores == 1 ? 0 : kForkJoin + kForkJoinPerCore * cores; }
 
 // Cycles of arithmetic for each vector of input: the exponential, twice if a template recomputes

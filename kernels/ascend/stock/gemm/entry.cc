@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kFractal = 16;
 // A bound on every field: far beyond any real one, and small enough that a tiling's sizes, which
 // are products of the fields, fit an int32.
-constexpr int32_t kLargestField = 16384;
+constexpr int32_t kLargestEntryField = 16384;
 
 constexpr auto kFields = std::to_array({
     std::pair("m_dim", &GemmEntry::m_dim),
@@ -103,7 +103,7 @@ absl::StatusOr<GemmEntry> GemmEntry::Read(const ParsedBankLine& line) {
   GemmEntry entry;
   for (const auto& [name, field] : kFields) {
     TT_ASSIGN_OR_RETURN(entry.*field, line.Count(name));
-    const int32_t most = absl::string_view(name).substr(0, 3) == "db_" ? 2 : kLargestField;
+    const int32_t most = absl::string_view(name).substr(0, 3) == "db_" ? 2 : kLargestEntryField;
     if (entry.*field < 1 || entry.*field > most) {
       return absl::InvalidArgumentError(
           absl::StrCat(name, " must be from 1 to ", most, ", not ", entry.*field));

@@ -14,10 +14,10 @@ constexpr int64_t kWidestBase = 512;
 // The tallest base tile that is tried, and the height of the vendor's usual one.
 constexpr int64_t kTallestBase = 256;
 
-class Proposer {
+class GemmProposer {
  public:
-  Proposer(const MatmulFacts& facts, const Soc& soc, const v1::Constraints& constraints, bool all,
-           absl::FunctionRef<void(const GemmEntry&)> visit)
+  GemmProposer(const MatmulFacts& facts, const Soc& soc, const v1::Constraints& constraints,
+               bool all, absl::FunctionRef<void(const GemmEntry&)> visit)
       : facts_(facts),
         shape_(facts.shape),
         soc_(soc),
@@ -149,7 +149,7 @@ class Proposer {
 void ProposeGemmEntries(const MatmulFacts& facts, const Soc& soc,
                         const v1::Constraints& constraints, bool all,
                         absl::FunctionRef<void(const GemmEntry&)> visit) {
-  Proposer(facts, soc, constraints, all, visit).Run();
+  GemmProposer(facts, soc, constraints, all, visit).Run();
 }
 
 }  // namespace tiletune::ascend

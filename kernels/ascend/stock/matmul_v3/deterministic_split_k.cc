@@ -10,14 +10,14 @@ namespace tiletune::ascend {
 namespace {
 
 // The kernel is compiled for a base tile of 128 by 128 by 256 bytes, and for steps of three.
-constexpr int32_t kBase = 128;
+constexpr int32_t kBaseSide = 128;
 constexpr int32_t kBaseBytes = 256;
 constexpr int32_t kStep = 3;
 // The kernel pads the rows of the last block along N to 256 bytes of sums.
 constexpr int64_t kPaddedColumns = 64;
 // The vendor's tiler cuts the streamed axis until all cores' operands and sums fit this share of
 // L2.
-constexpr double kUsableL2 = 0.7;
+constexpr double kL2ForSplitK = 0.7;
 
 // The one tiling of this template that keeps A (or else B) in L1, with a block of `streamed` along
 // the other operand's axis.
@@ -25,11 +25,11 @@ v1::MatmulTiling TilingOf(const MatmulFacts& facts, bool holds_a, int64_t stream
   v1::MatmulTiling t;
   t.set_schedule(v1::SCHEDULE_SPLIT_K);
   t.set_used_cores(static_cast<int32_t>(cores));
-  t.set_base_m(kBase);
-  t.set_base_n(kBase);
+  t.set_base_m(kBaseSide);
+  t.set_base_n(kBaseSide);
   t.set_base_k(static_cast<int32_t>(kBaseBytes / facts.element_bytes));
-  t.set_single_core_m(holds_a ? kStep * kBase : static_cast<int32_t>(streamed));
-  t.set_single_core_n(holds_a ? static_cast<int32_t>(streamed) : kStep * kBase);
+  t.set_single_core_m(holds_a ? kStep * kBaseSide : static_cast<int32_t>(streamed));
+  t.set_single_core_n(holds_a ? static_cast<int32_t>(streamed) : kStep * kBaseSide);
   t.set_single_core_k(kStep * t.base_k());
   t.set_traversal(holds_a ? v1::TRAVERSAL_N_FIRST : v1::TRAVERSAL_M_FIRST);
   t.set_double_buffer(true);
@@ -66,14 +66,14 @@ bool CheckDeterministicSplitK(const StockProblem& problem, const Soc& soc,
                           "deterministic split-K with iterateOrder %d needs the base tile "
                           "%dx%dx%d, singleCore%c %d, singleCoreK %d, stepM %d, stepN %d, stepKa "
                           "and stepKb 3, depths %d and %d, and dbL0A and dbL0B 2",
-                          holds_a ? 1 : 0, kBase, kBase, fixed.base_k(), holds_a ? 'M' : 'N',
-                          kStep * kBase, fixed.single_core_k(), fixed.ascend().step_m(),
-                          fixed.ascend().step_n(), fixed.ascend().depth_a1(),
-                          fixed.ascend().depth_b1()) ||
+                          holds_a ? 1 : 0, kBaseSide, kBaseSide, fixed.base_k(),
+                          holds_a ? 'M' : 'N', kStep * kBaseSide, fixed.single_core_k(),
+                          fixed.ascend().step_m(), fixed.ascend().step_n(),
+                          fixed.ascend().depth_a1(), fixed.ascend().depth_b1()) ||
       !violations.Require(
-          streamed > 0 && streamed % kFractalRows == 0 && streamed <= RoundUp(extent, kBase),
+          streamed > 0 && streamed % kFractalRows == 0 && streamed <= RoundUp(extent, kBaseSide),
           "singleCore%c %d must be a multiple of 16, and at most %d", holds_a ? 'N' : 'M', streamed,
-          RoundUp(extent, kBase))) {
+          RoundUp(extent, kBaseSide))) {
     return false;
   }
   // The vector cores add every core's slot, written or not. They wait for a slot's copy only in
@@ -107,13 +107,14 @@ void ProposeDeterministicSplitK(const StockProblem& problem, const Soc& soc, int
   for (const bool holds_a : {false, true}) {
     const int64_t extent = holds_a ? facts.shape.n : facts.shape.m;
     const int64_t held =
-        std::min<int64_t>(holds_a ? facts.shape.m : facts.shape.n, int64_t{kStep} * kBase);
+        std::min<int64_t>(holds_a ? facts.shape.m : facts.shape.n, int64_t{kStep} * kBaseSide);
     const int64_t slice_bytes = int64_t{kStep} * kBaseBytes;
     const auto room =
-        static_cast<int64_t>(kUsableL2 * static_cast<double>(soc.l2_bytes)) / soc.cube_cores;
+        static_cast<int64_t>(kL2ForSplitK * static_cast<double>(soc.l2_bytes)) / soc.cube_cores;
     const int64_t fitting = (room - held * slice_bytes) / (slice_bytes + held * kSumBytes);
     const bool is_whole = extent <= fitting && (!holds_a || problem.key.n_aligned);
-    const int64_t streamed = is_whole ? extent : RoundUp(Balanced(extent, fitting, kBase), kBase);
+    const int64_t streamed =
+        is_whole ? extent : RoundUp(Balanced(extent, fitting, kBaseSide), kBaseSide);
     for (const int64_t count : counts) {
       v1::Tiling tiling;
       *tiling.mutable_matmul() = TilingOf(facts, holds_a, streamed, count);

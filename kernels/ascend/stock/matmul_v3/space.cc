@@ -29,7 +29,7 @@ constexpr KernelSupport kSupport = {.matmul_templates = 1U << v1::ASCEND_TEMPLAT
                                     .built_in = false};
 
 // The share of L2 that the operands of a group of blocks can count on; the output takes room too.
-constexpr double kUsableL2 = 0.6;
+constexpr double kL2ForAGroup = 0.6;
 
 // The templates, as Space::AlgorithmOf numbers them.
 enum Algorithm : uint8_t { kBase, kAtomicSplitK, kSplitKHoldingA, kSplitKHoldingB };
@@ -43,7 +43,7 @@ class StockSpace final : public BankSpace {
     const v1::MatmulTiling& t = tiling.matmul();
     if (t.ascend().deterministic_split_k()) return DeterministicSplitKCost(problem_, soc(), t);
     // The cores walk a group along its diagonals, so all of its operands are in use at once.
-    const double missing = 1 - std::min(kUsableL2 * Size(soc().l2_bytes) / GroupBytes(t), 1.0);
+    const double missing = 1 - std::min(kL2ForAGroup * Size(soc().l2_bytes) / GroupBytes(t), 1.0);
     // Walking in rows or columns has all cores read one operand's same lines together.
     const double crowding = t.ascend().group_order() == 0 ? 0 : 0.03;
     return MatmulCost(soc(), problem_.facts, cold(), WithoutIdleCores(shape(), t)) *
@@ -108,7 +108,7 @@ class StockSpace final : public BankSpace {
   void ProposeGroups(const v1::Tiling& banded, bool all, Visitor visit) const {
     visit(banded);
     const v1::MatmulTiling& t = banded.matmul();
-    const double room = kUsableL2 * Size(soc().l2_bytes);
+    const double room = kL2ForAGroup * Size(soc().l2_bytes);
     if (t.schedule() != v1::SCHEDULE_ROUND_ROBIN || 2 * GroupBytes(t) <= room) return;
     const double rows = GroupExtent(shape().m, t.single_core_m(), t.group_m());
     const int64_t blocks_n = CeilDiv(shape().n, t.single_core_n());
