@@ -17,7 +17,7 @@ using testing::IsEmpty;
 constexpr const char* kQuantised = "QuantBatchMatmulV3";
 constexpr const char* kStatic = " dtype: DTYPE_I8 out_dtype: DTYPE_F16 scales: SCALES_CHANNEL";
 
-SpaceFor Stock(const char* kernel, const std::string& matmul) {
+SpaceFor StockGemm(const char* kernel, const std::string& matmul) {
   v1::Query query = QueryFor("matmul {" + matmul + "}");
   query.set_kernel(kernel);
   return SpaceFor(query);
@@ -37,8 +37,8 @@ std::string LineOf(const SpaceFor& space, const GemmEntry& entry) {
 
 // The id is that of a line in the bank that CANN ships.
 TEST(GemmTest, TheIdIsTheVendors) {
-  const SpaceFor space =
-      Stock(kQuantised, std::string("m: 1024 k: 11264 n: 1664 trans_b: true bias: true") + kStatic);
+  const SpaceFor space = StockGemm(
+      kQuantised, std::string("m: 1024 k: 11264 n: 1664 trans_b: true bias: true") + kStatic);
   EXPECT_THAT(space.AnswerWith(Must(space->Default())).ascend().bank_entry(),
               testing::StartsWith(R"({"id":1611581776,)"));
 }
@@ -46,7 +46,7 @@ TEST(GemmTest, TheIdIsTheVendors) {
 TEST(GemmTest, ProblemsShareKeysAsInTheVendorsLookup) {
   const auto id = [](const std::string& rest) {
     return ascend::QuantBatchMatmulV3().EntryId(
-        Stock(kQuantised, "m: 8 n: 64 dtype: DTYPE_I8 " + rest).key.problem());
+        StockGemm(kQuantised, "m: 8 n: 64 dtype: DTYPE_I8 " + rest).key.problem());
   };
   const uint32_t plain = id("k: 3696 scales: SCALES_CHANNEL");
   EXPECT_EQ(id("k: 3700 scales: SCALES_CHANNEL_TOKEN out_dtype: DTYPE_F16"), plain);
@@ -57,7 +57,7 @@ TEST(GemmTest, ProblemsShareKeysAsInTheVendorsLookup) {
 
 TEST(GemmTest, EachRuleIsNamed) {
   const SpaceFor space =
-      Stock(kQuantised, std::string("m: 256 n: 7168 k: 4096 bias: true") + kStatic);
+      StockGemm(kQuantised, std::string("m: 256 n: 7168 k: 4096 bias: true") + kStatic);
   const GemmEntry legal = {.m_dim = 2,
                            .n_dim = 10,
                            .m_l0 = 8,
@@ -99,7 +99,7 @@ TEST(GemmTest, EveryEntryGivesItsTilingBackAndSuitsAllThatShareItsKey) {
         i % 5 < 2 ? " b_format: WEIGHT_FORMAT_NZ" : "",
         quantised ? " dtype: DTYPE_I8 scales: SCALES_CHANNEL_TOKEN" : " dtype: DTYPE_BF16");
     const auto sharer = [&](int short_by) {
-      return Stock(
+      return StockGemm(
           quantised ? kQuantised : "MatMulV2",
           absl::StrCat("m: ", m - short_by, " n: ", n - short_by, " k: ", k - short_by, rest));
     };
@@ -125,7 +125,7 @@ TEST(GemmTest, EveryEntryGivesItsTilingBackAndSuitsAllThatShareItsKey) {
 }
 
 TEST(GemmTest, ASeedMayHaveAnyIdAndCarriesOverToANearProblem) {
-  const SpaceFor space = Stock(kQuantised, std::string("m: 64 n: 4096 k: 2048") + kStatic);
+  const SpaceFor space = StockGemm(kQuantised, std::string("m: 64 n: 4096 k: 2048") + kStatic);
   const v1::Tiling tiling = Must(space->Candidates())[3];
   std::string line = space.AnswerWith(tiling).ascend().bank_entry();
   line.replace(0, line.find(','), R"({"id":98765432109)");
@@ -133,7 +133,7 @@ TEST(GemmTest, ASeedMayHaveAnyIdAndCarriesOverToANearProblem) {
   EXPECT_EQ(seed.id, ascend::QuantBatchMatmulV3().EntryId(space.key.problem()));
   EXPECT_THAT(seed.tiling, SameAs(tiling));
   EXPECT_FALSE(Must(ascend::MatMulV2().ReadSeed(line)).has_value());
-  EXPECT_TRUE(Stock(kQuantised, std::string("m: 33 n: 5120 k: 3000") + kStatic)
+  EXPECT_TRUE(StockGemm(kQuantised, std::string("m: 33 n: 5120 k: 3000") + kStatic)
                   ->Adapt(seed.problem, seed.tiling)
                   .has_value());
 }
