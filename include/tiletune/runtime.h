@@ -93,14 +93,6 @@ void tiletune_release_threads(tiletune_threads* threads);
 int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
                         void* workspace, int64_t workspace_bytes, tiletune_threads* threads);
 
-// Runs kernels[i] on operands[i], for `count` kernels, and wakes the threads once for them all. It
-// suits projections that share an input; no output may overlap any other operand. The workspace is
-// as large as the kernels' together. Each result has the bits that tiletune_launch gives.
-#define TILETUNE_MOST_TOGETHER 8
-int32_t tiletune_launch_together(int32_t count, const tiletune_kernel* const* kernels,
-                                 const tiletune_operands* operands, void* workspace,
-                                 int64_t workspace_bytes, tiletune_threads* threads);
-
 #ifdef __cplusplus
 }
 #endif

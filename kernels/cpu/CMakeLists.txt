@@ -28,7 +28,7 @@ tiletune_library(cpu_backend
   DEPENDS tiletune::cpu_spaces)
 
 # The C ABI.
-add_library(tiletune_runtime SHARED runtime/choice.cc runtime/joint_launch.cc runtime/runtime.cc)
+add_library(tiletune_runtime SHARED runtime/choice.cc runtime/runtime.cc)
 add_library(tiletune::runtime ALIAS tiletune_runtime)
 tiletune_configure(tiletune_runtime)
 target_link_libraries(tiletune_runtime PRIVATE tiletune::cpu_spaces)

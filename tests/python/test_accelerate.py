@@ -12,17 +12,12 @@ from torch.testing import assert_close
 from torch_support import TorchTest, gpt2, llama, tokens
 
 import tiletune
-from tiletune import runtime
 from tiletune.torch import accelerate, record, restore
 from tiletune.torch.packed import PackedParameter
 
 
 def packed_in(model):
     return sum(type(parameter) is PackedParameter for parameter in model.parameters())
-
-
-def counted(kind):
-    return mock.patch.object(kind, "launch", autospec=True, side_effect=kind.launch)
 
 
 class RecordTest(TorchTest):
@@ -206,43 +201,6 @@ class AccelerateTest(TorchTest):
         ) as relu:
             assert_close(model(x), expected)
         self.assertEqual([call.args[0] for call in relu.call_args_list], [parents[0][1]])
-
-    def test_layers_that_share_an_input_take_one_launch(self):
-        for quantize, tolerance in ((None, {}), ("w8a8", {"atol": 0.02, "rtol": 0})):
-            model = self.accelerated(llama(), quantize=quantize)
-            with counted(runtime.Together) as together, counted(runtime.Kernel) as alone:
-                self.assert_agrees(model, **tolerance)
-            self.assertEqual([len(call.args[1]) for call in together.call_args_list], [3, 2] * 2)
-            self.assertEqual(alone.call_count, 5)
-
-    def test_what_changes_between_the_calls_of_siblings_takes_effect(self):
-        changes = [
-            lambda x, _: x.mul_(2),
-            lambda x, _: x.unsqueeze_(0),
-            lambda _, layer: layer.bias.data.add_(1),
-            lambda _, layer: layer.weight.data.mul_(3),
-        ]
-        for change in changes:
-            model, example = nn.ModuleList([nn.Linear(8, 8), nn.Linear(8, 20)]), torch.ones(3, 8)
-            plain = copy.deepcopy(model)
-            accelerate(model, lambda m=model, x=example: [layer(x) for layer in m], budget=0)
-
-            def run(layers, change=change):
-                x = torch.arange(24.0).view(3, 8)
-                first = layers[0](x)
-                change(x, layers[1])
-                return first, layers[1](x)
-
-            with torch.inference_mode():
-                assert_close(run(model), run(plain))
-
-    def test_siblings_part_once_they_get_different_inputs(self):
-        model, x = nn.ModuleList([nn.Linear(8, 8), nn.Linear(8, 8)]), torch.ones(3, 8)
-        accelerate(model, lambda: [layer(x) for layer in model], budget=0)
-        with counted(runtime.Together) as together:
-            for _ in range(10):
-                model[0](x), model[1](-x)
-        self.assertEqual(together.call_count, 3)
 
     def test_a_covered_size_is_no_miss(self):
         self.start()

@@ -1,7 +1,5 @@
 #include "tiletune/runtime.h"
 
-#include <algorithm>
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,7 +11,6 @@
 #include "base/status_macros.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/runtime/choice.h"
-#include "kernels/cpu/runtime/joint_launch.h"
 #include "ops/operands.h"
 #include "tiletune/cpu_kernel.h"
 
@@ -132,22 +129,21 @@ void RunTasks(int64_t first, int64_t last, void* task) {
     (*static_cast<absl::FunctionRef<void(int)>*>(task))(static_cast<int>(i));
 }
 
-Operands OperandsOf(const tiletune_operands& given) {
-  return {.input = given.input,
-          .weights = given.weights,
-          .bias = given.bias,
-          .output = given.output,
-          .leaky_relu_slope = given.leaky_relu_slope,
-          .channel_scales = given.channel_scales,
-          .token_scales = given.token_scales};
-}
-
-std::span<std::byte> BytesOf(void* workspace, int64_t size) {
-  return {static_cast<std::byte*>(workspace), static_cast<size_t>(std::max<int64_t>(size, 0))};
-}
-
-absl::Status RunOn(tiletune_threads* threads, absl::FunctionRef<absl::Status(ThreadPool&)> run) {
-  if (threads != nullptr && threads->pool) return run(*threads->pool);
+absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* given, void* workspace,
+                    int64_t workspace_bytes, tiletune_threads* threads) {
+  TT_RETURN_IF_ERROR(RequireGiven("kernel", kernel));
+  TT_RETURN_IF_ERROR(RequireGiven("operands", given));
+  TT_RETURN_IF_ERROR(RequireGiven("workspace", workspace));
+  const Operands operands = {.input = given->input,
+                             .weights = given->weights,
+                             .bias = given->bias,
+                             .output = given->output,
+                             .leaky_relu_slope = given->leaky_relu_slope,
+                             .channel_scales = given->channel_scales,
+                             .token_scales = given->token_scales};
+  const std::span memory(static_cast<std::byte*>(workspace), std::max<int64_t>(workspace_bytes, 0));
+  if (threads != nullptr && threads->pool)
+    return kernel->kernel->Run(operands, memory, *threads->pool);
 
   int32_t failure = 0;
   const auto lend = [&](int count, absl::FunctionRef<void(int)> task) {
@@ -157,51 +153,9 @@ absl::Status RunOn(tiletune_threads* threads, absl::FunctionRef<absl::Status(Thr
   };
   const ThreadPool::Lender lender = lend;
   ThreadPool borrowed(lender);
-  TT_RETURN_IF_ERROR(run(borrowed));
+  TT_RETURN_IF_ERROR(kernel->kernel->Run(operands, memory, borrowed));
   return failure == 0 ? absl::OkStatus()
                       : absl::InternalError(absl::StrCat("parallel_for returned ", failure));
-}
-
-absl::Status LaunchOne(const tiletune_kernel* kernel, const tiletune_operands* operands,
-                       std::span<std::byte> workspace, tiletune_threads* threads) {
-  TT_RETURN_IF_ERROR(RequireGiven("kernel", kernel));
-  TT_RETURN_IF_ERROR(RequireGiven("operands", operands));
-  TT_RETURN_IF_ERROR(RequireGiven("workspace", workspace.data()));
-  return RunOn(threads, [&](ThreadPool& pool) {
-    return kernel->kernel->Run(OperandsOf(*operands), workspace, pool);
-  });
-}
-
-absl::Status LaunchTogether(int32_t count, const tiletune_kernel* const* kernels,
-                            const tiletune_operands* operands, std::span<std::byte> workspace,
-                            tiletune_threads* threads) {
-  if (count < 1 || count > TILETUNE_MOST_TOGETHER) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("count must be from 1 to ", TILETUNE_MOST_TOGETHER, ", not ", count));
-  }
-  TT_RETURN_IF_ERROR(RequireGiven("kernels", static_cast<const void*>(kernels)));
-  TT_RETURN_IF_ERROR(RequireGiven("operands", operands));
-  TT_RETURN_IF_ERROR(RequireGiven("workspace", workspace.data()));
-  int64_t needed = 0;
-  for (const tiletune_kernel* kernel : std::span(kernels, count)) {
-    TT_RETURN_IF_ERROR(RequireGiven("a kernel", kernel));
-    needed += kernel->kernel->workspace_bytes();
-  }
-  if (std::ssize(workspace) < needed) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the workspace has ", workspace.size(), " bytes, but needs ", needed));
-  }
-  std::array<Launch, TILETUNE_MOST_TOGETHER> launches;
-  for (int i = 0; i < count; ++i) {
-    const Kernel& kernel = *kernels[i]->kernel;
-    launches[i] = {.kernel = &kernel,
-                   .operands = OperandsOf(operands[i]),
-                   .workspace = workspace.first(kernel.workspace_bytes())};
-    workspace = workspace.subspan(kernel.workspace_bytes());
-  }
-  return RunOn(threads, [&](ThreadPool& pool) {
-    return RunTogether(std::span(launches).first(count), pool);
-  });
 }
 
 }  // namespace
@@ -266,13 +220,5 @@ void tiletune_release_threads(tiletune_threads* threads) { delete threads; }
 
 int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
                         void* workspace, int64_t workspace_bytes, tiletune_threads* threads) {
-  return cpu::Report(
-      cpu::LaunchOne(kernel, operands, cpu::BytesOf(workspace, workspace_bytes), threads));
-}
-
-int32_t tiletune_launch_together(int32_t count, const tiletune_kernel* const* kernels,
-                                 const tiletune_operands* operands, void* workspace,
-                                 int64_t workspace_bytes, tiletune_threads* threads) {
-  return cpu::Report(cpu::LaunchTogether(count, kernels, operands,
-                                         cpu::BytesOf(workspace, workspace_bytes), threads));
+  return cpu::Report(cpu::Launch(kernel, operands, workspace, workspace_bytes, threads));
 }

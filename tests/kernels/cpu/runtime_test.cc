@@ -1,7 +1,6 @@
 #include "tiletune/runtime.h"
 
 #include <atomic>
-#include <deque>
 
 #include "api/json.h"
 #include "ops/problem.h"
@@ -49,27 +48,6 @@ int32_t Backwards(int64_t begin, int64_t end, int64_t /*grain*/, tiletune_task t
   return 0;
 }
 
-Buffers BuffersFor(const Prepared& kernel, const v1::Problem& problem, RandomCases& cases) {
-  Buffers buffers = RandomBuffers(problem, cases.engine());
-  buffers.packed.resize(tiletune_packed_bytes(kernel.get()));
-  if (!buffers.packed.empty()) {
-    EXPECT_EQ(tiletune_pack(kernel.get(), buffers.weights.data(), buffers.packed.data()), 0);
-    EXPECT_EQ(tiletune_unpack(kernel.get(), buffers.packed.data(), buffers.weights.data()), 0);
-  }
-  return buffers;
-}
-
-tiletune_operands OperandsOf(Buffers& buffers) {
-  const cpu::Operands in = buffers.Operands();
-  return {.input = in.input,
-          .weights = in.weights,
-          .bias = in.bias,
-          .output = in.output,
-          .channel_scales = in.channel_scales,
-          .token_scales = in.token_scales,
-          .leaky_relu_slope = in.leaky_relu_slope};
-}
-
 TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
   int calls = 0;
   std::array<tiletune_threads*, 3> threads{};
@@ -80,8 +58,20 @@ TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
     const v1::Problem problem = i % 5 == 0 ? cases.Softmax(3000) : cases.Matmul(120);
     SCOPED_TRACE(Describe(problem));
     const Prepared kernel = Prepare(ToJson(problem));
-    Buffers buffers = BuffersFor(kernel, problem, cases);
-    const tiletune_operands operands = OperandsOf(buffers);
+    Buffers buffers = RandomBuffers(problem, cases.engine());
+    buffers.packed.resize(tiletune_packed_bytes(kernel.get()));
+    if (!buffers.packed.empty()) {
+      ASSERT_EQ(tiletune_pack(kernel.get(), buffers.weights.data(), buffers.packed.data()), 0);
+      ASSERT_EQ(tiletune_unpack(kernel.get(), buffers.packed.data(), buffers.weights.data()), 0);
+    }
+    const cpu::Operands in = buffers.Operands();
+    const tiletune_operands operands = {.input = in.input,
+                                        .weights = in.weights,
+                                        .bias = in.bias,
+                                        .output = in.output,
+                                        .channel_scales = in.channel_scales,
+                                        .token_scales = in.token_scales,
+                                        .leaky_relu_slope = in.leaky_relu_slope};
     std::vector<std::byte> workspace(tiletune_workspace_bytes(kernel.get()));
     const int64_t before = allocations;
     const int32_t code = tiletune_launch(kernel.get(), &operands, workspace.data(),
@@ -91,50 +81,6 @@ TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
     ASSERT_EQ(CompareWithNaive(problem, buffers), "");
   }
   EXPECT_GT(calls, 0);
-  std::ranges::for_each(threads, tiletune_release_threads);
-}
-
-// Launches the problems together, and checks every output.
-void ExpectRightTogether(const std::vector<v1::Problem>& problems, RandomCases& cases,
-                         tiletune_threads* threads) {
-  std::vector<Prepared> owners;
-  std::vector<const tiletune_kernel*> kernels;
-  std::deque<Buffers> buffers;
-  std::vector<tiletune_operands> operands;
-  std::vector<std::byte> workspace;
-  for (const v1::Problem& problem : problems) {
-    const Prepared& kernel = owners.emplace_back(Prepare(ToJson(problem)));
-    kernels.push_back(kernel.get());
-    operands.push_back(OperandsOf(buffers.emplace_back(BuffersFor(kernel, problem, cases))));
-    workspace.resize(workspace.size() + tiletune_workspace_bytes(kernel.get()));
-  }
-  const int64_t before = allocations;
-  const int32_t code =
-      tiletune_launch_together(static_cast<int32_t>(kernels.size()), kernels.data(),
-                               operands.data(), workspace.data(), std::ssize(workspace), threads);
-  ASSERT_EQ(code, 0) << tiletune_last_error();
-  ASSERT_EQ(allocations - before, 0);
-  for (size_t i = 0; i < problems.size(); ++i)
-    EXPECT_EQ(CompareWithNaive(problems[i], buffers[i]), "") << Describe(problems[i]);
-}
-
-TEST(RuntimeTest, KernelsLaunchedTogetherAreRightAndWakeTheThreadsOnce) {
-  int calls = 0;
-  std::array<tiletune_threads*, 3> threads{};
-  ASSERT_EQ(tiletune_start_threads(2, &threads[1]), 0);
-  ASSERT_EQ(tiletune_borrow_threads(Backwards, &calls, &threads[2]), 0);
-  RandomCases cases(4, /*cpu_options=*/true);
-  const auto wide = Must(CanonicalProblem(Parse<v1::Problem>("matmul {m: 8 n: 3072 k: 64}")));
-  ExpectRightTogether({wide, wide, wide}, cases, threads[2]);
-  EXPECT_EQ(calls, 1);
-
-  // So narrow and deep a product splits K, and so has a second step.
-  const auto deep = Must(CanonicalProblem(Parse<v1::Problem>("matmul {m: 1 n: 1 k: 400000}")));
-  ASSERT_GT(AnswerOf(Prepare(ToJson(deep))).tiling().matmul().used_cores(), 1);
-  for (int i = 0; i < 12; ++i) {
-    ExpectRightTogether({cases.Matmul(120), deep, cases.Softmax(3000), wide, cases.Matmul(120)},
-                        cases, threads[i % 3]);
-  }
   std::ranges::for_each(threads, tiletune_release_threads);
 }
 
@@ -187,14 +133,6 @@ TEST(RuntimeTest, BadArgumentsAreErrorsThatNameTheirCause) {
               HasSubstr("the workspace has 0 bytes"));
   EXPECT_THAT(error(tiletune_launch(nullptr, &operands, data.data(), 64, nullptr)),
               HasSubstr("kernel is null"));
-  const std::array<const tiletune_kernel*, 2> kernels = {kernel.get(), nullptr};
-  const auto together = [&](int32_t count) {
-    return error(
-        tiletune_launch_together(count, kernels.data(), &operands, data.data(), 0, nullptr));
-  };
-  EXPECT_THAT(together(1), HasSubstr("the workspace has 0 bytes"));
-  EXPECT_THAT(together(2), HasSubstr("a kernel is null"));
-  EXPECT_THAT(together(9), HasSubstr("count must be from 1 to 8"));
   EXPECT_THAT(error(tiletune_quantize_rows(4, data.data(), 1, 1, nullptr, nullptr)),
               HasSubstr("dtype must be"));
 }

@@ -6,7 +6,6 @@ import json
 import struct
 import threading
 import weakref
-from collections.abc import Sequence
 from ctypes import c_char_p, c_int32, c_int64, c_void_p
 from pathlib import Path
 
@@ -28,10 +27,7 @@ _FUNCTIONS = {
     "quantize_rows": (c_int32, [c_int32, c_void_p, c_int64, c_int64, c_void_p, c_void_p]),
     "borrow_threads": (c_int32, [c_void_p, c_void_p, _POINTER_TO_HANDLE]),
     "launch": (c_int32, [c_void_p, c_char_p, c_void_p, c_int64, c_void_p]),
-    "launch_together": (c_int32, [c_int32, c_char_p, c_char_p, c_void_p, c_int64, c_void_p]),
 }
-# TILETUNE_MOST_TOGETHER of the header.
-MOST_TOGETHER = 8
 _DTYPE_NUMBERS = {"f32": 1, "f16": 2, "bf16": 3}
 # The bytes of a tiletune_operands. Unlike a shared ctypes.Structure, they are safe among threads.
 _pack_operands = struct.Struct("6Pf4x").pack
@@ -77,13 +73,6 @@ def quantize_rows(dtype: str, values: int, rows: int, columns: int, to: int, sca
     )
 
 
-def operands(
-    a: int, b: int, bias: int, out: int, channel_scales: int = 0, token_scales: int = 0
-) -> bytes:
-    """What a launch takes, from addresses. The caller keeps their memory alive."""
-    return _pack_operands(a, b, bias, out, channel_scales, token_scales, 0.01)
-
-
 class _Workspace(threading.local):
     """One for each thread, as large as any kernel that the thread has launched needs."""
 
@@ -124,31 +113,13 @@ class Kernel:
     def unpack(self, packed: int, plain: int) -> None:
         _check(library().tiletune_unpack(self._handle, packed, plain))
 
-    def launch(self, operands: bytes) -> None:
+    def launch(
+        self, a: int, b: int, bias: int, out: int, channel_scales: int = 0, token_scales: int = 0
+    ) -> None:
         size = self._workspace_bytes
         if _workspace.size < size:
             _workspace.grow(size)
+        operands = _pack_operands(a, b, bias, out, channel_scales, token_scales, 0.01)
         code = self._launch(self._handle, operands, _workspace.address, size, self._threads)
-        if code:
-            _check(code)
-
-
-class Together:
-    """Kernels that are launched at once, on the first one's threads."""
-
-    def __init__(self, kernels: Sequence[Kernel]) -> None:
-        self._kernels, self._threads = kernels, kernels[0]._threads
-        self._handles = struct.pack(f"{len(kernels)}P", *(kernel._handle for kernel in kernels))
-        self._workspace_bytes = sum(kernel._workspace_bytes for kernel in kernels)
-        self._launch = library().tiletune_launch_together
-
-    def launch(self, operands: Sequence[bytes]) -> None:
-        size = self._workspace_bytes
-        if _workspace.size < size:
-            _workspace.grow(size)
-        joined = b"".join(operands)
-        code = self._launch(
-            len(self._kernels), self._handles, joined, _workspace.address, size, self._threads
-        )
         if code:
             _check(code)

@@ -20,7 +20,7 @@ from tiletune.torch import packed, softmax
 from tiletune.torch.choosing import Choice, Group, SoftmaxJudge, kept, survives_int8
 from tiletune.torch.contest import Contest, seconds_of
 from tiletune.torch.fusion import FusedParent, Fusion
-from tiletune.torch.layers import AcceleratedLinear, Layer, Layers, TiedEmbedding, join
+from tiletune.torch.layers import AcceleratedLinear, Layer, Layers, TiedEmbedding
 from tiletune.torch.products import Int8Product, PackedProduct, Product, TorchInt8Product
 from tiletune.torch.report import TORCH, LayerReport, Report
 from tiletune.torch.store import Store
@@ -182,15 +182,6 @@ def _switch_layers(model: nn.Module, plan: _Plan, choices: list[Choice]) -> None
             switch(fusion.parent, FusedParent, fusion.rewritten(fused & fusion.activations.keys()))
 
 
-def _join_siblings(survey: Survey, choices: list[Choice]) -> None:
-    products = {choice.layer.module: choice.product for choice in choices}
-    for siblings in survey.siblings():
-        for kind in (PackedProduct, Int8Product):
-            modules = [module for module in siblings if isinstance(products.get(module), kind)]
-            if len(modules) > 1:
-                join(modules[: runtime.MOST_TOGETHER])
-
-
 def _switch_softmaxes(plan: _Plan, store: Store, contest: Contest) -> list[LayerReport]:
     softmaxes = softmax.Softmaxes(store)
     judge = SoftmaxJudge(softmaxes, contest)
@@ -261,7 +252,6 @@ def accelerate(
         softmax_reports = _switch_softmaxes(plan, store, contest)
         del contest
         _switch_layers(model, plan, choices)
-        _join_siblings(survey, choices)
         after = _time_runs(run, device)
     packed.trim_heap()
     chosen = {choice.layer.module: choice.report for choice in choices}
@@ -275,8 +265,6 @@ def restore(model: nn.Module) -> None:
     for module in model.modules():
         if isinstance(module, AcceleratedLinear):
             module._tiletune.alone.product.store.log_misses()
-            if module._tiletune.siblings:
-                module._tiletune.siblings.part()
             packed.unpack(module.weight)
             if isinstance(module._tiletune.alone.product, UserProduct):
                 module.weight.data = module.weight.data.contiguous()

@@ -1,7 +1,6 @@
 """Accelerated linear layers, and the embeddings that are tied to them."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,7 +11,6 @@ from tiletune.kernels.kernel import Unsupported
 from tiletune.torch import packed
 from tiletune.torch.packed import PackedParameter
 from tiletune.torch.products import PackedProduct, Product
-from tiletune.torch.siblings import Sibling, Siblings
 from tiletune.torch.switching import Switched, by_number, is_watched
 from tiletune.torch.user_product import UserProduct
 
@@ -79,8 +77,7 @@ class Layer:
         if self._calls_left_in_pause > 0:
             self._calls_left_in_pause -= 1
             return None
-        # A layer with siblings is asked for its weight twice in one run.
-        self._pause = 2 * self._pause + 1 if 0 < self._calls_while_packed <= 2 else 0
+        self._pause = 2 * self._pause + 1 if 0 < self._calls_while_packed <= 1 else 0
         self._calls_left_in_pause, self._calls_while_packed = self._pause // 4, 0
         self.take_over(weight)
         return getattr(weight, "packing", None)
@@ -97,38 +94,26 @@ class Layer:
                 self.take_over(weight)
         return self._held
 
-    def weights(self, parameters: dict[str, Any]) -> tuple[Any, Tensor | None] | None:
-        """The weight in the product's form and the bias, or None if PyTorch must run this call."""
-        bias = parameters["bias"]
-        if not (self._bias_suits(bias) if self.product.layer.bias else bias is None):
-            return None
-        held = self._weight_for(parameters["weight"])
-        return None if held is None else (held, bias)
-
     def run(self, module: nn.Module, x: Tensor) -> Tensor:
         """The layer's output, after its activation."""
-        product, layers = self.product, module._tiletune
+        product, parameters = self.product, module._parameters
+        layer, bias = product.layer, parameters["bias"]
         if (
             type(x) is Tensor
             and x.dtype is product.dtype
             and x.layout is torch.strided
             and not x.is_nested
             and x.device == self.device
-            and x.shape[-1:] == (product.layer.k,)
+            and x.shape[-1:] == (layer.k,)
             and x.numel() > 0
-            and (weights := self.weights(module._parameters))
+            and (self._bias_suits(bias) if layer.bias else bias is None)
+            and (held := self._weight_for(parameters["weight"])) is not None
         ):
-            x = x.contiguous()
-            if layers.siblings and self is layers.usual:
-                out = layers.siblings.multiply(layers.place, x, *weights)
-                if out is not None:
-                    return out
             try:
-                return product.multiply(x, *weights)
+                return product.multiply(x.contiguous(), held, bias)
             except Unsupported:
                 pass  # A user's kernel may refuse some M.
-        out = plain_product(x, module.weight, module._parameters["bias"], product.layer.trans_b)
-        return ACTIVATIONS[self.activation](out)
+        return ACTIVATIONS[self.activation](plain_product(x, module.weight, bias, layer.trans_b))
 
     def _bias_suits(self, bias: Any) -> bool:
         return (
@@ -145,21 +130,6 @@ class Layers:
 
     def __init__(self, alone: Layer, fused: Layer | None) -> None:
         self.alone, self.fused = alone, fused
-        self.usual = fused or alone
-        # The layers that the usual one is launched with, and its place among them.
-        self.siblings: Siblings | None = None
-        self.place = 0
-
-
-def join(modules: Sequence[nn.Module]) -> None:
-    """Makes accelerated layers, whose products are built in and of one kind, launch together."""
-    members = []
-    for module in modules:
-        layer = module._tiletune.usual
-        members.append(Sibling(layer.product, functools.partial(layer.weights, module._parameters)))
-    siblings = Siblings(members)
-    for place, module in enumerate(modules):
-        module._tiletune.siblings, module._tiletune.place = siblings, place
 
 
 def _run_linear(x: Tensor, number: int, n: int, fused: bool) -> Tensor:

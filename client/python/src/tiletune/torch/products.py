@@ -67,27 +67,9 @@ class Product(ABC):
         return plan
 
 
-class BuiltInProduct(Product):
-    """A product that the CPU kernels compute."""
-
-    fuses = True
-
-    def input_from(self, x: Tensor) -> Any:
-        """The input in the form that the kernel reads."""
-        return x
-
-    @abstractmethod
-    def operands(self, input: Any, held: Any, bias: Tensor | None, out: Tensor) -> bytes: ...
-
-    def multiply(self, x: Tensor, held: Any, bias: Tensor | None) -> Tensor:
-        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
-        input, out = self.input_from(x), x.new_empty(shape)
-        kernel.launch(self.operands(input, held, bias, out))
-        return out
-
-
-class PackedProduct(BuiltInProduct):
+class PackedProduct(Product):
     name = "tiletune"
+    fuses = True
 
     def problem(self, rows: int) -> Matmul:
         return replace(self.layer, m=rows, b_format="packed")
@@ -99,12 +81,13 @@ class PackedProduct(BuiltInProduct):
     def hold(self, weight: nn.Parameter) -> packed.Packing:
         return packed.Packing(self.packer, weight.data.contiguous(), self.layer.trans_b)
 
-    def operands(
-        self, input: Tensor, held: packed.Packing, bias: Tensor | None, out: Tensor
-    ) -> bytes:
-        return runtime.operands(
-            input.data_ptr(), held.address, 0 if bias is None else bias.data_ptr(), out.data_ptr()
+    def multiply(self, x: Tensor, held: packed.Packing, bias: Tensor | None) -> Tensor:
+        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
+        out = x.new_empty(shape)
+        kernel.launch(
+            x.data_ptr(), held.address, 0 if bias is None else bias.data_ptr(), out.data_ptr()
         )
+        return out
 
 
 def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -122,10 +105,11 @@ def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
     return values, scales
 
 
-class Int8Product(BuiltInProduct):
+class Int8Product(Product):
     """Weights with a scale for each channel, and activations with one for each token."""
 
     name = "tiletune int8"
+    fuses = True
 
     def problem(self, rows: int) -> Matmul:
         return replace(
@@ -138,24 +122,19 @@ class Int8Product(BuiltInProduct):
         )
         return packed.pack_copy(cpu_kernels.default_kernel(self.problem(1)), values), scales
 
-    def input_from(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return quantize_rows(x)
-
-    def operands(
-        self,
-        input: tuple[Tensor, Tensor],
-        held: tuple[Tensor, Tensor],
-        bias: Tensor | None,
-        out: Tensor,
-    ) -> bytes:
-        return runtime.operands(
-            input[0].data_ptr(),
+    def multiply(self, x: Tensor, held: tuple[Tensor, Tensor], bias: Tensor | None) -> Tensor:
+        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
+        values, scales = quantize_rows(x)
+        out = x.new_empty(shape)
+        kernel.launch(
+            values.data_ptr(),
             held[0].data_ptr(),
             0 if bias is None else bias.data_ptr(),
             out.data_ptr(),
             held[1].data_ptr(),
-            input[1].data_ptr(),
+            scales.data_ptr(),
         )
+        return out
 
 
 class TorchInt8Product(Product):

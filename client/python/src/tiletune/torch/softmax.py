@@ -67,7 +67,7 @@ class Softmaxes:
     def run(self, call: Call, x: Tensor) -> Tensor:
         x = x.contiguous()
         out = x.new_empty(x.shape, dtype=call[3])
-        self.kernel(call).launch(runtime.operands(x.data_ptr(), 0, 0, out.data_ptr()))
+        self.kernel(call).launch(x.data_ptr(), 0, 0, out.data_ptr())
         return out
 
 

@@ -99,9 +99,6 @@ class Survey(TorchFunctionMode):  # type: ignore[misc]
             self._owners[id(layer.module._parameters.get("weight"))].append(layer)
         self._running: list[nn.Module] = []
         self._functions: Counter[nn.Module] = Counter()
-        # The layers in the order of their calls, cut wherever the input is another tensor.
-        self._by_input: list[list[nn.Module]] = []
-        self._last_input: Tensor | None = None
         with contextlib.ExitStack() as hooks:
             for module in self._names:
                 hooks.enter_context(module.register_forward_pre_hook(self._enter, with_kwargs=True))
@@ -111,15 +108,6 @@ class Survey(TorchFunctionMode):  # type: ignore[misc]
         for host in self.hosts.values():
             host.functions = self._functions[host.module]
         self._note_shared_memory(model)
-        self._last_input = None
-
-    def siblings(self) -> list[tuple[nn.Module, ...]]:
-        """The sets of layers that were only ever called one after another, on one tensor."""
-        return [
-            modules
-            for modules, count in Counter(map(tuple, self._by_input)).items()
-            if len(modules) > 1 and all(self.layers[m].rows.total() == count for m in modules)
-        ]
 
     def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         layer = self.layers.get(module)
@@ -131,17 +119,14 @@ class Survey(TorchFunctionMode):  # type: ignore[misc]
     def _leave(self, *_: object) -> None:
         self._running.pop()
 
-    def _note_input(self, layer: SeenLayer, x: Tensor) -> None:
+    @staticmethod
+    def _note_input(layer: SeenLayer, x: Tensor) -> None:
         if x.dtype != layer.module.weight.dtype or torch.is_autocast_enabled(
             x.device.type.replace("meta", "cpu")
         ):
             layer.obstacle = "it runs under autocast"
         elif not x.is_nested and x.numel() > 0:
             layer.rows[math.prod(x.shape[:-1])] += 1
-            if x is not self._last_input:
-                self._last_input = x
-                self._by_input.append([])
-            self._by_input[-1].append(layer.module)
             if layer.sample is None:
                 layer.sample = _sample_of(x.detach().reshape(-1, x.shape[-1]))
 
