@@ -12,6 +12,8 @@ namespace {
 // With one pass along K, a base tile's width only sets how many sums wait for the epilogue. This
 // many columns keep them in a near cache, and are enough to pay for setting a base tile up.
 constexpr int64_t kUsualWidth = 192;
+// Up to this many rows, plain f32 weights are faster to read in place than to pack into strips.
+constexpr int64_t kFewRows = 16;
 
 // The tallest tile of each width, unless it holds too few sums to keep the multipliers busy.
 void AddRegisterTiles(const MatmulShape& shape, const InstructionSet& isa, bool all,
@@ -59,8 +61,10 @@ std::vector<v1::CpuMatmulTiling> ProposeStripKernels(const MatmulShape& shape,
                                                      const InstructionSet& isa, bool all) {
   std::vector<v1::CpuMatmulTiling> choices;
   const v1::Dtype dtype = shape.a.dtype;
-  // For plain f32 and f16 the other micro-kernels do the same work.
-  if (!shape.packed_b && dtype != v1::DTYPE_BF16 && dtype != v1::DTYPE_I8) return choices;
+  // Plain f16 is widened as it is packed for the other micro-kernels, which does it only once.
+  const bool others_win =
+      dtype == v1::DTYPE_F16 || (dtype == v1::DTYPE_F32 && shape.m <= kFewRows);
+  if (!shape.packed_b && others_win) return choices;
   v1::CpuMatmulTiling choice;
   choice.set_pack_b(!shape.packed_b);
   for (const v1::CpuMicroKernel kind :
