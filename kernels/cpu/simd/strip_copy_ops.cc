@@ -154,16 +154,73 @@ HWY_INLINE void InterleaveStep(const Bits<E>* from, int64_t stride, std::byte* s
   }
 }
 
+#if TILETUNE_AVX
+// The strips whose columns fill one vector of a row of B.
+template <Element E>
+constexpr int64_t kStripsAtOnce = std::max<int64_t>(kLanes * StepDepth(E) / kStripColumns, 1);
+
+// Packs one step of that many strips. x86 interleaves only within 128 bits, so each row's words are
+// first dealt out such that every result holds neighbouring columns.
+template <Element E>
+HWY_INLINE void InterleaveStrips(const Bits<E>* from, int64_t stride, std::byte* step,
+                                 int64_t strip_bytes) {
+  constexpr int kRun = 4 / StepDepth(E);
+  static constexpr auto kOrder = [] {
+    std::array<int32_t, kLanes> order{};
+    for (int i = 0; i < kLanes; ++i)
+      order[i] = (i % 4 / kRun * kLanes / 4 + i / 4) * kRun + i % kRun;
+    return order;
+  }();
+  const hn::Repartition<Bits<E>, Floats> d;
+  const auto row = [&](int64_t i) HWY_ATTR {
+    const auto words = hn::BitCast(Words(), hn::LoadU(d, from + i * stride));
+    const auto dealt = hn::TableLookupLanes(words, hn::SetTableIndices(Words(), kOrder.data()));
+    return hn::BitCast(d, hn::Xor(dealt, hn::Set(Words(), kWordFlip<E>)));
+  };
+  const auto store = [&](int64_t i, auto words) HWY_ATTR {
+    const int64_t column = i * kLanes;
+    auto* const to = reinterpret_cast<float*>(step + column / kStripColumns * strip_bytes);
+    Store<kF32>(hn::BitCast(Floats(), words), to + column % kStripColumns);
+  };
+  const auto low = hn::InterleaveLower(d, row(0), row(1));
+  const auto high = hn::InterleaveUpper(d, row(0), row(1));
+  if constexpr (E == kBf16) {
+    store(0, low);
+    store(1, high);
+  } else {
+    const hn::Repartition<uint16_t, Floats> pairs;
+    const auto next_low = hn::BitCast(pairs, hn::InterleaveLower(d, row(2), row(3)));
+    const auto next_high = hn::BitCast(pairs, hn::InterleaveUpper(d, row(2), row(3)));
+    store(0, hn::InterleaveLower(pairs, hn::BitCast(pairs, low), next_low));
+    store(1, hn::InterleaveUpper(pairs, hn::BitCast(pairs, low), next_low));
+    store(2, hn::InterleaveLower(pairs, hn::BitCast(pairs, high), next_high));
+    store(3, hn::InterleaveUpper(pairs, hn::BitCast(pairs, high), next_high));
+  }
+}
+#endif
+
 // Packs the whole strips of a B whose rows run along N, as far along K as whole units go. Returns
 // the depth that it did.
 template <Element E>
 int64_t InterleaveRows(const Region& region, std::byte* to, int64_t strip_bytes) {
   const Region from = region;
   const int64_t depth = RoundDown(from.rows, kStripDepthUnit);
+  const int64_t strips = from.columns / kStripColumns;
   // Each row being copied is a stream for the hardware prefetcher, which follows only a few well.
   for (int64_t k = 0; k < depth; k += kStripDepthUnit) {
     const auto* const rows = reinterpret_cast<const Bits<E>*>(from.data) + k * from.stride;
-    for (int64_t strip = 0; strip < from.columns / kStripColumns; ++strip) {
+    int64_t strip = 0;
+#if TILETUNE_AVX
+    if constexpr (StepDepth(E) > 1) {
+      for (; strip + kStripsAtOnce<E> <= strips; strip += kStripsAtOnce<E>) {
+        for (int64_t i = 0; i < kStripDepthUnit; i += StepDepth(E)) {
+          InterleaveStrips<E>(rows + i * from.stride + strip * kStripColumns, from.stride,
+                              to + strip * strip_bytes + PlaceInStrip<E>(k + i, 0), strip_bytes);
+        }
+      }
+    }
+#endif
+    for (; strip < strips; ++strip) {
       std::byte* const steps = to + strip * strip_bytes + PlaceInStrip<E>(k, 0);
       for (int64_t i = 0; i < kStripDepthUnit; i += StepDepth(E)) {
         InterleaveStep<E>(rows + i * from.stride + strip * kStripColumns, from.stride,
