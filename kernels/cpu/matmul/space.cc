@@ -23,6 +23,9 @@ namespace {
 
 // The limit on one core's panel in L3. A larger panel saves few rereads, and costs TLB entries.
 constexpr int64_t kLargestPanelBytes = 4 * kMiB;
+// Cores that split M each read all the cold weights. With fewer rows than this for each core, such
+// a tiling can win a trial by a few percent and still make a model 25% slower.
+constexpr int64_t kRowsThatHideMemory = 24;
 
 class MatmulSpace final : public Space {
  public:
@@ -81,6 +84,7 @@ class MatmulSpace final : public Space {
           .m = micro_kernel.register_m(), .n = micro_kernel.register_n(), .k = kLineFloats};
       for (const CoreGrid& grid : grids) {
         ApplyGrid(shape_, constraints_, grid, units, t);
+        if (SplitsFewRows(t)) continue;
         for (const v1::Traversal traversal : {v1::TRAVERSAL_N_FIRST, v1::TRAVERSAL_M_FIRST}) {
           t.set_traversal(traversal);
           for (const bool double_buffer : {false, true}) {
@@ -109,7 +113,17 @@ class MatmulSpace final : public Space {
                  .constraints = constraints_,
                  .cores = target_.cores,
                  .units = {.m = cpu.register_m(), .n = cpu.register_n(), .k = kLineFloats}},
-                visit);
+                [&](const v1::Tiling& adapted) {
+                  if (!SplitsFewRows(adapted.matmul())) visit(adapted);
+                });
+  }
+
+  // Constraints, or an N too narrow to split, may leave no other way to use the cores.
+  bool SplitsFewRows(const v1::MatmulTiling& t) const {
+    return cold_ && t.used_cores() > 1 &&
+           t.single_core_m() < std::min(shape_.m, kRowsThatHideMemory) &&
+           shape_.n >= int64_t{t.used_cores()} * kMaxStrips * kStripColumns &&
+           constraints_.ByteSizeLong() == 0;
   }
 
   std::vector<CoreGrid> Grids(bool all) const {

@@ -55,6 +55,17 @@ TEST_F(SpaceTest, CandidatesAreLegalDistinctAndRanked) {
   }
 }
 
+TEST_F(SpaceTest, CoresSplitAFewRowsOnlyIfTheWeightsAreWarm) {
+  for (const v1::CacheMode mode : {v1::CACHE_MODE_COLD, v1::CACHE_MODE_WARM}) {
+    v1::Query query = QueryFor("matmul {m: 16 n: 768 k: 768 b_format: WEIGHT_FORMAT_PACKED}");
+    query.set_cache_mode(mode);
+    const bool splits = std::ranges::any_of(
+        Must(SpaceOf(query)->Candidates()),
+        [](const v1::Tiling& tiling) { return tiling.matmul().single_core_m() < 16; });
+    EXPECT_EQ(splits, mode == v1::CACHE_MODE_WARM);
+  }
+}
+
 TEST_F(SpaceTest, TheLargestProblemsHaveADefault) {
   for (const char* problem :
        {"matmul {m: 2147483647 n: 1 k: 1}", "matmul {m: 1 n: 2147483647 k: 3 trans_b: true}",
