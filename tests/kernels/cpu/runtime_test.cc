@@ -92,11 +92,11 @@ TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
   EXPECT_EQ(known.source(), v1::SOURCE_DEFAULT);
   EXPECT_EQ(known.kernel_version(), tiletune_kernel_version());
   known.set_source(v1::SOURCE_MEASURED);
-  known.mutable_tiling()->mutable_matmul()->set_base_k(77);
+  known.mutable_tiling()->mutable_matmul()->set_base_k(104);
   const auto expect = [&](int m, v1::Source source) {
     const v1::Answer chosen = AnswerOf(Prepare(layer(m), ToJson(known).c_str()));
     EXPECT_EQ(chosen.source(), source) << m;
-    EXPECT_EQ(chosen.tiling().matmul().base_k(), 77) << m;
+    EXPECT_EQ(chosen.tiling().matmul().base_k(), 104) << m;
   };
   expect(64, v1::SOURCE_MEASURED);
   expect(50, v1::SOURCE_BORROWED);
