@@ -62,8 +62,7 @@ std::vector<v1::CpuMatmulTiling> ProposeStripKernels(const MatmulShape& shape,
   std::vector<v1::CpuMatmulTiling> choices;
   const v1::Dtype dtype = shape.a.dtype;
   // Plain f16 is widened as it is packed for the other micro-kernels, which does it only once.
-  const bool others_win =
-      dtype == v1::DTYPE_F16 || (dtype == v1::DTYPE_F32 && shape.m <= kFewRows);
+  const bool others_win = dtype == v1::DTYPE_F16 || (dtype == v1::DTYPE_F32 && shape.m <= kFewRows);
   if (!shape.packed_b && others_win) return choices;
   v1::CpuMatmulTiling choice;
   choice.set_pack_b(!shape.packed_b);
