@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "answers/held_tables.h"
 #include "base/mutex.h"
 #include "base/pause.h"
 #include "base/status_macros.h"
-#include "client/held_tables.h"
 #include "ops/key.h"
 #include "ops/problem_key.h"
 #include "ops/provisional.h"

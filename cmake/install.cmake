@@ -8,16 +8,13 @@ foreach(name IN LISTS libraries)
   set_target_properties(tiletune_${name} PROPERTIES EXPORT_NAME ${name})
   target_compile_features(tiletune_${name} INTERFACE cxx_std_20)
   install(TARGETS tiletune_${name} EXPORT tiletune
-          INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" "${CMAKE_INSTALL_INCLUDEDIR}/tiletune")
+          INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 endforeach()
 install(TARGETS tiletune_runtime EXPORT tiletune INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-# Programs link the core library under the name that it was released with.
-set_target_properties(tiletune_core PROPERTIES EXPORT_NAME proto OUTPUT_NAME tiletune_proto)
 
 set(headers "${CMAKE_INSTALL_INCLUDEDIR}/tiletune")
 install(DIRECTORY include/tiletune/ "${PROJECT_BINARY_DIR}/generated/tiletune/" proto
         DESTINATION "${headers}" FILES_MATCHING PATTERN "*.h" PATTERN "*.proto")
-include("${CMAKE_CURRENT_LIST_DIR}/released_headers.cmake")
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/tiletune")
 install(EXPORT tiletune NAMESPACE tiletune:: FILE tiletune-targets.cmake DESTINATION "${package}")

@@ -13,7 +13,7 @@ files() {
   git ls-files --cached --others --exclude-standard -- "$@"
 }
 # The formatter would replace a symbolic link by a copy.
-mapfile -t cpp < <(files '*.cc' '*.c' '*.h' '*.asc' ':!tests/install/released' | xargs -I{} find {} -type f)
+mapfile -t cpp < <(files '*.cc' '*.c' '*.h' '*.asc' | xargs -I{} find {} -type f)
 mapfile -t scripts < <(files '*.sh' .ci/run 'deploy/debian/*')
 
 if [[ ${1:-} == --fix ]]; then
@@ -28,9 +28,9 @@ fi
 "$tools/shellcheck" --external-sources "${scripts[@]}"
 "$tools/ruff" format --check --quiet
 "$tools/ruff" check --quiet
-(cd client/python && "$tools/mypy" --no-error-summary src setup.py)
+(cd python && "$tools/mypy" --no-error-summary src setup.py)
 # Triton's kernels cannot have Python's types, so outside the package a function may go without any.
-MYPYPATH=client/python/src "$tools/mypy" --no-error-summary --config-file client/python/pyproject.toml \
+MYPYPATH=python/src "$tools/mypy" --no-error-summary --config-file python/pyproject.toml \
   --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators \
   setup.py examples/python deploy/gpu_check
 tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"

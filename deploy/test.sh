@@ -23,7 +23,7 @@ python_tests() {
   (cd tests/python && "$1/bin/python" -m unittest "${@:2}")
 }
 pip=(build/venv/bin/pip install --quiet --disable-pip-version-check)
-"${pip[@]}" --force-reinstall client/python/
+"${pip[@]}" --force-reinstall python/
 python_tests "$PWD/build/venv" test_client
 "${pip[@]}" --force-reinstall build/wheels/tiletune-*.whl
 python_tests "$PWD/build/venv" test_tuning_kernels test_worker_parts

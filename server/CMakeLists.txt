@@ -13,18 +13,18 @@ tiletune_library(tuning
 
 add_subdirectory(worker)
 
-tiletune_library(log SOURCES log.cc DEPENDS tiletune::base spdlog::spdlog NO_PRECOMPILED)
+tiletune_library(log SOURCES monitor/log.cc DEPENDS tiletune::base spdlog::spdlog NO_PRECOMPILED)
 target_include_directories(tiletune_log SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 tiletune_library(server
-  SOURCES backup.cc cover/cover_run.cc cover/layer_cover.cc cover/table_rows.cc doctor/anonymous.cc
+  SOURCES cover/cover_run.cc cover/layer_cover.cc cover/table_rows.cc doctor/anonymous.cc
           doctor/device_exam.cc doctor/doctor.cc jobs/device_lock.cc jobs/job.cc jobs/job_queue.cc
-          jobs/job_runner.cc jobs/miss_saver.cc jobs/miss_tuner.cc jobs/recollection.cc
+          jobs/job_runner.cc jobs/miss_saver.cc jobs/miss_tuner.cc jobs/past_trials.cc
           jobs/scheduler.cc jobs/sweep.cc jobs/sweep_plan.cc jobs/sweep_run.cc jobs/sweeper.cc
-          key_order.cc lookup/lookup.cc lookup/miss_log.cc lookup/neighbours.cc
-          lookup/record_index.cc lookup/seed_banks.cc lookup/table_index.cc lookup/tables.cc
-          metrics.cc monitor.cc record_filter.cc records.cc rpc/handlers.cc rpc/listen_address.cc
-          rpc/request_limits.cc
-  DEPENDS tiletune::db tiletune::log tiletune::tuning tiletune::worker prometheus-cpp::pull)
+          monitor/metrics.cc monitor/monitor.cc rpc/handlers.cc rpc/listen_address.cc
+          rpc/request_limits.cc store/backup.cc store/key_order.cc store/miss_log.cc
+          store/record_filter.cc store/records.cc
+  DEPENDS tiletune::answers tiletune::db tiletune::log tiletune::tuning tiletune::worker
+          prometheus-cpp::pull)
 
 tiletune_proto_library(health PROTOS rpc/health.proto)
 if(TILETUNE_TESTS)

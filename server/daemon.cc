@@ -16,7 +16,7 @@
 #include "kernels/user/library.h"
 #include "server/jobs/miss_saver.h"
 #include "server/jobs/miss_tuner.h"
-#include "server/log.h"
+#include "server/monitor/log.h"
 #include "server/rpc/rpc_server.h"
 #include "server/stop_signal.h"
 

@@ -14,6 +14,7 @@ function(tiletune_test name)
   target_link_libraries(${name} PRIVATE GTest::gmock_main)
   target_compile_options(${name} PRIVATE ${test_options})
   target_precompile_headers(${name} REUSE_FROM tiletune_test_precompiled)
+  target_compile_definitions(${name} PRIVATE TILETUNE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${name})
 endfunction()
@@ -26,24 +27,22 @@ tiletune_test(kernels_test
   SOURCES kernels/ascend/device_test.cc kernels/ascend/gemm_test.cc kernels/ascend/rules_test.cc
           kernels/ascend/space_test.cc
           kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/contention_test.cc
-          kernels/cpu/kernel_test.cc kernels/cpu/runtime_test.cc
+          kernels/cpu/kernel_test.cc runtime/runtime_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
           ops/block_schedule_test.cc ops/reference_test.cc
   DEPENDS tiletune::runtime tiletune::test_kernels)
 target_include_directories(kernels_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
-  SOURCES api/field_text_test.cc base/child_process_test.cc
-          client/ascend_profile_test.cc client/model_test.cc client/report_test.cc
-          client/workload_test.cc db/store_test.cc server/guide_test.cc
-          server/anonymous_test.cc
-          server/borrowing_test.cc server/daemon_config_test.cc server/job_queue_test.cc
-          server/layer_cover_test.cc server/lookup_test.cc server/records_test.cc
-          server/resident_driver_test.cc server/restart_driver_test.cc
-          server/search_test.cc server/statistics_test.cc server/sweep_plan_test.cc
-          server/user_kernel_test.cc
+  SOURCES answers/borrowing_test.cc answers/lookup_test.cc api/field_text_test.cc
+          base/child_process_test.cc client/report_test.cc db/store_test.cc server/anonymous_test.cc
+          server/daemon_config_test.cc server/guide_test.cc server/job_queue_test.cc
+          server/layer_cover_test.cc server/records_test.cc server/resident_driver_test.cc
+          server/restart_driver_test.cc server/search_test.cc server/statistics_test.cc
+          server/sweep_plan_test.cc server/user_kernel_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::daemon_config tiletune::server)
-target_compile_definitions(unit_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+add_subdirectory(workload)
 
 tiletune_program(faulty_worker
   SOURCES support/faulty_worker.cc
@@ -57,15 +56,15 @@ tiletune_library(test_probes SOURCES support/probes.cc DEPENDS tiletune::base ti
 
 tiletune_test(e2e_test
   SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc e2e/cover_test.cc
-          e2e/deployment_test.cc e2e/drill_test.cc e2e/false_results_test.cc e2e/faults_test.cc
-          e2e/first_contact_test.cc
-          e2e/load_test.cc e2e/lost_data_test.cc e2e/operations_test.cc e2e/rollout_test.cc
+          e2e/deployment_test.cc e2e/drill_test.cc e2e/record_trust_test.cc e2e/jobs_test.cc
+          e2e/ascend_host_test.cc
+          e2e/load_test.cc e2e/database_file_test.cc e2e/operations_test.cc e2e/rollout_test.cc
           e2e/service_test.cc e2e/toy_test.cc support/processes.cc
   DEPENDS tiletune::client tiletune::test_probes)
-target_compile_definitions(e2e_test PRIVATE TILETUNE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 add_subdirectory(support/fake_cann)
 add_subdirectory(support/toy)
 add_dependencies(e2e_test
   fake_acl fake_aclnn faulty_disk faulty_worker own_kernel tiletune tiletuned toy tuned_matmul)
 
-add_subdirectory(bench)
+# Benchmarks are built on request. The linter compiles them all, so none can rot.
+add_subdirectory(bench EXCLUDE_FROM_ALL)

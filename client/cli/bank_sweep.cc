@@ -12,7 +12,7 @@
 #include "client/cli/output.h"
 #include "client/cli/sweep.h"
 #include "client/cli/tables.h"
-#include "client/workload/routing.h"
+#include "workload/routing.h"
 
 namespace tiletune::cli {
 namespace {
@@ -22,7 +22,7 @@ namespace {
 constexpr double kKeptForNextPass = 0.2;
 
 // A problem on its way through its operators.
-struct Traveller {
+struct RoutedProblem {
   WorkItem item;    // Its kernel is the operator that it has got to.
   double time = 0;  // Its weight in the workload.
   Route route;      // The operators that are still to be tried.
@@ -41,14 +41,14 @@ class BankSweep {
     if (!invocation_.cover.empty()) TT_RETURN_IF_ERROR(AddKeysBetween(weighed));
     std::vector<Route> routes = RoutesOf(weighed);
     for (size_t i = 0; i < weighed.size(); ++i) {
-      travellers_.push_back({.item = std::move(weighed[i]),
-                             .time = i < workload.items.size() ? workload.items[i].weight : 0,
-                             .route = std::move(routes[i])});
+      problems_.push_back({.item = std::move(weighed[i]),
+                           .time = i < workload.items.size() ? workload.items[i].weight : 0,
+                           .route = std::move(routes[i])});
     }
     TT_RETURN_IF_ERROR(DropUnconfirmed());
     if (!AnyHasMoreToTry()) {
       std::set<std::string> obstacles;
-      for (const Traveller& traveller : travellers_) obstacles.insert(traveller.route.obstacle);
+      for (const RoutedProblem& routed : problems_) obstacles.insert(routed.route.obstacle);
       return absl::InvalidArgumentError(absl::StrCat(
           "no problem of ", invocation_.file, " reaches a bank: ", absl::StrJoin(obstacles, "; ")));
     }
@@ -59,44 +59,44 @@ class BankSweep {
 
  private:
   bool AnyHasMoreToTry() const {
-    return std::ranges::any_of(travellers_,
-                               [](const Traveller& t) { return !t.route.operators.empty(); });
+    return std::ranges::any_of(problems_,
+                               [](const RoutedProblem& t) { return !t.route.operators.empty(); });
   }
 
   // An operator whose format this host has not confirmed still serves a problem that has a record.
   absl::Status DropUnconfirmed() {
     TT_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, client_.ListDevices());
-    std::vector<std::pair<Traveller*, const StockOperator*>> doubtful;
+    std::vector<std::pair<RoutedProblem*, const StockOperator*>> doubtful;
     std::vector<v1::Query> queries;
-    for (Traveller& traveller : travellers_) {
-      for (const StockOperator* op : traveller.route.operators) {
-        if (IsConfirmed(*op, devices, traveller.item.query.target())) continue;
-        doubtful.emplace_back(&traveller, op);
-        queries.emplace_back(traveller.item.query).set_kernel(op->name());
+    for (RoutedProblem& routed : problems_) {
+      for (const StockOperator* op : routed.route.operators) {
+        if (IsConfirmed(*op, devices, routed.item.query.target())) continue;
+        doubtful.emplace_back(&routed, op);
+        queries.emplace_back(routed.item.query).set_kernel(op->name());
       }
     }
     TT_ASSIGN_OR_RETURN(const auto records, client_.FindRecords(queries));
     for (size_t i = 0; i < doubtful.size(); ++i) {
       if (records[i].ok()) continue;
-      const auto [traveller, op] = doubtful[i];
-      std::erase(traveller->route.operators, op);
-      traveller->route.obstacle = absl::StrCat("the toolkit has not confirmed ", op->name(),
-                                               "'s format; see `tiletune doctor`");
+      const auto [routed, op] = doubtful[i];
+      std::erase(routed->route.operators, op);
+      routed->route.obstacle = absl::StrCat("the toolkit has not confirmed ", op->name(),
+                                            "'s format; see `tiletune doctor`");
     }
     return absl::OkStatus();
   }
 
   // Tunes each problem on its next operator. A problem goes on only if that ignores its bank.
   absl::Status RunPass() {
-    std::vector<Traveller*> moving;
+    std::vector<RoutedProblem*> moving;
     std::vector<WorkItem> items;
-    for (Traveller& traveller : travellers_) {
-      std::vector<const StockOperator*>& operators = traveller.route.operators;
+    for (RoutedProblem& routed : problems_) {
+      std::vector<const StockOperator*>& operators = routed.route.operators;
       if (operators.empty()) continue;
-      traveller.item.query.set_kernel(operators.front()->name());
+      routed.item.query.set_kernel(operators.front()->name());
       operators.erase(operators.begin());
-      moving.push_back(&traveller);
-      items.push_back(traveller.item);
+      moving.push_back(&routed);
+      items.push_back(routed.item);
     }
     swept_.insert(swept_.end(), items.begin(), items.end());
     Invocation pass = invocation_;
@@ -111,15 +111,15 @@ class BankSweep {
     return absl::OkStatus();
   }
 
-  static void Arrive(Traveller& traveller, const absl::StatusOr<v1::Answer>& record) {
+  static void Arrive(RoutedProblem& routed, const absl::StatusOr<v1::Answer>& record) {
     if (record.ok() && record->search().entry_ignored()) {
-      if (traveller.route.obstacle.empty())
-        traveller.route.obstacle = "an entry had no effect on the time";
+      if (routed.route.obstacle.empty())
+        routed.route.obstacle = "an entry had no effect on the time";
       return;
     }
-    traveller.route = {.obstacle = "its tuning failed"};
-    traveller.reads_bank = record.ok();
-    traveller.gains = record.ok() && record->ascend().has_bank_entry();
+    routed.route = {.obstacle = "its tuning failed"};
+    routed.reads_bank = record.ok();
+    routed.gains = record.ok() && record->ascend().has_bank_entry();
   }
 
   void Report(const Workload& workload) const {
@@ -131,14 +131,14 @@ class BankSweep {
     double all = 0;
     double reached = 0;
     double gaining = 0;
-    for (const Traveller& traveller : travellers_) {
-      all += traveller.time;
-      reached += traveller.reads_bank ? traveller.time : 0;
-      gaining += traveller.gains ? traveller.time : 0;
-      if (traveller.reads_bank) continue;
-      Share& share = missed[traveller.route.obstacle];
+    for (const RoutedProblem& routed : problems_) {
+      all += routed.time;
+      reached += routed.reads_bank ? routed.time : 0;
+      gaining += routed.gains ? routed.time : 0;
+      if (routed.reads_bank) continue;
+      Share& share = missed[routed.route.obstacle];
       ++share.problems;
-      share.time += traveller.time;
+      share.time += routed.time;
     }
     // A shard has only a part of the profile's problems, and so is measured against that part.
     const bool of_profile = workload.profiled_us && invocation_.shards == 1;
@@ -158,7 +158,7 @@ class BankSweep {
   const Invocation& invocation_;
   const Client& client_;
   double start_ = MonotonicSeconds();
-  std::vector<Traveller> travellers_;
+  std::vector<RoutedProblem> problems_;
   std::vector<WorkItem> swept_;
 };
 

@@ -6,10 +6,10 @@
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 #include "client/cli/workload_input.h"
-#include "client/workload/headroom.h"
 #include "google/protobuf/struct.pb.h"
 #include "kernels/ascend/model/attainable.h"
 #include "tiletune/describe.h"
+#include "workload/headroom.h"
 
 namespace tiletune::cli {
 namespace {

@@ -19,12 +19,12 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "client/cli/problem_flags.h"
-#include "client/workload/numbers.h"
 #include "kernels/stock_operator.h"
 #include "ops/layers.h"
 #include "ops/operator.h"
 #include "tiletune/client.h"
 #include "tiletune/words.h"
+#include "workload/numbers.h"
 
 namespace tiletune::cli {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/record_notes.h"
-#include "client/workload/workload.h"
 #include "tiletune/credentials.h"
 #include "tiletune/v1/service.pb.h"
+#include "workload/workload.h"
 
 namespace tiletune::cli {
 

@@ -8,8 +8,8 @@
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 #include "client/cli/workload_input.h"
-#include "client/workload/headroom.h"
 #include "tiletune/describe.h"
+#include "workload/headroom.h"
 
 namespace tiletune::cli {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "client/workload/workload.h"
 #include "tiletune/client.h"
+#include "workload/workload.h"
 
 namespace tiletune::cli {
 

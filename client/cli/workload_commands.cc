@@ -13,10 +13,10 @@
 #include "client/cli/tables.h"
 #include "client/cli/workload_input.h"
 #include "client/report/report.h"
-#include "client/workload/native_csv.h"
 #include "ops/key.h"
 #include "tiletune/bundle.h"
 #include "tiletune/describe.h"
+#include "workload/native_csv.h"
 
 namespace tiletune::cli {
 namespace {

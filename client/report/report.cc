@@ -7,12 +7,12 @@
 #include "absl/strings/str_replace.h"
 #include "base/printable.h"
 #include "client/report/charts.h"
-#include "client/workload/native_csv.h"
 #include "ops/key.h"
 #include "ops/provisional.h"
 #include "ops/table.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
+#include "workload/native_csv.h"
 
 namespace tiletune::report {
 namespace {
@@ -160,13 +160,13 @@ void WriteDetails(const std::vector<Entry>& entries, std::ostream& out) {
 
 void WriteTilingTables(const std::vector<v1::Answer>& tables, std::ostream& out) {
   if (!tables.empty()) out << "<h2>Tables</h2>\n";
-  for (const v1::Answer& holder : tables) {
-    const v1::Table& table = holder.table();
+  for (const v1::Answer& stored : tables) {
+    const v1::Table& table = stored.table();
     out << absl::StrFormat(
         R"(<section><h3>%s <small>%s%s</small></h3>%s<div class="wide"><table>)"
         R"(<tr><th class="n">From<th class="n">To<th class="n">Written for<th>Tiling)",
-        Escaped(Describe(KeyOf(holder))), Escaped(DescribeTable(table)),
-        IsProvisional(holder) ? ", provisional" : "", TableChart(table));
+        Escaped(Describe(KeyOf(stored))), Escaped(DescribeTable(table)),
+        IsProvisional(stored) ? ", provisional" : "", TableChart(table));
     for (const v1::TableRow& row : table.rows()) {
       out << absl::StrFormat(R"(<tr><td class="n">%d<td class="n">%d<td class="n">%d<td>%s)",
                              row.least(), row.greatest(), row.written_for(),

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/workload/workload.h"
+#include "workload/workload.h"
 
 namespace tiletune::report {
 

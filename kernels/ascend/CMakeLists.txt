@@ -8,7 +8,7 @@ target_sources(tiletune_core PRIVATE
 
 # Pure arithmetic: what is legal, what to try, and what a kernel is given.
 tiletune_library(ascend_spaces
-  SOURCES model/cost_model.cc runtime/plans.cc spaces/matmul_proposals.cc
+  SOURCES model/cost_model.cc host/plans.cc spaces/matmul_proposals.cc
           spaces/matmul_space.cc spaces/softmax_space.cc stock/bank_space.cc
           stock/gemm/proposals.cc stock/gemm/space.cc stock/matmul_v3/deterministic_split_k.cc
           stock/matmul_v3/rules.cc stock/matmul_v3/space.cc stock/stock_kernel.cc
@@ -20,15 +20,15 @@ set(embedded "${CMAKE_CURRENT_BINARY_DIR}/device_sources.cc")
 add_custom_command(
   OUTPUT "${embedded}"
   COMMAND "${CMAKE_COMMAND}" "-DOUT=${embedded}" "-DFILES=${device_files}"
-          -P "${CMAKE_CURRENT_SOURCE_DIR}/runtime/embed_sources.cmake"
-  DEPENDS ${device_files} runtime/embed_sources.cmake
+          -P "${CMAKE_CURRENT_SOURCE_DIR}/host/embed_sources.cmake"
+  DEPENDS ${device_files} host/embed_sources.cmake
   VERBATIM)
 
-tiletune_proto_library(ascend_inventory PROTOS runtime/inventory.proto DEPENDS tiletune::messages)
+tiletune_proto_library(ascend_inventory PROTOS host/inventory.proto DEPENDS tiletune::messages)
 tiletune_library(ascend_backend
-  SOURCES backend.cc runtime/acl.cc runtime/compiler.cc runtime/device_buffer.cc
-          runtime/kernel_call.cc runtime/npu.cc runtime/runner.cc runtime/survey.cc
-          runtime/timer_exam.cc runtime/toolkit.cc runtime/utilisation_watch.cc stock/aclnn.cc
+  SOURCES backend.cc host/acl.cc host/compiler.cc host/device_buffer.cc
+          host/kernel_call.cc host/npu.cc host/runner.cc host/survey.cc
+          host/timer_exam.cc host/toolkit.cc host/utilisation_watch.cc stock/aclnn.cc
           stock/aclnn_step.cc stock/confirmation.cc stock/stock_call.cc "${embedded}"
   DEPENDS tiletune::ascend_inventory tiletune::ascend_spaces ${CMAKE_DL_LIBS})
-tiletune_program(tiletune-npu-survey SOURCES runtime/survey_main.cc DEPENDS tiletune::ascend_backend)
+tiletune_program(tiletune-npu-survey SOURCES host/survey_main.cc DEPENDS tiletune::ascend_backend)

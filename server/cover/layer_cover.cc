@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "answers/tables.h"
 #include "base/status_macros.h"
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
 #include "ops/provisional.h"
-#include "server/lookup/tables.h"
 
 namespace tiletune {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "answers/tables.h"
 #include "ops/key.h"
-#include "server/lookup/tables.h"
 
 namespace tiletune {
 namespace {

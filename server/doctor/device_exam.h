@@ -3,9 +3,9 @@
 #include <functional>
 #include <string>
 
+#include "base/still_wanted.h"
 #include "kernels/catalog.h"
 #include "server/jobs/scheduler.h"
-#include "server/still_wanted.h"
 #include "server/worker/worker_device.h"
 
 namespace tiletune {

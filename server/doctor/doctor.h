@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "base/still_wanted.h"
 #include "kernels/catalog.h"
 #include "server/jobs/scheduler.h"
-#include "server/still_wanted.h"
 
 namespace tiletune {
 

@@ -5,14 +5,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "answers/borrowing.h"
 #include "api/timestamp.h"
 #include "base/fingerprint.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "ops/key.h"
 #include "ops/problem.h"
-#include "server/log.h"
-#include "server/lookup/lookup.h"
+#include "server/monitor/log.h"
 #include "server/tuning/resident_driver.h"
 #include "tiletune/describe.h"
 #include "tiletune/words.h"
@@ -61,7 +61,7 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
       queue_(queue),
       options_(options),
       description_(description),
-      recollection_(catalog, records.store()),
+      past_trials_(catalog, records.store()),
       lock_(options.lock_dir, PhysicalIdOf(description)),
       device_(
           options.worker_program, description, options.backends, [this] { return ShouldStop(); },
@@ -130,7 +130,7 @@ absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space)
       .exhaustive = spec.exhaustive,
       .max_workspace_bytes = options_.max_trial_bytes - OperandBytes(spec.key.problem())};
   if (!settings.given) {
-    TT_ASSIGN_OR_RETURN(settings.experience, recollection_.For(spec.key));
+    TT_ASSIGN_OR_RETURN(settings.experience, past_trials_.For(spec.key));
   }
   if (!spec.contenders.empty()) {
     settings.seeds = spec.contenders;

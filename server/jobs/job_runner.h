@@ -7,7 +7,7 @@
 
 #include "kernels/stock_operator.h"
 #include "server/jobs/device_lock.h"
-#include "server/jobs/recollection.h"
+#include "server/jobs/past_trials.h"
 #include "server/jobs/scheduler.h"
 #include "server/tuning/restart_driver.h"
 #include "server/worker/python_device.h"
@@ -56,7 +56,7 @@ class JobRunner {
   JobQueue& queue_;
   const SchedulerOptions& options_;
   const v1::Device& description_;
-  Recollection recollection_;
+  PastTrials past_trials_;
   DeviceLock lock_;
   std::list<ActiveJob> active_;
   WorkerDevice device_;

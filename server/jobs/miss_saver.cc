@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/pause.h"
-#include "server/log.h"
+#include "server/monitor/log.h"
 
 namespace tiletune {
 namespace {

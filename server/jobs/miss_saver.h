@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "server/records.h"
+#include "server/store/records.h"
 
 namespace tiletune {
 

@@ -10,7 +10,7 @@
 #include "ops/operator.h"
 #include "ops/problem.h"
 #include "server/jobs/job_runner.h"
-#include "server/log.h"
+#include "server/monitor/log.h"
 #include "tiletune/describe.h"
 
 namespace tiletune {

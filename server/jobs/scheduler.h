@@ -9,11 +9,11 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/catalog.h"
+#include "kernels/seed_banks.h"
 #include "server/jobs/device_health.h"
 #include "server/jobs/job_queue.h"
-#include "server/lookup/seed_banks.h"
-#include "server/metrics.h"
-#include "server/records.h"
+#include "server/monitor/metrics.h"
+#include "server/store/records.h"
 #include "server/tuning/job_settings.h"
 #include "server/worker/python_options.h"
 

@@ -10,7 +10,7 @@
 #include "google/protobuf/util/time_util.h"
 #include "server/cover/cover_run.h"
 #include "server/jobs/sweep_run.h"
-#include "server/log.h"
+#include "server/monitor/log.h"
 
 namespace tiletune {
 namespace {

@@ -63,10 +63,10 @@ std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                  .rounds = rounds};
 }
 
-bool Beats(std::span<const double> challenger, std::span<const double> holder) {
-  const std::optional<Speedup> speedup = EstimateSpeedup(holder, challenger);
+bool Beats(std::span<const double> challenger, std::span<const double> incumbent) {
+  const std::optional<Speedup> speedup = EstimateSpeedup(incumbent, challenger);
   return speedup && speedup->low > 1 && speedup->ratio >= kSmallestGain &&
-         Median(challenger) < Median(holder);
+         Median(challenger) < Median(incumbent);
 }
 
 std::optional<Side> ChooseWinner(const PlayoffSamples& playoff) {

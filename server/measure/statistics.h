@@ -35,8 +35,8 @@ struct Speedup {
 std::optional<Speedup> EstimateSpeedup(std::span<const double> baseline,
                                        std::span<const double> challenger);
 
-// Whether `challenger` is faster than `holder` by more than the noise, and by enough to matter.
-bool Beats(std::span<const double> challenger, std::span<const double> holder);
+// Whether `challenger` is faster than `incumbent` by more than the noise, and by enough to matter.
+bool Beats(std::span<const double> challenger, std::span<const double> incumbent);
 
 // The samples of each side of a playoff. A side that is absent or failed has no samples.
 struct PlayoffSamples {

@@ -12,10 +12,10 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "ops/key.h"
-#include "server/backup.h"
 #include "server/doctor/doctor.h"
-#include "server/key_order.h"
-#include "server/record_filter.h"
+#include "server/store/backup.h"
+#include "server/store/key_order.h"
+#include "server/store/record_filter.h"
 
 namespace tiletune {
 namespace {

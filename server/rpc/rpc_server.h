@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/monitor.h"
+#include "server/monitor/monitor.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/listen_address.h"
 #include "tiletune/credentials.h"

@@ -46,9 +46,9 @@ void Candidates::Learn(const v1::Tiling& default_tiling) {
   if (guide_ == nullptr) return;
   for (size_t i = 0; i < std::min(experience.leaders.size(), kMostLeadersAdopted); ++i) {
     const auto& [problem, tiling] = experience.leaders[i];
-    v1::Query lender = settings_.key;
-    *lender.mutable_problem() = problem;
-    if (SearchShapeOf(lender).family != shape.family) continue;
+    v1::Query neighbour = settings_.key;
+    *neighbour.mutable_problem() = problem;
+    if (SearchShapeOf(neighbour).family != shape.family) continue;
     if (std::optional<v1::Tiling> adapted = space_.Adapt(problem, tiling)) Add(*std::move(adapted));
   }
 }

@@ -17,12 +17,12 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "client/workload/numbers.h"
 #include "kernels/ascend/stock/matmul_v3/deterministic_split_k.h"
 #include "kernels/catalog.h"
 #include "ops/matmul/operator.h"
 #include "server/measure/statistics.h"
 #include "tiletune/describe.h"
+#include "workload/numbers.h"
 
 namespace tiletune::bench {
 namespace {

@@ -8,11 +8,11 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
+#include "answers/borrowing.h"
 #include "api/json.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "server/lookup/lookup.h"
 #include "server/tuning/resident_driver.h"
 #include "server/worker/worker_device.h"
 #include "tests/bench/retime.h"

@@ -42,7 +42,7 @@ class BankTest : public FakeNpuTest {
   }
 
   std::string bank_ = folder_ / "it's";
-  std::string file_ = bank_ + "/" + BankFileName("Ascend910B1", 4);
+  std::string file_ = bank_ + "/" + ascend::BankFileOf(kStockKernel, "Ascend910B1", 4);
 };
 
 TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {

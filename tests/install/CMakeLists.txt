@@ -21,14 +21,3 @@ foreach(header IN LISTS public)
 endforeach()
 file(CONFIGURE OUTPUT kernel_abi.c CONTENT "#include <tiletune/ascend_kernel.h>\n")
 target_sources(public_headers PRIVATE "${PROJECT_BINARY_DIR}/kernel_abi.c")
-
-# Programs that were written against release 0.1, which must stay as they are.
-add_executable(released_example released/tuned_matmul.cc)
-file(STRINGS ../../compat/released_headers.txt released)
-# The device code needs the vendor's compiler, and the -inl header a Highway target.
-list(FILTER released EXCLUDE REGEX "ascend/device/[^t]|ascend/device/transfer|cpu/simd/(lanes-inl|targets)")
-list(TRANSFORM released REPLACE "(.+)" "#include \"\\1\"\n")
-list(JOIN released "" includes)
-file(CONFIGURE OUTPUT every_released_header.h CONTENT "${includes}")
-add_executable(released_declarations released/declarations.cc)
-target_include_directories(released_declarations PRIVATE "${PROJECT_BINARY_DIR}")

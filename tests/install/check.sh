@@ -15,10 +15,7 @@ export PATH=$work/prefix/bin:$PATH TILETUNE_SERVER=unix:$work/socket TILETUNE_LO
 exec {ready}< <(exec tiletuned --db "$work/fleet.db" --listen "$TILETUNE_SERVER" --tune-devices none)
 daemon=$!
 read -r -u "$ready"
-for example in tuned_matmul released_example; do
-  "$work/outside/$example" | grep 'y\[0\]\[0\] = 384'
-done
-"$work/outside/released_declarations"
+"$work/outside/tuned_matmul" | grep 'y\[0\]\[0\] = 384'
 answer=$(tiletune lookup matmul --m 8 --n 256 --k 384 --trans-b --b-format packed --json)
 "$work/outside/packed_matmul" "$answer" | grep '32 rows: y\[31\]\[0\] = 384'
 if ldd "$work/outside/packed_matmul" | grep grpc; then exit 1; fi

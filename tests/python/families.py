@@ -16,7 +16,7 @@ import transformers
 from tiletune.torch.linears import linears_of
 
 ROOT = Path(__file__).parents[2]
-TABLE = ROOT / "client/workload/model/families.toml"
+TABLE = ROOT / "workload/model/families.toml"
 DEFAULTS = TABLE.with_name("defaults.json")
 # Layers that `shapes` leaves out, each with the words of the note that must then name it.
 LEFT_OUT = {

@@ -1,4 +1,4 @@
-#include "server/records.h"
+#include "server/store/records.h"
 
 #include "ops/key.h"
 #include "tests/support/expect.h"

@@ -47,16 +47,16 @@ TEST(StatisticsTest, NoiseAloneSeldomWinsAndARealGainUsuallyDoes) {
   int false_wins = 0;
   int true_wins = 0;
   for (int run = 0; run < 400; ++run) {
-    Samples holder;
+    Samples incumbent;
     Samples equal;
     Samples faster;
     for (int round = 0; round < 40; ++round) {
-      holder.push_back(noise(random));
+      incumbent.push_back(noise(random));
       equal.push_back(noise(random));
       faster.push_back(0.9 * noise(random));
     }
-    false_wins += Beats(equal, holder) ? 1 : 0;
-    true_wins += Beats(faster, holder) ? 1 : 0;
+    false_wins += Beats(equal, incumbent) ? 1 : 0;
+    true_wins += Beats(faster, incumbent) ? 1 : 0;
   }
   EXPECT_LE(false_wins, 20);
   EXPECT_GE(true_wins, 380);

@@ -9,8 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "base/shared_library.h"
-#include "kernels/ascend/runtime/device_buffer.h"
-#include "kernels/ascend/runtime/npu.h"
+#include "kernels/ascend/host/device_buffer.h"
+#include "kernels/ascend/host/npu.h"
 
 namespace tiletune::ascend {
 

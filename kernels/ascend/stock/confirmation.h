@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "kernels/ascend/runtime/toolkit.h"
+#include "kernels/ascend/host/toolkit.h"
 #include "kernels/ascend/stock/stock_kernel.h"
 
 namespace tiletune::ascend {

@@ -8,11 +8,11 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "client/workload/workload.h"
 #include "ops/matmul/operator.h"
 #include "tests/bench/kernels/match.h"
 #include "tests/bench/kernels/suite.h"
 #include "tiletune/describe.h"
+#include "workload/workload.h"
 
 namespace tiletune::bench {
 namespace {

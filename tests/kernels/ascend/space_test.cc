@@ -1,7 +1,7 @@
 #include <cstring>
 
+#include "kernels/ascend/host/toolkit.h"
 #include "kernels/ascend/model/soc.h"
-#include "kernels/ascend/runtime/toolkit.h"
 #include "ops/matmul/block_schedule.h"
 #include "ops/matmul/shape.h"
 #include "tests/support/ascend_spaces.h"

@@ -57,7 +57,7 @@ class GemmSpace final : public BankSpace {
   }
 
   // An entry holds no size of its problem, so it carries over as it is, but for a base tile that is
-  // larger than this problem, and for steps that suit only the lender's K.
+  // larger than this problem, and for steps that suit only the neighbour's K.
   void ProposeAdapted(const v1::Problem& from, const v1::Tiling& tiling,
                       Visitor visit) const override {
     if (IsNoEntry(tiling)) return;

@@ -40,14 +40,6 @@ constexpr auto kKnowledge = std::to_array({
 
 }  // namespace
 
-absl::Status RequireBankKey(const v1::Problem& problem) {
-  return ascend::MatMulV3().RequireKey(problem);
-}
-
-absl::Status RequireStockTunable(const v1::Problem& problem) {
-  return ascend::MatMulV3().RequireTunable(problem);
-}
-
 BankKnowledge BankKnowledge::Of(const BankKey& key, const v1::MatmulTiling& tiling) {
   const v1::AscendMatmulTiling& ascend = tiling.ascend();
   const bool splits = tiling.schedule() == v1::SCHEDULE_SPLIT_K;
@@ -138,10 +130,6 @@ std::string BankEntry::ToLine() const {
 absl::StatusOr<BankLine> BankLine::Parse(absl::string_view line) {
   TT_ASSIGN_OR_RETURN(const auto parsed, ascend::ParsedBankLine::Parse(line));
   return BankLine{.id = parsed.id, .entry = BankEntry::Read(parsed)};
-}
-
-std::string BankFileName(const std::string& soc, int cube_cores) {
-  return ascend::BankFileOf(kStockKernel, soc, cube_cores);
 }
 
 }  // namespace tiletune

@@ -13,13 +13,6 @@ namespace tiletune {
 
 inline constexpr const char* kStockKernel = "MatMulV3";
 
-// INVALID_ARGUMENT unless MatMulV3's bank has a key for this canonical problem.
-absl::Status RequireBankKey(const v1::Problem& problem);
-
-// INVALID_ARGUMENT unless the problem has a key, can be timed, and can be given an entry that is
-// right for every problem that shares the key.
-absl::Status RequireStockTunable(const v1::Problem& problem);
-
 // The tiling in a bank's entry, which the vendor calls its "knowledge".
 struct BankKnowledge {
   // The values of `tiling_enable` for the templates that can be tuned.
@@ -59,8 +52,5 @@ struct BankLine {
   std::optional<double> id;
   absl::StatusOr<BankEntry> entry;  // An error if the line is for another operator, or a batch.
 };
-
-// The file in which MatMulV3 looks for its entries, relative to TUNE_BANK_PATH.
-std::string BankFileName(const std::string& soc, int cube_cores);
 
 }  // namespace tiletune

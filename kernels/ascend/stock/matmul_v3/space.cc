@@ -137,19 +137,21 @@ class StockSpace final : public BankSpace {
                                 .constraints = constraints(),
                                 .cores = soc().cube_cores,
                                 .units = {.m = facts.unit_m, .n = facts.unit_n, .k = facts.unit_k}};
-    const MatmulShape lender = StockProblem(from.matmul(), soc()).facts.shape;
-    if (lender.m == shape().m && lender.n == shape().n && lender.k == shape().k) visit(tiling);
+    const MatmulShape neighbour = StockProblem(from.matmul(), soc()).facts.shape;
+    if (neighbour.m == shape().m && neighbour.n == shape().n && neighbour.k == shape().k)
+      visit(tiling);
     if (tiling.matmul().ascend().deterministic_split_k()) {
       const int cores = std::min(tiling.matmul().used_cores(), to.cores);
       return ProposeDeterministicSplitK(problem_, soc(), cores, /*all=*/false, visit);
     }
-    AdaptTiling(lender, tiling.matmul(), to, [&](v1::Tiling adapted) {
+    AdaptTiling(neighbour, tiling.matmul(), to, [&](v1::Tiling adapted) {
       v1::AscendMatmulTiling& ascend = *adapted.mutable_matmul()->mutable_ascend();
       if (adapted.matmul().schedule() != v1::SCHEDULE_ROUND_ROBIN) {
         ascend.clear_group_n();
         ascend.clear_group_order();
       }
-      // If the lender's L1 steps do not suit this K, equal steps for A and B do, in no more of L1.
+      // If the neighbour's L1 steps do not suit this K, equal steps for A and B do, in no more of
+      // L1.
       if (!Explain(adapted).empty()) {
         SetSteps(std::max(std::min(ascend.depth_a1(), ascend.depth_b1()) / 2, 1), 2, ascend);
       }

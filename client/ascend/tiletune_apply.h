@@ -1,1 +1,0 @@
-../../include/tiletune/ascend_apply.h

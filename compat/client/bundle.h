@@ -1,4 +1,0 @@
-#pragma once
-
-#include "client/client.h"
-#include "tiletune/bundle.h"

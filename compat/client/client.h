@@ -1,5 +1,0 @@
-#pragma once
-
-#include "base/files.h"
-#include "proto/credentials.h"
-#include "tiletune/client.h"

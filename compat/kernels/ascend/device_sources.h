@@ -1,3 +1,0 @@
-#pragma once
-
-#include "kernels/ascend/runtime/device_sources.h"

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "kernels/ascend/model/kernel_support.h"

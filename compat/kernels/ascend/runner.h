@@ -1,4 +1,0 @@
-#pragma once
-
-#include "kernels/ascend/runtime/runner.h"
-#include "kernels/backend.h"

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "kernels/ascend/runtime/toolkit.h"

@@ -1,4 +1,0 @@
-#pragma once
-
-#include "kernels/cpu/thread_pool.h"
-#include "tiletune/cpu_kernel.h"

@@ -1,4 +1,0 @@
-#pragma once
-
-#include "kernels/cpu/matmul/orientation.h"
-#include "proto/problem.h"

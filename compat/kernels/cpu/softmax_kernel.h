@@ -1,4 +1,0 @@
-#pragma once
-
-#include "kernels/cpu/kernel.h"
-#include "kernels/cpu/softmax/kernel.h"

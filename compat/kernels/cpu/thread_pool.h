@@ -1,3 +1,0 @@
-#pragma once
-
-#include "tiletune/cpu_thread_pool.h"

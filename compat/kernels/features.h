@@ -1,4 +1,0 @@
-#pragma once
-
-#include "ops/matmul/features.h"
-#include "ops/softmax/features.h"

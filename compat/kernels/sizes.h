@@ -1,4 +1,0 @@
-#pragma once
-
-#include "base/arithmetic.h"
-#include "ops/sizes.h"

@@ -1,4 +1,0 @@
-#pragma once
-
-#include "api/field_text.h"
-#include "tiletune/describe.h"

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "api/field_rules.h"

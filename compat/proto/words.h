@@ -1,4 +1,0 @@
-#pragma once
-
-#include "base/status_macros.h"
-#include "tiletune/words.h"

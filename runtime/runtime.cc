@@ -1,0 +1,224 @@
+#include "tiletune/runtime.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "api/field_rules.h"
+#include "api/json.h"
+#include "base/parse.h"
+#include "base/status_macros.h"
+#include "kernels/cpu/layout.h"
+#include "ops/operands.h"
+#include "runtime/choice.h"
+#include "tiletune/cpu_kernel.h"
+
+// NOLINTBEGIN(readability-identifier-naming): the C header names these types.
+struct tiletune_kernel {
+  std::unique_ptr<tiletune::cpu::Kernel> kernel;
+  std::optional<tiletune::cpu::WeightPacker> packer;
+  std::string answer;
+};
+
+struct tiletune_threads {
+  std::optional<tiletune::cpu::ThreadPool> pool;
+  tiletune_parallel_for parallel_for = nullptr;
+  void* context = nullptr;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace tiletune::cpu {
+namespace {
+
+thread_local std::string last_error;
+
+int32_t Report(const absl::Status& status) {
+  if (!status.ok()) last_error = std::string(status.message());
+  return static_cast<int32_t>(status.code());
+}
+
+const Target& Host() {
+  static const auto* const host = new Target(HostTarget());
+  return *host;
+}
+
+absl::Status RequireGiven(const char* name, const void* pointer) {
+  return pointer != nullptr ? absl::OkStatus()
+                            : absl::InvalidArgumentError(absl::StrCat(name, " is null"));
+}
+
+absl::StatusOr<int> CoresOf(const char* name, int32_t given) {
+  if (given >= 0 && given <= kMaxCores) return given == 0 ? Host().cores : given;
+  return absl::InvalidArgumentError(
+      absl::StrCat(name, " must be from 0 to ", kMaxCores, ", not ", given));
+}
+
+absl::Status Prepare(const char* problem_json, const char* answer_json, int32_t cores,
+                     tiletune_kernel** out) {
+  TT_RETURN_IF_ERROR(RequireGiven("kernel", static_cast<void*>(out)));
+  *out = nullptr;
+  TT_RETURN_IF_ERROR(RequireGiven("problem", problem_json));
+  v1::Problem problem;
+  v1::Answer known;
+  TT_RETURN_IF_ERROR(WithContext("problem", ParseJson(problem_json, problem)));
+  if (answer_json != nullptr) {
+    TT_RETURN_IF_ERROR(WithContext("answer", ParseJson(answer_json, known)));
+    if (!known.has_tiling()) return absl::InvalidArgumentError("the answer has no tiling");
+  }
+  Target target = Host();
+  TT_ASSIGN_OR_RETURN(target.cores, CoresOf("cores", cores));
+  TT_ASSIGN_OR_RETURN(const v1::Answer chosen, ChooseTiling(problem, known, target));
+  auto prepared = std::make_unique<tiletune_kernel>();
+  TT_ASSIGN_OR_RETURN(prepared->kernel, Kernel::Create(chosen.problem(), chosen.tiling()));
+  if (chosen.problem().matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
+    TT_ASSIGN_OR_RETURN(prepared->packer, WeightPacker::Create(chosen.problem()));
+  }
+  prepared->answer = ToJson(chosen);
+  *out = prepared.release();
+  return absl::OkStatus();
+}
+
+absl::Status Convert(const tiletune_kernel* kernel, const void* from, void* to, bool packs) {
+  TT_RETURN_IF_ERROR(RequireGiven("kernel", kernel));
+  TT_RETURN_IF_ERROR(RequireGiven(packs ? "plain" : "packed", from));
+  TT_RETURN_IF_ERROR(RequireGiven(packs ? "packed" : "plain", to));
+  if (!kernel->packer) return absl::InvalidArgumentError("the kernel's weights are not packed");
+  packs ? kernel->packer->Pack(from, to) : kernel->packer->Unpack(from, to);
+  return absl::OkStatus();
+}
+
+absl::Status Quantise(int32_t dtype, const void* values, int64_t rows, int64_t columns,
+                      int8_t* quantized, float* scales) {
+  if (!v1::Dtype_IsValid(dtype) || !IsFloat(static_cast<v1::Dtype>(dtype)))
+    return absl::InvalidArgumentError(absl::StrCat("dtype must be 1, 2 or 3, not ", dtype));
+  TT_RETURN_IF_ERROR(RequireAtLeast("rows", rows, 1));
+  TT_RETURN_IF_ERROR(RequireAtLeast("columns", columns, 1));
+  TT_RETURN_IF_ERROR(RequireGiven("values", values));
+  TT_RETURN_IF_ERROR(RequireGiven("quantized", quantized));
+  TT_RETURN_IF_ERROR(RequireGiven("scales", scales));
+  StripCopyOpsForHost().quantise[ElementOf(static_cast<v1::Dtype>(dtype))](
+      {.data = static_cast<const std::byte*>(values),
+       .stride = columns,
+       .rows = rows,
+       .columns = columns},
+      quantized, scales);
+  return absl::OkStatus();
+}
+
+absl::Status StartThreads(int32_t count, tiletune_threads** out) {
+  TT_RETURN_IF_ERROR(RequireGiven("threads", static_cast<void*>(out)));
+  *out = nullptr;
+  TT_ASSIGN_OR_RETURN(const int size, CoresOf("count", count));
+  *out = new tiletune_threads();
+  (*out)->pool.emplace(size);
+  return absl::OkStatus();
+}
+
+absl::Status BorrowThreads(tiletune_parallel_for parallel_for, void* context,
+                           tiletune_threads** out) {
+  TT_RETURN_IF_ERROR(RequireGiven("threads", static_cast<void*>(out)));
+  *out = nullptr;
+  if (parallel_for == nullptr) return absl::InvalidArgumentError("parallel_for is null");
+  *out = new tiletune_threads{.parallel_for = parallel_for, .context = context};
+  return absl::OkStatus();
+}
+
+void RunTasks(int64_t first, int64_t last, void* task) {
+  for (int64_t i = first; i < last; ++i)
+    (*static_cast<absl::FunctionRef<void(int)>*>(task))(static_cast<int>(i));
+}
+
+absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* given, void* workspace,
+                    int64_t workspace_bytes, tiletune_threads* threads) {
+  TT_RETURN_IF_ERROR(RequireGiven("kernel", kernel));
+  TT_RETURN_IF_ERROR(RequireGiven("operands", given));
+  TT_RETURN_IF_ERROR(RequireGiven("workspace", workspace));
+  const Operands operands = {.input = given->input,
+                             .weights = given->weights,
+                             .bias = given->bias,
+                             .output = given->output,
+                             .leaky_relu_slope = given->leaky_relu_slope,
+                             .channel_scales = given->channel_scales,
+                             .token_scales = given->token_scales};
+  const std::span memory(static_cast<std::byte*>(workspace), std::max<int64_t>(workspace_bytes, 0));
+  if (threads != nullptr && threads->pool)
+    return kernel->kernel->Run(operands, memory, *threads->pool);
+
+  int32_t failure = 0;
+  const auto lend = [&](int count, absl::FunctionRef<void(int)> task) {
+    if (threads == nullptr) return RunTasks(0, count, &task);
+    if (failure == 0)
+      failure = threads->parallel_for(0, count, 1, RunTasks, &task, threads->context);
+  };
+  const ThreadPool::Lender lender = lend;
+  ThreadPool borrowed(lender);
+  TT_RETURN_IF_ERROR(kernel->kernel->Run(operands, memory, borrowed));
+  return failure == 0 ? absl::OkStatus()
+                      : absl::InternalError(absl::StrCat("parallel_for returned ", failure));
+}
+
+}  // namespace
+}  // namespace tiletune::cpu
+
+namespace cpu = tiletune::cpu;
+
+const char* tiletune_last_error() { return cpu::last_error.c_str(); }
+
+const char* tiletune_target() {
+  static const auto* const name = new std::string(cpu::Host().Name());
+  return name->c_str();
+}
+
+const char* tiletune_kernel_version() {
+  static const auto* const version = new std::string(cpu::KernelVersion());
+  return version->c_str();
+}
+
+int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
+                         tiletune_kernel** kernel) {
+  return cpu::Report(cpu::Prepare(problem, answer, cores, kernel));
+}
+
+void tiletune_release(tiletune_kernel* kernel) { delete kernel; }
+
+const char* tiletune_answer(const tiletune_kernel* kernel) {
+  return kernel == nullptr ? "" : kernel->answer.c_str();
+}
+
+int64_t tiletune_workspace_bytes(const tiletune_kernel* kernel) {
+  return kernel == nullptr ? 0 : kernel->kernel->workspace_bytes();
+}
+
+int64_t tiletune_packed_bytes(const tiletune_kernel* kernel) {
+  return kernel != nullptr && kernel->packer ? kernel->packer->packed_bytes() : 0;
+}
+
+int32_t tiletune_pack(const tiletune_kernel* kernel, const void* plain, void* packed) {
+  return cpu::Report(cpu::Convert(kernel, plain, packed, /*packs=*/true));
+}
+
+int32_t tiletune_unpack(const tiletune_kernel* kernel, const void* packed, void* plain) {
+  return cpu::Report(cpu::Convert(kernel, packed, plain, /*packs=*/false));
+}
+
+int32_t tiletune_quantize_rows(int32_t dtype, const void* values, int64_t rows, int64_t columns,
+                               int8_t* quantized, float* scales) {
+  return cpu::Report(cpu::Quantise(dtype, values, rows, columns, quantized, scales));
+}
+
+int32_t tiletune_start_threads(int32_t count, tiletune_threads** threads) {
+  return cpu::Report(cpu::StartThreads(count, threads));
+}
+
+int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context,
+                                tiletune_threads** threads) {
+  return cpu::Report(cpu::BorrowThreads(parallel_for, context, threads));
+}
+
+void tiletune_release_threads(tiletune_threads* threads) { delete threads; }
+
+int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
+                        void* workspace, int64_t workspace_bytes, tiletune_threads* threads) {
+  return cpu::Report(cpu::Launch(kernel, operands, workspace, workspace_bytes, threads));
+}

@@ -1,0 +1,239 @@
+// Workloads from models, checkpoints and traces. tests/python/test_model_shapes.py holds the same
+// readers against transformers.
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "tests/support/expect.h"
+#include "tests/support/temp_dir.h"
+#include "tiletune/describe.h"
+#include "workload/workload.h"
+
+namespace tiletune::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsSupersetOf;
+using testing::Not;
+
+constexpr const char* kSizes = R"("hidden_size": 64, "num_attention_heads": 4, "vocab_size": 1000,
+    "num_hidden_layers": 2, "intermediate_size": 160, "torch_dtype": "float16")";
+
+class ModelTest : public testing::Test {
+ protected:
+  static std::string Config(const std::string& type, const std::string& more = "") {
+    return absl::StrCat(R"({"model_type": ")", type, "\", ", more, kSizes, "}");
+  }
+
+  absl::StatusOr<Workload> Read(const std::string& contents) {
+    WriteFile(folder_ / "config.json", contents);
+    return ReadWorkload(folder_.path(), options_);
+  }
+
+  std::vector<std::string> Problems(const std::string& contents) {
+    const Workload workload = Must(Read(contents));
+    notes_ = absl::StrJoin(workload.notes, "\n");
+    std::vector<std::string> problems;
+    problems.reserve(workload.items.size());
+    for (const WorkItem& item : workload.items) problems.push_back(Describe(item.query));
+    return problems;
+  }
+
+  // Writes a safetensors file without weights. Each tensor is a name, a type and a shape.
+  void WriteTensors(const std::vector<std::array<const char*, 3>>& tensors) {
+    std::string header = "{";
+    for (const auto& [name, type, shape] : tensors) {
+      absl::StrAppendFormat(&header, R"("%s": {"dtype": "%s", "shape": [%s]},)", name, type, shape);
+    }
+    header.back() = '}';
+    const uint64_t size = header.size();
+    WriteFile(folder_ / "model.safetensors",
+              std::string(reinterpret_cast<const char*>(&size), sizeof size) + header);
+  }
+
+  TempDir folder_;
+  WorkloadOptions options_ = {.tokens = {8}};
+  std::string notes_;
+};
+
+// The expected files are model-labelled, from transformers' models or from the models' own code.
+TEST_F(ModelTest, EachFixtureGivesItsExpectedMatmuls) {
+  int compared = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(TILETUNE_FIXTURES "/workloads")) {
+    std::filesystem::path path = entry.path();
+    if (absl::StrContains(path.filename().string(), ".expected")) continue;
+    WorkloadOptions options = {.tokens = {1, 32}};
+    if (path.stem() == "expert_parallel") {
+      options = {.tokens = {32}, .tensor_parallel = 8, .expert_parallel = 8, .names = {"expert*"}};
+    }
+    const auto matmuls = [&](const std::string& file, const WorkloadOptions& given) {
+      std::set<std::string> found;
+      for (const WorkItem& item : Must(ReadWorkload(file, given)).items) {
+        const v1::Matmul& p = item.query.problem().matmul();
+        EXPECT_EQ(item.query.constraints().ByteSizeLong(), 0);
+        if (p.m() > 0)
+          found.insert(absl::StrFormat("%dx%dx%d %d %d %d", p.m(), p.n(), p.k(), p.batch(),
+                                       p.dtype(), p.bias()));
+      }
+      return found;
+    };
+    EXPECT_EQ(matmuls(entry.path(), options), matmuls(path.replace_extension(".expected.csv"), {}))
+        << entry;
+    ++compared;
+  }
+  EXPECT_GT(compared, 25);
+}
+
+TEST_F(ModelTest, AnUnknownFamilySaysSoAndNamesTheExactSources) {
+  EXPECT_EQ(Problems(Config("llama")), Problems(Config("llama_next")));
+  Problems(Config("llama_next"));
+  EXPECT_THAT(notes_,
+              AllOf(HasSubstr("unverified: llama_next"), HasSubstr("tiletune.torch shapes")));
+  Problems("// edited by hand\n" + Config(" Llama"));
+  EXPECT_EQ(notes_, "assumed: the defaults of transformers for max_position_embeddings=2048");
+  EXPECT_THAT(Read(R"({"_class_name": "FluxTransformer2DModel"})"), IsInvalid("diffusers"));
+  EXPECT_THAT(Read("// The tuples hold m, n, k\nint x;\n"), IsInvalid("this is no workload"));
+  EXPECT_THAT(Read(absl::StrReplaceAll(Config("llama"), {{"160", "\"wide\""}})),
+              IsInvalid("intermediate_size has a value of the wrong type"));
+}
+
+TEST_F(ModelTest, OptionsCapFilterAndLayOutTheProblems) {
+  options_ = {.tokens = {5, 7, 8}, .sampled = 2, .bucket_m = true, .names = {"LOG*", "attention"}};
+  EXPECT_THAT(Problems(Config("gemma2", R"("sliding_window": 16, )")),
+              ElementsAre("softmax 4x8x16 f16", "softmax 4x8x2048 f16",
+                          "matmul 2x1000x64 f16 trans_b", "softmax 2x1000 f16"));
+  options_ = {.tokens = {8},
+              .trans_b = false,
+              .b_format = v1::WEIGHT_FORMAT_NZ,
+              .op = "matmul",
+              .names = {"logits"}};
+  EXPECT_THAT(Problems(Config("llama")), ElementsAre("matmul 8x1000x64 f16 nz"));
+}
+
+TEST_F(ModelTest, QuantisedLayersAreW8A8OneByOne) {
+  const auto is_w8a8 = [](const char* sizes, const char* more) {
+    return Contains(AllOf(HasSubstr(absl::StrCat(sizes, " i8")), HasSubstr(more)));
+  };
+  EXPECT_THAT(Problems(Config("llama", R"("quantize": "w8a8", )")),
+              AllOf(is_w8a8("8x192x64", "channel"), Contains("matmul 8x1000x64 f16 trans_b")));
+  const std::string groups = R"("quantization_config": {"ignore": ["re:.*layers\\.\\d\\.mlp.down"],
+      "config_groups": {"group_0": {"targets": ["Linear"], "weights": {"num_bits": 8, "type": "int"},
+      "input_activations": {"num_bits": 8, "type": "int", "strategy": "token"}}}}, )";
+  EXPECT_THAT(Problems(Config("llama", groups)),
+              AllOf(is_w8a8("8x320x64", "token"), Contains("matmul 8x64x160 f16 trans_b")));
+  Problems(Config("llama", absl::StrReplaceAll(groups, {{R"({"num_bits": 8, "type": "int"})",
+                                                         R"({"num_bits": 4})"}})));
+  EXPECT_THAT(notes_, HasSubstr("which is not W8A8"));
+
+  WriteFile(folder_ / "quant_model_description.json",
+            R"({"model.layers.0.mlp.down_proj.weight": "W8A8_DYNAMIC",
+                "model.layers.1.mlp.down_proj.weight": "FLOAT",
+                "model.layers.1.self_attn.o_proj.weight": "W8A8",
+                "model.layers.1.self_attn.o_proj.quant_bias": "W8A8"})");
+  const auto described = AllOf(is_w8a8("8x64x160", "token"), is_w8a8("8x64x64", "bias"),
+                               Contains("matmul 8x64x160 f16 trans_b"));
+  EXPECT_THAT(Problems(Config("llama")), described);
+  WriteTensors({{"model.layers.0.mlp.down_proj.weight", "I8", "64,160"},
+                {"model.layers.0.mlp.down_proj.weight_scale", "F32", "64,1"},
+                {"model.layers.1.mlp.down_proj.weight", "F16", "64,160"},
+                {"model.layers.1.self_attn.o_proj.weight", "I8", "64,64"}});
+  EXPECT_THAT(Problems(Config("llama")), AllOf(described, Not(Contains(HasSubstr("8x192x64")))));
+}
+
+TEST_F(ModelTest, ACheckpointTellsEmbeddingsAndConvolutionsApartAndRefusesDamage) {
+  options_.op = "matmul";
+  WriteTensors({{"embed_tokens.weight", "F16", "1000,64"},
+                {"embed_positions.weight", "F16", "77,64"},
+                {"conv1.weight", "F16", "64,80,3"},
+                {"layers.0.fc1.weight", "F16", "96,64"},
+                {"layers.0.fc1.bias", "F16", "96"}});
+  EXPECT_THAT(Problems(Config("new", R"("architectures": ["NewForCausalLM"], )")),
+              ElementsAre("matmul 8x1000x64 f16 trans_b", "matmul 8x96x64 f16 trans_b bias"));
+  EXPECT_THAT(notes_, HasSubstr("convolutions"));
+  WriteFile(folder_ / "model.safetensors", ReadFile(folder_ / "model.safetensors").substr(0, 30));
+  EXPECT_THAT(Read(Config("new")), IsInvalid("ends inside its header"));
+  WriteFile(folder_ / "model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
+  EXPECT_THAT(Read(Config("new")), IsInvalid("Git LFS"));
+}
+
+TEST_F(ModelTest, ATraceIsWeightedByTimeAndReportsTheShareThatItSkips) {
+  const std::string trace = R"({"traceEvents": [
+    {"name": "aten::linear", "dur": 99, "args": {"Input Dims": [[8, 4], [6, 4], [6]]}},
+    {"name": "aten::addmm", "dur": 10, "args": {"Input type": ["float", "float", "float"],
+      "Input Strides": [[1], [5, 1], [1, 4]], "Input Dims": [[6], [8, 4], [4, 6]]}},
+    {"name": "aten::mm", "dur": 30, "args": {}}]})";
+  EXPECT_THAT(Problems(trace), ElementsAre("matmul 8x6x4 f32 trans_b bias lda=5"));
+  EXPECT_THAT(notes_, AllOf(HasSubstr("record_shapes=True"), HasSubstr("75% of the time")));
+  EXPECT_THAT(Read(trace.substr(0, 150)), IsInvalid("line 3: bad JSON"));
+  EXPECT_THAT(Read(R"({"traceEvents": )" + std::string(100000, '[')), IsInvalid("nested deeper"));
+}
+
+TEST_F(ModelTest, AMatmulOfATraceCountsOnlyIfItCallsNoOtherProduct) {
+  const auto event = [](const char* name, int start, int duration, const char* sizes) {
+    return absl::StrFormat(
+        R"({"name": "%s", "ts": %d, "dur": %d, "args": {"Input type": ["float", "float"], "Input Dims": %s}})",
+        name, start, duration, sizes);
+  };
+  const std::vector<std::string> events = {
+      event("aten::matmul", 0, 9, "[[3, 5, 4], [4, 6]]"),
+      event("aten::mm", 1, 5, "[[15, 4], [4, 7]]"),
+      event("aten::matmul", 10, 5, "[[2, 4, 4], [4, 6]]"),
+      event("npu::npu_weight_quant_batchmatmul", 20, 15, "[]"),
+      event("aten::matmul", 40, 5, "[[2, 3, 8, 4], [2, 3, 4, 9]]")};
+  EXPECT_THAT(
+      Problems(R"({"traceEvents": [)" + absl::StrJoin(events, ",") + "]}"),
+      testing::UnorderedElementsAre(HasSubstr("15x7x4"), HasSubstr("8x6x4"), HasSubstr("8x9x4")));
+  EXPECT_THAT(notes_,
+              AllOf(HasSubstr("npu_weight_quant_batchmatmul"), HasSubstr("50% of the time")));
+}
+
+TEST_F(ModelTest, ACheckpointNamesEveryMatrixThatItLeavesOut) {
+  options_.op = "matmul";
+  WriteFile(folder_ / "quant_model_description.json", R"({"layers.0.fc1.weight": "W4A8_DYNAMIC"})");
+  WriteTensors({{"layers.0.fc1.weight", "I8", "48,64"},
+                {"layers.0.moe.input_linear.weight", "F16", "4,96,64"},
+                {"layers.0.ffn.experts.mlp.v1", "F16", "384,64"},
+                {"lm_head.weight", "F16", "32,64"}});
+  EXPECT_THAT(
+      Problems(Config("new", R"("architectures": ["NewForCTC"], )")),
+      testing::UnorderedElementsAre("matmul 2x96x64 f16 trans_b", "matmul 8x32x64 f16 trans_b"));
+  EXPECT_THAT(notes_,
+              AllOf(HasSubstr("fc1.weight, whose weights are packed"), HasSubstr("mlp.v1")));
+  Problems(Config("new", R"("architectures": ["NewModel"], )"));
+  EXPECT_THAT(notes_, HasSubstr("lm_head, a head that"));
+  std::filesystem::rename(folder_ / "model.safetensors",
+                          folder_ / "model-00001-of-00002.safetensors");
+  EXPECT_THAT(Read(Config("new")), IsInvalid("one of 2 shards"));
+}
+
+TEST_F(ModelTest, ACheckpointIsDividedInWholeHeads) {
+  options_.tensor_parallel = 8;
+  WriteTensors({{"layers.0.self_attn.q_proj.weight", "F16", "96,64"}});
+  EXPECT_THAT(Read(absl::StrReplaceAll(Config("llama", R"("head_dim": 16, )"), {{": 4,", ": 6,"}})),
+              IsInvalid("--tp 8 does not divide num_attention_heads"));
+}
+
+TEST_F(ModelTest, AnIgnoredNameIsMatchedInItsOwnSpellingOrNoted) {
+  const std::string groups = R"("quantization_config": {"ignore": ["re:.*qkv_proj", "re:.*odd"],
+      "config_groups": {"group_0": {"targets": ["Linear"], "weights": {"num_bits": 8},
+      "input_activations": {"num_bits": 8}}}}, )";
+  EXPECT_THAT(Problems(Config("phi3", groups)), Contains("matmul 8x192x64 f16 trans_b"));
+  EXPECT_THAT(notes_, HasSubstr("1 of quantization_config's names, such as re:.*odd"));
+}
+
+TEST_F(ModelTest, WhatAListLeavesOpenIsNoted) {
+  EXPECT_THAT(Problems("M,N,K,splitK,us\n8,96,64,4,3.1\n"), IsSupersetOf({"matmul 8x96x64 f32"}));
+  EXPECT_THAT(notes_, AllOf(HasSubstr("f32 and an untransposed B"),
+                            HasSubstr("splitK, as another tuner's result")));
+  Problems("m,n,k,max_cores,us\n8,96,64,4,3.1\n");
+  EXPECT_THAT(notes_, HasSubstr("max_cores is a constraint"));
+}
+
+}  // namespace
+}  // namespace tiletune::test

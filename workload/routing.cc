@@ -1,0 +1,63 @@
+#include "workload/routing.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "ops/problem.h"
+
+namespace tiletune {
+namespace {
+
+// An entry that a bank must not hold: its operator and its id.
+using Leaks = std::set<std::pair<const StockOperator*, uint32_t>>;
+
+std::vector<const StockOperator*> CandidatesFor(const WorkItem& item, const v1::Problem& problem) {
+  const std::string& kernel = item.query.kernel();
+  if (const StockOperator* named = FindStockOperator(kernel.empty() ? item.name : kernel))
+    return {named};
+  if (!kernel.empty()) return {};
+  std::vector<const StockOperator*> candidates(StockOperators().begin(), StockOperators().end());
+  const auto reach = [&](const StockOperator* op) { return op->ReachOf(problem); };
+  std::ranges::stable_sort(candidates, std::greater(), reach);
+  // A problem that is no operator's kind keeps the first, which says why not.
+  candidates.resize(std::max<size_t>(
+      std::ranges::find(candidates, Reach::kNever, reach) - candidates.begin(), 1));
+  return candidates;
+}
+
+Route RouteOf(const WorkItem& item, const v1::Problem& problem, const Leaks& leaks) {
+  const std::vector<const StockOperator*> candidates = CandidatesFor(item, problem);
+  if (candidates.empty()) return {.obstacle = item.query.kernel() + " is no stock operator"};
+  Route route;
+  for (const StockOperator* op : candidates) {
+    std::string obstacle(op->RequireTunable(problem).message());
+    if (obstacle.empty() && leaks.contains({op, op->EntryId(problem)}))
+      obstacle =
+          absl::StrCat("a batch of the same sizes would read ", op->name(), "'s entry by mistake");
+    if (obstacle.empty()) route.operators.push_back(op);
+    if (route.obstacle.empty()) route.obstacle = obstacle;
+  }
+  return route;
+}
+
+}  // namespace
+
+std::vector<Route> RoutesOf(const std::vector<WorkItem>& items) {
+  std::vector<v1::Problem> problems;
+  Leaks leaks;
+  for (const WorkItem& item : items) {
+    const v1::Problem& problem =
+        problems.emplace_back(CanonicalProblem(item.query.problem()).value_or(v1::Problem()));
+    for (const StockOperator* op : StockOperators()) {
+      if (const std::optional<uint32_t> id = op->LeakingId(problem)) leaks.emplace(op, *id);
+    }
+  }
+  std::vector<Route> routes;
+  routes.reserve(items.size());
+  for (size_t i = 0; i < items.size(); ++i) routes.push_back(RouteOf(items[i], problems[i], leaks));
+  return routes;
+}
+
+}  // namespace tiletune

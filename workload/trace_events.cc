@@ -1,0 +1,156 @@
+#include "workload/trace_events.h"
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/parse.h"
+#include "rapidjson/error/en.h"
+#include "rapidjson/reader.h"
+#include "workload/model/json_file.h"
+
+namespace tiletune::workload {
+namespace {
+
+// Limits the memory that one event, or one value outside the events, may take.
+constexpr size_t kMaxEventBytes = size_t{16} << 20;
+
+// A RapidJSON stream, which seems to end if it is read too far past the last Mark.
+class Stream {
+ public:
+  using Ch = char;
+
+  explicit Stream(std::streambuf& file) : file_(file) {
+    for (const char byte : absl::string_view("\xEF\xBB\xBF")) {
+      if (Peek() == byte) Take();
+    }
+  }
+
+  char Peek() const {
+    const int byte = file_.sgetc();
+    return byte == EOF || IsOverrun() ? '\0' : static_cast<char>(byte);
+  }
+  char Take() {
+    const char byte = Peek();
+    file_.sbumpc();
+    ++offset_;
+    if (byte == '\n') ++line_;
+    return byte;
+  }
+  size_t Tell() const { return offset_; }
+  // The parser needs these declared, but calls them only when it parses in place.
+  static char* PutBegin() { return nullptr; }
+  static void Put(char /*byte*/) {}
+  static size_t PutEnd(char* /*begin*/) { return 0; }
+
+  void Mark() { mark_ = offset_; }
+  bool IsOverrun() const { return offset_ - mark_ > kMaxEventBytes; }
+  int64_t line() const { return line_; }
+
+ private:
+  std::streambuf& file_;
+  size_t offset_ = 0, mark_ = 0;
+  int64_t line_ = 1;
+};
+
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON dispatches statically.
+class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+ public:
+  using Visit = absl::FunctionRef<absl::Status(const TraceEvent&, int64_t)>;
+
+  Handler(Stream& stream, Visit visit) : stream_(stream), visit_(visit) {}
+
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    if (depth_ == 1) is_in_events_ = absl::string_view(text, size) == "traceEvents";
+    if (!is_in_events_) stream_.Mark();
+    key_.assign(text, size);
+    return true;
+  }
+
+  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    if (IsAt(kEvent, "name")) event_.name.assign(text, size);
+    if (IsAt(kEvent, "cat")) event_.category.assign(text, size);
+    if (IsAt(kList, "Input type")) event_.types.emplace_back(text, size);
+    if (IsAt(kList, "Concrete Inputs")) event_.scalars.emplace_back(text, size);
+    return true;
+  }
+
+  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    std::vector<std::vector<double>>* lists = ListsAt(kList + 1);
+    double number = 0;
+    if (lists == nullptr && !IsAt(kEvent, "dur") && !IsAt(kEvent, "ts")) return true;
+    if (!absl::SimpleAtod({text, size}, &number)) return true;
+    if (lists == nullptr) (IsAt(kEvent, "ts") ? event_.start_us : event_.duration_us) = number;
+    if (lists != nullptr && !lists->empty()) lists->back().push_back(number);
+    return true;
+  }
+
+  bool StartObject() {
+    if (++depth_ > kDeepestJson) {
+      status_ = absl::InvalidArgumentError(
+          absl::StrCat("it is nested deeper than the limit of ", kDeepestJson));
+    }
+    return status_.ok();
+  }
+
+  bool StartArray() {
+    if (std::vector<std::vector<double>>* lists = ListsAt(kList)) lists->emplace_back();
+    return StartObject();
+  }
+
+  bool EndObject(rapidjson::SizeType /*members*/) {
+    if (depth_-- == kEvent && is_in_events_) {
+      status_ = visit_(event_, stream_.line());
+      event_ = {};
+      stream_.Mark();
+    }
+    return status_.ok();
+  }
+
+  bool EndArray(rapidjson::SizeType /*elements*/) { return --depth_ >= 0; }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  // The depths of an event's members, and of the items of a list in its "args".
+  static constexpr int kEvent = 3;
+  static constexpr int kList = 5;
+
+  bool IsAt(int depth, absl::string_view key) const {
+    return is_in_events_ && depth_ == depth && key_ == key;
+  }
+
+  std::vector<std::vector<double>>* ListsAt(int depth) {
+    return IsAt(depth, "Input Dims")      ? &event_.sizes
+           : IsAt(depth, "Input Strides") ? &event_.strides
+                                          : nullptr;
+  }
+
+  Stream& stream_;
+  Visit visit_;
+  int depth_ = 0;
+  bool is_in_events_ = false;
+  std::string key_;
+  TraceEvent event_;
+  absl::Status status_;
+};
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
+}  // namespace
+
+absl::Status ForEachEvent(std::streambuf& file,
+                          absl::FunctionRef<absl::Status(const TraceEvent&, int64_t)> visit) {
+  constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag |
+                              rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
+  Stream stream(file);
+  Handler handler(stream, visit);
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, handler);
+  absl::Status status = handler.status();
+  if (stream.IsOverrun()) {
+    status.Update(absl::ResourceExhaustedError("an event is larger than the limit of 16 MiB"));
+  } else if (!result) {
+    status.Update(absl::InvalidArgumentError(
+        absl::StrCat("bad JSON: ", rapidjson::GetParseError_En(result.Code()))));
+  }
+  return WithContext(absl::StrCat("line ", stream.line()), status);
+}
+
+}  // namespace tiletune::workload
