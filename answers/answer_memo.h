@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "base/mutex.h"
+#include "base/status_macros.h"
 #include "tiletune/v1/record.pb.h"
 
 namespace tiletune {
@@ -21,24 +23,22 @@ struct SerialisedAnswer {
 // Thread-safe.
 class AnswerMemo {
  public:
-  // Read this before working an answer out, and give it to Put.
-  uint64_t generation() const {
-    const ReaderLock lock(mutex_);
-    return generation_;
-  }
-
-  std::optional<SerialisedAnswer> Find(const std::string& identity) const {
-    const ReaderLock lock(mutex_);
-    const auto found = answers_.find(identity);
-    return found == answers_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  void Put(const std::string& identity, const SerialisedAnswer& answer, uint64_t generation) {
+  // The answer that is remembered under `identity`, or else that of `work_out`.
+  absl::StatusOr<SerialisedAnswer> Get(const std::string& identity,
+                                       absl::FunctionRef<absl::StatusOr<v1::Answer>()> work_out) {
+    uint64_t generation = 0;
+    {
+      const ReaderLock lock(mutex_);
+      if (const auto found = answers_.find(identity); found != answers_.end()) return found->second;
+      generation = generation_;
+    }
+    TT_ASSIGN_OR_RETURN(const v1::Answer fresh, work_out());
+    SerialisedAnswer answer = {.source = fresh.source(), .bytes = fresh.SerializeAsString()};
     const WriterLock lock(mutex_);
-    if (generation != generation_) return;
+    if (generation != generation_) return answer;
     if (bytes_ > kMostBytes) Drop();
     bytes_ += identity.size() + answer.bytes.size() + sizeof(decltype(answers_)::value_type);
-    answers_[identity] = answer;
+    return answers_[identity] = std::move(answer);
   }
 
   // Call this after each change to what is stored.

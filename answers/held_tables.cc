@@ -6,7 +6,6 @@
 #include "kernels/ascend/model/softmax_layout.h"
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
-#include "ops/operator.h"
 #include "ops/problem.h"
 #include "ops/table.h"
 
@@ -16,11 +15,7 @@ namespace {
 std::vector<Layer> LayersOf(const v1::Problem& canonical) {
   v1::Query key;
   *key.mutable_problem() = canonical;
-  std::vector<Layer> layers;
-  const size_t sizes = OperatorOf(canonical).TableSizesOf(canonical).size();
-  layers.reserve(sizes);
-  for (size_t index = 0; index < sizes; ++index) layers.emplace_back(key, index);
-  return layers;
+  return Layer::AllOf(key);
 }
 
 // False for a chip that only its daemon knows.
@@ -36,6 +31,20 @@ bool AddAscendLaunch(v1::Answer& answer) {
   return true;
 }
 
+std::optional<v1::Answer> AnswerFrom(const v1::Answer& held, const Layer& layer,
+                                     const v1::Problem& problem) {
+  const v1::TableRow* row = RowOf(held.table(), layer.size());
+  if (row == nullptr) return std::nullopt;
+  v1::Answer answer =
+      MakeAnswer(KeyOf(held), v1::SOURCE_COVERED, layer.TilingAt(*row, layer.size()));
+  *answer.mutable_problem() = problem;
+  // The table may have come with a record, whose own search says nothing of the table.
+  if (held.source() == v1::SOURCE_COVERED && held.has_search())
+    *answer.mutable_search() = held.search();
+  if (RowOf(held.overridden(), layer.size()) != nullptr) answer.mutable_overridden();
+  return !held.has_ascend() || AddAscendLaunch(answer) ? std::optional(answer) : std::nullopt;
+}
+
 }  // namespace
 
 void HeldTables::Take(v1::Answer& answer) {
@@ -44,36 +53,36 @@ void HeldTables::Take(v1::Answer& answer) {
   if (is_served && !answer.has_table()) return;
   const WriterLock lock(mutex_);
   for (const Layer& layer : LayersOf(answer.problem())) {
-    const auto held = holders_.find(layer.Identity());
-    if (!is_served && held != holders_.end() &&
-        RowOf(held->second.table(), layer.size()) != nullptr)
-      holders_.erase(held);
+    if (const auto found = layers_.find(layer.Identity()); found != layers_.end()) {
+      std::erase_if(found->second, [&](const v1::Answer& held) {
+        return RowOf(held.table(), layer.size()) != nullptr;
+      });
+    }
     // Only the daemon can write a stock operator's bank line.
-    if (answer.has_table() && layer.size_name() == answer.table().size() && !IsStock(KeyOf(answer)))
-      holders_[layer.Identity()] = answer;
+    if (layer.size_name() != answer.table().size() || IsStock(KeyOf(answer))) continue;
+    std::vector<v1::Answer>& held = layers_[layer.Identity()];
+    held.insert(held.begin(), answer);
   }
   answer.clear_table();
+  answer.clear_overridden();
 }
 
 std::optional<v1::Answer> HeldTables::AnswerFor(const v1::Problem& problem) const {
   const ReaderLock lock(mutex_);
-  if (holders_.empty()) return std::nullopt;
+  if (layers_.empty()) return std::nullopt;
   const absl::StatusOr<v1::Problem> canonical = CanonicalProblem(problem);
   if (!canonical.ok()) return std::nullopt;
+  std::optional<v1::Answer> overridden;
   for (const Layer& layer : LayersOf(*canonical)) {
-    const auto held = holders_.find(layer.Identity());
-    const v1::TableRow* row =
-        held == holders_.end() ? nullptr : RowOf(held->second.table(), layer.size());
-    if (row == nullptr) continue;
-    v1::Answer answer =
-        MakeAnswer(KeyOf(held->second), v1::SOURCE_COVERED, layer.TilingAt(*row, layer.size()));
-    *answer.mutable_problem() = *canonical;
-    // The holder may be a record, whose own search says nothing of the table.
-    if (held->second.source() == v1::SOURCE_COVERED && held->second.has_search())
-      *answer.mutable_search() = held->second.search();
-    if (!held->second.has_ascend() || AddAscendLaunch(answer)) return answer;
+    const auto found = layers_.find(layer.Identity());
+    if (found == layers_.end()) continue;
+    for (const v1::Answer& held : found->second) {
+      std::optional<v1::Answer> answer = AnswerFrom(held, layer, *canonical);
+      if (answer && !answer->has_overridden()) return answer;
+      if (!overridden) overridden = std::move(answer);
+    }
   }
-  return std::nullopt;
+  return overridden;
 }
 
 }  // namespace tiletune

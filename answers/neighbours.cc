@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/fingerprint.h"
 #include "ops/key.h"
@@ -36,7 +37,7 @@ std::pair<std::string, Neighbours::Place> Neighbours::Locate(const v1::Query& ke
            .version = static_cast<uint32_t>(Fingerprint(key.kernel_version()))}};
 }
 
-void Neighbours::Add(const v1::Query& key, size_t record, std::pair<int64_t, uint64_t> rank) {
+void Neighbours::Add(const v1::Query& key, size_t record, Rank rank) {
   const auto [family, place] = Locate(key);
   Entry entry = {.place = place, .record = record, .rank = rank};
   const auto& sizes = entry.place.sizes;
@@ -87,7 +88,8 @@ void Neighbours::FindIn(const Cells& cells, const Place& place, double reach, do
       for (size_t axis = 0; axis < place.sizes.size(); ++axis) {
         distance += std::abs(entry.place.sizes[axis] - place.sizes[axis]);
       }
-      if (distance <= reach) matches.push_back({.distance = distance, .record = entry.record});
+      if (distance <= reach)
+        matches.push_back({.distance = distance, .rank = entry.rank, .record = entry.record});
     }
   };
   for (int x = low(0); x <= high(0); ++x) {
@@ -107,8 +109,9 @@ std::vector<Neighbours::Match> Neighbours::Find(const v1::Query& key, double rea
     if (target != key.target() && !any_target) continue;
     FindIn(cells, place, reach, target == key.target() ? 0 : kOtherTarget, matches);
   }
-  std::ranges::sort(matches, {},
-                    [](const Match& match) { return std::pair(match.distance, match.record); });
+  std::ranges::sort(matches, [](const Match& a, const Match& b) {
+    return std::tie(a.distance, b.rank) < std::tie(b.distance, a.rank);
+  });
   return matches;
 }
 

@@ -18,13 +18,17 @@ namespace tiletune {
 // between their sizes, plus a little for other details, another kernel version or another target.
 class Neighbours {
  public:
+  // Decides between records that are equally near, so that the order of adding them does not.
+  using Rank = std::pair<int64_t, uint64_t>;
+
   struct Match {
     double distance;
+    Rank rank;
     size_t record;
   };
 
   // Of records within 9% of each other in every size, only the one of the highest `rank` is kept.
-  void Add(const v1::Query& key, size_t record, std::pair<int64_t, uint64_t> rank);
+  void Add(const v1::Query& key, size_t record, Rank rank);
 
   // Takes a record out. Returns the records that Add had left out in its favour, which the caller
   // adds again if they still exist.
@@ -43,7 +47,7 @@ class Neighbours {
   struct Entry {
     Place place;
     size_t record;
-    std::pair<int64_t, uint64_t> rank;
+    Rank rank;
     std::vector<size_t> hidden;  // The records of lower rank that this entry's record stands for.
   };
 

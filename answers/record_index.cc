@@ -1,6 +1,7 @@
 #include "answers/record_index.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -24,10 +25,6 @@ std::string VersionlessIdentityOf(v1::Query key) {
   return IdentityOf(key);
 }
 
-// A miss looks for its problem under at most this many other targets, so that its time stays
-// bounded.
-constexpr size_t kMostTargetsAsked = 64;
-
 }  // namespace
 
 void RecordIndex::Put(const v1::Answer& record) { Insert(record, ++last_serial_); }
@@ -44,26 +41,35 @@ void RecordIndex::Insert(const v1::Answer& record, uint64_t serial) {
   const auto* same = std::ranges::find(versions, entry.kernel_version, &Entry::kernel_version);
   entry.position = same != versions.end() ? (*same)->position : entries_.size();
   entry.serial = same != versions.end() ? (*same)->serial : serial;
-  Lend(record, entry);
   if (record.tiling().has_knobs()) {
     auto& latest = knob_kernels_[record.kernel()];
     latest = std::max(latest, std::pair(entry.measured_at_us, entry.kernel_version));
   }
-  if (same != versions.end()) {
-    **same = std::move(entry);
-  } else {
+  if (same == versions.end()) {
     versions.push_back(&entries_.emplace_back(std::move(entry)));
-    targets_.insert(record.target());
     ++size_;
+    return OfferToNeighbours(record, entries_.back());
   }
+  // A replacement that ranks lower no longer stands for the records that its forerunner hid.
+  const bool steps_down = IsProvisional(record) || entry.measured_at_us < (*same)->measured_at_us;
+  **same = std::move(entry);
+  if (steps_down) {
+    for (const size_t hidden : neighbours_.Remove(KeyOf(record), (*same)->position))
+      OfferAgain(hidden);
+  }
+  OfferToNeighbours(record, **same);
 }
 
-// A provisional record lends to no other problem, since its tiling was never shown to be good.
-void RecordIndex::Lend(const v1::Answer& record, const Entry& entry) {
+// No problem borrows from a provisional record, since its tiling was never shown to be good.
+void RecordIndex::OfferToNeighbours(const v1::Answer& record, const Entry& entry) {
   if (IsProvisional(record)) return;
   const v1::Query key = KeyOf(record);
-  neighbours_.Add(key, entry.position,
-                  {entry.measured_at_us, Fingerprint(VersionlessIdentityOf(key))});
+  neighbours_.Add(key, entry.position, {entry.measured_at_us, Fingerprint(IdentityOf(key))});
+}
+
+void RecordIndex::OfferAgain(size_t position) {
+  const Entry& entry = entries_[position];
+  if (!entry.record.empty()) OfferToNeighbours(Parsed(entry.record), entry);
 }
 
 std::vector<v1::Answer> RecordIndex::Near(const v1::Query& key, double reach, bool any_target,
@@ -96,8 +102,7 @@ void RecordIndex::Remove(const std::vector<v1::Query>& keys) {
   }
   for (const size_t position : uncovered) {
     const WriterLock lock(mutex_);
-    if (const Entry& entry = entries_[position]; !entry.record.empty())
-      Lend(Parsed(entry.record), entry);
+    OfferAgain(position);
   }
   Compact();
 }
@@ -117,27 +122,7 @@ void RecordIndex::Compact() {
   const WriterLock rest_lock(rest.mutex_);
   entries_.swap(rest.entries_);
   versions_by_key_.swap(rest.versions_by_key_);
-  targets_.swap(rest.targets_);
   std::swap(neighbours_, rest.neighbours_);
-}
-
-std::optional<v1::Query> RecordIndex::FindElsewhere(v1::Query key) const {
-  key.clear_kernel_version();
-  const ReaderLock lock(mutex_);
-  std::vector<std::string> targets = {key.target()};
-  for (auto other = targets_.begin();
-       other != targets_.end() && targets.size() <= kMostTargetsAsked; ++other) {
-    if (*other != targets.front()) targets.push_back(*other);
-  }
-  for (const std::string& target : targets) {
-    key.set_target(target);
-    const auto found = versions_by_key_.find(IdentityOf(key));
-    if (found == versions_by_key_.end()) continue;
-    key.set_kernel_version(
-        std::ranges::max(found->second, {}, &Entry::measured_at_us)->kernel_version);
-    return key;
-  }
-  return std::nullopt;
 }
 
 std::optional<v1::Answer> RecordIndex::Find(v1::Query key) const {

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -41,9 +40,6 @@ class RecordIndex {
   std::vector<v1::Answer> Near(const v1::Query& key, double reach, bool any_target,
                                size_t count) const;
 
-  // The key of a record that differs from `key` only in target or kernel version, if there is one.
-  std::optional<v1::Query> FindElsewhere(v1::Query key) const;
-
   // Up to `count` records that come after `cursor`, in the order in which their keys were first
   // added. It moves the cursor, which starts at 0, past them. Removing records makes no cursor skip
   // another.
@@ -68,13 +64,14 @@ class RecordIndex {
   };
 
   void Insert(const v1::Answer& record, uint64_t serial);
-  void Lend(const v1::Answer& record, const Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OfferToNeighbours(const v1::Answer& record, const Entry& entry)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OfferAgain(size_t position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Compact();
 
   mutable SharedMutex mutex_;
   size_t size_ ABSL_GUARDED_BY(mutex_) = 0;
   std::atomic<uint64_t> last_serial_ = 0;
-  std::set<std::string> targets_ ABSL_GUARDED_BY(mutex_);
   // When each Python kernel was last measured, and in which version.
   absl::flat_hash_map<std::string, std::pair<int64_t, std::string>> knob_kernels_
       ABSL_GUARDED_BY(mutex_);

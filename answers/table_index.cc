@@ -2,68 +2,61 @@
 
 #include <algorithm>
 
+#include "answers/admission.h"
+#include "ops/key.h"
 #include "ops/operator.h"
 
 namespace tiletune {
-namespace {
 
-std::string LayerIdentityOf(const v1::Answer& table) {
-  const std::optional<Layer> layer = Layer::Of(table);
-  return layer ? layer->Identity() : "";
-}
+void TableIndex::Replace(const LayerTables& layer) {
+  std::vector<Entry> entries;
+  entries.reserve(layer.tables.size());
+  for (const v1::Answer& table : layer.tables)
+    entries.push_back(std::make_shared<const v1::Answer>(table));
+  std::ranges::sort(entries, [](const Entry& a, const Entry& b) { return Precedes(*a, *b); });
+  v1::Query versionless = layer.key;
+  versionless.clear_kernel_version();
+  const std::string identity = IdentityOf(versionless);
 
-void DropVersion(std::vector<TableIndex::Holder>& versions, const v1::Answer& table) {
-  std::erase_if(versions,
-                [&](const auto& held) { return held->kernel_version() == table.kernel_version(); });
-}
-
-}  // namespace
-
-void TableIndex::Put(const v1::Answer& table) {
-  Holder holder = std::make_shared<const v1::Answer>(table);
   const WriterLock lock(mutex_);
-  std::vector<Holder>& versions = layers_[LayerIdentityOf(table)];
-  DropVersion(versions, table);
-  versions.push_back(std::move(holder));
-  std::ranges::stable_sort(versions, std::greater(),
-                           [](const Holder& held) { return held->provenance().time().seconds(); });
+  auto& versions = layers_[identity];
+  versions[layer.key.kernel_version()] = std::move(entries);
+  if (layer.tables.empty()) versions.erase(layer.key.kernel_version());
+  if (versions.empty()) layers_.erase(identity);
 }
 
-void TableIndex::Remove(const v1::Answer& table) {
-  const WriterLock lock(mutex_);
-  const auto layer = layers_.find(LayerIdentityOf(table));
-  if (layer == layers_.end()) return;
-  DropVersion(layer->second, table);
-  if (layer->second.empty()) layers_.erase(layer);
-}
-
-TableIndex::Holder TableIndex::Find(const Layer& layer, const std::string& kernel_version) const {
+std::vector<TableIndex::Entry> TableIndex::Of(const Layer& layer,
+                                              const std::string& kernel_version) const {
   const std::string identity = layer.Identity();
   const ReaderLock lock(mutex_);
   const auto found = layers_.find(identity);
-  if (found == layers_.end()) return nullptr;
-  for (const Holder& held : found->second) {
-    if (kernel_version.empty() || held->kernel_version() == kernel_version) return held;
-  }
-  return nullptr;
+  if (found == layers_.end()) return {};
+  const auto& versions = found->second;
+  const auto made_at = [](const auto& version) {
+    return version.second.front()->provenance().time().seconds();
+  };
+  const auto version = kernel_version.empty() ? std::ranges::max_element(versions, {}, made_at)
+                                              : versions.find(kernel_version);
+  return version == versions.end() ? std::vector<Entry>() : version->second;
 }
 
-TableIndex::Holder TableIndex::Covering(const v1::Query& key) const {
+TableIndex::Entry TableIndex::Covering(const v1::Query& key) const {
   if (const ReaderLock lock(mutex_); layers_.empty()) return nullptr;
-  const size_t sizes = OperatorOf(key.problem()).TableSizesOf(key.problem()).size();
-  for (size_t index = 0; index < sizes; ++index) {
-    const Layer layer(key, index);
-    Holder held = Find(layer, key.kernel_version());
-    if (held != nullptr && RowOf(held->table(), layer.size()) != nullptr) return held;
+  for (const Layer& layer : Layer::AllOf(key)) {
+    for (const Entry& entry : Of(layer, key.kernel_version())) {
+      if (RowOf(entry->table(), layer.size()) != nullptr) return entry;
+    }
   }
   return nullptr;
 }
 
-std::vector<TableIndex::Holder> TableIndex::All() const {
-  std::vector<Holder> all;
+std::vector<TableIndex::Entry> TableIndex::All() const {
+  std::vector<Entry> all;
   const ReaderLock lock(mutex_);
-  for (const auto& [layer, versions] : layers_)
-    all.insert(all.end(), versions.begin(), versions.end());
+  for (const auto& [layer, versions] : layers_) {
+    for (const auto& [version, entries] : versions)
+      all.insert(all.end(), entries.begin(), entries.end());
+  }
   return all;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,29 +11,29 @@
 
 namespace tiletune {
 
-// The stored tables, in memory. Thread-safe.
+// The stored tables, in memory. A layer may have several, and each size is served by the first in
+// the order of Precedes that has a row for it. Thread-safe.
 class TableIndex {
  public:
-  // An answer that holds a table.
-  using Holder = std::shared_ptr<const v1::Answer>;
+  // An answer with a table.
+  using Entry = std::shared_ptr<const v1::Answer>;
 
-  // Adds a table, in place of any of the same layer and kernel version.
-  void Put(const v1::Answer& table);
-  void Remove(const v1::Answer& table);
+  void Replace(const LayerTables& layer);
 
-  // The table of a layer, whatever sizes it covers, or null. A key without a kernel version finds
-  // the table that was made last.
-  Holder Find(const Layer& layer, const std::string& kernel_version) const;
+  // The tables of a layer, whatever sizes they cover, in their order. An empty version stands for
+  // the version whose first table is the newest.
+  std::vector<Entry> Of(const Layer& layer, const std::string& kernel_version) const;
 
-  // A table that covers a canonical key, or null.
-  Holder Covering(const v1::Query& key) const;
+  // The table that serves a canonical key, or null.
+  Entry Covering(const v1::Query& key) const;
 
-  std::vector<Holder> All() const;
+  std::vector<Entry> All() const;
 
  private:
   mutable SharedMutex mutex_;
-  // Each layer's tables, one for each kernel version, the latest first.
-  absl::flat_hash_map<std::string, std::vector<Holder>> layers_ ABSL_GUARDED_BY(mutex_);
+  // The tables by their layer, and then by their kernel's version.
+  absl::flat_hash_map<std::string, std::map<std::string, std::vector<Entry>>> layers_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tiletune

@@ -3,12 +3,11 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "answers/borrowing.h"
+#include "answers/admission.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
-#include "ops/provisional.h"
 
 namespace tiletune {
 namespace {
@@ -32,11 +31,22 @@ absl::Status RequireOrder(const v1::Table& table) {
       absl::StrCat("a table may span at most ", kMostTableSizes, " sizes"));
 }
 
+absl::StatusOr<Layer> CanonicalLayerOf(const Catalog& catalog, const v1::Answer& given) {
+  TT_ASSIGN_OR_RETURN(const v1::Query key, catalog.MakeKey(KeyOf(given)));
+  std::optional<Layer> layer = Layer::Along(key, given.table().size());
+  if (!layer) return absl::InvalidArgumentError("table.size is no size of the problem");
+  return *std::move(layer);
+}
+
 absl::Status RequireLegalAt(const Catalog& catalog, const Layer& layer, int64_t size,
                             const v1::Tiling& tiling) {
-  TT_ASSIGN_OR_RETURN(const v1::Query key, KeyAt(catalog, layer, size));
-  TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, SpaceToJudge(catalog, key, tiling));
-  return space->IsLegal(tiling) ? absl::OkStatus() : space->RequireLegal(tiling);
+  const absl::Status legal = [&] {
+    TT_ASSIGN_OR_RETURN(const v1::Query key, KeyAt(catalog, layer, size));
+    TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, SpaceToJudge(catalog, key, tiling));
+    return space->IsLegal(tiling) ? absl::OkStatus() : space->RequireLegal(tiling);
+  }();
+  return legal.ok() ? legal
+                    : WithContext(absl::StrCat("at ", layer.size_name(), " = ", size), legal);
 }
 
 absl::StatusOr<v1::Answer> AnswerWithLaunch(const Catalog& catalog, const v1::Query& key,
@@ -56,45 +66,42 @@ absl::StatusOr<v1::Query> KeyAt(const Catalog& catalog, const Layer& layer, int6
   return key;
 }
 
-absl::StatusOr<v1::Answer> CoveredAnswer(const Catalog& catalog, const v1::Answer& holder,
+absl::StatusOr<v1::Answer> CoveredAnswer(const Catalog& catalog, const v1::Answer& stored,
                                          const v1::Query& key) {
-  const std::optional<Layer> layer = Layer::Along(key, holder.table().size());
-  const v1::TableRow* row = layer ? RowOf(holder.table(), layer->size()) : nullptr;
+  const std::optional<Layer> layer = Layer::Along(key, stored.table().size());
+  const v1::TableRow* row = layer ? RowOf(stored.table(), layer->size()) : nullptr;
   if (!layer || row == nullptr) return absl::NotFoundError("the table does not cover the key");
   v1::Answer answer = MakeAnswer(key, v1::SOURCE_COVERED, layer->TilingAt(*row, layer->size()));
-  answer.set_kernel_version(holder.kernel_version());
+  answer.set_kernel_version(stored.kernel_version());
   // Every size was checked when the table was admitted, so only a device's own form needs a space.
-  if (holder.has_ascend() || IsStock(key)) {
+  if (stored.has_ascend() || IsStock(key)) {
     TT_ASSIGN_OR_RETURN(answer, AnswerWithLaunch(catalog, KeyOf(answer), answer.tiling()));
   }
-  if (holder.has_search()) *answer.mutable_search() = holder.search();
+  if (stored.has_search()) *answer.mutable_search() = stored.search();
   return answer;
+}
+
+absl::Status RequireSoundRows(const Catalog& catalog, const v1::Answer& given) {
+  if (!given.has_table()) return absl::OkStatus();
+  TT_RETURN_IF_ERROR(RequireOrder(given.table()));
+  TT_ASSIGN_OR_RETURN(const Layer layer, CanonicalLayerOf(catalog, given));
+  for (const v1::TableRow& row : given.table().rows())
+    TT_RETURN_IF_ERROR(RequireLegalAt(catalog, layer, row.written_for(), row.tiling()));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Answer> AdmitTable(const Catalog& catalog, const v1::Answer& given) {
   const v1::Table& table = given.table();
-  TT_RETURN_IF_ERROR(RequireOrder(table));
-  TT_ASSIGN_OR_RETURN(const v1::Query key, catalog.MakeKey(KeyOf(given)));
-  const std::optional<Layer> layer = Layer::Along(key, table.size());
-  if (!layer) return absl::InvalidArgumentError("table.size is no size of the problem");
+  TT_RETURN_IF_ERROR(RequireSoundRows(catalog, given));
+  TT_ASSIGN_OR_RETURN(const Layer layer, CanonicalLayerOf(catalog, given));
   for (const v1::TableRow& row : table.rows()) {
-    const auto context = [&](int64_t size) {
-      return absl::StrCat("at ", table.size(), " = ", size);
-    };
-    // Fitting divides by the tiling's sizes, so the tiling itself is checked first.
-    TT_RETURN_IF_ERROR(
-        WithContext(context(row.written_for()),
-                    RequireLegalAt(catalog, *layer, row.written_for(), row.tiling())));
-    for (int64_t size = row.least(); size <= row.greatest(); ++size) {
-      const absl::Status legal = RequireLegalAt(catalog, *layer, size, layer->TilingAt(row, size));
-      if (!legal.ok()) return WithContext(context(size), legal);
-    }
+    for (int64_t size = row.least(); size <= row.greatest(); ++size)
+      TT_RETURN_IF_ERROR(RequireLegalAt(catalog, layer, size, layer.TilingAt(row, size)));
   }
 
   const v1::TableRow& last = *table.rows().rbegin();
-  TT_ASSIGN_OR_RETURN(v1::Answer admitted,
-                      AnswerWithLaunch(catalog, layer->KeyAt(last.greatest()),
-                                       layer->TilingAt(last, last.greatest())));
+  TT_ASSIGN_OR_RETURN(v1::Answer admitted, AnswerWithLaunch(catalog, layer.KeyAt(last.greatest()),
+                                                            layer.TilingAt(last, last.greatest())));
   if (given.search().device_busy()) admitted.mutable_search()->set_device_busy(true);
   if (given.search().entry_ignored()) admitted.mutable_search()->set_entry_ignored(true);
   *admitted.mutable_table() = table;
@@ -102,34 +109,22 @@ absl::StatusOr<v1::Answer> AdmitTable(const Catalog& catalog, const v1::Answer& 
   return admitted;
 }
 
-bool ExtendTable(const Catalog& catalog, const v1::Answer& other, v1::Answer& holder) {
-  if (!holder.has_table() || (IsProvisional(other) && !IsProvisional(holder)) ||
-      other.search().entry_ignored() != holder.search().entry_ignored()) {
+void DropHiddenTables(std::vector<v1::Answer>& tables) {
+  std::ranges::sort(tables, Precedes);
+  std::vector<v1::Answer> kept;
+  const auto adds_a_size = [&](const v1::TableRow& row) {
+    for (int64_t size = row.least(); size <= row.greatest();) {
+      const auto first = std::ranges::find_if(
+          kept, [&](const v1::Answer& other) { return RowOf(other.table(), size) != nullptr; });
+      if (first == kept.end()) return true;
+      size = RowOf(first->table(), size)->greatest() + 1;
+    }
     return false;
+  };
+  for (v1::Answer& table : tables) {
+    if (std::ranges::any_of(table.table().rows(), adds_a_size)) kept.push_back(std::move(table));
   }
-  const auto& own = holder.table().rows();
-  const auto& others = other.table().rows();
-  const int64_t least = own.begin()->least();
-  const int64_t greatest = own.rbegin()->greatest();
-  // A sweep takes a table to cover all between its ends, so tables that lie apart are not joined.
-  if (others.begin()->least() > greatest + 1 || others.rbegin()->greatest() < least - 1)
-    return false;
-  v1::Answer joined = holder;
-  auto& rows = *joined.mutable_table()->mutable_rows();
-  rows.Clear();
-  for (v1::TableRow row : others) {
-    row.set_greatest(std::min(row.greatest(), least - 1));
-    if (row.least() < least) *rows.Add() = std::move(row);
-  }
-  rows.MergeFrom(own);
-  for (v1::TableRow row : others) {
-    row.set_least(std::max(row.least(), greatest + 1));
-    if (row.greatest() > greatest) *rows.Add() = std::move(row);
-  }
-  if (rows.size() == own.size()) return false;
-  absl::StatusOr<v1::Answer> admitted = AdmitTable(catalog, joined);
-  if (admitted.ok()) holder = *admitted;
-  return admitted.ok();
+  tables = std::move(kept);
 }
 
 }  // namespace tiletune

@@ -1,7 +1,8 @@
-// What the daemon does with a table beyond holding it: check it, and answer from it.
+// Checks a table, and answers from it.
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/catalog.h"
@@ -13,15 +14,19 @@ namespace tiletune {
 absl::StatusOr<v1::Query> KeyAt(const Catalog& catalog, const Layer& layer, int64_t size);
 
 // The answer for a key that a table covers, without the table.
-absl::StatusOr<v1::Answer> CoveredAnswer(const Catalog& catalog, const v1::Answer& holder,
+absl::StatusOr<v1::Answer> CoveredAnswer(const Catalog& catalog, const v1::Answer& stored,
                                          const v1::Query& key);
+
+// Fails unless the rows of an answer's table, if it has one, are in order and legal at the sizes
+// that they were written for. Only then can they be fitted to other sizes.
+absl::Status RequireSoundRows(const Catalog& catalog, const v1::Answer& given);
 
 // A table as it is stored: the answer for its greatest size. `given` is any answer with the table.
 // Fails unless the rows are in order and each size's tiling is legal.
 absl::StatusOr<v1::Answer> AdmitTable(const Catalog& catalog, const v1::Answer& given);
 
-// Gives a table the rows that another of its layer has beyond its ends, and returns whether it got
-// any. It gets none that are less trusted than its own, or that would pass a table's limits.
-bool ExtendTable(const Catalog& catalog, const v1::Answer& other, v1::Answer& holder);
+// Puts the tables of one layer in the order of Precedes, and drops each whose sizes are all served
+// by earlier ones. What is left depends on neither their order nor when others were dropped.
+void DropHiddenTables(std::vector<v1::Answer>& tables);
 
 }  // namespace tiletune

@@ -5,6 +5,7 @@
 #include "base/printable.h"
 #include "google/protobuf/util/json_util.h"
 #include "google/protobuf/util/type_resolver_util.h"
+#include "rapidjson/reader.h"
 
 namespace tiletune {
 
@@ -41,19 +42,13 @@ std::string ToShortJson(const google::protobuf::Message& message) { return Print
 std::vector<std::string> ToJsonLines(const v1::ListRecordsResponse& page) {
   const std::string json = ToJson(page);
   std::vector<std::string> lines;
-  size_t start = 0;
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < json.size(); ++i) {
-    if (json[i] == '\\') {
-      ++i;
-    } else if (json[i] == '"') {
-      quoted = !quoted;
-    } else if (!quoted && json[i] == '{' && ++depth == 2) {
-      start = i;
-    } else if (!quoted && json[i] == '}' && depth-- == 2) {
-      lines.push_back(json.substr(start, i + 1 - start));
-    }
+  rapidjson::BaseReaderHandler<> skip;
+  rapidjson::Reader reader;
+  for (size_t start = json.find('[') + 1; std::ssize(lines) < page.records_size();) {
+    rapidjson::StringStream rest(json.c_str() + start);
+    if (!reader.Parse<rapidjson::kParseStopWhenDoneFlag>(rest, skip)) break;
+    lines.push_back(json.substr(start, rest.Tell()));
+    start += rest.Tell() + 1;
   }
   return lines;
 }

@@ -1,4 +1,4 @@
 tiletune_library(db
-  SOURCES database_file.cc file_watch.cc schema.cc sqlite.cc store.cc store_misses.cc store_sweeps.cc
-          store_tables.cc
+  SOURCES database_file.cc file_watch.cc migrations.cc schema.cc sqlite.cc store.cc store_misses.cc
+          store_records.cc store_sweeps.cc
   DEPENDS tiletune::core $<IF:$<TARGET_EXISTS:SQLite3::SQLite3>,SQLite3::SQLite3,SQLite::SQLite3>)

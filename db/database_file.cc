@@ -43,24 +43,37 @@ absl::StatusOr<UniqueFd> OpenDatabaseFile(const std::string& path, bool writable
     return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot open the database " + path);
   }
   if (!S_ISREG(info.st_mode)) return absl::InvalidArgumentError(path + " is not a regular file");
-  TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path, CurrentMigrations()));
+  TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path));
   return fd;
 }
 
-absl::Status LockDatabaseFile(int fd, const std::string& path, bool read_only) {
+absl::Status LockDatabaseFile(int fd, const std::string& path, bool read_only, Tenure tenure) {
   // A reading command on a file that it cannot write holds a reader's lock, but only briefly.
   constexpr double kReaderPatienceSeconds = 5;
-  const double deadline = MonotonicSeconds() + kReaderPatienceSeconds;
-  struct flock lock = DatabaseLock(read_only ? F_RDLCK : F_WRLCK);
+  // A private daemon's lock is two bytes long, which tells others that it will not be held for
+  // good.
+  const off_t bytes = tenure == Tenure::kLasting ? 1 : 2;
+  struct flock lock = ByteLock(read_only ? F_RDLCK : F_WRLCK, kOwnerLockOffset, bytes);
+  const bool waits = tenure == Tenure::kTakesTurns && !read_only;
+  const auto announce = [&](int type) {
+    struct flock waiting = ByteLock(type, kWaitingLockOffset);
+    if (waits) fcntl(fd, F_OFD_SETLK, &waiting);
+  };
+  announce(F_RDLCK);
+  double deadline = MonotonicSeconds() + kReaderPatienceSeconds;
   while (fcntl(fd, F_OFD_SETLK, &lock) != 0) {
     if (errno != EAGAIN && errno != EACCES) {
       return ErrnoError(absl::StatusCode::kInternal, "cannot lock the database " + path);
     }
-    if (DatabaseLockOn(fd) == F_WRLCK || MonotonicSeconds() > deadline) {
+    const struct flock held = OthersLockOn(fd, kOwnerLockOffset);
+    if (waits && held.l_type == F_WRLCK && held.l_len > 1) {
+      deadline = MonotonicSeconds() + kReaderPatienceSeconds;
+    } else if (held.l_type == F_WRLCK || MonotonicSeconds() > deadline) {
       return absl::FailedPreconditionError(absl::StrCat(path, " is in use by ", ReadOwner(path)));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+  announce(F_UNLCK);
   return absl::OkStatus();
 }
 

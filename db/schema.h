@@ -1,25 +1,31 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <functional>
 #include <string>
+#include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "db/sqlite.h"
 
 namespace tiletune::db {
 
-// SQL scripts, of which script i takes a database from schema version i to version i + 1. A
-// released script never changes.
-using Migrations = std::span<const char* const>;
-Migrations CurrentMigrations();
+constexpr int64_t kSchemaVersion = 2;
 
-// Refuses a file that is neither empty nor a tiletune database, or that has a newer schema. Only
-// the file's header is read, because opening a database with SQLite can change the file and leave
-// other files in its folder.
-absl::Status InspectHeader(int fd, const std::string& path, Migrations migrations);
+// Migration i takes a database from schema version i to version i + 1. A released one never
+// changes.
+using Migrations = std::vector<std::function<absl::Status(Connection&)>>;
+
+// `host_targets` are the targets of this host's devices.
+Migrations CurrentMigrations(const std::vector<std::string>& host_targets);
+
+// Refuses a file that is neither empty nor a tiletune database, or that has a newer schema.
+absl::Status InspectHeader(int fd, const std::string& path);
+
+// The schema version of an open database, which is 0 if it is empty. Fails as InspectHeader does.
+absl::StatusOr<int64_t> SchemaVersionOf(Connection& connection, int64_t latest = kSchemaVersion);
 
 // Brings an empty or older database to the latest schema version, in one transaction.
-absl::Status Migrate(Connection& connection, Migrations migrations);
+absl::Status Migrate(Connection& connection, const Migrations& migrations);
 
 }  // namespace tiletune::db

@@ -55,17 +55,27 @@ absl::StatusOr<Connection> Connection::Open(const std::string& path, Mode mode) 
       absl::StrCat(path.starts_with('/') ? "file://" : "file:./",
                    absl::StrReplaceAll(path, {{"%", "%25"}, {"?", "%3f"}, {"#", "%23"}}),
                    mode == Mode::kFrozen ? "?immutable=1" : "");
+  const bool writes = mode == Mode::kReadWrite || mode == Mode::kMemory;
   sqlite3* handle = nullptr;
   const int code = sqlite3_open_v2(
-      uri.c_str(), &handle,
-      SQLITE_OPEN_URI | (mode == Mode::kReadWrite ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY),
-      nullptr);
+      mode == Mode::kMemory ? ":memory:" : uri.c_str(), &handle,
+      SQLITE_OPEN_URI | (writes ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY), nullptr);
   Connection connection;
   connection.path_ = path;
   connection.handle_.reset(handle);
   TT_RETURN_IF_ERROR(connection.ToStatus(code));
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
   return connection;
+}
+
+absl::StatusOr<Connection> Connection::CopyToMemory() {
+  TT_ASSIGN_OR_RETURN(Connection copy, Open(path_, Mode::kMemory));
+  sqlite3_backup* backup = sqlite3_backup_init(copy.handle_.get(), "main", handle_.get(), "main");
+  if (backup == nullptr) return copy.ToStatus(SQLITE_ERROR);
+  const int copied = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  TT_RETURN_IF_ERROR(copy.ToStatus(copied));
+  return copy;
 }
 
 absl::Status Connection::Script(const std::string& sql) {

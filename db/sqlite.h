@@ -43,10 +43,14 @@ class Connection {
  public:
   // With kFrozen the caller promises that nobody writes the file, so SQLite takes no lock and
   // creates no other file in the folder.
-  enum class Mode { kFrozen, kReadOnly, kReadWrite };
+  // With kMemory the database starts empty, and no file is touched.
+  enum class Mode { kFrozen, kReadOnly, kReadWrite, kMemory };
 
   // Opens a database file that already exists.
   static absl::StatusOr<Connection> Open(const std::string& path, Mode mode);
+
+  // A copy of the whole database in memory, under the same name.
+  absl::StatusOr<Connection> CopyToMemory();
 
   // Runs any number of SQL statements that have no parameters.
   absl::Status Script(const std::string& sql);

@@ -11,8 +11,10 @@
 #include "absl/status/statusor.h"
 #include "base/mutex.h"
 #include "base/unique_fd.h"
+#include "db/database_file.h"
 #include "db/file_watch.h"
 #include "db/sqlite.h"
+#include "ops/table.h"
 #include "tiletune/v1/service.pb.h"
 
 namespace tiletune::db {
@@ -55,12 +57,15 @@ bool IsWriteError(const absl::Status& status);
 struct StoreOptions {
   // Never write to the file or its folder, and keep writers out.
   bool read_only = false;
-  // Read the file beside its owner and other such readers. Nothing but misses can be stored.
+  // Read the file beside its owner and other such readers. Nothing but misses can be stored, and a
+  // missing file is taken as empty and not created.
   bool shared = false;
   // When the store holds more than `max_trials` trials, the oldest runs and their trials are
   // deleted. The newest run and all winners stay. The default trades the length of the history
   // against the size of the file.
   int64_t max_trials = 500000;
+  Tenure tenure = Tenure::kLasting;
+  std::vector<std::string> host_targets;  // For CurrentMigrations.
 };
 
 // The winners and trials in one SQLite file, which one Store owns at a time. Thread-safe.
@@ -90,6 +95,9 @@ class Store {
   // that too.
   void CheckFile();
 
+  // Whether another daemon is waiting to own the file.
+  bool IsAwaited() const;
+
   // The permission bits of the database file.
   uint32_t mode() const;
 
@@ -104,12 +112,13 @@ class Store {
   // run after a failure.
   absl::Status Commit(const Run& run);
 
-  // Stores all the winners in one transaction.
-  absl::Status PutWinners(const std::vector<v1::Answer>& winners);
+  // Stores winners, and gives each of `layers` its tables, in one transaction.
+  absl::Status Put(const std::vector<v1::Answer>& winners, const std::vector<LayerTables>& layers);
 
-  // Removes the winners and trials of keys in one transaction. Each of `keys` comes from
-  // IdentityOf.
-  absl::Status Forget(const std::vector<std::string>& keys);
+  // Removes the winners and trials of keys, and gives each of `layers` its tables, likewise.
+  absl::Status Forget(const std::vector<v1::Query>& keys, const std::vector<LayerTables>& layers);
+
+  absl::StatusOr<std::vector<LayerTables>> ListTables();
 
   // Visits the winners in the order in which their keys were first stored. `visit` runs under the
   // store's lock, and so must not use the store.
@@ -123,12 +132,6 @@ class Store {
 
   // Up to `most` keys with runs that have this key's target, kernel and version, the latest first.
   absl::StatusOr<std::vector<TriedKey>> LatestKeysLike(const v1::Query& key, int64_t most);
-
-  // Stores tables and removes others in one transaction. Each is named by TableIdentityOf.
-  absl::Status ChangeTables(const std::vector<v1::Answer>& added,
-                            const std::vector<v1::Answer>& removed);
-  // `visit` runs under the store's lock.
-  absl::Status ForEachTable(absl::FunctionRef<void(const v1::Answer&)> visit);
 
   absl::StatusOr<int64_t> AddSweep(const Sweep& sweep);
   absl::Status SetSweepTime(int64_t id, double spent_seconds);
@@ -147,6 +150,7 @@ class Store {
   absl::Status Write(absl::FunctionRef<absl::Status(Connection&)> body) ABSL_LOCKS_EXCLUDED(mutex_);
 
   absl::Status RequireSameFile() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<int64_t> CountTrials() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::string EndedSweepMark(int64_t id, int64_t created_unix_us) const;
   absl::Status Damaged(absl::string_view what) const;
   absl::StatusOr<std::vector<v1::Trial>> ReadTrials(int64_t run_id) ABSL_LOCKS_EXCLUDED(mutex_);

@@ -1,6 +1,6 @@
 target_sources(tiletune_core PRIVATE stock_operator.cc)
 tiletune_library(kernels
-  SOURCES backend_options.cc catalog.cc probes.cc seed_banks.cc space.cc
+  SOURCES backend_options.cc catalog.cc job_kind.cc probes.cc seed_banks.cc space.cc
   DEPENDS tiletune::core)
 
 add_subdirectory(ascend)

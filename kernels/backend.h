@@ -14,6 +14,23 @@
 
 namespace tiletune {
 
+// What `doctor` does on the devices of a back end. The queries have no target.
+struct DoctorPlan {
+  // Small queries that are run on each device. Of those for one stock operator, only a thorough
+  // diagnosis runs any after the first that succeeds.
+  std::vector<v1::Query> probes;
+  // Queries on which a thorough diagnosis runs a short search.
+  std::vector<v1::Query> searches;
+  // Tilings of one family run the same code, so one tiling of each family is launched.
+  std::string (*family_of)(const v1::Tiling&) = [](const v1::Tiling&) {
+    return std::string("launch");
+  };
+  // What a user should do when a kernel cannot be loaded, or the device is at fault.
+  std::string (*advice_for)(const absl::Status&) = [](const absl::Status&) {
+    return std::string("report this message");
+  };
+};
+
 // Everything that is particular to one family of devices, such as CPUs or Ascend NPUs. Thread-safe.
 class Backend {
  public:
@@ -62,20 +79,7 @@ class Backend {
   // The variables that a worker needs from its start, such as the paths of a vendor's libraries.
   virtual Environment WorkerEnvironment() const { return {}; }
 
-  // Small queries, without a target, that `doctor` runs on each device. Of those for one stock
-  // operator, only a thorough diagnosis runs any after the first that succeeds.
-  virtual std::vector<v1::Query> Probes() const { return {}; }
-
-  // Queries, without a target, on which a thorough diagnosis runs a short search.
-  virtual std::vector<v1::Query> Showcases() const { return {}; }
-
-  // Tilings of one family run the same code, so `doctor` launches one tiling of each family.
-  virtual std::string FamilyOf(const v1::Tiling& /*tiling*/) const { return "launch"; }
-
-  // What `doctor` tells a user to do when a kernel cannot be loaded, or the device is at fault.
-  virtual std::string AdviceFor(const absl::Status& /*failure*/) const {
-    return "report this message";
-  }
+  virtual DoctorPlan PlanForDoctor() const { return {}; }
 };
 
 // The name by which all processes of a machine know a device.

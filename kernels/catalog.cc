@@ -162,8 +162,8 @@ absl::StatusOr<const Backend*> Catalog::BackendOf(absl::string_view target) cons
   }
   return absl::InvalidArgumentError(
       absl::StrCat("target \"", target,
-                   "\" is unknown; `tiletune devices` lists this host's, and an NPU's is its SoC, "
-                   "such as Ascend910B1"));
+                   "\" is unknown; `tiletune devices` lists this host's, an NPU's is its SoC, "
+                   "such as Ascend910B1, and a GPU's looks like cuda/nvidia-h100-80gb-hbm3"));
 }
 
 }  // namespace tiletune

@@ -73,8 +73,8 @@ class Space {
     return {};
   }
 
-  // Whether a lookup may serve a tiling that is adapted from this near record.
-  virtual bool MayBorrowFrom(const v1::Answer& /*lender*/) const { return true; }
+  // Whether a lookup may serve a tiling that won at another size, under this version of the kernel.
+  virtual bool MayBorrowFrom(const std::string& /*kernel_version*/) const { return true; }
 
   // False for a kernel whose code the daemon lacks, so that it cannot tell which tilings are legal.
   virtual bool KnowsItsRules() const { return true; }

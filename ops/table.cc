@@ -23,6 +23,14 @@ std::optional<Layer> Layer::Along(const v1::Query& key, absl::string_view size) 
   return Layer(key, found - sizes.begin());
 }
 
+std::vector<Layer> Layer::AllOf(const v1::Query& key) {
+  const size_t sizes = OperatorOf(key.problem()).TableSizesOf(key.problem()).size();
+  std::vector<Layer> layers;
+  layers.reserve(sizes);
+  for (size_t index = 0; index < sizes; ++index) layers.emplace_back(key, index);
+  return layers;
+}
+
 std::optional<Layer> Layer::Of(const v1::Answer& table) {
   return Along(KeyOf(table), table.table().size());
 }
@@ -53,9 +61,9 @@ v1::Tiling Layer::TilingAt(const v1::TableRow& row, int64_t size) const {
   return tiling;
 }
 
-std::string TableIdentityOf(const v1::Answer& table) {
+v1::Query LayerKeyOf(const v1::Answer& table) {
   const std::optional<Layer> layer = Layer::Of(table);
-  return layer ? IdentityOf(layer->KeyAt(0)) : "";
+  return layer ? layer->KeyAt(0) : v1::Query();
 }
 
 const v1::TableRow* RowOf(const v1::Table& table, int64_t size) {
@@ -64,13 +72,13 @@ const v1::TableRow* RowOf(const v1::Table& table, int64_t size) {
   return row != table.rows().end() && row->least() <= size ? &*row : nullptr;
 }
 
-std::optional<v1::Tiling> TilingFromTable(const v1::Answer& holder, const v1::Problem& problem) {
-  v1::Query key = KeyOf(holder);
+std::optional<v1::Tiling> TilingFromTable(const v1::Answer& stored, const v1::Problem& problem) {
+  v1::Query key = KeyOf(stored);
   *key.mutable_problem() = problem;
-  const std::optional<Layer> asked = Layer::Along(key, holder.table().size());
-  const std::optional<Layer> held = Layer::Of(holder);
+  const std::optional<Layer> asked = Layer::Along(key, stored.table().size());
+  const std::optional<Layer> held = Layer::Of(stored);
   if (!asked || !held || asked->Identity() != held->Identity()) return std::nullopt;
-  const v1::TableRow* row = RowOf(holder.table(), asked->size());
+  const v1::TableRow* row = RowOf(stored.table(), asked->size());
   return row == nullptr ? std::nullopt : std::optional(asked->TilingAt(*row, asked->size()));
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "tiletune/v1/record.pb.h"
@@ -22,6 +23,8 @@ class Layer {
 
   // Nothing if the key's problem has no size of this name.
   static std::optional<Layer> Along(const v1::Query& key, absl::string_view size);
+  // The layers of a canonical key, along each of its sizes.
+  static std::vector<Layer> AllOf(const v1::Query& key);
   // The layer of a stored table.
   static std::optional<Layer> Of(const v1::Answer& table);
 
@@ -46,15 +49,22 @@ class Layer {
   int64_t size_;
 };
 
-// What tells a stored table from all others: its layer and its kernel's version.
-std::string TableIdentityOf(const v1::Answer& table);
+// All the tables of one layer and one kernel version.
+struct LayerTables {
+  v1::Query key;  // As LayerKeyOf gives it.
+  std::vector<v1::Answer> tables;
+};
+
+// What the tables of one layer and kernel version share: their key, with 0 for the size that
+// varies.
+v1::Query LayerKeyOf(const v1::Answer& table);
 
 // The row that holds a size, or null.
 const v1::TableRow* RowOf(const v1::Table& table, int64_t size);
 
-// The tiling that a table gives a canonical problem. `holder` is an answer with the table. Nothing
+// The tiling that a table gives a canonical problem. `stored` is an answer with the table. Nothing
 // if the problem is of another layer, or lies outside the table.
-std::optional<v1::Tiling> TilingFromTable(const v1::Answer& holder, const v1::Problem& problem);
+std::optional<v1::Tiling> TilingFromTable(const v1::Answer& stored, const v1::Problem& problem);
 
 // Such as "m 1..512 in 7 rows".
 std::string DescribeTable(const v1::Table& table);

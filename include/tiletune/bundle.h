@@ -28,8 +28,9 @@ struct ImportSummary {
 };
 
 // Imports the bundle at `path`, or standard input for "-". A bad line is counted and left out. A
-// file that ends inside a line, or is of a later release, is refused before anything is stored. A
-// file that lacks whole lines is imported, with a warning.
-absl::StatusOr<ImportSummary> ImportBundle(const Client& client, const std::string& path);
+// file that ends inside a line, is of a later release or lacks whole lines is refused before
+// anything is stored. With `allow_partial`, the last of these is imported, with a warning.
+absl::StatusOr<ImportSummary> ImportBundle(const Client& client, const std::string& path,
+                                           bool allow_partial = false);
 
 }  // namespace tiletune

@@ -44,7 +44,8 @@ class TilingCache {
   const v1::Answer* Find(const v1::Problem& problem) const;
 
   // The held answer for a problem or else, within the timeout, the daemon's. The cache holds the
-  // table that covers any of its problems, and answers the table's other sizes without the daemon.
+  // table that covers any of its problems, and answers the table's other sizes without the daemon,
+  // except those that have a record of their own.
   absl::StatusOr<Handle> Get(const v1::Problem& problem);
 
   // Fetches all held problems again, to take up new winners. The background thread does this too.

@@ -19,7 +19,8 @@ namespace tiletune::cpu {
 // in well under a microsecond, and then sleep.
 class ThreadPool {
  public:
-  // The pool's `size` includes the thread that calls Run, which works too.
+  // The pool's `size` includes the thread that calls Run, which works too. If the system refuses
+  // a thread, the pool is smaller, as size() tells. In a forked child only the caller works.
   explicit ThreadPool(int size);
 
   // Calls task(0) to task(count - 1), on any threads and in any order, and returns when all have.
@@ -50,6 +51,7 @@ class ThreadPool {
   void RunShare(int index) const;
 
   const Lender* lender_ = nullptr;
+  int forks_at_start_ = 0;
   std::vector<std::unique_ptr<Helper>> helpers_;
   std::mutex turn_;
   // The task that the helpers run. A null task tells a woken helper to exit.

@@ -1,11 +1,12 @@
-// The CPU kernels for any language: prepare a kernel for a problem, pack its weights, and launch
-// it. Link tiletune::runtime, or load libtiletune_runtime.so. It needs no daemon and no gRPC.
-// examples/packed_matmul.c shows the whole path, and docs/runtime.md explains it.
+// Answers and CPU kernels for any language: look a tiling up in a bundle, prepare a kernel, pack
+// its weights, and launch it. Link tiletune::runtime, or load libtiletune_runtime.so. It needs no
+// daemon and no gRPC. examples/packed_matmul.c shows the whole path, and docs/runtime.md explains
+// it.
 //
 // Problems and answers are JSON, as `tiletune --json` prints them. A function that can fail returns
 // 0 or a gRPC status code, and tiletune_last_error says why. A bad argument is an error, never a
-// crash, but the sizes of the caller's operands cannot be checked. All functions are thread-safe.
-// Later releases only add functions.
+// crash, but the sizes of the caller's operands cannot be checked. All functions are thread-safe,
+// and work in a forked child. Later releases only add functions.
 #ifndef TILETUNE_RUNTIME_H_
 #define TILETUNE_RUNTIME_H_
 
@@ -23,6 +24,36 @@ const char* tiletune_last_error(void);
 const char* tiletune_target(void);
 const char* tiletune_kernel_version(void);
 
+// Records and tables, from which a key gets the very answer that a daemon with them would give. A
+// text that one of these functions gives lasts until the thread's next call of one.
+typedef struct tiletune_answers tiletune_answers;
+
+// Makes an empty set.
+int32_t tiletune_open_answers(tiletune_answers** answers);
+void tiletune_release_answers(tiletune_answers* answers);
+
+// Adds a bundle as `tiletune import` does. A file that is cut or of a later format fails, and adds
+// nothing. `warning` is empty unless lines were rejected, or the file has none.
+int32_t tiletune_add_bundle(tiletune_answers* answers, const char* path, const char** warning);
+// The same for a serialised tiletune.v1.ExportResponse.
+int32_t tiletune_add_records(tiletune_answers* answers, const void* records, int64_t bytes,
+                             const char** warning);
+// Keeps the table that came with a daemon's answer, as TilingCache does. It serves the keys that no
+// added record or table has. If such an answer has `overridden`, the daemon has a better one.
+int32_t tiletune_keep_table(tiletune_answers* answers, const char* answer);
+
+// `request` is a LookupRequest, such as {"query": {"problem": {"matmul": {"m": 8, "n": 9, "k":
+// 9}}}}. The default target is this host's CPU.
+int32_t tiletune_lookup(tiletune_answers* answers, const char* request, const char** answer);
+// If what was added is all for another target, kernel version, cache mode or constraints than a
+// query's, `reason` names both sides. Otherwise it is empty.
+int32_t tiletune_why_unused(tiletune_answers* answers, const char* query, const char** reason);
+
+// Writes {"records": [ANSWER, ...]} as a bundle, or any text as it is. Like the command line's
+// --out, they replace a file atomically, keep its permissions, and refuse to replace a database.
+int32_t tiletune_write_bundle(const char* path, const char* records);
+int32_t tiletune_write_file(const char* path, const char* text);
+
 // A matmul or softmax, bound to one problem and one tiling.
 typedef struct tiletune_kernel tiletune_kernel;
 
@@ -30,8 +61,7 @@ typedef struct tiletune_kernel tiletune_kernel;
 //   - null, for the default tiling;
 //   - an answer for this problem, whose tiling must be legal here;
 //   - an answer with a table that covers the problem;
-//   - an answer for a near problem. Its tiling is adapted; if that suits badly, the default is
-//   taken.
+//   - an answer for another problem, which is borrowed from if a lookup would do so.
 // The default and an adapted tiling use at most `cores` cores; 0 stands for all of this host's.
 int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
                          tiletune_kernel** kernel);
@@ -82,6 +112,7 @@ typedef int32_t (*tiletune_parallel_for)(int64_t begin, int64_t end, int64_t gra
 typedef struct tiletune_threads tiletune_threads;
 
 // Starts a pool of `count` threads, the caller's among them; 0 stands for all of this host's cores.
+// In a forked child, its parent's pool runs kernels on the calling thread alone.
 int32_t tiletune_start_threads(int32_t count, tiletune_threads** threads);
 // Uses the caller's threads, and starts none. `context` is passed to `parallel_for`.
 int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context,

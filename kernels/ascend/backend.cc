@@ -30,7 +30,7 @@ constexpr const char* kScaledProbe =
 
 // Problems of real models on which the vendor is far from the chip's limits: a decode in W8A8, a
 // narrow product and an unaligned one.
-constexpr std::array kShowcases = {
+constexpr std::array kSearchedProblems = {
     R"({"m": 8, "n": 512, "k": 7168, "dtype": "DTYPE_I8", "scales": "SCALES_CHANNEL_TOKEN", "b_format": "WEIGHT_FORMAT_NZ"})",
     R"({"m": 4096, "n": 64, "k": 7168, "dtype": "DTYPE_BF16", "trans_b": true})",
     R"({"m": 3840, "n": 1152, "k": 538, "dtype": "DTYPE_BF16", "trans_b": true})"};
@@ -51,6 +51,15 @@ void DropLooseBudgets(const Soc& soc, v1::Constraints& constraints) {
   if (constraints.max_l1_bytes() >= soc.l1_bytes) constraints.clear_max_l1_bytes();
   if (constraints.max_l0c_bytes() >= soc.l0c_bytes) constraints.clear_max_l0c_bytes();
   if (constraints.max_ub_bytes() >= soc.UsableUbBytes()) constraints.clear_max_ub_bytes();
+}
+
+std::string AdviceFor(const absl::Status& failure) {
+  if (IsDeviceFault(failure)) {
+    return "check the device with `npu-smi info`; jobs go to the other devices meanwhile";
+  }
+  if (absl::IsResourceExhausted(failure)) return "free some of the device's memory";
+  return "the built-in kernels need CANN 9.0 or later (9.1 on the 950), and the stock operators "
+         "do not; with such a toolkit, report this message";
 }
 
 class AscendBackend final : public Backend {
@@ -102,7 +111,7 @@ class AscendBackend final : public Backend {
     return names;
   }
 
-  std::vector<v1::Query> Probes() const override {
+  DoctorPlan PlanForDoctor() const override {
     std::vector<v1::Query> probes = StandardProbes();
     probes.push_back(MatmulQuery(kScaledProbe));
     for (const std::string& kernel : RegisteredKernels()) {
@@ -115,24 +124,12 @@ class AscendBackend final : public Backend {
       for (const char* json : stock.probes)
         probes.emplace_back(MatmulQuery(json)).set_kernel(stock.description.name());
     }
-    return probes;
-  }
-
-  std::vector<v1::Query> Showcases() const override {
-    std::vector<v1::Query> queries(kShowcases.size());
-    std::ranges::transform(kShowcases, queries.begin(), MatmulQuery);
-    return queries;
-  }
-
-  std::string FamilyOf(const v1::Tiling& tiling) const override { return StandardFamilyOf(tiling); }
-
-  std::string AdviceFor(const absl::Status& failure) const override {
-    if (IsDeviceFault(failure)) {
-      return "check the device with `npu-smi info`; jobs go to the other devices meanwhile";
-    }
-    if (absl::IsResourceExhausted(failure)) return "free some of the device's memory";
-    return "the built-in kernels need CANN 9.0 or later (9.1 on the 950), and the stock operators "
-           "do not; with such a toolkit, report this message";
+    std::vector<v1::Query> searches(kSearchedProblems.size());
+    std::ranges::transform(kSearchedProblems, searches.begin(), MatmulQuery);
+    return {.probes = probes,
+            .searches = searches,
+            .family_of = StandardFamilyOf,
+            .advice_for = AdviceFor};
   }
 
   bool Claims(absl::string_view target) const override {

@@ -1,8 +1,15 @@
-tiletune_library(cpu_simd
-  SOURCES simd/copy_ops.cc simd/dot_kernels.cc simd/outer_kernels.cc simd/softmax_ops.cc
-          simd/strip_copy_ops.cc simd/strip_kernels.cc
-  DEPENDS hwy::hwy
-  NO_PRECOMPILED)
+if(TILETUNE_SIMD_LIBRARY)
+  tiletune_library(cpu_simd
+    SOURCES "${PROJECT_BINARY_DIR}/precompiled.cc"
+    DEPENDS "${TILETUNE_SIMD_LIBRARY}" hwy::hwy
+    NO_PRECOMPILED)
+else()
+  tiletune_library(cpu_simd
+    SOURCES simd/copy_ops.cc simd/dot_kernels.cc simd/outer_kernels.cc simd/softmax_ops.cc
+            simd/strip_copy_ops.cc simd/strip_kernels.cc
+    DEPENDS hwy::hwy
+    NO_PRECOMPILED)
+endif()
 # Each of these files includes itself once for each instruction set.
 set_target_properties(tiletune_cpu_simd PROPERTIES UNITY_BUILD OFF)
 if(TILETUNE_SANITIZE MATCHES address)

@@ -43,9 +43,9 @@ class CpuBackend final : public Backend {
     return {device};
   }
 
-  std::vector<v1::Query> Probes() const override { return StandardProbes(); }
-
-  std::string FamilyOf(const v1::Tiling& tiling) const override { return StandardFamilyOf(tiling); }
+  DoctorPlan PlanForDoctor() const override {
+    return {.probes = StandardProbes(), .family_of = StandardFamilyOf};
+  }
 
   bool Claims(absl::string_view target) const override {
     return absl::StartsWithIgnoreCase(target, "cpu");
@@ -60,9 +60,7 @@ class CpuBackend final : public Backend {
   absl::Status Canonicalise(v1::Query& query) const override {
     int cores = host_.cores;
     if (query.target() != host_name_) {
-      TT_ASSIGN_OR_RETURN(Target target, Resolve(query.target()));
-      const bool is_current = query.kernel_version().empty() || query.kernel_version() == version_;
-      if (is_current && IsHostWithoutExtensions(target)) target = host_;
+      TT_ASSIGN_OR_RETURN(const Target target, Resolve(query.target()));
       query.set_target(target.Name());
       cores = target.cores;
     }
@@ -92,13 +90,6 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  // Release 0.1 named no extensions, and a script that has this host's name from then still means
-  // this host. Only the records of older kernels stay under that name.
-  bool IsHostWithoutExtensions(const Target& target) const {
-    return target.isa.extensions == 0 && target.isa.name == host_.isa.name &&
-           target.model == host_.model && target.cores == host_.cores;
-  }
-
   absl::StatusOr<Target> Resolve(absl::string_view name) const {
     if (absl::EqualsIgnoreCase(name, host_name_) || absl::EqualsIgnoreCase(name, "cpu"))
       return host_;

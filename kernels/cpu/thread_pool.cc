@@ -1,4 +1,8 @@
+#include <pthread.h>
+
 #include <algorithm>
+#include <system_error>
+#include <tuple>
 
 #include "base/clock.h"
 #include "hwy/cache_control.h"
@@ -6,6 +10,13 @@
 
 namespace tiletune::cpu {
 namespace {
+
+// How many forks lie between the program's start and this process.
+int ForksSoFar() {
+  static std::atomic<int> forks = 0;
+  [[maybe_unused]] static const int handler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks.load(std::memory_order_relaxed);
+}
 
 void AwaitChange(const std::atomic<uint32_t>& value, uint32_t old) {
   // A longer spin lets more launches start without waking a sleeping thread, but burns idle cores.
@@ -26,16 +37,26 @@ void AwaitChange(const std::atomic<uint32_t>& value, uint32_t old) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int size) {
+ThreadPool::ThreadPool(int size) : forks_at_start_(ForksSoFar()) {
   for (int index = 1; index < size; ++index) {
     Helper& helper = *helpers_.emplace_back(std::make_unique<Helper>());
-    helper.thread = std::thread([this, &helper, index] { Serve(helper, index); });
+    try {
+      helper.thread = std::thread([this, &helper, index] { Serve(helper, index); });
+    } catch (const std::system_error&) {
+      helpers_.pop_back();
+      break;
+    }
   }
 }
 
 ThreadPool::~ThreadPool() {
   task_ = nullptr;
-  for (const auto& helper : helpers_) {
+  for (auto& helper : helpers_) {
+    // A forked child has none of the threads, and can neither join nor destroy their handles.
+    if (ForksSoFar() != forks_at_start_) {
+      std::ignore = helper.release();
+      continue;
+    }
     ++helper->launches;
     helper->launches.notify_one();
     helper->thread.join();
@@ -45,7 +66,7 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::Run(int count, absl::FunctionRef<void(int)> task) {
   if (lender_ != nullptr && count > 1) return (*lender_)(count, task);
   const int woken = std::min(count, size()) - 1;
-  if (woken <= 0) {
+  if (woken <= 0 || ForksSoFar() != forks_at_start_) {
     for (int i = 0; i < count; ++i) task(i);
     return;
   }

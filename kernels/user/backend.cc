@@ -13,12 +13,6 @@ namespace {
 constexpr const char* kVersionPrefix = "py-";
 constexpr const char* kInterpreter = "triton-interpreter";
 
-// How the names of the targets start, on a kind of device that a kernel can declare.
-std::string TargetPrefixOf(const std::string& device) {
-  if (device == "npu") return "Ascend";
-  return device == "interpreter" ? kInterpreter : device;
-}
-
 class UserBackend final : public Backend {
  public:
   explicit UserBackend(std::shared_ptr<const Library> library) : library_(std::move(library)) {}
@@ -37,26 +31,21 @@ class UserBackend final : public Backend {
     return findings;
   }
 
-  bool Claims(absl::string_view target) const override {
-    return absl::StartsWithIgnoreCase(target, "cuda") ||
-           absl::EqualsIgnoreCase(target, kInterpreter);
-  }
+  // This back end comes last, so it gets every KIND/MODEL that no other claims.
+  bool Claims(absl::string_view target) const override { return CanonicalTarget(target).ok(); }
 
   absl::StatusOr<std::string> CanonicalTarget(absl::string_view name) const override {
     std::string lower = absl::AsciiStrToLower(name);
-    if (lower == kInterpreter || lower.starts_with("cuda/")) return lower;
+    if (lower == kInterpreter || absl::StrContains(lower, '/')) return lower;
     for (const v1::Device& device : inventory().devices()) {
       if (device.target().starts_with(lower + "/")) return device.target();
     }
-    return absl::InvalidArgumentError(
-        absl::StrCat("target \"", name,
-                     R"(" must look like "cuda/nvidia-h100-80gb-hbm3", unless the daemon has )"
-                     "loaded a kernel for a GPU that it has"));
+    return absl::InvalidArgumentError(absl::StrCat("target \"", name, "\" is unknown"));
   }
 
   bool Adopts(const v1::Query& query) const override {
     return query.problem().has_custom() || query.kernel_version().starts_with(kVersionPrefix) ||
-           Find(query) != nullptr || Claims(query.target());
+           Find(query) != nullptr;
   }
 
   std::string HomeDeviceOf(const v1::Query& query) const override {
@@ -65,6 +54,7 @@ class UserBackend final : public Backend {
   }
 
   absl::Status Canonicalise(v1::Query& query) const override {
+    query.set_target(CanonicalTarget(query.target()).value_or(query.target()));
     if (query.kernel().empty()) {
       return absl::InvalidArgumentError(
           absl::StrCat("kernel is missing: only a kernel of your own runs ",
@@ -83,7 +73,7 @@ class UserBackend final : public Backend {
   absl::Status RequireRunnable(const v1::Query& key) const override {
     const Kernel* kernel = Find(key);
     if (kernel == nullptr) return absl::FailedPreconditionError(NotLoaded(key));
-    if (key.target().starts_with(TargetPrefixOf(kernel->device()))) return absl::OkStatus();
+    if (key.target().starts_with(kernel->target_prefix())) return absl::OkStatus();
     return absl::InvalidArgumentError(
         absl::StrCat(kernel->name(), " runs on ", kernel->device(), ", and not on ", key.target()));
   }

@@ -22,7 +22,7 @@ namespace {
 // The descriptor at which a Python process finds its end of the socket.
 constexpr int kChannelFd = 3;
 // The version of the messages. The Python package has it too, in worker/channel.py.
-constexpr int kVersion = 3;
+constexpr int kVersion = 4;
 
 // Importing a framework from a cold network disk can take minutes.
 constexpr double kLoadSeconds = 300;

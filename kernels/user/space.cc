@@ -77,8 +77,8 @@ class KnobSpace final : public UserSpace {
   }
 
   // Another version's winner was checked on other code, and may be wrong on this.
-  bool MayBorrowFrom(const v1::Answer& lender) const override {
-    return kernel_.borrows() && lender.kernel_version() == key_.kernel_version();
+  bool MayBorrowFrom(const std::string& kernel_version) const override {
+    return kernel_.borrows() && kernel_version == key_.kernel_version();
   }
 
  private:
@@ -189,8 +189,8 @@ class UnloadedSpace final : public UserSpace {
 
   std::vector<double> Features(const v1::Tiling& /*tiling*/) const override { return {}; }
   bool KnowsItsRules() const override { return false; }
-  bool MayBorrowFrom(const v1::Answer& lender) const override {
-    return lender.kernel_version() == key_.kernel_version();
+  bool MayBorrowFrom(const std::string& kernel_version) const override {
+    return kernel_version == key_.kernel_version();
   }
 
  private:

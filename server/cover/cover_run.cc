@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "kernels/stock_operator.h"
-#include "server/tuning/restart_driver.h"
+#include "kernels/job_kind.h"
+#include "ops/key.h"
 
 namespace tiletune {
 namespace {
@@ -53,7 +53,7 @@ absl::Status CoverRun::Plan() {
   const v1::Query& first = tasks_.front().key;
   const size_t devices = std::max<size_t>(
       std::ranges::count(scheduler_.devices(), first.target(), &v1::Device::target), 1);
-  lanes_ = std::min(planned_, IsStock(first) ? std::max(devices, kLargestGroup) : devices);
+  lanes_ = std::min(planned_, std::max(devices, JobKindOf(first)->group_size()));
   return absl::OkStatus();
 }
 
@@ -71,27 +71,30 @@ void CoverRun::SingleOutProvisional(const std::vector<v1::Query>& keys,
   groups.insert(groups.end(), singles.begin(), singles.end());
 }
 
-// A new table also spans the layer's old one, so that no size loses its cover.
-bool CoverRun::NeedsWork(Task& task) const {
-  KeyGroup& group = task.group;
+bool CoverRun::NeedsWork(const Task& task) const {
+  const KeyGroup& group = task.group;
   if (!group.layer) {
     const bool is_covered = !sweep_.request.force() && !records_.index().Find(task.key) &&
-                            records_.tables().Covering(task.key) != nullptr;
+                            records_.answers().Covering(task.key) != nullptr;
     return !is_covered && !IsDone(task.key);
   }
-  const TableIndex::Holder held = records_.tables().Find(*group.layer, task.key.kernel_version());
-  if (held == nullptr) return true;
-  const int64_t least = std::min(group.least, held->table().rows(0).least());
-  const int64_t greatest = std::max(group.greatest, held->table().rows().rbegin()->greatest());
-  const bool spans = least == held->table().rows(0).least() &&
-                     greatest == held->table().rows().rbegin()->greatest();
-  if (greatest - least < kMostTableSizes)
-    std::tie(group.least, group.greatest) = std::pair(least, greatest);
   const bool may_redo =
       records_.store().RequireWritable().ok() && scheduler_.RequireDevice(task.key).ok();
-  const bool wants_redo =
-      sweep_.request.force() || sweep_.request.refine() || (IsProvisional(*held) && may_redo);
-  return !spans || (wants_redo && !IsOwn(*held));
+  std::vector<TableIndex::Entry> tables =
+      records_.answers().tables().Of(*group.layer, task.key.kernel_version());
+  std::erase_if(tables, [&](const TableIndex::Entry& held) {
+    const bool wants_redo =
+        sweep_.request.force() || sweep_.request.refine() || (IsProvisional(*held) && may_redo);
+    return (wants_redo && !IsOwn(*held)) || records_.answers().Covering(KeyOf(*held)) == nullptr;
+  });
+  // A gap within a table is of sizes that have no legal tiling, so only its ends count.
+  std::ranges::sort(tables, {}, [](const auto& held) { return held->table().rows(0).least(); });
+  int64_t first_missing = group.least;
+  for (const TableIndex::Entry& held : tables) {
+    if (held->table().rows(0).least() > first_missing) break;
+    first_missing = std::max(first_missing, held->table().rows().rbegin()->greatest() + 1);
+  }
+  return first_missing <= group.greatest;
 }
 
 absl::Status CoverRun::Run(Job& job) {

@@ -31,7 +31,7 @@ class CoverRun final : public Sweep, private CoverJobs {
 
   void SingleOutProvisional(const std::vector<v1::Query>& keys,
                             std::vector<KeyGroup>& groups) const;
-  bool NeedsWork(Task& task) const;
+  bool NeedsWork(const Task& task) const;
   // The next task, and its seconds if the sweep has a total budget.
   std::optional<std::pair<Task, std::optional<double>>> Take();
   // Returns whether other work disturbed the result.

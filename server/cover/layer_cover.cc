@@ -7,20 +7,19 @@
 #include "absl/container/flat_hash_map.h"
 #include "answers/tables.h"
 #include "base/status_macros.h"
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 #include "ops/key.h"
 #include "ops/provisional.h"
 
 namespace tiletune {
 namespace {
 
-// The rungs' share of a given time. The rest, and what they leave, goes to the sizes in between.
-constexpr double kLadderShare = 0.6;
-// A rung needs about this long, so a short time gets a ladder of fewer rungs. A stock operator
-// starts a process for each sample.
-constexpr double kSecondsForARung = 0.8;
-constexpr double kSecondsForAStockRung = 120;
-// Without a given time, the sizes in between get this share of what the rungs took, or these
+// The anchors' share of a given time. The rest, and what they leave, goes to the sizes in between.
+constexpr double kAnchorsShare = 0.6;
+// An anchor needs about this share of a job's least time, since the smaller sizes have taught its
+// search. A short time gets fewer anchors.
+constexpr double kShareOfLeastTime = 0.8;
+// Without a given time, the sizes in between get this share of what the anchors took, or these
 // seconds.
 constexpr double kOpenShareBetween = 0.6;
 constexpr double kOpenSecondsBetween = 8;
@@ -66,6 +65,7 @@ LayerCover::LayerCover(const Catalog& catalog, Layer layer, int64_t least, int64
                        std::optional<double> seconds, CoverJobs& jobs)
     : catalog_(catalog),
       layer_(std::move(layer)),
+      kind_(JobKindOf(layer_.KeyAt(least))),
       least_(least),
       greatest_(greatest),
       seconds_(seconds),
@@ -74,10 +74,10 @@ LayerCover::LayerCover(const Catalog& catalog, Layer layer, int64_t least, int64
 
 absl::StatusOr<v1::Answer> LayerCover::Run() {
   TT_RETURN_IF_ERROR(RequireBorrowing());
-  TT_RETURN_IF_ERROR(ClimbLadder());
-  const double climbed = jobs_.Now() - started_;
-  const double end = started_ + seconds_.value_or(climbed + std::max(kOpenShareBetween * climbed,
-                                                                     kOpenSecondsBetween));
+  TT_RETURN_IF_ERROR(TuneAnchors());
+  const double tuned = jobs_.Now() - started_;
+  const double end = started_ + seconds_.value_or(tuned + std::max(kOpenShareBetween * tuned,
+                                                                   kOpenSecondsBetween));
   while (points_.size() < kMostPoints && jobs_.Now() < end && !result_.search().entry_ignored()) {
     size_t worst = 0;
     for (size_t gap = 1; gap + 1 < points_.size(); ++gap) {
@@ -93,15 +93,15 @@ absl::StatusOr<v1::Answer> LayerCover::Run() {
 // A table serves winners at sizes that they have not run at, just as borrowing does.
 absl::Status LayerCover::RequireBorrowing() const {
   const std::unique_ptr<Space> space = SpaceAt(catalog_, layer_, least_);
-  v1::Answer lender;
-  lender.set_kernel_version(layer_.KeyAt(least_).kernel_version());
-  if (space == nullptr || space->MayBorrowFrom(lender)) return absl::OkStatus();
-  return absl::FailedPreconditionError("a kernel with borrow=False cannot have a table");
+  if (space == nullptr || space->MayBorrowFrom(layer_.KeyAt(least_).kernel_version()))
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "a kernel without `valid`, or with borrow=False, cannot have a table");
 }
 
 // Powers of two between the ends, or every second or third of them if time is short.
-std::vector<int64_t> LayerCover::Ladder() const {
-  const double each = IsStock(layer_.KeyAt(least_)) ? kSecondsForAStockRung : kSecondsForARung;
+std::vector<int64_t> LayerCover::AnchorSizes() const {
+  const double each = kShareOfLeastTime * kind_->least_seconds();
   for (int64_t factor = 2;; factor *= 2) {
     std::vector<int64_t> sizes = {least_};
     for (int64_t size = factor; 4 * size < 3 * greatest_; size *= factor) {
@@ -109,38 +109,38 @@ std::vector<int64_t> LayerCover::Ladder() const {
     }
     if (greatest_ > least_) sizes.push_back(greatest_);
     if (!seconds_ || sizes.size() <= 2 ||
-        each * static_cast<double>(sizes.size()) <= kLadderShare * *seconds_)
+        each * static_cast<double>(sizes.size()) <= kAnchorsShare * *seconds_)
       return sizes;
   }
 }
 
-// `share` is the rung's part of the time that the ladder has left.
-std::optional<double> LayerCover::BudgetOfRung(double share) const {
+// `share` is the anchor's part of the time that the anchors have left.
+std::optional<double> LayerCover::BudgetOfAnchor(double share) const {
   if (!seconds_) return std::nullopt;
-  const double left = kLadderShare * *seconds_ - (jobs_.Now() - started_);
-  // The first rung has no other to learn from, and a layer that is slow to set up needs one.
+  const double left = kAnchorsShare * *seconds_ - (jobs_.Now() - started_);
+  // The first anchor has no other to learn from, and a layer that is slow to set up needs one.
   return std::max(left * share, points_.empty() ? left / 4 : 0.0);
 }
 
-absl::Status LayerCover::ClimbLadder() {
-  std::vector<int64_t> sizes = Ladder();
+absl::Status LayerCover::TuneAnchors() {
+  std::vector<int64_t> sizes = AnchorSizes();
   double weight_left = 0;
   for (const int64_t size : sizes) weight_left += WeightOf(size);
   absl::Status failure;
   std::vector<Point> disturbed;
   size_t ignored = 0;
   std::vector<int64_t> reached;
-  for (size_t rung = 0; rung < sizes.size(); ++rung) {
-    const int64_t size = sizes[rung];
-    const std::optional<double> budget = BudgetOfRung(WeightOf(size) / weight_left);
+  for (size_t anchor = 0; anchor < sizes.size(); ++anchor) {
+    const int64_t size = sizes[anchor];
+    const std::optional<double> budget = BudgetOfAnchor(WeightOf(size) / weight_left);
     weight_left -= WeightOf(size);
     const absl::StatusOr<v1::Query> key = KeyAt(catalog_, layer_, size);
     const absl::StatusOr<v1::Answer> record = key.ok() ? jobs_.Tune(*key, budget) : key.status();
     if (!record.ok()) {
       if (jobs_.IsFatal(record.status())) return record.status();
       failure.Update(record.status());
-      // The first rung also pays for starting the worker, so a timeout there earns a second try.
-      if (rung == 0 && absl::IsDeadlineExceeded(record.status())) {
+      // The first anchor also pays for starting the worker, so a timeout there earns a second try.
+      if (anchor == 0 && absl::IsDeadlineExceeded(record.status())) {
         sizes.insert(sizes.begin() + 1, size);
         weight_left += WeightOf(size);
       }
@@ -155,11 +155,11 @@ absl::Status LayerCover::ClimbLadder() {
     CopyKey(*record, result_);
     *result_.mutable_provenance() = record->provenance();
   }
-  // A few disturbed rungs are left out, since the sizes in between are tried anyway.
+  // A few disturbed anchors are left out, since the sizes in between are tried anyway.
   if (2 * disturbed.size() > points_.size()) result_.mutable_search()->set_device_busy(true);
   if (points_.empty()) points_ = std::move(disturbed);
   if (points_.empty()) return failure;
-  // Beyond the rungs that were reached, nothing shows that a winner even beats the default.
+  // Beyond the anchors that were reached, nothing shows that a winner even beats the default.
   least_ = reached.front();
   greatest_ = reached.back();
   if (ignored == points_.size()) result_.mutable_search()->set_entry_ignored(true);
@@ -167,10 +167,7 @@ absl::Status LayerCover::ClimbLadder() {
 }
 
 bool LayerCover::SharesEntry(int64_t a, int64_t b) const {
-  const v1::Query key = layer_.KeyAt(a);
-  const StockOperator* stock = FindStockOperator(key.kernel());
-  return a == b || (stock != nullptr &&
-                    stock->EntryId(key.problem()) == stock->EntryId(layer_.KeyAt(b).problem()));
+  return a == b || kind_->ShareTiling(layer_.KeyAt(a).problem(), layer_.KeyAt(b).problem());
 }
 
 // What may be lost in a gap, times the gap's width in doublings and as a share of all sizes.
@@ -194,7 +191,7 @@ int64_t LayerCover::SizeToTry(size_t gap) const {
   const Point& low = points_[gap];
   const int64_t high = points_[gap + 1].size;
   int64_t chosen = Between(low.size, high);
-  if (low.winner.tiling.has_knobs() || IsStock(layer_.KeyAt(high))) return chosen;
+  if (low.winner.tiling.has_knobs() || kind_->reads_tilings_at_start()) return chosen;
   double steepest = kStep;
   std::optional<double> before;
   for (int64_t size = low.size; size < std::min(high, low.size + kMostScanned); ++size) {
@@ -217,8 +214,8 @@ absl::Status LayerCover::TryGap(size_t gap, double seconds_left) {
   const double launch_seconds = 1e-6 * points_[gap + 1].time_us * static_cast<double>(size) /
                                 static_cast<double>(points_[gap + 1].size);
   const double wanted =
-      IsStock(layer_.KeyAt(size))
-          ? kSecondsForAStockRung
+      kind_->reads_tilings_at_start()
+          ? kind_->least_seconds()
           : std::max(kShortestComparison, kLaunchesInAComparison * launch_seconds);
   points_[gap].is_closed = true;
   // A quarter of the usual time still compares the two neighbours.

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/catalog.h"
+#include "kernels/job_kind.h"
 #include "ops/table.h"
 #include "server/cover/table_rows.h"
 
@@ -29,16 +30,16 @@ class CoverJobs {
   virtual double Now() const = 0;
 };
 
-// Makes the table of one layer. It tunes a ladder of sizes, and then tries the winners on each
-// other at sizes in between, first in every gap and then wherever their times differ most.
+// Makes the table of one layer. It tunes a few sizes, its anchors, and then tries the winners on
+// each other at sizes in between, first in every gap and then wherever their times differ most.
 class LayerCover {
  public:
-  // Without `seconds`, each rung gets an open budget, and the sizes in between a share of what the
-  // rungs took.
+  // Without `seconds`, each anchor gets an open budget, and the sizes in between a share of what
+  // the anchors took.
   LayerCover(const Catalog& catalog, Layer layer, int64_t least, int64_t greatest,
              std::optional<double> seconds, CoverJobs& jobs);
 
-  // An answer with the table, for Records::CommitTable. The table ends early if the last rungs
+  // An answer with the table, for Records::CommitTable. The table ends early if the last anchors
   // fail.
   absl::StatusOr<v1::Answer> Run();
 
@@ -55,9 +56,9 @@ class LayerCover {
   };
 
   absl::Status RequireBorrowing() const;
-  std::vector<int64_t> Ladder() const;
-  std::optional<double> BudgetOfRung(double share) const;
-  absl::Status ClimbLadder();
+  std::vector<int64_t> AnchorSizes() const;
+  std::optional<double> BudgetOfAnchor(double share) const;
+  absl::Status TuneAnchors();
   double RegretOfGap(size_t gap) const;
   bool SharesEntry(int64_t a, int64_t b) const;
   int64_t SizeToTry(size_t gap) const;
@@ -66,6 +67,7 @@ class LayerCover {
 
   const Catalog& catalog_;
   Layer layer_;
+  std::unique_ptr<const JobKind> kind_;
   int64_t least_, greatest_;
   std::optional<double> seconds_;
   CoverJobs& jobs_;

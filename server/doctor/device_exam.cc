@@ -7,7 +7,7 @@
 #include "api/finding.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 #include "server/tuning/resident_driver.h"
 #include "server/tuning/restart_driver.h"
 #include "tiletune/describe.h"
@@ -27,7 +27,7 @@ DeviceExam::DeviceExam(const Catalog& catalog, const Backend& backend,
                        const SchedulerOptions& options, const v1::Device& device,
                        const Report& report, const StillWanted& still_wanted)
     : catalog_(catalog),
-      backend_(backend),
+      plan_(backend.PlanForDoctor()),
       description_(device),
       report_(report),
       assume_quiet_(options.assume_quiet),
@@ -36,32 +36,32 @@ DeviceExam::DeviceExam(const Catalog& catalog, const Backend& backend,
           [&still_wanted] { return !still_wanted().ok(); }, backend.WorkerEnvironment()) {}
 
 absl::Status DeviceExam::RunProbes(bool thorough) {
-  std::map<const StockOperator*, std::vector<v1::Query>> stock_keys;
-  for (v1::Query& probe : backend_.Probes()) {
+  std::map<std::string, std::vector<v1::Query>> keys_with_banks;
+  for (v1::Query probe : plan_.probes) {
     probe.set_target(description_.target());
     const absl::StatusOr<v1::Query> key = catalog_.MakeKey(probe);
-    if (const StockOperator* stock = FindStockOperator(probe.kernel())) {
+    const std::unique_ptr<const JobKind> kind = JobKindOf(probe);
+    if (kind->reads_tilings_at_start()) {
       // A target may have no bank for an operator, and then no key.
-      if (key.ok()) stock_keys[stock].push_back(*key);
+      if (key.ok() && kind->RequireAbleDevice({&description_, 1}, "").ok())
+        keys_with_banks[key->kernel()].push_back(*key);
     } else if (!faulty_) {
       TT_RETURN_IF_ERROR(key.ok() ? RunFamilies(*key) : key.status());
     }
   }
-  for (const StockOperator* stock : StockOperators()) {
-    if (faulty_ || !stock_keys.contains(stock) || !IsConfirmed(*stock, {&description_, 1}, ""))
-      continue;
-    TT_RETURN_IF_ERROR(RunStockOperator(stock_keys[stock], thorough));
+  for (const auto& [kernel, keys] : keys_with_banks) {
+    if (!faulty_) TT_RETURN_IF_ERROR(RunStockOperator(keys, thorough));
   }
   device_.Stop();
   return absl::OkStatus();
 }
 
-absl::Status DeviceExam::RunShowcases(double seconds) {
+absl::Status DeviceExam::RunSearches(double seconds) {
   bool has_examined = false;
-  for (v1::Query& showcase : backend_.Showcases()) {
+  for (v1::Query query : plan_.searches) {
     if (faulty_) break;
-    showcase.set_target(description_.target());
-    TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(showcase));
+    query.set_target(description_.target());
+    TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(query));
     const absl::StatusOr<std::string> result = Search(key, seconds);
     TT_RETURN_IF_ERROR(Note("tune " + Describe(key.problem()), result, kReportIt));
     if (!result.ok() || std::exchange(has_examined, true)) continue;
@@ -85,14 +85,14 @@ absl::Status DeviceExam::RunFamilies(const v1::Query& key) {
   if (ready.ok()) ready = device_.Prepare(key, 1, device_.Now() + kStepSeconds);
   TT_RETURN_IF_ERROR(Note("load " + key.kernel(),
                           ready.ok() ? absl::StatusOr<std::string>(Describe(key.problem())) : ready,
-                          backend_.AdviceFor(ready)));
+                          plan_.advice_for(ready)));
   std::set<std::string> seen;
   for (const v1::Tiling& tiling : *candidates) {
-    if (!ready.ok() || faulty_ || !seen.insert(backend_.FamilyOf(tiling)).second) continue;
+    if (!ready.ok() || faulty_ || !seen.insert(plan_.family_of(tiling)).second) continue;
     const absl::StatusOr<std::string> result = Launch(**space, tiling);
-    TT_RETURN_IF_ERROR(Note(backend_.FamilyOf(tiling), result,
+    TT_RETURN_IF_ERROR(Note(plan_.family_of(tiling), result,
                             IsDeviceFault(result.status())
-                                ? backend_.AdviceFor(result.status())
+                                ? plan_.advice_for(result.status())
                                 : "tuning records such a failure and goes on with the other "
                                   "families; report this message"));
   }
@@ -157,7 +157,7 @@ absl::Status DeviceExam::ExamineBank(const v1::Query& key) {
     return space->MakeAnswer(key, v1::SOURCE_CANDIDATE, tiling);
   };
   std::vector<std::pair<std::string, v1::Answer>> entries = {
-      {"no entry", entry_of(FindStockOperator(key.kernel())->NoEntry())}};
+      {"no entry", entry_of(JobKindOf(key)->OwnChoice().value_or(v1::Tiling()))}};
   if (const std::optional<v1::Tiling> poor = space->Control()) {
     v1::Answer control = entry_of(*poor);
     const std::string twin = control.ascend().twin_bank_entry();

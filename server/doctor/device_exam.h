@@ -22,9 +22,9 @@ class DeviceExam {
   // each bank's probes. The error is that of `report`.
   absl::Status RunProbes(bool thorough);
 
-  // Runs a short search of `seconds` on each of the back end's showcases, and examines the device's
-  // timing on the first.
-  absl::Status RunShowcases(double seconds);
+  // Runs a short search of `seconds` on each of the problems of the back end's plan, and examines
+  // the device's timing on the first.
+  absl::Status RunSearches(double seconds);
 
  private:
   absl::Status RunFamilies(const v1::Query& key);
@@ -38,7 +38,7 @@ class DeviceExam {
                     const std::string& advice);
 
   const Catalog& catalog_;
-  const Backend& backend_;
+  const DoctorPlan plan_;
   const v1::Device& description_;
   const Report& report_;
   bool assume_quiet_;

@@ -13,7 +13,7 @@ namespace tiletune {
 namespace {
 
 // Long enough for a search on an NPU to try a few hundred tilings.
-constexpr double kShowcaseSeconds = 20;
+constexpr double kSearchSeconds = 20;
 
 absl::Status DiagnoseDevices(const Catalog& catalog, const SchedulerOptions& options,
                              const v1::DiagnoseRequest& request, const std::string& wanted,
@@ -43,8 +43,8 @@ absl::Status DiagnoseDevices(const Catalog& catalog, const SchedulerOptions& opt
     DeviceExam exam(catalog, *backend, options, device, report, still_wanted);
     TT_RETURN_IF_ERROR(exam.RunProbes(thorough));
     if (thorough)
-      TT_RETURN_IF_ERROR(exam.RunShowcases(request.has_budget_seconds() ? request.budget_seconds()
-                                                                        : kShowcaseSeconds));
+      TT_RETURN_IF_ERROR(exam.RunSearches(request.has_budget_seconds() ? request.budget_seconds()
+                                                                       : kSearchSeconds));
   }
   return absl::OkStatus();
 }

@@ -75,12 +75,12 @@ JobRunner::JobRunner(const Catalog& catalog, Records& records, Metrics& metrics,
 absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   Admit(job);
   if (active_.empty()) return absl::OkStatus();
-  const StockOperator* stock = FindStockOperator(job->spec().key.kernel());
+  const std::unique_ptr<const JobKind> kind = JobKindOf(job->spec().key);
   const auto& library = options_.backends.python_kernels;
   const bool is_python = library && library->Find(job->spec().key.kernel()) != nullptr;
-  absl::Status status = stock != nullptr ? RunGroup(*stock)
-                        : is_python      ? RunAlone(*python_device_)
-                                         : RunAlone(device_);
+  absl::Status status = kind->reads_tilings_at_start() ? RunGroup(*kind)
+                        : is_python                    ? RunAlone(*python_device_)
+                                                       : RunAlone(device_);
   metrics_.CountWorkerRestarts(device_.TakeRestarts());
   if (IsDeviceFault(status)) return status;
   while (!active_.empty()) End(active_.front(), status);
@@ -139,12 +139,11 @@ absl::StatusOr<JobSettings> JobRunner::SettingsFor(Job& job, const Space& space)
   }
   for (v1::Tiling& seed : SeedsFor(records_.index(), spec.key, space))
     settings.seeds.push_back(std::move(seed));
-  // No bank holds a stock operator's borrowed entry, so models have not been running with it.
-  if (!stored && !IsStock(spec.key)) {
-    TT_ASSIGN_OR_RETURN(const v1::Answer served, records_.Guess(spec.key));
+  if (!stored && !JobKindOf(spec.key)->reads_tilings_at_start()) {
+    TT_ASSIGN_OR_RETURN(const v1::Answer served, records_.answers().Lookup(spec.key));
     if (served.source() != v1::SOURCE_DEFAULT) settings.borrowed = served.tiling();
   }
-  // The trials behind a provisional record may be disturbed ones that release 0.1 stored as sound.
+  // The trials behind a provisional record may have been disturbed without a sign.
   if (!spec.refine || spec.force || (stored && IsProvisional(*stored))) return settings;
   const auto recall = [&](const v1::Provenance& /*origin*/, const std::vector<v1::Trial>& trials) {
     settings.history.insert(settings.history.end(), trials.begin(), trials.end());
@@ -198,13 +197,13 @@ absl::Status JobRunner::RunAlone(Worker& device) {
   return absl::OkStatus();
 }
 
-absl::Status JobRunner::RunGroup(const StockOperator& stock) {
+absl::Status JobRunner::RunGroup(const JobKind& kind) {
   {
     TT_ASSIGN_OR_RETURN(const UniqueFd lock, Lock());
     TT_RETURN_IF_ERROR(Build(device_));
   }
   while (!active_.empty()) {
-    GrowGroup(stock);
+    GrowGroup(kind);
     const absl::Status status = VisitGroup();
     device_.Stop();
     TT_RETURN_IF_ERROR(status);
@@ -214,14 +213,15 @@ absl::Status JobRunner::RunGroup(const StockOperator& stock) {
 
 // A group takes no job from behind another kernel's job in the queue, which would otherwise wait
 // for a whole sweep.
-void JobRunner::GrowGroup(const StockOperator& stock) {
-  const auto same_operator = [&](const JobSpec& spec) { return spec.key.kernel() == stock.name(); };
+void JobRunner::GrowGroup(const JobKind& kind) {
+  const std::string kernel = active_.front().settings.key.kernel();
+  const auto same_operator = [&](const JobSpec& spec) { return spec.key.kernel() == kernel; };
   const auto has_own_entry = [&](const JobSpec& spec) {
     return std::ranges::none_of(active_, [&](const ActiveJob& active) {
-      return stock.EntryId(active.settings.key.problem()) == stock.EntryId(spec.key.problem());
+      return kind.ShareTiling(active.settings.key.problem(), spec.key.problem());
     });
   };
-  while (active_.size() < kLargestGroup) {
+  while (active_.size() < kind.group_size()) {
     const std::shared_ptr<Job> job =
         queue_.TakeAmong(description_.target(), same_operator, has_own_entry);
     if (job == nullptr) return;

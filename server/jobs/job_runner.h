@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 #include "server/jobs/device_lock.h"
 #include "server/jobs/past_trials.h"
 #include "server/jobs/scheduler.h"
@@ -44,8 +44,8 @@ class JobRunner {
   absl::Status Build(Worker& device);
   template <typename Worker>
   absl::Status RunAlone(Worker& device);
-  absl::Status RunGroup(const StockOperator& stock);
-  void GrowGroup(const StockOperator& stock);
+  absl::Status RunGroup(const JobKind& kind);
+  void GrowGroup(const JobKind& kind);
   absl::Status VisitGroup();
   absl::StatusOr<v1::Answer> Store(const ActiveJob& active, JobResult result);
   void End(const ActiveJob& active, absl::StatusOr<v1::Answer> answer);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/status_macros.h"
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 #include "ops/key.h"
 #include "ops/operator.h"
 
@@ -54,8 +54,8 @@ absl::Status PastTrials::Read(const v1::Query& key, Experience& experience) cons
   // A problem that the kernel no longer takes teaches nothing.
   const absl::StatusOr<std::unique_ptr<Space>> space = catalog_.MakeSpace(key);
   if (!space.ok()) return absl::OkStatus();
-  const StockOperator* stock = FindStockOperator(key.kernel());
-  const std::string no_entry = stock != nullptr ? IdentityOf(stock->NoEntry()) : "";
+  const std::optional<v1::Tiling> own_choice = JobKindOf(key)->OwnChoice();
+  const std::string no_entry = own_choice ? IdentityOf(*own_choice) : "";
   return store_.ForEachRun(
       key, [&](const v1::Provenance& /*origin*/, std::vector<v1::Trial> trials) {
         // The rules may have become stricter since, and an operator's own choice has no features. A

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/status_macros.h"
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 #include "ops/operator.h"
 #include "ops/problem.h"
 #include "server/jobs/job_runner.h"
@@ -47,9 +47,7 @@ absl::Status Scheduler::ValidateBudget(std::optional<double> seconds) const {
 absl::Status Scheduler::RequireRunnable(const JobSpec& spec) const {
   TT_RETURN_IF_ERROR(records_.store().RequireWritable());
   TT_RETURN_IF_ERROR(ValidateBudget(spec.budget_seconds));
-  if (const StockOperator* stock = FindStockOperator(spec.key.kernel())) {
-    TT_RETURN_IF_ERROR(stock->RequireTunable(spec.key.problem()));
-  }
+  TT_RETURN_IF_ERROR(JobKindOf(spec.key)->RequireTunable(spec.key.problem()));
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(spec.key));
   if (MeasuresOneTiling(spec)) TT_RETURN_IF_ERROR(space->RequireLegal(spec.tiling));
   TT_RETURN_IF_ERROR(RequireMemory(spec, *space));
@@ -75,13 +73,7 @@ absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
     return absl::FailedPreconditionError(absl::StrCat(
         "every ", key.target(), " is reserved for other work (tiletuned --tune-devices)"));
   }
-  if (const StockOperator* stock = FindStockOperator(key.kernel());
-      stock != nullptr && !IsConfirmed(*stock, devices(), key.target())) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(stock->name(),
-                     " cannot be tuned: the toolkit has not confirmed the format of "
-                     "its bank; `tiletune doctor` says why"));
-  }
+  TT_RETURN_IF_ERROR(JobKindOf(key)->RequireAbleDevice(devices(), key.target()));
   v1::Query unversioned = key;
   unversioned.clear_kernel_version();
   TT_ASSIGN_OR_RETURN(const v1::Query current, catalog_.MakeKey(unversioned));

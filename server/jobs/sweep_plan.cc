@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 
 namespace tiletune {
 
@@ -28,9 +28,8 @@ std::optional<std::pair<v1::Query, double>> SweepPlan::Take(const std::string& t
   const Task task = std::move(tasks.front());
   tasks.pop_front();
   // Even the lightest problem needs time for its set-up and a playoff, so up to half of the time is
-  // shared equally and not by weight. That takes about a second, or two minutes on a stock
-  // operator, whose every sample starts a process.
-  const double wanted = IsStock(task.key) ? 120 : 1;
+  // shared equally and not by weight.
+  const double wanted = JobKindOf(task.key)->least_seconds();
   const auto count = static_cast<double>(left_--);
   const double basic = std::min(wanted, 0.5 * seconds / count);
   const double part =

@@ -6,8 +6,7 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "base/system.h"
-#include "kernels/stock_operator.h"
-#include "server/tuning/restart_driver.h"
+#include "kernels/job_kind.h"
 
 namespace tiletune {
 
@@ -41,15 +40,17 @@ absl::Status SweepRun::Run(Job& job) {
   return job.stop_requested() ? absl::CancelledError() : write_error_;
 }
 
-// A device takes one job at a time, or a whole group of a stock operator's jobs.
+// A device takes one job at a time, or a whole group of a kind that has groups.
 bool SweepRun::HasRoom(const std::string& target, size_t devices) const {
-  const size_t group =
-      std::clamp<size_t>(scheduler_.options().max_waiting_jobs / devices, 1, kLargestGroup);
-  size_t seats = 0;
+  const size_t most_waiting = std::max<size_t>(scheduler_.options().max_waiting_jobs / devices, 1);
+  double taken = 0;
   for (const std::shared_ptr<Job>& child : running_) {
-    if (child->spec().key.target() == target) seats += IsStock(child->spec().key) ? 1 : group;
+    const v1::Query& key = child->spec().key;
+    if (key.target() == target)
+      taken += 1 / static_cast<double>(std::min(JobKindOf(key)->group_size(), most_waiting));
   }
-  return seats < devices * group;
+  // The margin absorbs the rounding of the shares.
+  return taken < static_cast<double>(devices) - 1e-6;
 }
 
 void SweepRun::Feed(const std::string& target) {
@@ -67,7 +68,8 @@ void SweepRun::Feed(const std::string& target) {
     const absl::StatusOr<std::shared_ptr<Job>> child = Submit(key, task->second);
     if (child.ok()) {
       running_.push_back(*child);
-      if (IsStock(key)) promised_[target] += (*child)->spec().budget_seconds.value_or(0);
+      if (JobKindOf(key)->group_size() > 1)
+        promised_[target] += (*child)->spec().budget_seconds.value_or(0);
     } else if (IsTransient(child.status())) {
       held_back_[target] = *task;
       return;
@@ -103,7 +105,8 @@ bool SweepRun::Collect(Job& child, const Job& job) {
     progress_.set_tuned(progress_.tuned() + 1);
     if (state.job.progress().search().device_busy())
       progress_.set_disturbed(progress_.disturbed() + 1);
-    if (const JobSpec& spec = child.spec(); IsStock(spec.key) && spec.budget_seconds) {
+    if (const JobSpec& spec = child.spec();
+        JobKindOf(spec.key)->group_size() > 1 && spec.budget_seconds) {
       promised_[spec.key.target()] -=
           std::max(*spec.budget_seconds - (*state.result)->search().elapsed_seconds(), 0.0);
     }

@@ -2,9 +2,7 @@
 
 #include <vector>
 
-#include "answers/answer_memo.h"
-#include "answers/record_index.h"
-#include "answers/table_index.h"
+#include "answers/merge.h"
 #include "base/mutex.h"
 #include "base/still_wanted.h"
 #include "db/store.h"
@@ -13,28 +11,23 @@
 
 namespace tiletune {
 
-// The stored winners and tables. Every change to them reaches the disk first, and then the indexes.
+// The stored winners and tables. Every change to them reaches the disk first, and then the answers.
 // Thread-safe.
 class Records {
  public:
-  Records(const Catalog& catalog, db::Store& store) : catalog_(catalog), store_(store) {}
+  Records(const Catalog& catalog, db::Store& store)
+      : catalog_(catalog), store_(store), answers_(catalog) {}
 
-  // Fills the index and the miss log from the store.
+  // Fills the answers and the miss log from the store.
   absl::Status Load();
 
   db::Store& store() { return store_; }
-  const RecordIndex& index() const { return index_; }
-  const TableIndex& tables() const { return tables_; }
+  const Answers& answers() const { return answers_; }
+  const RecordIndex& index() const { return answers_.records(); }
   MissLog& misses() { return misses_; }
 
-  // The answer for a canonical key that has no record: covered, borrowed or the default.
-  absl::StatusOr<v1::Answer> Guess(const v1::Query& key) const;
-  // Guess's answer, which is worked out only once.
-  absl::StatusOr<SerialisedAnswer> RememberedGuess(const v1::Query& key) const;
-
-  // Checks a table that was made here, and stores it in place of its layer's, whose further rows it
-  // takes over. A provisional table is dropped if a quiet one covers as much.
-  absl::Status CommitTable(const v1::Answer& table);
+  // Checks a table that was made here, and adds it to those of its layer.
+  absl::Status CommitTable(v1::Answer table);
 
   // Stores a job's trials and winner. A provisional winner is dropped if the key has a quiet
   // record.
@@ -59,15 +52,19 @@ class Records {
   absl::StatusOr<std::vector<v1::Answer>> ListTables(const v1::RecordFilter& filter) const;
 
  private:
-  std::optional<v1::Answer> HeldFor(const v1::Answer& admitted) const;
-  absl::StatusOr<v1::Answer> Admit(const v1::Answer& record) const;
-  void Publish(const v1::Answer& winner) ABSL_EXCLUSIVE_LOCKS_REQUIRED(writer_);
+  struct Selection {
+    std::vector<v1::Query> keys;
+    std::vector<v1::Answer> tables;
+  };
+
+  bool IsSettled(const v1::Query& missed) const;
+  absl::Status Apply(const Merge& merge) ABSL_EXCLUSIVE_LOCKS_REQUIRED(writer_);
+  absl::StatusOr<Selection> Select(const v1::ForgetRequest& request,
+                                   const StillWanted& still_wanted) const;
 
   const Catalog& catalog_;
   db::Store& store_;
-  RecordIndex index_;
-  TableIndex tables_;
-  mutable AnswerMemo memo_;
+  Answers answers_;
   MissLog misses_;
   // Held through every change, so that the disk and the index take changes in the same order.
   Mutex writer_;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "kernels/stock_operator.h"
+#include "kernels/job_kind.h"
 #include "ops/key.h"
 #include "server/tuning/baseline_watch.h"
 #include "server/tuning/verdict.h"
@@ -55,12 +55,12 @@ Engine::Engine(const JobSettings& settings, const Space& space, const Pace& pace
 
 absl::Status Engine::PlanPhases() {
   TT_ASSIGN_OR_RETURN(baseline_tiling_, space_.Default());
-  if (const StockOperator* stock = FindStockOperator(settings_.key.kernel())) {
-    is_stock_ = true;
+  if (const std::optional<v1::Tiling> own_choice = JobKindOf(settings_.key)->OwnChoice()) {
+    has_own_choice_ = true;
     if (std::optional<v1::Tiling> poor = space_.Control()) controls_.push_back(*std::move(poor));
     // The operator's own tiling may be as slow as the poor control, so the default is a second
     // control. Only if neither changes the time does the operator ignore its bank.
-    controls_.push_back(std::exchange(baseline_tiling_, stock->NoEntry()));
+    controls_.push_back(std::exchange(baseline_tiling_, *own_choice));
   }
 
   if (!settings_.given) {
@@ -69,11 +69,11 @@ absl::Status Engine::PlanPhases() {
                                                        baseline_tiling_, pace_.compiled_at_once);
     job_.log.summary().set_candidates_total(static_cast<int32_t>(candidates.size()));
     phases_ = {Phase::kBaseline, Phase::kSearch, Phase::kRace, Phase::kPlayoff};
-    if (is_stock_) phases_.insert(phases_.begin() + 1, Phase::kControl);
+    if (has_own_choice_) phases_.insert(phases_.begin() + 1, Phase::kControl);
     if (!space_.RivalName().empty()) phases_.insert(phases_.begin() + 1, Phase::kRival);
   } else if (IdentityOf(*settings_.given) == IdentityOf(baseline_tiling_)) {
     phases_ = {Phase::kBaseline, Phase::kPlayoff};
-  } else if (is_stock_) {
+  } else if (has_own_choice_) {
     phases_ = {Phase::kBaseline, Phase::kControl, Phase::kGiven, Phase::kPlayoff};
   } else {
     // The given tiling goes first, so that a short budget is spent on what was asked for.
@@ -136,10 +136,11 @@ std::unique_ptr<Series> Engine::Begin(Phase phase) {
     case Phase::kBaseline:
       if (playoff_.challenger != nullptr && playoff_.challenger->check_seconds >= budget.left())
         return nullptr;
-      return Screen({.tiling = baseline_tiling_}, {.stage = v1::STAGE_SEARCH,
-                                                   .stop_by = budget.seconds(),
-                                                   .wait_until = is_stock_ ? budget.seconds() : 0,
-                                                   .is_baseline = true});
+      return Screen({.tiling = baseline_tiling_},
+                    {.stage = v1::STAGE_SEARCH,
+                     .stop_by = budget.seconds(),
+                     .wait_until = has_own_choice_ ? budget.seconds() : 0,
+                     .is_baseline = true});
     case Phase::kControl:
       return BeginControl();
     case Phase::kRival:
@@ -231,8 +232,9 @@ void Engine::EndSeries() {
     const bool ran_out =
         screened.failed && (out_of_time_ || job_.budget.elapsed() >= job_.budget.HardStop());
     if (ran_out && contenders_.size() == 1) {
-      Stop(job_.budget.TooShort(is_stock_ ? "one launch had been checked, in a process of its own"
-                                          : "one launch had been checked"));
+      Stop(job_.budget.TooShort(has_own_choice_
+                                    ? "one launch had been checked, in a process of its own"
+                                    : "one launch had been checked"));
     } else if (!screened.failed || !out_of_time_) {
       TakeScreened(phase, screened);
     }
@@ -271,7 +273,7 @@ void Engine::TakeScreened(Phase phase, Contender& screened) {
     // Without the baseline's time, no control can show whether a stock operator reads its bank.
     if (screened.failed && screened.disturbed) {
       phases_.clear();
-    } else if (screened.failed && is_stock_) {
+    } else if (screened.failed && has_own_choice_) {
       Stop(absl::AbortedError("with no entry, the operator failed with " +
                               job_.log.FailureOf(screened.tiling)));
     }
@@ -309,7 +311,7 @@ JobResult Engine::Finish() {
     return {.answer = verdict.ForGiven(is_baseline ? playoff_.baseline : playoff_.challenger),
             .trials = job_.log.trials()};
   }
-  JobResult result = verdict.ForSearch({.is_stock = is_stock_,
+  JobResult result = verdict.ForSearch({.has_own_choice = has_own_choice_,
                                         .converged = candidates_->converged(),
                                         .has_finds = !finds_.empty(),
                                         .stored_is_untried = candidates_->stored_is_untried()});

@@ -71,7 +71,7 @@ class Engine {
   JobState job_;
   absl::Status status_;
 
-  bool is_stock_ = false;
+  bool has_own_choice_ = false;
   v1::Tiling baseline_tiling_;
   std::deque<v1::Tiling> controls_;       // The controls that are still to be tried.
   std::optional<Candidates> candidates_;  // Empty in a job that only times a given tiling.

@@ -10,10 +10,6 @@
 
 namespace tiletune {
 
-// The most jobs that share the starts of one device's worker. A larger group would save little
-// more, and would keep each of its jobs waiting longer.
-constexpr size_t kLargestGroup = 16;
-
 // A job on a stock operator. Each of its launches is a "visit": a new process that checks and times
 // one entry. The job's clock counts only its own visits and its share of the processes' starts.
 class StockJob {

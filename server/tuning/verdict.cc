@@ -94,7 +94,7 @@ const Contender* Verdict::Winner(const Search& search) const {
   const Contender* winner = playoff_.Winner();
   if (winner == nullptr || winner != playoff_.stored || playoff_.baseline->failed) return winner;
   const bool proven = settings_.stored && !IsProvisional(*settings_.stored);
-  const bool stays = proven ? !search.is_stock || winner->time_us < playoff_.baseline->time_us
+  const bool stays = proven ? !search.has_own_choice || winner->time_us < playoff_.baseline->time_us
                             : Beats(winner->samples, playoff_.baseline->samples);
   return stays ? winner
                : Playoff{.baseline = playoff_.baseline, .challenger = playoff_.challenger}.Winner();

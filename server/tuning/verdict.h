@@ -9,7 +9,7 @@ class Verdict {
  public:
   // What the engine knows beside the playoff.
   struct Search {
-    bool is_stock = false;
+    bool has_own_choice = false;
     bool converged = false;
     bool has_finds = false;
     bool stored_is_untried = false;

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "answers/answers.h"
 #include "ops/key.h"
 #include "server/store/miss_log.h"
 #include "tests/support/expect.h"
@@ -34,14 +35,14 @@ class BorrowingTest : public testing::Test {
     v1::Answer record = MakeAnswer(Must(catalog_.MakeKey(query)), v1::SOURCE_MEASURED,
                                    candidates[rank % candidates.size()]);
     record.set_time_us(1);
-    index_.Put(record);
+    answers_.Put(record);
     return record;
   }
 
-  v1::Answer Find(const v1::Query& query) const { return Must(Lookup(catalog_, index_, query)); }
+  v1::Answer Find(const v1::Query& query) const { return Must(answers_.Lookup(query)); }
 
   Catalog catalog_{BuiltInBackends()};
-  RecordIndex index_;
+  Answers answers_{catalog_};
 };
 
 TEST_F(BorrowingTest, SmallBatchesAreNotLentToPrefill) {
@@ -68,7 +69,8 @@ TEST_F(BorrowingTest, OtherVersionsAreLentButOtherTargetsOnlySeed) {
 
   const v1::Query sibling = Matmul(64, "n: 1024 k: 512", "cpu/other/avx512/4c");
   EXPECT_EQ(Find(sibling).source(), v1::SOURCE_DEFAULT);
-  const auto seeds = SeedsFor(index_, Must(catalog_.MakeKey(sibling)), *SpaceOf(sibling));
+  const auto seeds =
+      SeedsFor(answers_.records(), Must(catalog_.MakeKey(sibling)), *SpaceOf(sibling));
   ASSERT_EQ(seeds.size(), 1);
   EXPECT_THAT(SpaceOf(sibling)->Explain(seeds[0]), IsEmpty());
   EXPECT_EQ(Find(Matmul(64, "n: 1024 k: 512 trans_b: true")).source(), v1::SOURCE_DEFAULT);

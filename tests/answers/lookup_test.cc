@@ -1,6 +1,6 @@
 #include <random>
 
-#include "answers/borrowing.h"
+#include "answers/answers.h"
 #include "api/json.h"
 #include "ops/key.h"
 #include "server/store/key_order.h"
@@ -25,13 +25,13 @@ class LookupTest : public testing::Test {
         MakeAnswer(key, v1::SOURCE_MEASURED, Must(Must(catalog_.MakeSpace(key))->Default()));
     record.set_time_us(measured_at);
     record.mutable_provenance()->mutable_time()->set_seconds(measured_at);
-    index_.Put(record);
+    answers_.Put(record);
   }
 
-  v1::Answer Find(const v1::Query& query) { return Must(Lookup(catalog_, index_, query)); }
+  v1::Answer Find(const v1::Query& query) { return Must(answers_.Lookup(query)); }
 
   Catalog catalog_{BuiltInBackends()};
-  RecordIndex index_;
+  Answers answers_{catalog_};
 };
 
 TEST_F(LookupTest, AnyOtherPartOfTheKeyMissesAndGetsNoTime) {
@@ -60,9 +60,9 @@ TEST_F(LookupTest, TheVersionIsTheNamedOneElseTheDevicesElseTheNewest) {
   EXPECT_EQ(Find(Query(elsewhere, "")).kernel_version(), "a");
   Put(Query(elsewhere, "b"), 4);
   EXPECT_EQ(Find(Query(elsewhere, "")).time_us(), 4);
-  EXPECT_EQ(index_.size(), 4);
+  EXPECT_EQ(answers_.records().size(), 4);
   uint64_t cursor = 0;
-  EXPECT_EQ(index_.Page(cursor, 2).back().time_us(), 4);
+  EXPECT_EQ(answers_.records().Page(cursor, 2).back().time_us(), 4);
 }
 
 TEST_F(LookupTest, ForgettingDuringAListingSkipsNoOtherRecord) {
@@ -71,15 +71,15 @@ TEST_F(LookupTest, ForgettingDuringAListingSkipsNoOtherRecord) {
     keys.push_back(Must(catalog_.MakeKey(Query("cpu", absl::StrCat("v", i)))));
     v1::Answer record = MakeAnswer(keys.back(), v1::SOURCE_MEASURED, v1::Tiling());
     record.set_time_us(i);
-    index_.Put(record);
+    answers_.Put(record);
   }
   uint64_t cursor = 0;
   for (int first = 0; first < 3000; first += 1000) {
-    EXPECT_EQ(index_.Page(cursor, 1000).front().time_us(), first + 1);
-    index_.Remove({keys.begin() + first, keys.begin() + first + 1000});
-    EXPECT_FALSE(index_.Find(keys[first]));
+    EXPECT_EQ(answers_.records().Page(cursor, 1000).front().time_us(), first + 1);
+    answers_.Remove({keys.begin() + first, keys.begin() + first + 1000});
+    EXPECT_FALSE(answers_.records().Find(keys[first]));
   }
-  EXPECT_EQ(index_.size(), 0);
+  EXPECT_EQ(answers_.records().size(), 0);
 }
 
 TEST_F(LookupTest, KeysSortAsTheLinesOfABundleDo) {

@@ -144,15 +144,36 @@ TEST_F(StoreTest, NamesADamagedWinner) {
               FailsWith(absl::StatusCode::kDataLoss, "winner 1 is damaged"));
 }
 
+TEST_F(StoreTest, TheFirstKernelsRecordsGetTheNameThatThisHostHasNow) {
+  std::filesystem::copy_file(TILETUNE_FIXTURES "/stored/e51f2e1.sqlite", path_);
+  const std::string target = "cpu/intel-xeon-processor-2-60ghz-6-106/avx512+vnni/2c";
+  const auto store = Must(db::Store::Open(path_, {.host_targets = {"Ascend910B1", target}}));
+  std::vector<v1::Query> keys;
+  ASSERT_OK(store->ForEachWinner([&](const v1::Answer& winner) { keys.push_back(KeyOf(winner)); }));
+  ASSERT_EQ(std::erase_if(keys, [&](const v1::Query& key) { return key.target() != target; }), 2);
+  ASSERT_EQ(keys.size(), 3);
+  int runs = 0;
+  for (const v1::Query& key : keys) {
+    ASSERT_OK(store->ForEachRun(key, [&](const auto& /*origin*/, const auto& /*trials*/) {
+      ++runs;
+      return absl::OkStatus();
+    }));
+  }
+  EXPECT_EQ(runs, 3);
+  ASSERT_OK(store->ForEachMiss(
+      [&](const v1::Query& key, int64_t /*count*/) { EXPECT_EQ(key.target(), target); }));
+}
+
 TEST_F(StoreTest, MigrationsKeepTheDataAndApplyWholeOrNotAtAll) {
   ASSERT_OK(Open()->Commit(MakeRun(8, 1)));
-  std::vector<const char*> scripts(db::CurrentMigrations().begin(), db::CurrentMigrations().end());
-  scripts.push_back("ALTER TABLE winners ADD COLUMN added INTEGER DEFAULT 7");
-  scripts.push_back("NOT SQL");
+  db::Migrations scripts = db::CurrentMigrations({});
+  for (const char* script : {"ALTER TABLE winners ADD COLUMN added INTEGER DEFAULT 7", "NOT SQL"})
+    scripts.emplace_back(
+        [script](db::Connection& connection) { return connection.Script(script); });
   db::Connection connection = Connect();
   EXPECT_THAT(db::Migrate(connection, scripts),
               FailsWith(absl::StatusCode::kInternal, "syntax error"));
-  EXPECT_EQ(Must(connection.QueryInteger("PRAGMA user_version")), db::CurrentMigrations().size());
+  EXPECT_EQ(Must(connection.QueryInteger("PRAGMA user_version")), db::kSchemaVersion);
 
   scripts.pop_back();
   ASSERT_OK(db::Migrate(connection, scripts));

@@ -1,6 +1,10 @@
 #include "tiletune/runtime.h"
 
+#include <sys/resource.h>
+#include <sys/wait.h>
+
 #include <atomic>
+#include <fstream>
 
 #include "api/json.h"
 #include "ops/problem.h"
@@ -105,7 +109,52 @@ TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
   *known.mutable_table()->mutable_rows(0)->mutable_tiling() = known.tiling();
   expect(50, v1::SOURCE_COVERED);
   expect(39, v1::SOURCE_BORROWED);
+  EXPECT_EQ(AnswerOf(Prepare(layer(8), ToJson(known).c_str())).source(), v1::SOURCE_DEFAULT);
+  known.mutable_search()->set_device_busy(true);
+  EXPECT_EQ(AnswerOf(Prepare(layer(39), ToJson(known).c_str())).source(), v1::SOURCE_DEFAULT);
 }
+
+TEST(RuntimeTest, RowsOfAnySmallnessAreQuantised) {
+  for (const float largest : {1e-30F, 1e-37F, 3e-40F, 1e-44F}) {
+    const std::array values = {largest, -largest / 2, 0.0F};
+    std::array<int8_t, 3> quantised{};
+    float scale = 0;
+    ASSERT_EQ(tiletune_quantize_rows(1, values.data(), 1, 3, quantised.data(), &scale), 0);
+    for (size_t i = 0; i < values.size(); ++i)
+      EXPECT_NEAR(quantised[i] * double{scale}, values[i], 0.51 * scale) << largest;
+    EXPECT_GT(quantised[0], 0) << largest;
+  }
+}
+
+// A sanitizer needs address space and threads of its own.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(_GLIBCXX_TSAN)
+TEST(RuntimeTest, AForkedChildLaunchesOnItsParentsPoolAndIsToldWhenThreadsAreRefused) {
+  tiletune_threads* threads = nullptr;
+  ASSERT_EQ(tiletune_start_threads(2, &threads), 0);
+  const Prepared kernel = Prepare(R"({"matmul": {"m": 256, "n": 256, "k": 256}})");
+  const std::vector<float> ones(size_t{256} * 256, 1);
+  std::vector<float> out(ones.size());
+  std::vector<std::byte> workspace(tiletune_workspace_bytes(kernel.get()) + 1);
+  const tiletune_operands operands = {
+      .input = ones.data(), .weights = ones.data(), .output = out.data()};
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    tiletune_launch(kernel.get(), &operands, workspace.data(), std::ssize(workspace), threads);
+    tiletune_release_threads(threads);
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlim_t bytes = pages * getpagesize() + (64 << 20);
+    const rlimit limit = {.rlim_cur = bytes, .rlim_max = bytes};
+    setrlimit(RLIMIT_AS, &limit);
+    _exit(out.back() == 256 ? tiletune_start_threads(4096, &threads) : 1);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, W_EXITCODE(static_cast<int>(absl::StatusCode::kResourceExhausted), 0));
+  tiletune_release_threads(threads);
+}
+#endif
 
 TEST(RuntimeTest, BadArgumentsAreErrorsThatNameTheirCause) {
   const char* problem = R"({"matmul": {"m": 4, "n": 4, "k": 4}})";

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "hwy/highway.h"
 #include "kernels/cpu/simd/arithmetic-inl.h"
@@ -316,16 +317,24 @@ void Quantise(const Region& region, int8_t* to, float* scales) {
       largest = hn::Max(largest, hn::Abs(value));
       faults = hn::Add(faults, hn::Mul(value, hn::Zero(d)));
     });
-    scales[row] = hn::GetLane(hn::MaxOfLanes(d, largest)) / 127 + SumOfLanes(faults);
-    if (!std::isnormal(scales[row])) {
+    const float magnitude = hn::GetLane(hn::MaxOfLanes(d, largest));
+    float& scale = scales[row];
+    scale = magnitude / 127 + SumOfLanes(faults);
+    // A scale below the normal range has few bits, so it is rounded up. Its inverse would overflow,
+    // so the values are first multiplied by a power of two.
+    const bool is_tiny = scale < std::numeric_limits<float>::min();
+    if (is_tiny && scale * 127 < magnitude) scale = std::nextafter(scale, 1.0F);
+    if (scale == 0 || std::isnan(scale)) {
       std::memset(to, 0, from.columns);
       continue;
     }
-    const Vector factor = hn::Set(d, 1 / scales[row]);
+    const float shift = is_tiny ? 0x1p64F : 1;
+    const Vector boost = hn::Set(d, shift);
+    const Vector factor = hn::Set(d, 1 / (scale * shift));
     const hn::Rebind<int8_t, Floats> bytes;
     ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
-      const auto rounded =
-          hn::DemoteTo(bytes, hn::NearestInt(hn::Mul(Load<E>(x + i, extent), factor)));
+      const auto rounded = hn::DemoteTo(
+          bytes, hn::NearestInt(hn::Mul(hn::Mul(Load<E>(x + i, extent), boost), factor)));
       if constexpr (std::is_same_v<decltype(extent), Whole>) {
         hn::StoreU(rounded, bytes, to + i);
       } else {

@@ -1,4 +1,4 @@
-#include "tiletune/runtime.h"
+// The C ABI's CPU kernels.
 
 #include <memory>
 #include <optional>
@@ -10,9 +10,12 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/layout.h"
+#include "kernels/cpu/target.h"
 #include "ops/operands.h"
+#include "runtime/calls.h"
 #include "runtime/choice.h"
 #include "tiletune/cpu_kernel.h"
+#include "tiletune/runtime.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names these types.
 struct tiletune_kernel {
@@ -31,25 +34,12 @@ struct tiletune_threads {
 namespace tiletune::cpu {
 namespace {
 
-thread_local std::string last_error;
+using runtime::RequireGiven;
 
-int32_t Report(const absl::Status& status) {
-  if (!status.ok()) last_error = std::string(status.message());
-  return static_cast<int32_t>(status.code());
-}
-
-const Target& Host() {
-  static const auto* const host = new Target(HostTarget());
-  return *host;
-}
-
-absl::Status RequireGiven(const char* name, const void* pointer) {
-  return pointer != nullptr ? absl::OkStatus()
-                            : absl::InvalidArgumentError(absl::StrCat(name, " is null"));
-}
+const v1::Device& Host() { return runtime::HostCatalog().devices().front(); }
 
 absl::StatusOr<int> CoresOf(const char* name, int32_t given) {
-  if (given >= 0 && given <= kMaxCores) return given == 0 ? Host().cores : given;
+  if (given >= 0 && given <= kMaxCores) return given == 0 ? Host().cores() : given;
   return absl::InvalidArgumentError(
       absl::StrCat(name, " must be from 0 to ", kMaxCores, ", not ", given));
 }
@@ -66,9 +56,8 @@ absl::Status Prepare(const char* problem_json, const char* answer_json, int32_t 
     TT_RETURN_IF_ERROR(WithContext("answer", ParseJson(answer_json, known)));
     if (!known.has_tiling()) return absl::InvalidArgumentError("the answer has no tiling");
   }
-  Target target = Host();
-  TT_ASSIGN_OR_RETURN(target.cores, CoresOf("cores", cores));
-  TT_ASSIGN_OR_RETURN(const v1::Answer chosen, ChooseTiling(problem, known, target));
+  TT_ASSIGN_OR_RETURN(const int most_cores, CoresOf("cores", cores));
+  TT_ASSIGN_OR_RETURN(const v1::Answer chosen, runtime::ChooseTiling(problem, known, most_cores));
   auto prepared = std::make_unique<tiletune_kernel>();
   TT_ASSIGN_OR_RETURN(prepared->kernel, Kernel::Create(chosen.problem(), chosen.tiling()));
   if (chosen.problem().matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
@@ -110,8 +99,12 @@ absl::Status StartThreads(int32_t count, tiletune_threads** out) {
   TT_RETURN_IF_ERROR(RequireGiven("threads", static_cast<void*>(out)));
   *out = nullptr;
   TT_ASSIGN_OR_RETURN(const int size, CoresOf("count", count));
-  *out = new tiletune_threads();
-  (*out)->pool.emplace(size);
+  auto threads = std::make_unique<tiletune_threads>();
+  if (const int started = threads->pool.emplace(size).size(); started < size) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the system allowed only ", started, " of ", size, " threads"));
+  }
+  *out = threads.release();
   return absl::OkStatus();
 }
 
@@ -162,22 +155,15 @@ absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* give
 }  // namespace tiletune::cpu
 
 namespace cpu = tiletune::cpu;
+namespace runtime = tiletune::runtime;
 
-const char* tiletune_last_error() { return cpu::last_error.c_str(); }
+const char* tiletune_target() { return cpu::Host().target().c_str(); }
 
-const char* tiletune_target() {
-  static const auto* const name = new std::string(cpu::Host().Name());
-  return name->c_str();
-}
-
-const char* tiletune_kernel_version() {
-  static const auto* const version = new std::string(cpu::KernelVersion());
-  return version->c_str();
-}
+const char* tiletune_kernel_version() { return cpu::Host().kernel_version().c_str(); }
 
 int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
                          tiletune_kernel** kernel) {
-  return cpu::Report(cpu::Prepare(problem, answer, cores, kernel));
+  return runtime::ReportBetweenForks([&] { return cpu::Prepare(problem, answer, cores, kernel); });
 }
 
 void tiletune_release(tiletune_kernel* kernel) { delete kernel; }
@@ -195,30 +181,32 @@ int64_t tiletune_packed_bytes(const tiletune_kernel* kernel) {
 }
 
 int32_t tiletune_pack(const tiletune_kernel* kernel, const void* plain, void* packed) {
-  return cpu::Report(cpu::Convert(kernel, plain, packed, /*packs=*/true));
+  return runtime::Report([&] { return cpu::Convert(kernel, plain, packed, /*packs=*/true); });
 }
 
 int32_t tiletune_unpack(const tiletune_kernel* kernel, const void* packed, void* plain) {
-  return cpu::Report(cpu::Convert(kernel, packed, plain, /*packs=*/false));
+  return runtime::Report([&] { return cpu::Convert(kernel, packed, plain, /*packs=*/false); });
 }
 
 int32_t tiletune_quantize_rows(int32_t dtype, const void* values, int64_t rows, int64_t columns,
                                int8_t* quantized, float* scales) {
-  return cpu::Report(cpu::Quantise(dtype, values, rows, columns, quantized, scales));
+  return runtime::Report(
+      [&] { return cpu::Quantise(dtype, values, rows, columns, quantized, scales); });
 }
 
 int32_t tiletune_start_threads(int32_t count, tiletune_threads** threads) {
-  return cpu::Report(cpu::StartThreads(count, threads));
+  return runtime::Report([&] { return cpu::StartThreads(count, threads); });
 }
 
 int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context,
                                 tiletune_threads** threads) {
-  return cpu::Report(cpu::BorrowThreads(parallel_for, context, threads));
+  return runtime::Report([&] { return cpu::BorrowThreads(parallel_for, context, threads); });
 }
 
 void tiletune_release_threads(tiletune_threads* threads) { delete threads; }
 
 int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
                         void* workspace, int64_t workspace_bytes, tiletune_threads* threads) {
-  return cpu::Report(cpu::Launch(kernel, operands, workspace, workspace_bytes, threads));
+  return runtime::Report(
+      [&] { return cpu::Launch(kernel, operands, workspace, workspace_bytes, threads); });
 }
