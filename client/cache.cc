@@ -74,9 +74,12 @@ absl::StatusOr<TilingCache::Handle> TilingCache::Get(const v1::Problem& problem)
   // A held answer's handle has no owner, so copying it updates no reference count.
   if (const v1::Answer* held = Find(problem)) return Handle(Handle(), held);
   v1::Answer answer = storage_->tables.AnswerFor(problem).value_or(v1::Answer());
-  if (!answer.has_tiling()) {
-    TT_ASSIGN_OR_RETURN(answer, quick_client_.LookupWithTable(QueryFor(problem)));
+  if (!answer.has_tiling() || answer.has_overridden()) {
+    absl::StatusOr<v1::Answer> asked = quick_client_.LookupWithTable(QueryFor(problem));
+    if (asked.ok()) answer = *std::move(asked);
+    if (!answer.has_tiling()) return asked.status();
     storage_->tables.Take(answer);
+    answer.clear_overridden();
   }
   Put(problem, answer);
   return std::make_shared<const v1::Answer>(std::move(answer));

@@ -21,7 +21,7 @@ tiletune_library(server
           jobs/job_runner.cc jobs/miss_saver.cc jobs/miss_tuner.cc jobs/past_trials.cc
           jobs/scheduler.cc jobs/sweep.cc jobs/sweep_plan.cc jobs/sweep_run.cc jobs/sweeper.cc
           monitor/metrics.cc monitor/monitor.cc rpc/handlers.cc rpc/listen_address.cc
-          rpc/request_limits.cc store/backup.cc store/key_order.cc store/miss_log.cc
+          rpc/local_users.cc rpc/request_limits.cc store/backup.cc store/key_order.cc store/miss_log.cc
           store/record_filter.cc store/records.cc
   DEPENDS tiletune::answers tiletune::db tiletune::log tiletune::tuning tiletune::worker
           prometheus-cpp::pull)
@@ -38,7 +38,7 @@ tiletune_library(daemon_config
 # All of tiletuned but the choice of its back ends.
 tiletune_library(daemon
   SOURCES command_line.cc daemon.cc rpc/rpc_server.cc rpc/tuner_service.cc stop_signal.cc
-  DEPENDS tiletune::daemon_config tiletune::server tiletune::stubs CLI11::CLI11
+  DEPENDS tiletune::daemon_config tiletune::server CLI11::CLI11 gRPC::grpc++
           $<LINK_LIBRARY:WHOLE_ARCHIVE,tiletune::health> gRPC::grpc++_reflection)
 tiletune_program(tiletuned SOURCES main.cc DEPENDS tiletune::backends tiletune::daemon)
 add_dependencies(tiletuned tiletune-npu-survey tiletune-worker)

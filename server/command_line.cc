@@ -2,13 +2,11 @@
 
 #include <cstdlib>
 #include <iostream>
-#include <sstream>
 #include <string>
 
 #include "CLI/CLI.hpp"
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
-#include "api/default_address.h"
+#include "absl/strings/str_cat.h"
+#include "api/address.h"
 #include "base/system.h"
 #include "kernels/cpu/target.h"
 #include "server/daemon.h"
@@ -28,19 +26,13 @@ std::string DefaultKernelCache() {
 // Gives CLI11 the settings of a configuration file.
 class ConfigFormat final : public CLI::ConfigBase {
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    const std::string text = NormaliseConfigText(std::string(std::istreambuf_iterator(input), {}));
+    const absl::StatusOr<std::vector<ConfigSetting>> settings =
+        ParseDaemonConfig(std::string(std::istreambuf_iterator(input), {}));
+    if (!settings.ok())
+      throw CLI::ConfigError(absl::StrCat("--config: ", settings.status().message()));
     std::vector<CLI::ConfigItem> found;
-    if (const absl::StatusOr<std::vector<ConfigSetting>> toml = ParseDaemonConfig(text);
-        toml.ok()) {
-      for (const ConfigSetting& setting : *toml)
-        found.push_back({.name = setting.flag, .inputs = setting.values});
-      return found;
-    }
-    // A configuration file may also be in INI form, with unquoted values, which CLI11 reads itself.
-    std::istringstream ini(text);
-    found = ConfigBase::from_config(ini);
-    for (CLI::ConfigItem& item : found)
-      item.name = absl::StrReplaceAll(absl::AsciiStrToLower(item.name), {{"_", "-"}});
+    for (const ConfigSetting& setting : *settings)
+      found.push_back({.name = setting.flag, .inputs = setting.values});
     return found;
   }
 };
@@ -60,10 +52,16 @@ void AddAccessFlags(CLI::App& app, DaemonOptions& options) {
   file("--tls-key", options.credentials.key, "Its private key");
   file("--tls-client-ca", options.credentials.ca,
        "Every client needs a certificate signed by these");
-  file("--token-file", options.credentials.token,
-       "The token for calls that change state or use a device");
+  file("--token-file", options.credentials.token, "The token for all calls but lookups");
+  app.add_option(
+         "--allow-user", options.allowed_users,
+         "Without a token: local users who may do more than look up, beside the daemon's own")
+      ->type_name("LIST")
+      ->delimiter(',')
+      ->default_str("")
+      ->group("Access");
   app.add_flag("--insecure", options.insecure,
-               "Listen beyond loopback without TLS and authentication")
+               "Trust every caller, and listen beyond loopback without TLS")
       ->group("Access");
   app.add_option("--metrics-listen", options.metrics_listen,
                  "Serve Prometheus metrics at HOST:PORT")
@@ -168,6 +166,10 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
       ->envname("TILETUNE_ASSUME_QUIET");
   app.add_flag("--private", options.is_private,
                "Stop with the parent process, as `tiletune --db` asks");
+  app.add_flag(
+         "--take-turns", options.takes_turns,
+         "Wait for the database while a private daemon has it, and stop when idle and awaited")
+      ->needs("--private");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,5 +1,6 @@
 #include "server/daemon.h"
 
+#include <pwd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <iostream>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/parse.h"
@@ -22,6 +24,11 @@
 
 namespace tiletune {
 namespace {
+
+// A daemon that takes turns makes way once it has been idle for this long. That is time enough for
+// its client to make a next call, which saves both a restart.
+constexpr double kTurnSeconds = 0.4;
+constexpr double kDaySeconds = 86400;
 
 std::string DescribeSelf(const DaemonOptions& options, const std::string& address) {
   const std::string process = absl::StrCat("(pid ", getpid(), " on ", HostName(), ")");
@@ -42,6 +49,36 @@ absl::Status RequireProtection(const ListenAddress& address, const DaemonOptions
                    "authentication (--token-file or --tls-client-ca), or else --insecure"));
 }
 
+absl::StatusOr<Access> ParseAccess(const DaemonOptions& options) {
+  Access access;
+  TT_ASSIGN_OR_RETURN(access.credentials, Credentials::Load(options.credentials));
+  if (options.insecure || !access.credentials.token.empty() || !access.credentials.ca.empty()) {
+    if (options.allowed_users.empty()) return access;
+    return absl::InvalidArgumentError(
+        "--allow-user has no effect beside --token-file, --tls-client-ca or --insecure");
+  }
+  access.users = {0, geteuid()};
+  for (const std::string& name : options.allowed_users) {
+    uid_t number = 0;
+    const passwd* user = getpwnam(name.c_str());
+    if (user == nullptr && !absl::SimpleAtoi(name, &number))
+      return absl::InvalidArgumentError("--allow-user: there is no user " + name);
+    access.users->insert(user != nullptr ? user->pw_uid : number);
+  }
+  return access;
+}
+
+db::StoreOptions StoreOptionsOf(const DaemonOptions& options, const Catalog& catalog) {
+  db::StoreOptions store = {.read_only = options.read_only,
+                            .shared = options.shared,
+                            .max_trials = options.max_trials,
+                            .tenure = options.takes_turns  ? db::Tenure::kTakesTurns
+                                      : options.is_private ? db::Tenure::kPrivate
+                                                           : db::Tenure::kLasting};
+  for (const v1::Device& device : catalog.devices()) store.host_targets.push_back(device.target());
+  return store;
+}
+
 absl::StatusOr<std::optional<ListenAddress>> MetricsAddress(const DaemonOptions& options) {
   if (options.metrics_listen.empty()) return std::nullopt;
   TT_ASSIGN_OR_RETURN(ListenAddress address, ListenAddress::Parse(options.metrics_listen));
@@ -59,6 +96,7 @@ absl::StatusOr<double> ParseTimeout(const char* flag, const std::string& text) {
 
 absl::Status LoadPythonKernels(const DaemonOptions& options, SchedulerOptions& parsed) {
   parsed.python.compile_jobs = options.compile_jobs;
+  parsed.python.max_trial_bytes = parsed.max_trial_bytes;
   TT_ASSIGN_OR_RETURN(parsed.python.launch_limit_seconds,
                       ParseTimeout("--launch-timeout", options.launch_timeout));
   TT_ASSIGN_OR_RETURN(parsed.python.compile_limit_seconds,
@@ -152,15 +190,13 @@ absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options)
   }
   TT_ASSIGN_OR_RETURN(auto metrics_address,
                       WithContext("--metrics-listen", MetricsAddress(options)));
-  TT_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(options.credentials));
+  TT_ASSIGN_OR_RETURN(const Access access, ParseAccess(options));
   TT_ASSIGN_OR_RETURN(SchedulerOptions scheduling, ParseSchedulerOptions(options));
   const Catalog catalog(make_backends(scheduling.backends));
   TT_ASSIGN_OR_RETURN(scheduling.devices, ChooseDevices(catalog, options.tune_devices));
 
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<db::Store> store,
-                      db::Store::Open(options.db, {.read_only = options.read_only,
-                                                   .shared = options.shared,
-                                                   .max_trials = options.max_trials}));
+                      db::Store::Open(options.db, StoreOptionsOf(options, catalog)));
   Records records(catalog, *store);
   TT_RETURN_IF_ERROR(records.Load());
   Metrics metrics;
@@ -169,7 +205,7 @@ absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options)
                   /*lasting=*/!options.is_private && !options.read_only && !options.shared);
   const Handlers handlers(catalog, records, scheduler, sweeper, metrics);
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
-                      RpcServer::Start(handlers, address, credentials));
+                      RpcServer::Start(handlers, address, access));
   // Jobs end first, so that their streams can say why before the server stops.
   const absl::Cleanup end_jobs = [&] { scheduler.queue().Close(); };
   if (metrics_address) {
@@ -201,7 +237,11 @@ absl::Status RunDaemon(MakeBackends make_backends, const DaemonOptions& options)
   // A private daemon whose parent died before PR_SET_PDEATHSIG was set finds its output closed.
   if (options.is_private && !std::cout) return absl::OkStatus();
 
-  stop_signal.Await();
+  while (!stop_signal.Await(options.takes_turns ? kTurnSeconds / 4 : kDaySeconds)) {
+    if (options.takes_turns && server->SecondsIdle() > kTurnSeconds && scheduler.queue().idle() &&
+        store->IsAwaited())
+      break;
+  }
   LogInfo("stopping");
   return absl::OkStatus();
 }

@@ -15,6 +15,7 @@ struct DaemonOptions {
   std::string listen;
   std::string metrics_listen;
   CredentialFiles credentials;
+  std::vector<std::string> allowed_users;
   bool insecure = false;
   bool public_metrics = false;
   bool read_only = false;
@@ -39,6 +40,7 @@ struct DaemonOptions {
   std::string log_level;
   bool tune_on_miss = false;
   bool is_private = false;
+  bool takes_turns = false;
 };
 
 // Runs the daemon. Prints "listening on ADDRESS" to standard output when it is ready, and serves

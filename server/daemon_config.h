@@ -15,13 +15,8 @@ struct ConfigSetting {
   std::vector<std::string> values;  // An array gives one value for each element.
 };
 
-// Removes a leading byte order mark, and turns CRLF and CR line ends into LF.
-std::string NormaliseConfigText(absl::string_view text);
-
-// Returns the settings of a configuration file, in the order of their lines. The text may begin
-// with a byte order mark, lines may end in LF, CRLF or CR, and keys may stand in a [default]
-// section. Returns INVALID_ARGUMENT, with the line's number, for text that is not TOML, and for
-// another section, a date, a nested list, or a string with escapes or triple quotes.
+// Returns the settings of a configuration file, or INVALID_ARGUMENT, with the line's number, for
+// text that is not TOML, and for a section, a date or a nested list.
 absl::StatusOr<std::vector<ConfigSetting>> ParseDaemonConfig(absl::string_view text);
 
 }  // namespace tiletune

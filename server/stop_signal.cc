@@ -38,9 +38,13 @@ StopSignal::~StopSignal() {
   thread_.join();
 }
 
-void StopSignal::Await() {
+bool StopSignal::Await(double seconds) {
   const MutexLock lock(mutex_);
-  while (!signalled_) changed_.Wait(mutex_);
+  changed_.WaitFor(mutex_, seconds, [&] {
+    mutex_.AssertHeld();
+    return signalled_;
+  });
+  return signalled_;
 }
 
 void StopSignal::Watch() {

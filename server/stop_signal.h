@@ -19,8 +19,8 @@ class StopSignal {
   StopSignal& operator=(const StopSignal&) = delete;
   ~StopSignal();
 
-  // Returns once SIGTERM, SIGINT or SIGHUP has arrived.
-  void Await();
+  // Returns whether SIGTERM, SIGINT or SIGHUP has arrived within this time.
+  bool Await(double seconds);
 
  private:
   void Watch();

@@ -46,7 +46,8 @@ absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& clien
 absl::StatusOr<Verdict> Import(const Invocation& invocation, const Client& client) {
   int64_t rejected = 0;
   for (const std::string& file : invocation.files) {
-    TT_ASSIGN_OR_RETURN(const ImportSummary summary, ImportBundle(client, file));
+    TT_ASSIGN_OR_RETURN(const ImportSummary summary,
+                        ImportBundle(client, file, invocation.allow_partial));
     for (const std::string& rejection : summary.rejections) Warn(rejection);
     for (const std::string& warning : summary.warnings) Warn(warning);
     if (summary.provisional > 0)
@@ -69,11 +70,24 @@ absl::StatusOr<Verdict> Import(const Invocation& invocation, const Client& clien
 
 absl::StatusOr<Verdict> Forget(const Invocation& invocation, const Client& client) {
   v1::ForgetRequest request;
-  *request.mutable_filter() = invocation.filter;
-  if (invocation.query.has_problem()) {
-    *request.mutable_filter()->mutable_problem() = invocation.query.problem();
+  const v1::RecordFilter& filter = invocation.filter;
+  if (invocation.query.has_problem() && !invocation.all && filter.op().empty()) {
+    v1::Query& query = *request.mutable_query();
+    query = invocation.query;
+    query.set_target(filter.target());
+    query.set_kernel(filter.kernel());
+    query.set_kernel_version(filter.kernel_version());
+  } else if (invocation.query.has_constraints() ||
+             invocation.query.cache_mode() != v1::CACHE_MODE_UNSPECIFIED ||
+             (invocation.query.has_problem() && !invocation.all)) {
+    return absl::InvalidArgumentError(
+        "forget takes either one problem as lookup does, or filters and --all");
+  } else {
+    *request.mutable_filter() = filter;
+    if (invocation.query.has_problem())
+      *request.mutable_filter()->mutable_problem() = invocation.query.problem();
+    request.set_all(invocation.all);
   }
-  request.set_all(invocation.all);
   TT_ASSIGN_OR_RETURN(const v1::ForgetResponse response, client.Forget(request));
   std::cout << (invocation.json ? ToJson(response)
                                 : absl::StrCat(response.forgotten(), " forgotten"))

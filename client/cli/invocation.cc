@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "api/default_address.h"
+#include "api/address.h"
 #include "api/field_text.h"
 #include "api/json.h"
 #include "base/parse.h"
@@ -46,6 +46,18 @@ absl::Status ParseShard(const std::string& text, Invocation& invocation) {
   invocation.shards = ParseInt32(parts.second).value_or(0);
   if (invocation.shard >= 0 && invocation.shard < invocation.shards) return absl::OkStatus();
   return absl::InvalidArgumentError("expected I/N, with I from 0 to N - 1");
+}
+
+// An unset shell variable gives an empty value. Taken as "not given", it would mean another daemon,
+// or every record.
+absl::Status RequireNoEmptyValue(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_name() != "--traits" && std::ranges::count(option->results(), "") > 0)
+      return absl::InvalidArgumentError(option->get_name() + " needs a value, but is empty");
+  }
+  for (const CLI::App* command : app.get_subcommands())
+    TT_RETURN_IF_ERROR(RequireNoEmptyValue(*command));
+  return absl::OkStatus();
 }
 
 // Parses the command line. CLI11 only splits the arguments; their values go through our own
@@ -88,8 +100,7 @@ class Parser {
     const CLI::App& command = *app_.get_subcommands().front();
     result_.command = command.get_name();
     TT_RETURN_IF_ERROR(RequireOneSubject(command));
-    if (app_.count("--db") > 0 && result_.db.empty())
-      return absl::InvalidArgumentError("--db needs a file name");
+    TT_RETURN_IF_ERROR(RequireNoEmptyValue(app_));
     if (result_.server.empty()) result_.server = DefaultServerAddress();
     result_.server_is_default = app_.count("--server") == 0 && result_.server == kDefaultAddress;
     for (const Value& value : values_) {
@@ -229,8 +240,10 @@ class Parser {
   void AddPythonOptions(CLI::Option& server) {
     const auto add = [&](const std::string& name, const char* type, const char* help) {
       const auto pass_on = [this, name](const CLI::results_t& values) {
-        for (const std::string& value : values)
+        for (const std::string& value : values) {
           result_.daemon_flags.push_back(absl::StrCat(name, "=", value));
+          result_.sources.push_back(value);
+        }
         return true;
       };
       return app_.add_option(name, pass_on, help)
@@ -369,16 +382,21 @@ class Parser {
         .add_option("--format", result_.format, "cann-bank adds to the knowledge bank in --out")
         ->transform(CLI::IsMember({"bundle", "cann-bank"}, CLI::ignore_case));
     AddFields(exporting, "Options", FilterFlags(), filter);
-    app_.add_subcommand("import", "Add the records of bundles")
-        ->add_option("files", result_.files, "Bundles; - for standard input")
-        ->required();
-    app_.add_subcommand("backup", "Copy the whole database, while the daemon runs")
-        ->add_option("file", result_.out, "The copy")
-        ->required();
+    CLI::App& import = *app_.add_subcommand("import", "Add the records of bundles");
+    import.add_option("files", result_.files, "Bundles; - for standard input")->required();
+    import.add_flag("--allow-partial", result_.allow_partial,
+                    "Take a bundle that lacks some of the lines that it was written with");
+    CLI::App& backup =
+        *app_.add_subcommand("backup", "Copy the whole database, while the daemon runs");
+    backup.add_option("file", result_.out, "The copy")->required();
+    backup.add_flag("--force", result_.force, "Replace a file that is not an earlier backup");
     CLI::App& forget = *app_.add_subcommand("forget", "Remove stored winners, and their trials");
-    forget.add_flag("--all", result_.all, "Needed to forget with no filter");
+    forget.add_flag(
+        "--all", result_.all,
+        "Forget with no filter; or a problem under every target, kernel and constraint");
     AddFields(forget, "Options", FilterFlags(), filter);
-    AddProblems(forget, /*with_constraints=*/false);
+    AddFields(forget, "Options", QueryFlags().last(1), FieldsOf(result_.query));
+    AddProblems(forget, /*with_constraints=*/true);
   }
 
   void AddProblemCommands() {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "api/output_file.h"
 #include "client/cli/record_notes.h"
 #include "tiletune/credentials.h"
 #include "tiletune/v1/service.pb.h"
@@ -20,6 +21,12 @@ struct Invocation {
     return {.takes_covered = !cover.empty() || (require_covered && !require_measured),
             .needs_quiet = require_quiet};
   }
+  OutputRules output_rules() const {
+    OutputRules rules = {.inputs = sources, .is_backup = command == "backup", .force = force};
+    rules.inputs.insert(rules.inputs.end(), {db, file, credentials.ca, credentials.certificate,
+                                             credentials.key, credentials.token});
+    return rules;
+  }
 
   std::string command;  // Empty if --help or --version was given, and has been answered.
   std::string server;
@@ -27,6 +34,7 @@ struct Invocation {
   CredentialFiles credentials = CredentialFiles::FromEnvironment();
   std::string db;
   std::vector<std::string> daemon_flags;  // What is passed on to a private daemon.
+  std::vector<std::string> sources;       // The values of those flags, such as --load's files.
   bool json = false;
 
   std::string file;
@@ -39,6 +47,7 @@ struct Invocation {
   int32_t shards = 1;
   std::optional<double> total_budget_seconds;
   bool all = false;
+  bool allow_partial = false;
   v1::Query query;
   std::optional<double> budget_seconds;
   bool force = false;

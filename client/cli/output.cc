@@ -5,10 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "base/files.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
-#include "client/cli/output_file.h"
 #include "client/cli/progress_display.h"
 #include "tiletune/bank.h"
 #include "tiletune/describe.h"
@@ -39,14 +37,7 @@ absl::Status Deliver(const Invocation& invocation, const std::string& text) {
     std::cout << text;
     return absl::OkStatus();
   }
-  // The file may have become a database during a long warmup.
-  TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation));
-  if (std::error_code missing;
-      text.empty() && std::filesystem::file_size(invocation.out, missing) > 0 && !missing) {
-    return absl::InvalidArgumentError("there are no records to write, so " + invocation.out +
-                                      " was left untouched");
-  }
-  return ReplaceFile(invocation.out, text);
+  return WriteOutput(invocation.out, text, invocation.output_rules());
 }
 
 absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 
@@ -10,7 +11,6 @@
 #include "base/system.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
-#include "client/cli/output_file.h"
 #include "tiletune/private_daemon.h"
 
 namespace tiletune::cli {
@@ -26,12 +26,29 @@ bool Writes(const Invocation& invocation) {
                                invocation.command);
 }
 
+// Only a command that stores something creates its --db. One that is about what is stored refuses a
+// name that may be mistyped, and one that can answer without says that it does.
+absl::Status RequireDatabase(const Invocation& invocation) {
+  std::error_code error;
+  if (invocation.db.empty() || std::filesystem::exists(invocation.db, error) || error)
+    return absl::OkStatus();
+  const std::string missing = "the database " + invocation.db + " does not exist";
+  if (invocation.clear ||
+      absl::c_linear_search(std::array{"backup", "export", "forget", "report"}, invocation.command))
+    return absl::InvalidArgumentError(missing);
+  if (absl::c_linear_search(std::array{"lookup", "list", "misses", "trials"}, invocation.command))
+    Warn(missing + ", so nothing is stored");
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Verdict> Run(int argc, const char* const* argv) {
   TT_ASSIGN_OR_RETURN(const Invocation invocation, ParseCommandLine(argc, argv));
   if (invocation.command.empty()) return Verdict::kDone;
   if (invocation.command == "shapes") return Shapes(invocation);
   if (invocation.command == "headroom") return ShowHeadroom(invocation);
-  TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation));
+  TT_RETURN_IF_ERROR(RequireDatabase(invocation));
+  if (!invocation.out.empty() && invocation.out != "-" && invocation.out != invocation.bank_out)
+    TT_RETURN_IF_ERROR(RequireHarmlessOutput(invocation.out, invocation.output_rules()));
   // `check` and `doctor` store nothing and are what a newcomer runs first, so they work without a
   // daemon.
   const bool stores_nothing = invocation.command == "check" || invocation.command == "doctor";

@@ -25,16 +25,13 @@ absl::StatusOr<std::vector<v1::Answer>> TablesCovering(const std::vector<v1::Ans
                                                        const Client& client) {
   std::map<std::string, std::vector<int64_t>> sizes_by_table;
   for (const v1::Answer& answer : answers) {
-    const size_t sizes = OperatorOf(answer.problem()).TableSizesOf(answer.problem()).size();
-    for (size_t index = 0; index < sizes; ++index) {
-      const Layer layer(KeyOf(answer), index);
+    for (const Layer& layer : Layer::AllOf(KeyOf(answer)))
       sizes_by_table[IdentityOf(layer.KeyAt(0))].push_back(layer.size());
-    }
   }
   std::vector<v1::Answer> tables;
   TT_RETURN_IF_ERROR(client.ListTables({}, [&](const v1::Answer& table) {
     const auto is_covered = [&](int64_t size) { return RowOf(table.table(), size) != nullptr; };
-    if (std::ranges::any_of(sizes_by_table[TableIdentityOf(table)], is_covered))
+    if (std::ranges::any_of(sizes_by_table[IdentityOf(LayerKeyOf(table))], is_covered))
       tables.push_back(table);
   }));
   return tables;

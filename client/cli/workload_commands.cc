@@ -1,6 +1,5 @@
-// The commands that take a workload.
+// The commands that look a whole workload up or tune it, and their gate.
 #include <algorithm>
-#include <sstream>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -12,11 +11,8 @@
 #include "client/cli/sweep.h"
 #include "client/cli/tables.h"
 #include "client/cli/workload_input.h"
-#include "client/report/report.h"
-#include "ops/key.h"
 #include "tiletune/bundle.h"
 #include "tiletune/describe.h"
-#include "workload/native_csv.h"
 
 namespace tiletune::cli {
 namespace {
@@ -24,25 +20,19 @@ namespace {
 // A gate names this many of the problems that fail it, and counts the rest.
 constexpr int64_t kMostListed = 100;
 
-using Answers = std::vector<absl::StatusOr<v1::Answer>>;
-
-absl::StatusOr<std::vector<WorkItem>> ReadItems(const Invocation& invocation,
-                                                bool may_be_empty = true) {
-  TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkloadOf(invocation, may_be_empty));
-  return std::move(workload.items);
-}
+using Results = std::vector<absl::StatusOr<v1::Answer>>;
 
 // Warns of the problems that do not pass the gate, and returns whether there are any. A problem
 // that FindRecords found no record for is looked up, to learn if another target has one.
 absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<WorkItem>& items,
-                              const Answers& answers, const Client& client) {
+                              const Results& answers, const Client& client) {
   int64_t gaps = 0;
   for (size_t i = 0; i < items.size(); ++i) {
     if (answers[i].ok() && WhyGateFails(*answers[i], invocation.gate()).empty()) continue;
     if (++gaps > kMostListed) continue;
     absl::StatusOr<v1::Answer> answer = answers[i];
     if (absl::IsNotFound(answer.status())) {
-      TT_ASSIGN_OR_RETURN(const Answers looked_up,
+      TT_ASSIGN_OR_RETURN(const Results looked_up,
                           client.BatchLookup({items[i].query}, /*counted=*/false));
       answer = looked_up.front();
     }
@@ -56,7 +46,7 @@ absl::StatusOr<bool> ListGaps(const Invocation& invocation, const std::vector<Wo
   return gaps > 0;
 }
 
-void PrintAnswers(const Invocation& invocation, const Answers& answers) {
+void PrintAnswers(const Invocation& invocation, const Results& answers) {
   Listing listing(invocation, AnswersView());
   for (const absl::StatusOr<v1::Answer>& answer : answers) {
     if (answer.ok()) listing.Add(*answer);
@@ -64,40 +54,10 @@ void PrintAnswers(const Invocation& invocation, const Answers& answers) {
   listing.Finish();
 }
 
-v1::RecordFilter FilterOf(const v1::Query& query) {
-  v1::RecordFilter filter;
-  filter.set_target(query.target());
-  filter.set_kernel(query.kernel());
-  filter.set_kernel_version(query.kernel_version());
-  return filter;
-}
-
-absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invocation,
-                                                         const Client& client) {
-  std::vector<report::Entry> entries;
-  if (invocation.file.empty()) {
-    // Without a workload to give weights, a report weighs each record by the time of one launch.
-    TT_RETURN_IF_ERROR(
-        client.ListRecords(FilterOf(invocation.query), [&](const v1::Answer& record) {
-          const double weight = std::max(record.default_time_us(), record.time_us());
-          entries.push_back({.item = {.weight = weight}, .answer = record});
-        }));
-    return entries;
-  }
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
-  TT_ASSIGN_OR_RETURN(const Answers answers,
-                      client.BatchLookup(QueriesOf(items), /*counted=*/false));
-  for (size_t i = 0; i < items.size(); ++i) {
-    TT_RETURN_IF_ERROR(WithContext(Describe(items[i].query), answers[i].status()));
-    entries.push_back({.item = items[i], .answer = *answers[i]});
-  }
-  return entries;
-}
-
 // Says what share of a workload has an answer. Of a profile, that is a share of all the time that
 // it recorded, the skipped kernels' too.
 void SayWhatIsCovered(const Invocation& invocation, const Workload& workload,
-                      const std::vector<WorkItem>& swept, const Answers& answers) {
+                      const std::vector<WorkItem>& swept, const Results& answers) {
   absl::flat_hash_set<std::string> answered;
   for (size_t i = 0; i < swept.size(); ++i) {
     if (answers[i].ok()) answered.insert(StableBytesOf(swept[i].query.problem()));
@@ -123,7 +83,7 @@ void SayWhatIsCovered(const Invocation& invocation, const Workload& workload,
 }
 
 // Writes a warmup's bundle and bank.
-absl::Status Ship(const Invocation& invocation, const Answers& answers, const Client& client) {
+absl::Status Ship(const Invocation& invocation, const Results& answers, const Client& client) {
   std::vector<v1::Answer> records;
   records.reserve(answers.size());
   ProvisionalCount provisional;
@@ -145,56 +105,12 @@ absl::Status Ship(const Invocation& invocation, const Answers& answers, const Cl
                                 : Deliver(invocation, FormatBundle(std::move(records)));
 }
 
-absl::StatusOr<std::vector<v1::Answer>> ReportTables(const Invocation& invocation,
-                                                     const std::vector<report::Entry>& entries,
-                                                     const Client& client) {
-  std::vector<v1::Answer> answers;
-  if (invocation.file.empty()) {
-    TT_RETURN_IF_ERROR(client.ListTables(
-        FilterOf(invocation.query), [&](const v1::Answer& table) { answers.push_back(table); }));
-    return answers;
-  }
-  for (const report::Entry& entry : entries) answers.push_back(entry.answer);
-  return TablesCovering(answers, client);
-}
-
-void PrintItems(const std::vector<WorkItem>& items) { WriteCsv(NativeTable(items), std::cout); }
-
 }  // namespace
 
-absl::StatusOr<Verdict> Shapes(const Invocation& invocation) {
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
-  if (!invocation.json) PrintItems(items);
-  for (const WorkItem& item : items) {
-    if (invocation.json) std::cout << ToJson(item.query) << '\n';
-  }
-  return Verdict::kDone;
-}
-
-absl::StatusOr<Verdict> Misses(const Invocation& invocation, const Client& client) {
-  if (invocation.clear) {
-    TT_ASSIGN_OR_RETURN(const v1::ForgetMissesResponse response,
-                        client.ForgetMisses(invocation.filter));
-    std::cout << (invocation.json ? ToJson(response)
-                                  : absl::StrCat(response.forgotten(), " forgotten"))
-              << '\n';
-    return Verdict::kDone;
-  }
-  TT_ASSIGN_OR_RETURN(const std::vector<v1::Miss> misses, client.FindMisses(invocation.filter));
-  std::vector<WorkItem> items;
-  for (const v1::Miss& miss : misses) {
-    if (invocation.json) std::cout << ToJson(miss) << '\n';
-    items.push_back(
-        {.query = miss.query(), .weight = static_cast<double>(miss.count()), .name = kMissName});
-  }
-  if (!invocation.json) PrintItems(items);
-  return Verdict::kDone;
-}
-
 absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
-                      ReadItems(invocation, !invocation.has_gate()));
-  TT_ASSIGN_OR_RETURN(const Answers answers, client.BatchLookup(QueriesOf(items)));
+  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, !invocation.has_gate()));
+  const std::vector<WorkItem>& items = workload.items;
+  TT_ASSIGN_OR_RETURN(const Results answers, client.BatchLookup(QueriesOf(items)));
   PrintAnswers(invocation, answers);
   bool has_gaps = false;
   if (invocation.has_gate()) {
@@ -216,7 +132,7 @@ absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
                       WeighForSweep(invocation, workload, client));
   TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
-  TT_ASSIGN_OR_RETURN(const Answers answers, FindSwept(invocation, items, client));
+  TT_ASSIGN_OR_RETURN(const Results answers, FindSwept(invocation, items, client));
   PrintAnswers(invocation, answers);
   if (failed == 0) return Verdict::kDone;
   return absl::AbortedError(absl::StrCat(failed, " of the problems failed"));
@@ -231,7 +147,7 @@ absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& clien
   } else {
     TT_ASSIGN_OR_RETURN(items, SweepForBank(invocation, workload, client));
   }
-  TT_ASSIGN_OR_RETURN(const Answers answers, FindSwept(invocation, items, client));
+  TT_ASSIGN_OR_RETURN(const Results answers, FindSwept(invocation, items, client));
   if (invocation.out != "-") PrintAnswers(invocation, answers);
   // Warmup writes nothing while a problem is untuned, so that a partial bundle never replaces a
   // whole one.
@@ -239,32 +155,6 @@ absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& clien
   if (!has_gaps) TT_RETURN_IF_ERROR(Ship(invocation, answers, client));
   SayWhatIsCovered(invocation, workload, items, answers);
   return has_gaps ? Verdict::kGateNotMet : Verdict::kDone;
-}
-
-absl::StatusOr<Verdict> Report(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(std::vector<report::Entry> entries, ReportEntries(invocation, client));
-  std::ranges::stable_sort(entries, {},
-                           [](const report::Entry& entry) { return -entry.item.weight; });
-  std::ostringstream text;
-  if (invocation.json) {
-    for (const report::Entry& entry : entries) text << ToJson(entry.answer) << '\n';
-  } else if (invocation.format == "csv") {
-    report::WriteTable(entries, text);
-  } else {
-    for (size_t i = 0; i < std::min(entries.size(), report::kDetailedEntries); ++i) {
-      TT_RETURN_IF_ERROR(client.ListTrials(KeyOf(entries[i].answer), [&](const v1::Trial& trial) {
-        entries[i].trials.push_back(trial);
-      }));
-    }
-    TT_ASSIGN_OR_RETURN(const std::vector<v1::Answer> tables,
-                        ReportTables(invocation, entries, client));
-    report::WriteHtml(entries, text, tables);
-  }
-  TT_RETURN_IF_ERROR(Deliver(invocation, text.str()));
-  ProvisionalCount provisional;
-  for (const report::Entry& entry : entries) provisional.Add(entry.answer);
-  provisional.Warn();
-  return Verdict::kDone;
 }
 
 }  // namespace tiletune::cli

@@ -89,43 +89,33 @@ class Pager {
 }  // namespace
 
 template <typename Response>
-absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, const Wanted& wanted,
-                                            Response& response) const {
+absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, const LookupOptions& options,
+                                            bool counted, Response& response) const {
   TT_ASSIGN_OR_RETURN(v1::Query key, catalog_.MakeKey(query));
-  SerialisedAnswer answer = {.source = v1::SOURCE_MEASURED,
-                             .bytes = records_.index().FindBytes(key)};
-  const bool is_refused =
-      answer.bytes.empty() &&
-      (wanted.only_measured || (wanted.only_covered && records_.tables().Covering(key) == nullptr));
-  if (answer.bytes.empty() && !is_refused) {
-    TT_ASSIGN_OR_RETURN(answer, records_.RememberedGuess(key));
-  }
-  if (is_refused || (answer.source != v1::SOURCE_MEASURED && answer.source != v1::SOURCE_COVERED)) {
+  absl::StatusOr<SerialisedAnswer> answer = records_.answers().Serve(key, options);
+  const bool is_miss =
+      answer.ok() ? answer->source != v1::SOURCE_MEASURED && answer->source != v1::SOURCE_COVERED
+                  : absl::IsNotFound(answer.status());
+  if (is_miss && counted) {
     key.set_kernel_version(query.kernel_version());
-    if (wanted.counted) records_.misses().Add(key);
-    if (is_refused) return absl::NotFoundError("no record is stored");
-  } else if (wanted.tables_sent != nullptr) {
-    const TableIndex::Holder holder = records_.tables().Covering(key);
-    if (holder != nullptr && wanted.tables_sent->insert(holder.get()).second) {
-      // Two serialised messages in a row parse as one that has the fields of both.
-      v1::Answer with_table;
-      *with_table.mutable_table() = holder->table();
-      answer.bytes += with_table.SerializeAsString();
-    }
+    records_.misses().Add(key);
   }
+  TT_RETURN_IF_ERROR(answer.status());
   // The answer is put in as an unknown field with its number, so that its bytes reach the wire
   // without being parsed.
   *response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
-      Response::kAnswerFieldNumber) = std::move(answer.bytes);
-  return answer.source;
+      Response::kAnswerFieldNumber) = std::move(answer->bytes);
+  return answer->source;
 }
 
 absl::Status Handlers::Lookup(const v1::LookupRequest& request, v1::LookupResponse& response,
                               const StillWanted& /*still_wanted*/) const {
   const double start = MonotonicSeconds();
-  absl::flat_hash_set<const void*> tables_sent;
+  absl::flat_hash_set<TableIndex::Entry> tables_sent;
   const absl::StatusOr<v1::Source> source = Answer(
-      request.query(), {.tables_sent = request.with_table() ? &tables_sent : nullptr}, response);
+      request.query(),
+      {.exact = request.exact(), .tables_sent = request.with_table() ? &tables_sent : nullptr},
+      /*counted=*/true, response);
   metrics_.CountLookups(source.value_or(v1::SOURCE_UNSPECIFIED), 1);
   metrics_.ObserveLookup(MonotonicSeconds() - start);
   return source.status();
@@ -136,15 +126,15 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
                                    const StillWanted& still_wanted) const {
   const double start = MonotonicSeconds();
   std::array<int, v1::Source_ARRAYSIZE> counts{};
-  absl::flat_hash_set<const void*> tables_sent;
-  const Wanted wanted = {.counted = !request.uncounted(),
-                         .only_measured = request.only_measured(),
-                         .only_covered = request.only_covered(),
-                         .tables_sent = request.with_tables() ? &tables_sent : nullptr};
+  absl::flat_hash_set<TableIndex::Entry> tables_sent;
+  const LookupOptions options = {.exact = request.exact(),
+                                 .only_measured = request.only_measured(),
+                                 .only_covered = request.only_covered(),
+                                 .tables_sent = request.with_tables() ? &tables_sent : nullptr};
   for (const v1::Query& query : request.queries()) {
     TT_RETURN_IF_ERROR(still_wanted());
     v1::LookupResult& result = *response.add_results();
-    const absl::StatusOr<v1::Source> source = Answer(query, wanted, result);
+    const absl::StatusOr<v1::Source> source = Answer(query, options, !request.uncounted(), result);
     if (!source.ok()) *result.mutable_error() = ToError(source.status());
     if (!absl::IsNotFound(source.status())) ++counts[source.value_or(v1::SOURCE_UNSPECIFIED)];
   }

@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "kernels/catalog.h"
 #include "server/jobs/scheduler.h"
@@ -75,18 +74,10 @@ class Handlers {
                          const StillWanted& still_wanted) const;
 
  private:
-  struct Wanted {
-    bool counted = true;
-    bool only_measured = false;
-    bool only_covered = false;
-    // If not null, an answer gets its table, unless this set shows that another has had it.
-    absl::flat_hash_set<const void*>* tables_sent = nullptr;
-  };
-
   // Looks a query up into the `answer` field of a response, and returns the answer's source.
   template <typename Response>
-  absl::StatusOr<v1::Source> Answer(const v1::Query& query, const Wanted& wanted,
-                                    Response& response) const;
+  absl::StatusOr<v1::Source> Answer(const v1::Query& query, const LookupOptions& options,
+                                    bool counted, Response& response) const;
 
   const Catalog& catalog_;
   Records& records_;

@@ -1,12 +1,12 @@
 #include "server/rpc/listen_address.h"
 
-#include <arpa/inet.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "api/address.h"
 #include "base/unique_fd.h"
 
 namespace tiletune {
@@ -14,13 +14,6 @@ namespace {
 
 constexpr size_t kMaxSocketPath = sizeof(sockaddr_un::sun_path) - 1;
 constexpr int kMaxPort = 65535;
-
-bool IsLoopback(const std::string& host) {
-  in_addr address{};
-  return host == "localhost" || host == "[::1]" ||
-         (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
-          ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
-}
 
 }  // namespace
 
@@ -47,7 +40,7 @@ absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& text) {
   return address;
 }
 
-bool ListenAddress::local() const { return is_socket() || IsLoopback(host_); }
+bool ListenAddress::local() const { return IsLocalAddress(ToString()); }
 
 absl::Status ListenAddress::RequireFree() const {
   if (socket_path_.empty()) return absl::OkStatus();

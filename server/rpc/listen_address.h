@@ -15,6 +15,7 @@ class ListenAddress {
   // Whether only this host can reach the address.
   bool local() const;
   bool is_socket() const { return !socket_path_.empty(); }
+  const std::string& socket_path() const { return socket_path_; }
 
   // Fails if another program listens on the socket file, because gRPC would silently take the file
   // over.

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "api/error.h"
 #include "api/limits.h"
@@ -32,14 +31,6 @@ constexpr double kSecondsBetweenAsking = 0.005;
 // them.
 constexpr size_t kLongestErrorBytes = 2500;
 
-// Compares two secrets in a time that does not reveal where they differ.
-bool SameSecret(absl::string_view given, absl::string_view secret) {
-  if (given.size() != secret.size()) return false;
-  volatile int difference = 0;
-  for (size_t i = 0; i < secret.size(); ++i) difference = difference | (given[i] ^ secret[i]);
-  return difference == 0;
-}
-
 absl::Status CallerHasGone() { return absl::CancelledError("the caller has gone"); }
 
 grpc::Status ToGrpc(Context& context, const absl::Status& status) {
@@ -51,30 +42,34 @@ grpc::Status ToGrpc(Context& context, const absl::Status& status) {
 
 }  // namespace
 
-TunerService::TunerService(const Handlers& handlers, std::string token)
-    : handlers_(handlers), token_(std::move(token)) {
-  constexpr Rules kOpen = {};
-  constexpr Rules kGuarded = {.needs_token = true};
-  AddUnary("Lookup", &Handlers::Lookup, kOpen);
-  AddUnary("BatchLookup", &Handlers::BatchLookup, {.most_items = kMaxBatch});
-  AddUnary("CheckTiling", &Handlers::CheckTiling, kOpen);
-  AddUnary("ListDevices", &Handlers::ListDevices, kOpen);
-  AddUnary("ListJobs", &Handlers::ListJobs, kOpen);
-  AddUnary("Import", &Handlers::Import, {.needs_token = true, .most_items = kMaxBatch});
-  AddUnary("Forget", &Handlers::Forget, kGuarded);
-  AddUnary("ForgetMisses", &Handlers::ForgetMisses, kGuarded);
-  AddUnary("CancelJob", &Handlers::CancelJob, kGuarded);
-  AddStream("ListCandidates", &Handlers::ListCandidates, kOpen);
-  AddStream("ListRecords", &Handlers::ListRecords, kOpen);
-  AddStream("ListTrials", &Handlers::ListTrials, kOpen);
-  AddStream("ListMisses", &Handlers::ListMisses, kOpen);
-  AddStream("Export", &Handlers::Export, kOpen);
-  AddStream("WatchJob", &Handlers::WatchJob, kOpen);
-  AddStream("Tune", &Handlers::Tune, kGuarded);
-  AddStream("Measure", &Handlers::Measure, kGuarded);
-  AddStream("Sweep", &Handlers::Sweep, {.needs_token = true, .most_items = kMaxWorkloadProblems});
-  AddStream("Diagnose", &Handlers::Diagnose, kGuarded);
-  AddStream("Backup", &Handlers::Backup, kGuarded);
+TunerService::TunerService(const Handlers& handlers, RequireTrust require_trust)
+    : handlers_(handlers),
+      require_trust_(std::move(require_trust)),
+      last_stream_ended_(MonotonicSeconds()) {
+  AddUnary("Lookup", &Handlers::Lookup, {.is_open = true});
+  AddUnary("BatchLookup", &Handlers::BatchLookup, {.is_open = true, .most_items = kMaxBatch});
+  AddUnary("CheckTiling", &Handlers::CheckTiling, {.is_open = true});
+  AddUnary("ListDevices", &Handlers::ListDevices, {.is_open = true});
+  AddStream("ListCandidates", &Handlers::ListCandidates, {.is_open = true});
+  AddUnary("ListJobs", &Handlers::ListJobs, {});
+  AddUnary("Import", &Handlers::Import, {.most_items = kMaxBatch});
+  AddUnary("Forget", &Handlers::Forget, {});
+  AddUnary("ForgetMisses", &Handlers::ForgetMisses, {});
+  AddUnary("CancelJob", &Handlers::CancelJob, {});
+  AddStream("ListRecords", &Handlers::ListRecords, {});
+  AddStream("ListTrials", &Handlers::ListTrials, {});
+  AddStream("ListMisses", &Handlers::ListMisses, {});
+  AddStream("Export", &Handlers::Export, {});
+  AddStream("WatchJob", &Handlers::WatchJob, {});
+  AddStream("Tune", &Handlers::Tune, {});
+  AddStream("Measure", &Handlers::Measure, {});
+  AddStream("Sweep", &Handlers::Sweep, {.most_items = kMaxWorkloadProblems});
+  AddStream("Diagnose", &Handlers::Diagnose, {});
+  AddStream("Backup", &Handlers::Backup, {});
+}
+
+double TunerService::SecondsIdle() const {
+  return streams_[0] + streams_[1] > 0 ? 0 : MonotonicSeconds() - last_stream_ended_;
 }
 
 void TunerService::Stop(std::chrono::system_clock::time_point deadline) {
@@ -98,7 +93,8 @@ void TunerService::AddUnary(const char* name,
   const auto serve = [this, handle, rules](TunerService* /*service*/, Context* context,
                                            const grpc::ByteBuffer* bytes, Response* response) {
     Request request;
-    absl::Status status = Admit(*context, rules, *bytes, request);
+    absl::Status status = rules.is_open ? absl::OkStatus() : require_trust_(*context);
+    if (status.ok()) status = Parse(rules, *bytes, request);
     if (status.ok())
       status = std::invoke(handle, handlers_, request, *response, StillWantedBy(*context));
     return ToGrpc(*context, status);
@@ -120,10 +116,12 @@ void TunerService::AddStream(const char* name,
   using Writer = grpc::ServerWriter<google::protobuf::MessageLite>;
   const auto serve = [this, handle, rules](TunerService* /*service*/, Context* context,
                                            const grpc::ByteBuffer* bytes, Writer* writer) {
-    std::atomic<int>& streams = streams_[HasToken(*context) ? 1 : 0];
+    const absl::Status trust = require_trust_(*context);
+    if (!rules.is_open && !trust.ok()) return ToGrpc(*context, trust);
+    std::atomic<int>& streams = streams_[trust.ok() ? 1 : 0];
     Request request;
     absl::Status status = ++streams <= kMaxStreams
-                              ? Admit(*context, rules, *bytes, request)
+                              ? Parse(rules, *bytes, request)
                               : AsTransient(absl::ResourceExhaustedError(
                                     absl::StrCat(kMaxStreams, " streams are open already")));
     const auto send = [writer](const Response& response) {
@@ -131,6 +129,7 @@ void TunerService::AddStream(const char* name,
     };
     if (status.ok())
       status = std::invoke(handle, handlers_, request, send, StillWantedBy(*context));
+    last_stream_ended_ = MonotonicSeconds();
     --streams;
     return ToGrpc(*context, status);
   };
@@ -140,23 +139,8 @@ void TunerService::AddStream(const char* name,
                        Method::SERVER_STREAMING, new Handler(serve, this)));
 }
 
-bool TunerService::HasToken(const Context& context) const {
-  if (token_.empty()) return true;
-  const auto header = context.client_metadata().find("authorization");
-  if (header == context.client_metadata().end()) return false;
-  const absl::string_view value(header->second.data(), header->second.size());
-  constexpr absl::string_view kScheme = "Bearer ";
-  return absl::StartsWithIgnoreCase(value, kScheme) &&
-         SameSecret(value.substr(kScheme.size()), token_);
-}
-
-absl::Status TunerService::Admit(const Context& context, const Rules& rules,
-                                 const grpc::ByteBuffer& bytes,
-                                 google::protobuf::Message& request) const {
-  if (rules.needs_token && !HasToken(context)) {
-    return absl::UnauthenticatedError(
-        "this call needs the daemon's token, which is missing or wrong (see --token-file)");
-  }
+absl::Status TunerService::Parse(const Rules& rules, const grpc::ByteBuffer& bytes,
+                                 google::protobuf::Message& request) {
   grpc::Slice whole;
   if (!bytes.TrySingleSlice(&whole).ok() && !bytes.DumpToSingleSlice(&whole).ok()) {
     return absl::InvalidArgumentError("the call has no request");

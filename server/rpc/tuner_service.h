@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <string>
 
 #include "grpcpp/impl/codegen/service_type.h"
@@ -19,8 +20,13 @@ class TunerService final : public grpc::Service {
  public:
   static constexpr const char* kName = "tiletune.v1.TunerService";
 
-  // With an empty `token`, every caller may make every call.
-  TunerService(const Handlers& handlers, std::string token);
+  // Says why a caller may make none but the open calls, if that is so.
+  using RequireTrust = std::function<absl::Status(const grpc::ServerContext&)>;
+
+  TunerService(const Handlers& handlers, RequireTrust require_trust);
+
+  // For how long no stream has been open.
+  double SecondsIdle() const;
 
   // Tells the calls under way to stop, and waits until the streams have ended or `deadline` has
   // come.
@@ -28,7 +34,7 @@ class TunerService final : public grpc::Service {
 
  private:
   struct Rules {
-    bool needs_token = false;
+    bool is_open = false;
     int most_items = 0;  // The limit on the request's list, if it has one.
   };
 
@@ -43,17 +49,17 @@ class TunerService final : public grpc::Service {
                                                   const StillWanted&) const,
                  Rules rules);
 
-  bool HasToken(const grpc::ServerContext& context) const;
-  absl::Status Admit(const grpc::ServerContext& context, const Rules& rules,
-                     const grpc::ByteBuffer& bytes, google::protobuf::Message& request) const;
+  static absl::Status Parse(const Rules& rules, const grpc::ByteBuffer& bytes,
+                            google::protobuf::Message& request);
   StillWanted StillWantedBy(const grpc::ServerContext& context) const;
 
   const Handlers& handlers_;
-  std::string token_;
+  RequireTrust require_trust_;
   std::deque<std::string> paths_;  // gRPC keeps pointers to the methods' names.
-  // The open streams of callers without and with the token, so that the former cannot crowd out the
+  // The open streams of strangers and of trusted callers, so that the former cannot crowd out the
   // latter.
   std::array<std::atomic<int>, 2> streams_{};
+  std::atomic<double> last_stream_ended_;
   std::atomic<bool> stopping_ = false;
 };
 

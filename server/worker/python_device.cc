@@ -41,6 +41,9 @@ absl::Status PythonDevice::Build(const v1::Query& key, const Space& space) {
   TT_RETURN_IF_ERROR(worker_.Open(key));
   TT_ASSIGN_OR_RETURN(const v1::Tiling tiling, space.Default());
   compiles_ = !space.VariantOf(tiling).empty();
+  const double launch_seconds =
+      options_.launch_limit_seconds + (compiles_ ? options_.compile_limit_seconds : 0);
+  TT_RETURN_IF_ERROR(worker_.ChooseReference(key, launch_seconds, options_.max_trial_bytes));
   if (!compiles_) return absl::OkStatus();
   // A failure here is met again at the default's launch, where it costs only that candidate.
   worker_.Compile(key, tiling, Now() + options_.compile_limit_seconds).IgnoreError();

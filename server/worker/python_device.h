@@ -20,8 +20,8 @@ class PythonDevice final : public Device {
   PythonDevice(const user::Library& library, const v1::Device& description,
                const PythonOptions& options, std::function<bool()> cancelled);
 
-  // Starts the worker and compiles the default, before a job's budget starts. `space` must last
-  // until Release.
+  // Starts the worker, settles the reference and compiles the default, before a job's budget
+  // starts. `space` must last until Release.
   absl::Status Build(const v1::Query& key, const Space& space);
 
   // How the job that Build began shares out its time.

@@ -18,8 +18,9 @@ void BecomeExpendable() {
   // A hung kernel must not outlive the daemon.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // A service manager sends SIGTERM to the daemon's workers too. A worker that died of it would
-  // look like a crashed kernel, so workers ignore it and end with the daemon.
-  std::signal(SIGTERM, SIG_IGN);
+  // look like a crashed kernel, so workers ignore it and end with the daemon. A handler, unlike
+  // SIG_IGN, is not passed on to the programs that a worker starts.
+  std::signal(SIGTERM, [](int /*signal*/) {});
   // A crashed worker writes no core dump, since dumping the operands would take longer than the
   // job.
   const rlimit no_core = {.rlim_cur = 0, .rlim_max = 0};

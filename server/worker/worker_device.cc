@@ -39,6 +39,9 @@ constexpr double kStarvedShare = 0.25;
 // A request is given up once this many workers in a row were killed from outside. Something then
 // kills every worker, as the system does when memory has run out.
 constexpr int kMostInterruptions = 8;
+// A tiling is held to be the cause once this many workers in a row were killed in its checked
+// launch, as when it takes all memory. Chance rarely hits one launch so often.
+constexpr int kKillsOfAFirstLaunch = 3;
 
 constexpr absl::string_view kInterruptedPayload = "tiletune/interrupted";
 
@@ -60,17 +63,6 @@ bool CameFromOutside(int wait_status) {
 
 bool IsInterrupted(const absl::Status& status) {
   return status.GetPayload(kInterruptedPayload).has_value();
-}
-bool IsInterrupted(const absl::StatusOr<LaunchResult>& result) {
-  return IsInterrupted(result.status());
-}
-
-template <typename Attempt>
-std::invoke_result_t<Attempt> RetryInterrupted(Attempt attempt) {
-  for (int attempts = 1;; ++attempts) {
-    auto result = attempt();
-    if (!IsInterrupted(result) || attempts == kMostInterruptions) return result;
-  }
 }
 
 absl::Status StatusOf(const worker::Reply& reply) {
@@ -128,6 +120,31 @@ absl::Status WorkerDevice::Compile(const v1::Query& key, const v1::Tiling& tilin
   return SetUp(request, deadline);
 }
 
+absl::Status WorkerDevice::ChooseReference(const v1::Query& key, double launch_seconds,
+                                           int64_t max_trial_bytes) {
+  worker::Prepare& prepare = *preparation_.mutable_prepare();
+  prepare.set_max_trial_bytes(max_trial_bytes);
+  prepare.clear_reference();
+  worker::Request request;
+  *request.mutable_vote()->mutable_key() = key;
+  while (true) {
+    TT_RETURN_IF_ERROR(Open(key));
+    std::optional<v1::Tiling> launching;
+    absl::StatusOr<worker::Reply> reply = Call(request, Now() + kBuildSeconds);
+    while (reply.ok() && reply->has_launching()) {
+      launching = reply->launching();
+      reply = AwaitReply(Now() + launch_seconds);
+    }
+    absl::Status status = reply.ok() ? StatusOf(*reply) : reply.status();
+    if (status.ok() && reply->has_reference()) *prepare.mutable_reference() = reply->reference();
+    const bool is_lost =
+        absl::IsAborted(status) || absl::IsDeadlineExceeded(status) || IsInterrupted(status);
+    if (!is_lost || !launching) return status;
+    process_.reset();
+    *request.mutable_vote()->add_crashed() = *launching;
+  }
+}
+
 absl::Status WorkerDevice::Build(const v1::Query& key, const Space& space) {
   const double deadline = Now() + kBuildSeconds;
   TT_RETURN_IF_ERROR(Open(key));
@@ -156,7 +173,16 @@ absl::Status WorkerDevice::Prepare(const v1::Query& key, uint32_t seed, double d
 }
 
 absl::StatusOr<LaunchResult> WorkerDevice::Launch(const LaunchOrder& order) {
-  return RetryInterrupted([&] { return LaunchOnce(order); });
+  for (int attempts = 1, kills = 0;; ++attempts) {
+    was_launching_ = false;
+    absl::StatusOr<LaunchResult> result = LaunchOnce(order);
+    if (!IsInterrupted(result.status())) return result;
+    kills = was_launching_ ? kills + 1 : 0;
+    if (kills == (order.check ? kKillsOfAFirstLaunch : kMostInterruptions))
+      return LaunchResult{.outcome = v1::OUTCOME_CRASHED,
+                          .detail = std::string(result.status().message())};
+    if (attempts == kMostInterruptions) return result;
+  }
 }
 
 absl::StatusOr<LaunchResult> WorkerDevice::LaunchOnce(const LaunchOrder& order) {
@@ -176,6 +202,7 @@ absl::StatusOr<LaunchResult> WorkerDevice::LaunchOnce(const LaunchOrder& order) 
   launch.set_warmups(order.warmups);
   launch.set_launches(order.launches);
 
+  was_launching_ = true;
   const double start = Now();
   const double watchdog = start + order.watchdog_seconds;
   const absl::StatusOr<worker::Reply> reply = Call(request, std::min(watchdog, order.deadline));
@@ -272,7 +299,10 @@ absl::Status WorkerDevice::Start() {
 }
 
 absl::Status WorkerDevice::SetUp(const worker::Request& request, double deadline) {
-  return RetryInterrupted([&] { return SetUpOnce(request, deadline); });
+  for (int attempts = 1;; ++attempts) {
+    absl::Status status = SetUpOnce(request, deadline);
+    if (!IsInterrupted(status) || attempts == kMostInterruptions) return status;
+  }
 }
 
 absl::Status WorkerDevice::SetUpOnce(const worker::Request& request, double deadline) {
@@ -300,10 +330,16 @@ absl::Status WorkerDevice::Configure(const worker::Request& request, double dead
 absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double deadline) {
   if (cancelled_()) return absl::CancelledError("the job was cancelled");
   if (!process_) return absl::AbortedError("the worker is not running");
-  const int fd = process_->channel.get();
   request.set_version(worker::VERSION_CURRENT);
-  const bool sent = worker::Send(fd, request, encoding_);
-  while (sent && !Readable(fd, std::min(kPollSeconds, deadline - Now()))) {
+  // If the request cannot be sent, the worker's silence or its end tells why.
+  worker::Send(process_->channel.get(), request, encoding_);
+  return AwaitReply(deadline);
+}
+
+absl::StatusOr<worker::Reply> WorkerDevice::AwaitReply(double deadline) {
+  if (!process_) return absl::AbortedError("the worker is not running");
+  const int fd = process_->channel.get();
+  while (!Readable(fd, std::min(kPollSeconds, deadline - Now()))) {
     if (process_->child.IsStopped()) {
       process_.reset();
       return Interrupted("was suspended");
@@ -316,7 +352,7 @@ absl::StatusOr<worker::Reply> WorkerDevice::Call(worker::Request request, double
                      : absl::DeadlineExceededError("the worker was stopped");
   }
   worker::Reply reply;
-  if (sent && worker::Receive(fd, reply, encoding_)) {
+  if (worker::Receive(fd, reply, encoding_)) {
     if (reply.version() == worker::VERSION_CURRENT) return reply;
     process_.reset();
     return absl::FailedPreconditionError(

@@ -35,6 +35,11 @@ class WorkerDevice final : public RestartableDevice {
   // Has a Python worker compile the variant of one tiling.
   absl::Status Compile(const v1::Query& key, const v1::Tiling& tiling, double deadline);
 
+  // Tells a Python worker, with every Prepare from now on, its limit on memory and the tiling that
+  // is the key's reference. That is voted on here, in launches of at most `launch_seconds` each.
+  absl::Status ChooseReference(const v1::Query& key, double launch_seconds,
+                               int64_t max_trial_bytes);
+
   // Opens the device and compiles the space's variants, before a job's budget starts. Until the
   // next call, a launch of a variant that did not compile fails with the compiler's message.
   absl::Status Build(const v1::Query& key, const Space& space);
@@ -84,6 +89,8 @@ class WorkerDevice final : public RestartableDevice {
   // Sends one request to the worker and returns its reply. The error is ABORTED if the worker died,
   // and DEADLINE_EXCEEDED or CANCELLED if it had to be killed.
   absl::StatusOr<worker::Reply> Call(worker::Request request, double deadline);
+  // The second half of Call.
+  absl::StatusOr<worker::Reply> AwaitReply(double deadline);
 
   std::vector<std::string> command_;
   worker::Encoding encoding_ = worker::Encoding::kBinary;
@@ -97,7 +104,8 @@ class WorkerDevice final : public RestartableDevice {
   std::optional<Process> process_;
   bool has_started_ = false;
   int restarts_ = 0;
-  bool was_starved_ = false;  // Whether the worker that last missed a deadline was starved.
+  bool was_launching_ = false;  // Whether the latest attempt at a launch got past the set-up.
+  bool was_starved_ = false;    // Whether the worker that last missed a deadline was starved.
 };
 
 }  // namespace tiletune

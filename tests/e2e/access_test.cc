@@ -1,4 +1,7 @@
 // TLS, tokens and where the daemon may listen. All of it stays on loopback.
+#include <csignal>
+
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "tests/support/processes.h"
 
@@ -60,13 +63,15 @@ TEST_F(AccessTest, MutualTlsRefusesAMissingOrForeignCertificate) {
   EXPECT_EQ(Cli(Trusting("ca") + kLookup).exit_code, 1);
 }
 
-TEST_F(AccessTest, EveryCallThatChangesStateOrUsesADeviceNeedsTheToken) {
+TEST_F(AccessTest, EveryCallBeyondLookupsNeedsTheToken) {
   Start({"--token-file", folder_ / "token"});
   for (const char* token : {"", "right-tokem", "right-toke", "right-token2"}) {
     const Client client(address_, {.credentials = {.token = token}});
     for (const absl::Status& status :
          {client.Tune({}).status(), client.Measure({}).status(), client.Sweep({}).status(),
           client.Import({}).status(), client.Forget({}).status(), client.CancelJob(1).status(),
+          client.Export({}, [](const v1::Answer& /*record*/) {}), client.ListMisses().status(),
+          client.ListRecords({}, [](const v1::Answer& /*record*/) {}),
           client.Diagnose("", [](const v1::Finding& /*finding*/) {}),
           client.Backup([](absl::string_view /*piece*/) { return absl::OkStatus(); })}) {
       EXPECT_THAT(status, FailsWith(absl::StatusCode::kUnauthenticated, "token")) << token;
@@ -76,6 +81,50 @@ TEST_F(AccessTest, EveryCallThatChangesStateOrUsesADeviceNeedsTheToken) {
   const std::string tune = " tune softmax --shape 2,9 --budget 30s --token-file ";
   EXPECT_THAT(Cli(tune + folder_ / "wrong").err, HasSubstr("missing or wrong"));
   EXPECT_EQ(Cli(tune + folder_ / "token").exit_code, 0);
+}
+
+TEST_F(AccessTest, AnotherLocalUserCanLookUpAndNothingElse) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
+  // The other user may be unable to reach the build, so it gets a copy.
+  namespace fs = std::filesystem;
+  const TempDir copy;
+  fs::create_directory(copy / "bin");
+  fs::copy_file(fs::canonical(programs_ / "tiletune"), copy / "bin/tiletune");
+  fs::copy(fs::canonical(programs_ / "tiletune").parent_path() / "../lib", copy / "lib");
+  for (const std::string& folder : {copy / "", folder_ / ""})
+    fs::permissions(folder, fs::perms(0755));
+  const auto as_stranger = [&](const std::string& words) {
+    return RunProgram(
+        absl::StrSplit(absl::StrCat("/usr/bin/env LD_LIBRARY_PATH=", copy / "lib",
+                                    " setpriv --reuid 65534 --regid 65534 --clear-groups ",
+                                    copy / "bin/tiletune", " --server ", address_, " ", words),
+                       ' ', absl::SkipEmpty()));
+  };
+  for (const std::string& listen : {std::string("127.0.0.1:0"), "unix:" + folder_ / "open"}) {
+    for (const bool is_allowed : {false, true}) {
+      Start({"--allow-user", is_allowed ? "65534" : "65533"}, listen);
+      if (listen.starts_with("unix")) fs::permissions(folder_ / "open", fs::perms::all);
+      EXPECT_EQ(as_stranger(kLookup).exit_code, 0);
+      for (const char* words : {"export", "list", "misses", "backup /dev/null", "forget --all",
+                                "tune softmax --shape 2,3 --budget 30s"}) {
+        const Finished stranger = as_stranger(words);
+        EXPECT_EQ(stranger.exit_code == 0, is_allowed) << words << stranger.err;
+        EXPECT_EQ(absl::StrContains(stranger.err, "--allow-user"), !is_allowed) << words;
+        EXPECT_EQ(Cli(words).exit_code, 0) << words;
+      }
+      Stop(SIGTERM);
+    }
+  }
+}
+
+TEST_F(AccessTest, ATokenIsNotSentInClearToAnAddressThatMayLeadOffTheHost) {
+  Start({"--token-file", folder_ / "token"}, "127.0.0.1:0");
+  // The client cannot tell that this spelling stays on loopback.
+  const Client client("ipv4:" + address_, {.credentials = {.token = "right-token"}});
+  EXPECT_OK(client.ListDevices().status());
+  EXPECT_THAT(client.ListJobs().status(),
+              FailsWith(absl::StatusCode::kUnauthenticated, "was not sent"));
+  EXPECT_OK(Client(address_, {.credentials = {.token = "right-token"}}).ListJobs().status());
 }
 
 TEST_F(AccessTest, UnprotectedAddressesAndBadFilesAreRefusedBeforeAnythingIsOpened) {

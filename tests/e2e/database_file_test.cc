@@ -43,7 +43,7 @@ TEST_F(DatabaseFileTest, NoOutputReplacesADatabaseUnderAnyOfItsNames) {
 }
 
 TEST_F(DatabaseFileTest, ADaemonWhoseDatabaseIsRemovedOrReplacedSaysSoAndStoresNoMore) {
-  const std::string other = ReadFile(TILETUNE_FIXTURES "/schema-1.sqlite");
+  const std::string other = ReadFile(TILETUNE_FIXTURES "/stored/e51f2e1.sqlite");
   const std::vector<std::function<void()>> accidents = {[&] { fs::remove(db_); },
                                                         [&] {
                                                           WriteFile(folder_ / "new", other);

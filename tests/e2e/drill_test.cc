@@ -171,7 +171,7 @@ TEST_F(DrillTest, AFullDiskFailsTheWriteWhileLookupsGoOn) {
 
 TEST_F(DrillTest, ADatabaseWithAnyDamagedPageIsNamedAndLeftAlone) {
   constexpr size_t kPage = 4096;
-  const std::string sound = ReadFile(TILETUNE_FIXTURES "/schema-1.sqlite");
+  const std::string sound = ReadFile(TILETUNE_FIXTURES "/stored/e51f2e1.sqlite");
   std::vector<std::string> damaged = {sound.substr(0, sound.size() / 2)};
   for (size_t page = 1; page < sound.size() / kPage; page += Length(3, 1)) {
     damaged.push_back(std::string(sound).replace(page * kPage, kPage, kPage, '\xA5'));

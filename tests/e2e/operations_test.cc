@@ -33,8 +33,10 @@ TEST_F(OperationsTest, AConfigurationFileSetsLimitsAndAFlagOverridesIt) {
   Start({"--config", folder_ / "c.toml", "--tune-devices", "cpu", "--max-budget", "1m"});
   EXPECT_EQ(Cli(kTune).exit_code, 0);
 
-  for (const auto& [line, cause] :
-       {std::pair("max-bugdet = 1", "max-bugdet"), {"tune-devices = \"npu9\"", "no npu9"}}) {
+  for (const auto& [line, cause] : {std::pair("max-bugdet = 1", "max-bugdet"),
+                                    {"tune-devices = \"npu9\"", "no npu9"},
+                                    {"\nmax-budget = 10m", "--config: line 2"},
+                                    {"[default]\ndb = 'a'", "default must be"}}) {
     WriteFile(folder_ / "c.toml", line);
     const Finished daemon = RunProgram({"tiletuned", "--db", db_, "--config", folder_ / "c.toml"});
     EXPECT_EQ(daemon.exit_code, 2);
@@ -160,40 +162,14 @@ TEST_F(OperationsTest, AReportChartsTheTrialsOfTheFirstFormatAndNamesImportedRec
   const auto count = [](const std::string& text, const char* part) {
     return std::vector<std::string>(absl::StrSplit(text, part)).size() - 1;
   };
-  fs::copy_file(TILETUNE_FIXTURES "/schema-1.sqlite", db_);
+  fs::copy_file(TILETUNE_FIXTURES "/stored/e51f2e1.sqlite", db_);
   Start();
   // Of the five records, three were tuned into the database and two were imported.
-  const std::string report = OutputOf("report " TILETUNE_FIXTURES "/bundle-1.jsonl");
+  const std::string report = OutputOf("report " TILETUNE_FIXTURES "/stored/e51f2e1.jsonl");
   EXPECT_THAT(report, HasSubstr(">5 of 5<"));
   EXPECT_EQ(count(report, ">24 trials; dashed: the default"), 1);
   EXPECT_EQ(count(report, ">16 trials; dashed: the default"), 2);
   EXPECT_EQ(count(report, "No trials are stored"), 2);
-}
-
-// The fixtures never change: what a release wrote must open in every later one.
-TEST_F(OperationsTest, ADatabaseAndABundleOfTheFirstFormatsOpenWhole) {
-  const std::string bundle = TILETUNE_FIXTURES "/bundle-1.jsonl";
-  const auto expect_whole = [&] {
-    const std::vector<std::string> stored =
-        absl::StrSplit(ReadFile(bundle), '\n', absl::SkipEmpty());
-    ASSERT_GE(stored.size(), 4);
-    for (const std::string& line : stored) {
-      v1::Answer record;
-      ASSERT_OK(ParseJson(line, record));
-      record.clear_bundle_version();
-      EXPECT_EQ(ToJson(Must(Connect().Lookup(KeyOf(record)))), ToJson(record));
-    }
-  };
-  fs::copy_file(TILETUNE_FIXTURES "/schema-1.sqlite", db_);
-  Start();
-  expect_whole();
-  EXPECT_THAT(Cli("misses").out, HasSubstr("matmul,7,8,9"));
-  EXPECT_THAT(Cli("report " + bundle).out, HasSubstr("trials"));
-  Stop(SIGTERM);
-  db_ = folder_ / "empty.db";
-  Start();
-  EXPECT_EQ(Cli("import " + bundle).exit_code, 0);
-  expect_whole();
 }
 
 }  // namespace

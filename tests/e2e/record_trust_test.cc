@@ -143,14 +143,17 @@ TEST_F(RecordTrustTest, AnEmptyWorkloadPassesNoGateAndReplacesNoBundle) {
   EXPECT_EQ(Cli("sweep" + File("misses.csv", OutputOf("misses"))).exit_code, 0);
 }
 
-TEST_F(RecordTrustTest, OnlyABundleThatLacksLinesImportsWithAWarning) {
+TEST_F(RecordTrustTest, OnlyABundleThatLacksLinesIsRefused) {
   OutputOf("import" + File("three", FormatBundle({Record(8, kNpu, 5), Record(9, kNpu, 5),
                                                   Record(10, kNpu, 5)})));
   const std::string whole = OutputOf("export");
   const std::string cut = whole.substr(0, whole.rfind('\n', whole.size() - 2) + 1);
   const auto warnings = [&](const std::string& contents) {
     const Finished import = Cli("import" + File("bundle", contents));
-    EXPECT_EQ(import.exit_code, 0);
+    EXPECT_EQ(import.exit_code, import.err.empty() ? 0 : 2);
+    const Finished allowed = Cli("import --allow-partial " + folder_ / "bundle");
+    EXPECT_EQ(allowed.exit_code, 0);
+    EXPECT_EQ(allowed.err.empty(), import.err.empty());
     return import.err;
   };
   EXPECT_THAT(warnings(cut), HasSubstr("has 2 of the 3 lines"));

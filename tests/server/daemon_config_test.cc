@@ -24,7 +24,7 @@ std::string Read(const std::string& text) {
   return result;
 }
 
-TEST(DaemonConfigTest, KeysBecomeFlagsInTheOrderOfTheirLines) {
+TEST(DaemonConfigTest, KeysBecomeFlags) {
   EXPECT_EQ(Read("Max_Budget = \"1S\"\n'db' = '/a b\\c.db'  # Ours.\nread-only = true"),
             "max-budget=1S;db=/a b\\c.db;read-only=true;");
 }
@@ -34,27 +34,26 @@ TEST(DaemonConfigTest, AFileWithoutKeysSetsNothing) {
   EXPECT_EQ(Read("\xEF\xBB\xBF# db = 1\n\n"), "");
 }
 
-TEST(DaemonConfigTest, NumbersKeepTheirSpelling) {
-  EXPECT_EQ(Read("db = 1.10\nmax-trials=0x10# Few.\nmax-budget = 1e3"),
-            "db=1.10;max-trials=0x10;max-budget=1e3;");
+TEST(DaemonConfigTest, NumbersAndStringsMeanWhatTomlSays) {
+  EXPECT_EQ(Read(R"(a = 2_048
+b = 0x10# Few.
+c = "caf\u00e9\t"
+d = """x""")"),
+            "a=2048;b=16;c=café\t;d=x;");
 }
 
 TEST(DaemonConfigTest, AListGivesAValueForEachElement) {
   EXPECT_EQ(Read("seed-bank = [\"größe\", 1.50,\n  'a,b#c',  # Last.\n]\ntune-devices = []"),
-            "seed-bank=größe|1.50|a,b#c;tune-devices=;");
+            "seed-bank=größe|1.5|a,b#c;tune-devices=;");
 }
 
 TEST(DaemonConfigTest, AByteOrderMarkAndAnyLineEndAreAccepted) {
   for (const char* end : {"\n", "\r\n", "\r"}) {
     EXPECT_EQ(
         Read(absl::StrCat("\xEF\xBB\xBFmax-trials = 5", end, "# Ours.", end, "db = 'a'", end)),
-        "max-trials=5;db=a;");
+        "db=a;max-trials=5;");
     EXPECT_THAT(Read(absl::StrCat("# Ours.", end, end, "db =", end)), StartsWith("line 3: "));
   }
-}
-
-TEST(DaemonConfigTest, TheDefaultSectionCountsAsTheTopOfTheFile) {
-  EXPECT_EQ(Read("listen = 'unix:s'\n[Default]\ndb = 'a'\n"), "listen=unix:s;db=a;");
 }
 
 TEST(DaemonConfigTest, TextThatIsNotTomlIsRefusedWithItsLine) {
@@ -66,8 +65,7 @@ TEST(DaemonConfigTest, TextThatIsNotTomlIsRefusedWithItsLine) {
 }
 
 TEST(DaemonConfigTest, AValueThatNoFlagTakesIsRefusedWithItsLineAndFlag) {
-  for (const char* line : {"[db]", "db.path = 'a'", "db = [['a']]", "db = 2024-01-01",
-                           R"(db = "a\tb")", R"(db = """a""")"}) {
+  for (const char* line : {"[db]", "db.path = 'a'", "db = [['a']]", "db = 2024-01-01"}) {
     EXPECT_THAT(Read(absl::StrCat("# Ours.\n", line)), StartsWith("line 2: db must be ")) << line;
   }
 }
