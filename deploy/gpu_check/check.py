@@ -18,8 +18,8 @@ import triton.testing
 
 import tiletune.torch
 import tiletune.triton
+from tiletune.client.private_daemon import PrivateDaemon
 from tiletune.examples import triton_grouped_matmul, triton_matmul, triton_softmax
-from tiletune.private_daemon import PrivateDaemon
 from tiletune.programs import find_program
 
 FOLDER = Path(sys.argv[1])
@@ -226,7 +226,9 @@ def main() -> None:
     start = time.monotonic()
     examples = (triton_matmul, triton_softmax, triton_grouped_matmul)
     sources = [planted.__file__, *(example.__name__ for example in examples)]
-    daemon = PrivateDaemon(FOLDER / "tilings.db", sources)
+    daemon = PrivateDaemon(
+        [f"--db={FOLDER}/tilings.db", *(f"--load={source}" for source in sources)], {}, FOLDER
+    )
     attempt(check_faults, daemon)
     for matmul in MATMULS:
         attempt(check_matmul, daemon, *matmul)

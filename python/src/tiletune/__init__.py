@@ -3,9 +3,9 @@
 import importlib
 from types import ModuleType
 
-from tiletune.access import Access
-from tiletune.client import Client, Warmup
-from tiletune.kernels.answers import serve_from
+from tiletune.client.access import Access
+from tiletune.client.client import Client, Warmup
+from tiletune.kernels.serving import serve_from
 from tiletune.kernels.tunable import Tunable, tunable
 from tiletune.model import Answer, Custom, Matmul, Problem, Softmax, TiletuneError
 

@@ -2,11 +2,13 @@
 
 import base64
 import operator
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 Json = dict[str, Any]
+PathLike = str | os.PathLike[str]
 Dtype = Literal["f32", "f16", "bf16", "i8", "i32"]
 Activation = Literal["none", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu"]
 
@@ -18,6 +20,15 @@ _ENUM_PREFIXES = {
     "b_format": "WEIGHT_FORMAT",
     "scales": "SCALES",
 }
+
+
+# gRPC's status codes, by their numbers.
+STATUS_NAMES = (
+    *("OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND"),
+    *("ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION"),
+    *("ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"),
+    "UNAUTHENTICATED",
+)
 
 
 class TiletuneError(Exception):
@@ -123,12 +134,36 @@ def problem_json(problem: Problem) -> Json:
     if isinstance(problem, Custom):
         sizes = [{"name": name, "value": value} for name, value in problem.sizes.items()]
         return {"custom": {"sizes": sizes, "traits": problem.traits}}
-    fields = {name: value for name, value in asdict(problem).items() if value is not None}
+    fields = {name: value for name, value in vars(problem).items() if value is not None}
     for name in fields.keys() & _ENUM_PREFIXES.keys():
         fields[name] = f"{_ENUM_PREFIXES[name]}_{fields[name]}".upper().replace(",", "_")
     if isinstance(problem, Softmax):
         return {"softmax": {**fields, "shape": list(problem.shape)}}
     return {"matmul": fields}
+
+
+@dataclass(frozen=True)
+class Context:
+    """All of a query but its problem. `constraints` are in their JSON form."""
+
+    target: str = ""
+    kernel: str = ""
+    kernel_version: str = ""
+    constraints: Json | None = None
+    warm: bool = False
+
+    def __hash__(self) -> int:
+        return hash((self.target, self.kernel, self.kernel_version))
+
+    def query(self, problem: Problem) -> Json:
+        return {
+            "problem": problem_json(problem),
+            "target": self.target,
+            "kernel": self.kernel,
+            "kernel_version": self.kernel_version,
+            "constraints": self.constraints or {},
+            "cache_mode": "CACHE_MODE_WARM" if self.warm else "CACHE_MODE_COLD",
+        }
 
 
 @dataclass(frozen=True)
@@ -141,6 +176,11 @@ class Answer:
     def source(self) -> str:
         """One of "measured", "covered", "borrowed" and "default"."""
         return str(self.raw["source"]).removeprefix("SOURCE_").lower()
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the answer is measured or covered."""
+        return self.source in ("measured", "covered")
 
     @property
     def provisional(self) -> bool:

@@ -1,22 +1,42 @@
-"""The CPU kernels, through the C ABI that <tiletune/runtime.h> documents."""
+"""Answers and the CPU kernels, through the C ABI that <tiletune/runtime.h> documents."""
 
 import ctypes
 import functools
 import json
+import os
 import struct
 import threading
 import weakref
+from collections.abc import Iterable
 from ctypes import c_char_p, c_int32, c_int64, c_void_p
 from pathlib import Path
 
-from tiletune.model import Answer, Json, Problem, TiletuneError, problem_json
+from tiletune.model import (
+    STATUS_NAMES,
+    Answer,
+    Json,
+    PathLike,
+    Problem,
+    TiletuneError,
+    problem_json,
+)
 
 _LIBRARY = "libtiletune_runtime.so.1"
 _POINTER_TO_HANDLE = ctypes.POINTER(c_void_p)
+_POINTER_TO_TEXT = ctypes.POINTER(c_char_p)
 _FUNCTIONS = {
     "last_error": (c_char_p, []),
     "target": (c_char_p, []),
     "kernel_version": (c_char_p, []),
+    "open_answers": (c_int32, [_POINTER_TO_HANDLE]),
+    "release_answers": (None, [c_void_p]),
+    "add_bundle": (c_int32, [c_void_p, c_char_p, _POINTER_TO_TEXT]),
+    "add_records": (c_int32, [c_void_p, c_char_p, c_int64, _POINTER_TO_TEXT]),
+    "keep_table": (c_int32, [c_void_p, c_char_p]),
+    "lookup": (c_int32, [c_void_p, c_char_p, _POINTER_TO_TEXT]),
+    "why_unused": (c_int32, [c_void_p, c_char_p, _POINTER_TO_TEXT]),
+    "write_bundle": (c_int32, [c_char_p, c_char_p]),
+    "write_file": (c_int32, [c_char_p, c_char_p]),
     "prepare": (c_int32, [c_char_p, c_char_p, c_int32, _POINTER_TO_HANDLE]),
     "release": (None, [c_void_p]),
     "answer": (c_char_p, [c_void_p]),
@@ -48,8 +68,60 @@ def library() -> ctypes.CDLL:
 
 def _check(code: int) -> None:
     if code != 0:
-        name = "INVALID_ARGUMENT" if code == 3 else "INTERNAL"
-        raise TiletuneError(name, library().tiletune_last_error().decode(errors="replace"))
+        message = library().tiletune_last_error().decode(errors="replace")
+        raise TiletuneError(STATUS_NAMES[code], message)
+
+
+def _json(value: Json) -> bytes:
+    return json.dumps(value).encode()
+
+
+def _path(path: PathLike) -> bytes:
+    """Resolving refuses a null byte, at which the library would end the path."""
+    return os.fsencode(Path(path).resolve())
+
+
+def write_bundle(path: PathLike, answers: Iterable[Answer]) -> None:
+    records = _json({"records": [answer.raw for answer in answers]})
+    _check(library().tiletune_write_bundle(_path(path), records))
+
+
+def write_file(path: PathLike, text: str) -> None:
+    """Replaces a file atomically, unless it is a database."""
+    _check(library().tiletune_write_file(_path(path), text.encode()))
+
+
+class Answers:
+    """Records and tables, which answer as a daemon with them would."""
+
+    def __init__(self) -> None:
+        handle = c_void_p()
+        _check(library().tiletune_open_answers(handle))
+        self._handle = handle.value
+        release = weakref.finalize(self, library().tiletune_release_answers, self._handle)
+        release.atexit = False  # type: ignore[misc]
+
+    def _text(self, function: str, *arguments: object) -> str:
+        text = c_char_p()
+        _check(getattr(library(), f"tiletune_{function}")(self._handle, *arguments, text))
+        return (text.value or b"").decode(errors="replace")
+
+    def add_bundle(self, path: PathLike) -> str:
+        """Returns a warning, if there is one."""
+        return self._text("add_bundle", _path(path))
+
+    def add_records(self, page: bytes) -> str:
+        """Likewise, for what `Client.export` gives."""
+        return self._text("add_records", page, len(page))
+
+    def keep_table(self, answer: Answer) -> None:
+        _check(library().tiletune_keep_table(self._handle, _json(answer.raw)))
+
+    def lookup(self, query: Json, exact: bool) -> Answer:
+        return Answer(json.loads(self._text("lookup", _json({"query": query, "exact": exact}))))
+
+    def why_unused(self, query: Json) -> str:
+        return self._text("why_unused", _json(query))
 
 
 def target() -> str:
@@ -93,9 +165,8 @@ class Kernel:
     def __init__(self, problem: Problem, known: Json | None, cores: int, threads: int) -> None:
         """`known` is an answer for the problem or a near one, or None for the default tiling."""
         handle = c_void_p()
-        answer = None if known is None else json.dumps(known).encode()
-        text = json.dumps(problem_json(problem)).encode()
-        _check(library().tiletune_prepare(text, answer, cores, handle))
+        answer = None if known is None else _json(known)
+        _check(library().tiletune_prepare(_json(problem_json(problem)), answer, cores, handle))
         self._handle, self._threads = handle.value, threads
         release = weakref.finalize(self, library().tiletune_release, self._handle)
         release.atexit = False  # type: ignore[misc]

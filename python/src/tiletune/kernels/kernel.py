@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tiletune.devices import KINDS, Device, Interpreter
 from tiletune.kernels.version import Source, read_source
 from tiletune.model import Problem
 
@@ -69,8 +70,8 @@ class Kernel(ABC):
     ) -> None:
         if not re.fullmatch(r"[!-~]{1,200}", name):
             raise ValueError(f"{name!r} cannot be a kernel's name; give another with name=")
-        if device not in ("cpu", "cuda", "npu"):
-            raise ValueError(f'device must be "cpu", "cuda" or "npu", not {device!r}')
+        if device not in (kinds := [name for name in KINDS if name != Interpreter.name]):
+            raise ValueError(f"device must be one of {', '.join(kinds)}, not {device!r}")
         self.function = function
         self.name = name
         self.knobs = knobs
@@ -79,7 +80,10 @@ class Kernel(ABC):
         # The only combinations of the knobs, if not all are allowed.
         self.listed: list[Knobs] = []
         self.has_rules = False
-        self.borrows = True
+        # Whether a compiler, such as Triton or Numba, takes the function itself.
+        self.is_compiled = False
+        # Whether knobs may be served at sizes that no launch has checked them on.
+        self.borrows = False
         self._declared_device = device
         self._files = [Path(file).resolve() for file in files]
         # The globals of the module whose import, or run, declared the kernel.
@@ -89,7 +93,7 @@ class Kernel(ABC):
 
     @functools.cached_property
     def source(self) -> Source:
-        return read_source(self.function)
+        return read_source(self.function, self.is_compiled)
 
     @functools.cached_property
     def version(self) -> str:
@@ -100,16 +104,13 @@ class Kernel(ABC):
     @functools.cached_property
     def device(self) -> str:
         """Where the kernel runs. Triton's interpreter is a device of its own."""
-        interprets = os.environ.get("TRITON_INTERPRET", "").lower() in (
-            "1",
-            "true",
-            "on",
-            "yes",
-            "y",
-        )
-        if interprets and (self._declared_device != "cpu" or self.uses_triton):
-            return "interpreter"
+        if Interpreter.is_on() and (self._declared_device != Device.name or self.uses_triton):
+            return Interpreter.name
         return self._declared_device
+
+    @property
+    def device_kind(self) -> type[Device]:
+        return KINDS[self.device]
 
     @property
     def uses_triton(self) -> bool:
@@ -118,7 +119,7 @@ class Kernel(ABC):
     @property
     def compiles(self) -> bool:
         """Whether a variant can be compiled without being launched."""
-        return self.uses_triton and self.device in ("cuda", "npu")
+        return self.uses_triton and self.device_kind.compiles_triton
 
     def recognise(self, knobs: Mapping[str, Any]) -> Knobs | None:
         """An answer's knobs as the kernel spells them, or None if they are not the kernel's."""

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tiletune.kernels import answers
+from tiletune.kernels import serving
 from tiletune.kernels.calls import matmuls_of, softmax_of
 from tiletune.kernels.kernel import Kernel, Knobs, Unsupported, Value, checked_knobs
 from tiletune.model import Custom, Matmul, Problem, Softmax
+from tiletune.store import log
 
 Function = Callable[..., Any]
 Valid = Callable[[Any, dict[str, Any]], object]
@@ -56,6 +57,7 @@ class Tunable(Kernel):
         # A compiled function, such as Numba's, keeps the one that was written.
         super().__init__(inspect.unwrap(function), **common)
         self.launch = function
+        self.is_compiled = hasattr(function, "py_func")
         self.op = op
         self.custom = custom
         self.valid = valid
@@ -71,7 +73,7 @@ class Tunable(Kernel):
         self._firsts = {knob: values[0] for knob, values in self.knobs.items()}
         self._operands = tuple(self.parameters)[: _OPERAND_COUNTS.get(op, 0)]
         self._chosen: dict[Any, Any] = {}
-        answers.choices.append(self._chosen)
+        serving.choices.append(self._chosen)
 
     @property
     def compiles(self) -> bool:
@@ -215,8 +217,17 @@ class Tunable(Kernel):
         def changed_defaults(fit: tuple[Matmul, dict[str, bool]]) -> int:
             return sum(flag != defaults.get(name, flag) for name, flag in fit[1].items())
 
-        fits = matmuls_of(operands[0], operands[1], operands[2], options, self.parameters.keys())
-        for problem, flags in sorted(fits, key=changed_defaults):
+        fits = sorted(
+            matmuls_of(operands[0], operands[1], operands[2], options, self.parameters.keys()),
+            key=changed_defaults,
+        )
+        for flag in ("trans_a", "trans_b"):
+            values = {
+                fit[1][flag] for fit in fits if changed_defaults(fit) == changed_defaults(fits[0])
+            }
+            if len(values) > 1 and flag in self.parameters:
+                raise TypeError(f"{self.name}() needs {flag}=, since the shapes fit either way")
+        for problem, flags in fits:
             yield (
                 problem,
                 {k: v for k, v in flags.items() if k in self.parameters and k not in given},
@@ -231,11 +242,11 @@ class Tunable(Kernel):
                 except Unsupported as error:
                     obstacle = error
                     continue
-                known = answers.known_knobs(self, problem)
+                known = (knobs for knobs, _ in serving.known_knobs(self, problem))
                 return {**flags, **next((k for k in known if self.allows(problem, k)), default)}
         except Unsupported as error:
             obstacle = error
-        answers.log.warning("%s runs with its first values: %s", self.name, obstacle)
+        log.warning("%s runs with its first values: %s", self.name, obstacle)
         return dict(self._firsts)
 
 
@@ -244,7 +255,7 @@ def tunable(
     *,
     knobs: Mapping[str, Sequence[Value]],
     valid: Valid | None = None,
-    device: Literal["cpu", "cuda", "npu"] = "cpu",
+    device: str = "cpu",
     arrays: Literal["numpy", "torch"] | None = None,
     name: str | None = None,
     compile: Function | None = None,
@@ -302,7 +313,7 @@ def tunable(
             files=files,
         )
         kernel.launch_only = frozenset(launch_only)
-        kernel.borrows = borrow
+        kernel.borrows = borrow and valid is not None
         return kernel
 
     return declare

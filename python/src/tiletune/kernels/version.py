@@ -1,7 +1,8 @@
 """A kernel's version, which follows the source that the kernel depends on.
 
-Only text is read, and no value, since values such as paths and counters differ from one process to
-the next. Statements that the kernel does not reach can be edited without losing its records.
+Values count only where a compiler bakes them in, since those such as paths and counters differ from
+one process to the next. Statements that the kernel does not reach can be edited without losing its
+records.
 """
 
 import ast
@@ -18,6 +19,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
+
+from tiletune.kernels.constants import baked_constants, triton_settings
 
 # The frameworks that a version is named after, the most telling first.
 _FRAMEWORKS = ("triton", "tilelang", "numba", "torch_npu", "torch", "numpy")
@@ -155,7 +158,12 @@ class _Reader:
                     self._follow(inner, set(), file, namespace)
 
 
-def read_source(function: Callable[..., Any]) -> Source:
+def _binding(name: str, namespace: Namespace) -> list[ast.stmt]:
+    statements = _statements(namespace.get("__file__") or "", namespace)
+    return [statement.node for statement in statements if name in statement.binds]
+
+
+def read_source(function: Callable[..., Any], is_compiled: bool) -> Source:
     code, namespace = function.__code__, function.__globals__
     reader = _Reader(namespace.get("__name__", ""))
     for statement in _statements(code.co_filename, namespace):
@@ -164,4 +172,7 @@ def read_source(function: Callable[..., Any]) -> Source:
     # A function that was typed at a prompt has no source.
     if not reader.source.texts:
         reader.source.texts.add(code.co_code.hex())
+    reader.source.texts |= baked_constants(function, is_compiled, _binding)
+    if "triton" in reader.source.packages:
+        reader.source.texts |= triton_settings()
     return reader.source

@@ -1,7 +1,6 @@
 """`accelerate` and `restore`."""
 
 import math
-import os
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,11 +10,8 @@ from typing import Literal
 import torch
 from torch import nn
 
-from tiletune import runtime
-from tiletune.kernels.targets import current_target
 from tiletune.kernels.tunable import Tunable
-from tiletune.model import Matmul, Problem
-from tiletune.private_daemon import PathLike
+from tiletune.model import Matmul, PathLike, Problem
 from tiletune.torch import packed, softmax
 from tiletune.torch.choosing import Choice, Group, SoftmaxJudge, kept, survives_int8
 from tiletune.torch.contest import Contest, seconds_of
@@ -23,7 +19,7 @@ from tiletune.torch.fusion import FusedParent, Fusion
 from tiletune.torch.layers import AcceleratedLinear, Layer, Layers, TiedEmbedding
 from tiletune.torch.products import Int8Product, PackedProduct, Product, TorchInt8Product
 from tiletune.torch.report import TORCH, LayerReport, Report
-from tiletune.torch.store import Store
+from tiletune.torch.source import Source
 from tiletune.torch.survey import Survey, is_plain_embedding
 from tiletune.torch.switching import Switched, switch, switch_back
 from tiletune.torch.user_product import UserProduct
@@ -44,46 +40,19 @@ def _time_runs(run: Callable[[], object], device: torch.device) -> float:
     return statistics.median(times)
 
 
-def _open_store(
-    db: PathLike | None, server: str | None, bundle: PathLike | None, kernel: Tunable | None
-) -> Store:
-    if db is not None and server is not None:
-        raise ValueError("give db= or server=, not both")
-    if (db, server, bundle) == (None, None, None):
-        server, bundle = (
-            os.environ.get(f"TILETUNE_{name}") or None for name in ("SERVER", "BUNDLE")
-        )
-    if kernel is not None:
-        target, file = current_target(kernel.device), kernel.home.get("__file__")
-        return Store(
-            db=db,
-            server=server,
-            bundle=bundle,
-            target=target,
-            version=kernel.version,
-            kernel=kernel.name,
-            kernel_file=file,
-        )
-    target, threads = runtime.target(), torch.get_num_threads()
-    cores = int(target.rpartition("/")[2].removesuffix("c"))
-    return Store(
-        db=db,
-        server=server,
-        bundle=bundle,
-        target=target,
-        version=runtime.kernel_version(),
-        max_cores=threads if threads < cores else None,
-    )
-
-
 class _Plan:
     """What may run each of a model's layers and softmaxes."""
 
     def __init__(
-        self, survey: Survey, store: Store, kernel: Tunable | None, quantize: bool, model: nn.Module
+        self,
+        survey: Survey,
+        source: Source,
+        kernel: Tunable | None,
+        quantize: bool,
+        model: nn.Module,
     ) -> None:
-        self.survey, self._store, self._kernel = survey, store, kernel
-        device = "cpu" if kernel is None or kernel.device == "interpreter" else kernel.device
+        self.survey, self._source, self._kernel = survey, source, kernel
+        device = "cpu" if kernel is None else kernel.device_kind.torch_type
         for layer in survey.layers.values():
             if not layer.obstacle and not layer.rows:
                 layer.obstacle = "it did not run"
@@ -109,7 +78,7 @@ class _Plan:
             is_int8 = quantize and survives_int8(layer, problem.activation)
             if (problem, is_int8) not in self.groups:
                 has_rival = is_int8 and TorchInt8Product.is_available()
-                rivals = [TorchInt8Product(layer.problem, store)] if has_rival else []
+                rivals = [TorchInt8Product(layer.problem, source)] if has_rival else []
                 self.groups[problem, is_int8] = Group(
                     [self.product_for(problem, is_int8), *rivals],
                     note="int8 is too coarse" if quantize and not is_int8 else "",
@@ -121,9 +90,9 @@ class _Plan:
         if (problem, is_int8) not in self._products:
             kind = Int8Product if is_int8 else PackedProduct
             self._products[problem, is_int8] = (
-                UserProduct(problem, self._store, self._kernel)
+                UserProduct(problem, self._source, self._kernel)
                 if self._kernel
-                else kind(problem, self._store)
+                else kind(problem, self._source)
             )
         return self._products[problem, is_int8]
 
@@ -182,8 +151,8 @@ def _switch_layers(model: nn.Module, plan: _Plan, choices: list[Choice]) -> None
             switch(fusion.parent, FusedParent, fusion.rewritten(fused & fusion.activations.keys()))
 
 
-def _switch_softmaxes(plan: _Plan, store: Store, contest: Contest) -> list[LayerReport]:
-    softmaxes = softmax.Softmaxes(store)
+def _switch_softmaxes(plan: _Plan, source: Source, contest: Contest) -> list[LayerReport]:
+    softmaxes = softmax.Softmaxes(source)
     judge = SoftmaxJudge(softmaxes, contest)
     reports = [judge.report_on(host) for host in plan.hosts]
     for host, report in zip(plan.hosts, reports, strict=True):
@@ -225,10 +194,9 @@ def accelerate(
     `budget` seconds, and needs `db` or `server`.
     """
     _check_arguments(budget, kernel, quantize, cover_m)
-    store = _open_store(db, server, bundle, kernel)
-    if budget > 0 and not store.can_tune and bundle is None and "TILETUNE_BUNDLE" not in os.environ:
+    source = Source(db, server, bundle, kernel)
+    if budget > 0 and not source.is_given:
         raise ValueError("give db=, server= or bundle=, or budget=0 for the default tilings")
-    store.load()
     restore(model)
     device = next(model.parameters(), torch.empty(0)).device
     if device.type == "meta":
@@ -236,35 +204,26 @@ def accelerate(
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         survey = Survey(model, run)
         before = _time_runs(run, device)
-        plan = _Plan(survey, store, kernel, quantize is not None, model)
-        problems = plan.problems(cover_m)
-        missing = [problem for problem in problems if not store.holds(problem)]
-        needs_table = cover_m is not None and not all(
-            store.covers(problem) for problem in problems if isinstance(problem, Matmul)
-        )
-        if (missing or needs_table) and budget > 0 and store.can_tune:
-            store.tune(problems, budget, cover=cover_m is not None)
-            store.load()
-
+        plan = _Plan(survey, source, kernel, quantize is not None, model)
+        tuned = source.prepare(plan.problems(cover_m), budget, cover=cover_m is not None)
         contest = Contest(device, sum(p.nbytes for p in model.parameters()))
         choices = [choice for group in plan.groups.values() for choice in group.choose(contest)]
         choices = _without_half_tied(choices, survey)
-        softmax_reports = _switch_softmaxes(plan, store, contest)
+        softmax_reports = _switch_softmaxes(plan, source, contest)
         del contest
         _switch_layers(model, plan, choices)
         after = _time_runs(run, device)
     packed.trim_heap()
     chosen = {choice.layer.module: choice.report for choice in choices}
     layers = [chosen.get(m) or kept(layer, layer.obstacle) for m, layer in survey.layers.items()]
-    tuned = sum(store.holds(problem) for problem in missing)
-    return Report(layers + softmax_reports, before, after, tuned, store.misses)
+    return Report(layers + softmax_reports, before, after, tuned, source.misses)
 
 
 def restore(model: nn.Module) -> None:
     """Undoes `accelerate`. The weights get back their very bits."""
     for module in model.modules():
         if isinstance(module, AcceleratedLinear):
-            module._tiletune.alone.product.store.log_misses()
+            module._tiletune.alone.product.source.store.log_misses()
             packed.unpack(module.weight)
             if isinstance(module._tiletune.alone.product, UserProduct):
                 module.weight.data = module.weight.data.contiguous()

@@ -134,7 +134,7 @@ class Group:
             torch_us=min(totals[:1] + totals[2:]),
             tiletune_us=totals[1],
             error=error,
-            sources=tuple(sorted({ours.source(rows) for rows in layer.rows})),
+            sources=tuple(sorted({ours.origin(rows) for rows in layer.rows})),
         )
         if not (error <= tolerance and error_on_random <= tolerance):
             return Choice(layer, None, replace(report, note="the output differs"))

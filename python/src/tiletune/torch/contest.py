@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from tiletune.kernels.targets import accelerator
+from tiletune.devices import kind_of
 
 _MOST_ROUNDS = 9
 _FEWEST_ROUNDS = 3
@@ -18,8 +18,7 @@ _EVICTED_BYTES = 64 * 2**20
 
 
 def wait_for(device: torch.device) -> None:
-    if device.type in ("cuda", "npu"):
-        accelerator(device.type).synchronize(device)
+    kind_of(device.type).synchronize(device.index)
 
 
 def seconds_of(work: Callable[[], object], device: torch.device) -> float:

@@ -7,7 +7,7 @@ import torch
 
 from tiletune import runtime
 from tiletune.model import Problem, TiletuneError
-from tiletune.torch.store import Store, log
+from tiletune.torch.source import Source
 
 # A layer that meets ever new shapes drops its prepared kernels at this number, to bound memory.
 MOST_PREPARED = 4096
@@ -28,13 +28,6 @@ def default_kernel(problem: Problem) -> runtime.Kernel:
     return runtime.Kernel(problem, None, torch.get_num_threads(), _threads())
 
 
-def prepare(store: Store, problem: Problem) -> runtime.Kernel:
-    """The best known kernel for a canonical problem. It waits for nothing, and notes a miss."""
-    if not store.holds(problem):
-        store.note_miss(problem)
-    for _, record in store.near(problem):
-        try:
-            return runtime.Kernel(problem, record, torch.get_num_threads(), _threads())
-        except TiletuneError as error:
-            log.warning("a stored answer cannot be used for %s: %s", problem, error.message)
-    return default_kernel(problem)
+def prepare(source: Source, problem: Problem) -> runtime.Kernel:
+    """The best known kernel for a canonical problem. It waits for no tuning, and notes a miss."""
+    return runtime.Kernel(problem, source.find(problem)[0].raw, torch.get_num_threads(), _threads())

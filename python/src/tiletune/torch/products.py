@@ -13,7 +13,7 @@ from tiletune import runtime
 from tiletune.model import Matmul
 from tiletune.torch import cpu_kernels, packed
 from tiletune.torch.problems import DTYPES
-from tiletune.torch.store import Store
+from tiletune.torch.source import Source
 
 _TORCH_TYPES = {name: dtype for dtype, name in DTYPES.items()}
 
@@ -27,8 +27,8 @@ class Product(ABC):
     # The relative error that the product may have, where that is above its type's.
     tolerance = 0.0
 
-    def __init__(self, layer: Matmul, store: Store) -> None:
-        self.layer, self.store = layer, store
+    def __init__(self, layer: Matmul, source: Source) -> None:
+        self.layer, self.source = layer, source
         self.dtype = _TORCH_TYPES[layer.dtype]
         self._plans: dict[torch.Size, Any] = {}
         self._by_rows: dict[int, Any] = {}
@@ -50,9 +50,9 @@ class Product(ABC):
 
     def _prepare(self, rows: int) -> Any:
         problem = self.problem(rows)
-        return problem and cpu_kernels.prepare(self.store, problem)
+        return problem and cpu_kernels.prepare(self.source, problem)
 
-    def source(self, rows: int) -> str:
+    def origin(self, rows: int) -> str:
         """Where the tiling for this many rows comes from."""
         kernel = self.plan(torch.Size((rows, self.layer.k)))[0]
         return str(kernel.answer.source) if kernel else ""

@@ -12,7 +12,7 @@ from tiletune import runtime
 from tiletune.model import Softmax
 from tiletune.torch import cpu_kernels
 from tiletune.torch.problems import DTYPES
-from tiletune.torch.store import Store
+from tiletune.torch.source import Source
 from tiletune.torch.switching import Switched, is_watched
 
 SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
@@ -50,8 +50,8 @@ def problem_of(call: Call) -> Softmax:
 class Softmaxes:
     """The prepared kernels, which all of a model's modules share."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._kernels: dict[Call, runtime.Kernel] = {}
 
     def __deepcopy__(self, memo: object) -> "Softmaxes":
@@ -61,7 +61,7 @@ class Softmaxes:
         if len(self._kernels) >= cpu_kernels.MOST_PREPARED:
             self._kernels = {}
         return self._kernels.get(call) or self._kernels.setdefault(
-            call, cpu_kernels.prepare(self._store, problem_of(call))
+            call, cpu_kernels.prepare(self._source, problem_of(call))
         )
 
     def run(self, call: Call, x: Tensor) -> Tensor:

@@ -6,18 +6,18 @@ from typing import Any
 from torch import Tensor, nn
 
 from tiletune.kernels.kernel import Knobs
+from tiletune.kernels.serving import offered_knobs
 from tiletune.kernels.tunable import Tunable
 from tiletune.model import Matmul
-from tiletune.tables import row_for
 from tiletune.torch.products import Product
-from tiletune.torch.store import Store
+from tiletune.torch.source import Source
 
 
 class UserProduct(Product):
     """A call only allocates its output and launches, so it can be captured in a graph."""
 
-    def __init__(self, layer: Matmul, store: Store, kernel: Tunable) -> None:
-        super().__init__(layer, store)
+    def __init__(self, layer: Matmul, source: Source, kernel: Tunable) -> None:
+        super().__init__(layer, source)
         self.name = kernel.name
         self.tolerance = kernel.tolerance or 0.0
         self._kernel = kernel
@@ -46,21 +46,14 @@ class UserProduct(Product):
     def _choose(self, rows: int) -> tuple[Knobs, str]:
         problem = self.problem(rows)
         default = self._kernel.default(problem)
-        if not self.store.holds(problem):
-            self.store.note_miss(problem)
-        for stored, record in self.store.near(problem):
-            row = row_for(record["table"], stored, problem) if "table" in record else None
-            source = "covered" if row else "measured" if stored == problem else "borrowed"
-            knobs = self._kernel.recognise((row or record)["tiling"].get("knobs", {}))
-            may_use = source != "borrowed" or self._kernel.borrows
-            if knobs is not None and may_use and self._kernel.allows(problem, knobs):
-                return knobs, source
-        return default, "default"
+        offers = offered_knobs(self._kernel, self.source.find(problem))
+        allowed = (offer for offer in offers if self._kernel.allows(problem, offer[0]))
+        return next(allowed, (default, "default"))
 
     def _prepare(self, rows: int) -> dict[str, Any]:
         return {**self._options, **self._choose(rows)[0]}
 
-    def source(self, rows: int) -> str:
+    def origin(self, rows: int) -> str:
         return self._choose(rows)[1]
 
     def multiply(self, x: Tensor, held: Tensor, bias: Tensor | None) -> Tensor:

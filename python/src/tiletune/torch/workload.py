@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from pathlib import Path
 
-from tiletune.client import refuse_database
+from tiletune import runtime
 from tiletune.model import Problem
 
 # The columns that a file has even if no row uses them.
@@ -69,8 +68,7 @@ class Workload(Mapping[Problem, float]):
         return text.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        refuse_database(Path(path))
-        Path(path).write_text(self.to_csv(), encoding="utf-8")
+        runtime.write_file(path, self.to_csv())
 
     def __str__(self) -> str:
         return self.to_csv()

@@ -6,19 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from triton.compiler.errors import CompileTimeAssertionFailure
-from triton.runtime import autotuner, errors
+from triton.runtime import autotuner
 
-from tiletune.kernels import answers
+from tiletune.kernels import serving
+from tiletune.store import log
 from tiletune.triton import session
 from tiletune.triton.kernel import ALIGNMENT, AutotunedKernel
-
-# The errors after which Triton's own tuner goes on to the next config.
-_UNFIT = (
-    errors.OutOfResources,
-    CompileTimeAssertionFailure,
-    getattr(errors, "PTXASError", errors.OutOfResources),
-)
 
 # Every tuner, so that traced code can name one by a constant.
 _tuners: list["Autotuner"] = []
@@ -72,8 +65,8 @@ class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
         self.early_config_prune = _make_pin(len(_tuners))
         self.perf_model = None
         _tuners.append(self)
-        self.kernel = AutotunedKernel(self)
-        answers.choices.append(self.cache)
+        self.kernel = AutotunedKernel(self, self._pruner.early_config_prune is not None)
+        serving.choices.append(self.cache)
 
     def _prune(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         pruner = copy.copy(self._pruner)
@@ -118,8 +111,8 @@ class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
                 if type(value) is not int and hasattr(value, "data_ptr")
             ],
         )
-        if session.current is not None and not kwargs.get("warmup"):
-            self._tune(key, args, kwargs, named)
+        if session.active and not kwargs.get("warmup") and (tuning := session.current()):
+            tuning.once((id(self), key), lambda: self._tune(tuning, key, args, kwargs, named))
         config = self.cache.get(key)
         if config is not None:
             return self._launch(config, args, kwargs, named)
@@ -130,8 +123,10 @@ class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
         for config in others:
             try:
                 result = self._launch(config, args, kwargs, named)
-            except _UNFIT:
-                continue
+            except Exception as error:
+                if self.kernel.device_kind.is_unfit(error):
+                    continue
+                raise
             self.cache[key] = config
             return result
         result = self._launch(last, args, kwargs, named)
@@ -148,23 +143,24 @@ class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
         return self.fn.run(*args, **kwargs, **settings)
 
     def _tune(
-        self, key: object, args: Sequence[Any], kwargs: Mapping[str, Any], named: dict[str, Any]
+        self,
+        tuning: session.Session,
+        key: object,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        named: dict[str, Any],
     ) -> None:
-        if (
-            session.current is None
-            or not session.current.is_new(self, key)
-            or len(self.configs) == 1
-        ):
+        if len(self.configs) == 1:
             return
         pruned = self._prune(args, kwargs)
         allowed = {i: config for config in pruned if (i := self.index_of(config)) is not None}
         if len(allowed) < len(pruned):
-            answers.log.warning("%s: configs that pruning made up are not tuned", self.kernel.name)
+            log.warning("%s: configs that pruning made up are not tuned", self.kernel.name)
         if len(allowed) < 2:
             return
         if conflicts := kwargs.keys() & pruned[0].kwargs.keys():
             raise ValueError(f"Conflicting meta-parameters: {', '.join(sorted(conflicts))}")
-        knobs = session.current.tune(self.kernel, allowed, len(args), named)
+        knobs = tuning.tune(self.kernel, allowed, len(args), named)
         # A stored winner may be one that this call's pruning has ruled out.
         winner = allowed.get(self.kernel.listed.index(knobs), pruned[0])
         self.cache[key] = winner

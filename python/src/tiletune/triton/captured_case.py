@@ -1,17 +1,20 @@
-"""The case of a real call of an autotuned kernel. Its reference is the default config."""
+"""The case of a real call of an autotuned kernel. Its reference is chosen by a vote."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from tiletune.devices import Device
 from tiletune.kernels.kernel import Kernel, Knobs, Unsupported
 from tiletune.model import Problem
 from tiletune.triton.capture import Capture, resolved
 from tiletune.triton.kernel import AutotunedKernel
+from tiletune.triton.varying import vary
+from tiletune.triton.vote import Vote, in_voting_order
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.case import Arguments, Case, Snapshot
 from tiletune.worker.channel import describe
-from tiletune.worker.devices import Host
 from tiletune.worker.expectation import Expectation, Unchanged, expect_near, poison_for, widened
 
 
@@ -39,6 +42,7 @@ class CapturedCase(Case):
         self.scratch = set(capture.scratch)
         self._tolerance = capture.tolerance
         self._expectations: dict[str, Expectation] = {}
+        self._announce: Callable[[Knobs], None] = lambda knobs: None
 
     @property
     def has_hooks(self) -> bool:
@@ -82,6 +86,7 @@ class CapturedCase(Case):
 
     def _results(self, knobs: Knobs, snapshot: Snapshot) -> Arguments:
         """Copies of the arrays after one launch. The arrays themselves are restored."""
+        self._announce(knobs)
         try:
             self.before_launch(self.arguments, knobs)
             with self.finishing(knobs):
@@ -89,17 +94,6 @@ class CapturedCase(Case):
                 return {name: array.clone() for name, array in self.array_arguments().items()}
         finally:
             snapshot.restore()
-
-    def _first_that_runs(self, device: Host, snapshot: Snapshot) -> tuple[Knobs, Arguments]:
-        failure = ""
-        for values in self._launches:
-            knobs = dict(zip(self._kernel.knobs, values, strict=True))
-            try:
-                return knobs, self._results(knobs, snapshot)
-            except Exception as error:
-                device.require_sound()
-                failure = failure or describe(error)
-        raise Unsupported(f"no config of {self._kernel.name} runs; the first fails with {failure}")
 
     def _differs(self, first: Any, second: Any) -> Any:
         return Expectation("", widened(self.arrays, second), 0).mismatches(self.arrays, first)
@@ -122,7 +116,8 @@ class CapturedCase(Case):
         An output may hold the right values already, from an earlier call, and a config that skips
         some would then pass. An array is an output if what is written to it does not depend on what
         it held. It is first probed with harmless values, since poison in an input could become a
-        wild index.
+        wild index. What these knobs leave unwritten keeps the probe's values, so that it shows if
+        other knobs write there.
         """
         for name, array in self.array_arguments().items():
             if 0 in array.stride() or name in self.scratch:
@@ -135,24 +130,58 @@ class CapturedCase(Case):
             poison = poison_for(self.arrays, expected, expected).to(expected.dtype)
             written = self._overwritten(name, poison, knobs, expected)
             if written is not None:
-                array.copy_(torch.where(written, poison, widened(self.arrays, array)))
+                array.copy_(torch.where(written, poison, probe))
                 self.outputs.add(name)
 
-    def prepare(self, device: Host) -> None:
-        knobs, results = self._first_that_runs(device, Snapshot(self))
-        self._poison_outputs(knobs, results)
-        results = self._results(knobs, Snapshot(self))
+    def _expect(self, results: Arguments) -> dict[str, Expectation]:
+        expectations = {}
         for name, array in self.array_arguments().items():
             if name in self.scratch:
                 continue
             written = self._differs(results[name], array)
-            if written.any():
-                self._expectations[name] = expect_near(
-                    self.arrays, name, results[name], array, self._tolerance, written
-                )
-            else:
-                self._expectations[name] = Unchanged(name, results[name])
-                self.weights |= {name} & self.arguments.keys()
+            expectations[name] = (
+                expect_near(self.arrays, name, results[name], array, self._tolerance, written)
+                if written.any()
+                else Unchanged(name, results[name])
+            )
+        return expectations
+
+    def _vary_inputs(self) -> bool:
+        return vary([a for name, a in self.array_arguments().items() if name not in self.scratch])
+
+    def choose_reference(
+        self, device: Device, crashed: list[Knobs], announce: Callable[[Knobs], None]
+    ) -> Knobs:
+        self._announce = announce
+        vote = Vote(self._kernel.name, self.arrays, has_blank_input=self._vary_inputs())
+        configs = [dict(zip(self._kernel.knobs, values, strict=True)) for values in self._launches]
+        failure, snapshot = "the first crashes or hangs" if crashed else "", Snapshot(self)
+        for knobs in in_voting_order([knobs for knobs in configs if knobs not in crashed]):
+            try:
+                results = self._results(knobs, snapshot)
+                if not vote.has_begun:
+                    self._poison_outputs(knobs, results)
+                    snapshot = Snapshot(self)
+                    results = self._results(knobs, snapshot)
+            except Exception as error:
+                device.require_sound()
+                failure = failure or f"the first fails with {describe(error)}"
+                continue
+            vote.add(knobs, results, self._expect)
+            if vote.is_settled:
+                break
+        if not vote.has_begun:
+            raise Unsupported(f"no config of {self._kernel.name} runs; {failure}")
+        return vote.winner()
+
+    def prepare(self, device: Device) -> None:
+        if self.reference is None:
+            raise Unsupported(f"no reference was chosen for {self._kernel.name}")
+        self._vary_inputs()
+        self._poison_outputs(self.reference, self._results(self.reference, Snapshot(self)))
+        self._expectations = self._expect(self._results(self.reference, Snapshot(self)))
+        unchanged = {name for name, e in self._expectations.items() if isinstance(e, Unchanged)}
+        self.weights |= unchanged & self.arguments.keys()
 
     def may_write(self) -> set[str]:
         return set(self.array_arguments())

@@ -42,7 +42,7 @@ def _knob_value(value: Any) -> Value:
 
 
 class AutotunedKernel(Kernel):
-    def __init__(self, tuner: Any) -> None:
+    def __init__(self, tuner: Any, has_pruning: bool) -> None:
         settings = [config.all_kwargs() for config in tuner.configs]
         names = list(dict.fromkeys(name for setting in settings for name in setting))
         points = [{name: _knob_value(setting.get(name)) for name in names} for setting in settings]
@@ -58,7 +58,8 @@ class AutotunedKernel(Kernel):
         )
         self.tuner = tuner
         self.listed = points
-        self.has_rules = True
+        self.has_rules = self.is_compiled = True
+        self.borrows = has_pruning
 
     @property
     def uses_triton(self) -> bool:

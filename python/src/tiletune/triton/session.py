@@ -3,22 +3,21 @@
 import contextlib
 import json
 import os
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from tiletune.kernels import answers
+from tiletune.client.client import Client
+from tiletune.kernels import serving
 from tiletune.kernels.kernel import Kernel, Knobs
-from tiletune.kernels.targets import current_target
-from tiletune.model import Answer, Custom, Problem, TiletuneError
-from tiletune.private_daemon import BAD_INPUT, PathLike, PrivateDaemon
-from tiletune.programs import find_program
+from tiletune.model import Answer, Context, PathLike, Problem, TiletuneError
+from tiletune.store import Store, log
 from tiletune.triton.capture import Capture, portable
 from tiletune.triton.kernel import CAPTURES_VARIABLE, AutotunedKernel
 from tiletune.worker import loading
@@ -51,7 +50,7 @@ def _source_of(kernel: AutotunedKernel) -> str:
     return str(Path(namespace["__file__"]).resolve())
 
 
-@dataclass
+@dataclass(eq=False)
 class Session:
     """The problems that have been tuned. Its other fields are those of `tuning`."""
 
@@ -62,13 +61,24 @@ class Session:
     scratch: frozenset[str]
     folder: str
     answers: list[Answer] = field(default_factory=list)
-    _seen: set[tuple[int, object]] = field(default_factory=set)
-    _daemon: tuple[str, PrivateDaemon] | None = None
+    thread: int = field(default_factory=threading.get_ident)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _seen: set[object] = field(default_factory=set)
+    _stored: Store | None = None
+    # The client whose daemon has loaded a source.
+    _client: tuple[str, Client] | None = None
+    _is_closed: bool = False
 
-    def is_new(self, tuner: object, key: object) -> bool:
-        is_new = (id(tuner), key) not in self._seen
-        self._seen.add((id(tuner), key))
-        return is_new
+    def once(self, key: object, work: Callable[[], None]) -> None:
+        """Does the work of a key that is new. Other threads with new keys wait meanwhile."""
+        if key in self._seen:
+            return
+        with self._lock:
+            if key not in self._seen and not self._is_closed:
+                try:
+                    work()
+                finally:
+                    self._seen.add(key)
 
     def tune(
         self,
@@ -79,73 +89,92 @@ class Session:
     ) -> Knobs:
         arguments = {name: value for name, value in named.items() if name not in ("grid", "warmup")}
         problem = kernel.problem_of(arguments)
-        launches = {}
-        for index, config in allowed.items():
-            settings = config.all_kwargs()
-            grid = _grid_of(kernel, named["grid"], {**arguments, **settings})
-            launches[index] = portable(settings), grid
-        file = kernel.capture_of(problem, self.folder)
-        file.with_suffix(".json").write_text(json.dumps(list(allowed)))
-        try:
-            torch.save(
-                Capture(portable(arguments), positional, launches, self.tolerance, self.scratch),
-                file,
+        context = Context(kernel.device_kind.current_target(), kernel.name, kernel.version)
+        answer = self._stored_answer(context, problem)
+        if answer is None:
+            launches = {}
+            for index, config in allowed.items():
+                settings = config.all_kwargs()
+                grid = _grid_of(kernel, named["grid"], {**arguments, **settings})
+                launches[index] = portable(settings), grid
+            capture = Capture(
+                portable(arguments), positional, launches, self.tolerance, self.scratch
             )
-            answer = self._run_job(kernel, problem)
-        finally:
-            file.unlink(missing_ok=True)
+            answer = self._run_job(kernel, context, problem, capture)
         self.answers.append(answer)
         knobs = _tuned[kernel, problem] = kernel.recognise(answer.tiling) or kernel.listed[0]
         return knobs
 
-    def _run_job(self, kernel: AutotunedKernel, problem: Custom) -> Answer:
+    def _stored_answer(self, context: Context, problem: Problem) -> Answer | None:
+        """What the database held when it was first asked. Reading it takes no turn at the file."""
+        if self.force:
+            return None
+        if self._stored is None:
+            self._stored = Store()
+            with Client(db=self.db) as client:
+                self._stored.read(client)
+        (answer,) = self._stored.find(context, problem, exact=True, counted=False)
+        return answer if answer.is_stored else None
+
+    def _run_job(
+        self, kernel: AutotunedKernel, context: Context, problem: Problem, capture: Capture
+    ) -> Answer:
         source = _source_of(kernel)
-        if self._daemon is None or self._daemon[0] != source:
-            self.close()
+        if self._client is None or self._client[0] != source:
+            self._stop_daemon()
             environment = {CAPTURES_VARIABLE: self.folder, "PYTHONPATH": os.pathsep.join(sys.path)}
-            self._daemon = source, PrivateDaemon(self.db, [source], environment)
-        # The command line is used in place of Client, so that tuning needs no gRPC for Python.
-        sizes = ",".join(f"{name}={size}" for name, size in problem.sizes.items()) or "none"
-        command = [
-            find_program("tiletune"),
-            f"--server={self._daemon[1].address}",
-            "--json",
-            "tune",
-        ]
-        command += ["custom", f"--sizes={sizes}", f"--kernel={kernel.name}"]
-        command += [
-            f"--kernel-version={kernel.version}",
-            f"--target={current_target(kernel.device)}",
-        ]
-        command += [f"--traits={problem.traits}"] * bool(problem.traits) + ["--force"] * self.force
-        command += [] if self.budget is None else [f"--budget={self.budget}s"]
-        # A private daemon has neither TLS nor a token.
-        plain = {
-            k: v
-            for k, v in os.environ.items()
-            if not k.startswith(("TILETUNE_TLS", "TILETUNE_TOKEN"))
-        }
-        done = subprocess.run(command, capture_output=True, text=True, env=plain, check=False)
-        if done.returncode != 0:
-            code = "INVALID_ARGUMENT" if done.returncode == BAD_INPUT else "FAILED_PRECONDITION"
-            raise TiletuneError(code, f"{kernel.name}: {done.stderr.strip()}")
-        return Answer(json.loads(done.stdout))
+            self._client = source, Client(db=self.db, load=source, environment=environment)
+        client = self._client[1].about(context)
+        file = kernel.capture_of(problem, self.folder)
+        file.with_suffix(".json").write_text(json.dumps(list(capture.launches)))
+        try:
+            torch.save(capture, file)
+            answer = client.tune(problem, budget=self.budget, force=self.force)
+        finally:
+            file.unlink(missing_ok=True)
+        if answer.raw.get("search", {}).get("candidates_failed"):
+            wrong = {
+                str(kernel.recognise(trial["tiling"]["knobs"])): trial["detail"]
+                for trial in client.trials(problem)
+                if trial["outcome"] == "OUTCOME_WRONG_RESULT"
+            }
+            for knobs, detail in wrong.items():
+                log.warning(
+                    "%s: the config %s differs from most on %s: %s",
+                    kernel.name,
+                    knobs,
+                    problem,
+                    detail,
+                )
+        return answer
+
+    def _stop_daemon(self) -> None:
+        if self._client is not None:
+            self._client[1].close()
+            self._client = None
 
     def close(self) -> None:
-        if self._daemon is not None:
-            self._daemon[1].close()
-            self._daemon = None
+        with self._lock:
+            self._is_closed = True
+            self._stop_daemon()
 
 
-current: Session | None = None
+active: list[Session] = []
 # What this process has tuned, which a later torch.compile must find too.
 _tuned: dict[tuple[Kernel, Problem], Knobs] = {}
+
+
+def current() -> Session | None:
+    """The session that this thread has begun, or else the latest that any has."""
+    latest_first = active[::-1]
+    own = (session for session in latest_first if session.thread == threading.get_ident())
+    return next(own, next(iter(latest_first), None))
 
 
 def known_knobs(kernel: Kernel, problem: Problem) -> Iterator[Knobs]:
     if (kernel, problem) in _tuned:
         yield _tuned[kernel, problem]
-    yield from answers.known_knobs(kernel, problem)
+    yield from (knobs for knobs, _ in serving.known_knobs(kernel, problem))
 
 
 @contextlib.contextmanager
@@ -160,18 +189,18 @@ def tuning(
     """Within this, each new key of an autotuned kernel is tuned into `db`, unless it is stored.
 
     `budget` is the seconds for each key, and `force` tunes stored keys again. A config's output
-    may differ from the default's by `tolerance`, as a share of an element plus a typical one.
+    may differ from the others' by `tolerance`, as a share of an element plus a typical one.
     `scratch` names the arguments, such as workspaces, that configs need not leave alike.
     """
-    global current
     if loading.is_loading:
         raise loading.StopLoading
-    if current is not None:
-        raise TiletuneError("FAILED_PRECONDITION", "tuning() is already in use")
+    if any(session.thread == threading.get_ident() for session in active[:]):
+        raise TiletuneError("FAILED_PRECONDITION", "this thread is already within tuning()")
     with tempfile.TemporaryDirectory(prefix="tiletune-captures-") as folder:
-        current = Session(db, budget, force, tolerance, frozenset(scratch), folder)
+        session = Session(db, budget, force, tolerance, frozenset(scratch), folder)
+        active.append(session)
         try:
-            yield current
+            yield session
         finally:
-            current.close()
-            current = None
+            active.remove(session)
+            session.close()

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
+from tiletune.devices import kind_of
 from tiletune.kernels.calls import DTYPES
 
 _TYPE_NAMES: dict[str, str] = {short: name for name, short in DTYPES.items()}
@@ -90,8 +91,7 @@ class TorchArrays(Arrays):
         return array.to(self.dtype(dtype))
 
     def exact(self, array: Any) -> Any:
-        # An NPU has no double precision.
-        return (array.cpu() if self.device.type == "npu" else array).double()
+        return (array if kind_of(self.device.type).has_doubles else array.cpu()).double()
 
     def to_device(self, value: Any) -> Any:
         return self.module.as_tensor(value).to(self.device)

@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from tiletune.devices import Device
 from tiletune.kernels.kernel import Knobs
 from tiletune.worker.case import Arguments, Case, Snapshot
-from tiletune.worker.devices import Host
 from tiletune.worker.expectation import WrongResult
+from tiletune.worker.process import leave_if_forked, memory_limit
 
 # Cold weights are copies that rotate through three times the caches' size, within these limits.
 _CACHES_COVERED = 3
@@ -22,7 +23,11 @@ _MOST_RESTORED_LAUNCHES = 16
 class Bench:
     """Checks and times knobs on a case."""
 
-    def __init__(self, case: Case, default: Knobs, device: Host, cold: bool) -> None:
+    def __init__(
+        self, case: Case, default: Knobs, device: Device, cold: bool, spare_bytes: int | None = None
+    ) -> None:
+        """`spare_bytes` is the host's memory that a launch may allocate."""
+        self._spare_bytes = spare_bytes
         case.prepare(device)
         self.case = case
         self._default = default
@@ -84,6 +89,7 @@ class Bench:
 
             def launch() -> None:
                 case.launch(next(self.rotation), knobs)
+                leave_if_forked()
 
             return self._device.time(launch, count, self._device.lead_in(launch))
         if time_us is None:
@@ -110,5 +116,7 @@ class Bench:
 
         def launch() -> None:
             returned[0] = case.launch(arguments, knobs)
+            leave_if_forked()
 
-        return self._device.time(launch, 1, before), returned[0]
+        with memory_limit(self._spare_bytes):
+            return self._device.time(launch, 1, before), returned[0]

@@ -2,12 +2,12 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tiletune.devices import Device
 from tiletune.kernels.kernel import Knobs
 from tiletune.worker.arrays import Arrays
-from tiletune.worker.devices import Host
 
 Arguments = dict[str, Any]
 
@@ -21,12 +21,22 @@ class Case(ABC):
         self.outputs: set[str] = set()  # The arguments that a launch only writes.
         self.scratch: set[str] = set()  # The arguments in which a launch may leave anything.
         self.weights: set[str] = set()  # The arguments that a running model finds cold.
+        self.reference: Knobs | None = None  # What `choose_reference` gave.
 
     @abstractmethod
     def launch(self, arguments: Arguments, knobs: Knobs) -> Any: ...
 
+    def choose_reference(
+        self, device: Device, crashed: list[Knobs], announce: Callable[[Knobs], None]
+    ) -> Knobs | None:
+        """For a kernel that has no reference: knobs whose results can stand for one.
+
+        It announces each launch, so that knobs that crash or hang can be left out of another try.
+        """
+        return None
+
     @abstractmethod
-    def prepare(self, device: Host) -> None:
+    def prepare(self, device: Device) -> None:
         """Computes what should result, and poisons the outputs. Compiling needs neither."""
 
     @abstractmethod
@@ -62,6 +72,10 @@ class Case(ABC):
     @property
     def has_hooks(self) -> bool:
         return False
+
+    def operand_bytes(self) -> int:
+        memories = map(self.arrays.memory_of, self.array_arguments().values())
+        return sum({self.arrays.address_of(memory): len(memory) for memory in memories}.values())
 
     def array_arguments(self) -> Arguments:
         """The arrays by name, also those within another argument, such as a descriptor's base."""

@@ -7,12 +7,14 @@ from pathlib import Path
 from tiletune.kernels.kernel import Unsupported
 
 # The version of kernels/user/library.proto and server/worker/protocol.proto.
-VERSION = 3
+VERSION = 4
 
 _DESCRIPTOR = 3
 # A compiler's message can run to pages, and its cause is at the end.
 _LONGEST_MESSAGE = 1500
-_OWN_FOLDERS = [Path(__file__).parents[1] / part for part in ("kernels", "triton", "worker")]
+_OWN_FOLDERS = [
+    Path(__file__).parents[1] / part for part in ("devices", "kernels", "triton", "worker")
+]
 
 
 def open_channel() -> socket.socket:

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from tiletune.devices import Device
 from tiletune.kernels.kernel import Knobs, Unsupported
 from tiletune.kernels.tunable import CustomParts, Tunable
 from tiletune.model import Custom
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.case import Arguments, Case
-from tiletune.worker.devices import Host
 from tiletune.worker.expectation import Expectation, WrongResult, expect_near, poison_for
 
 # The reference runs on outputs that hold each of these, which shows whether it reads them.
@@ -97,7 +97,7 @@ class CustomCase(Case):
     def _unfit(self, fault: str) -> Unsupported:
         return Unsupported(f"{self._kernel.name}'s reference {fault}")
 
-    def prepare(self, device: Host) -> None:
+    def prepare(self, device: Device) -> None:
         arrays = self.arrays
         others = self._run_reference(_FILLS[0]) if self.outputs else {}
         results = self._run_reference(_FILLS[1])

@@ -1,12 +1,12 @@
 """The process that tells the daemon about the kernels, as kernels/user/library.proto describes."""
 
 import json
-import os
 import signal
 
+from tiletune.devices import KINDS
 from tiletune.kernels.kernel import Kernel, Knobs
-from tiletune.kernels.targets import INTERPRETER, accelerator, accelerator_target
 from tiletune.model import Json, problem_from_json
+from tiletune.worker import process
 from tiletune.worker.channel import VERSION, describe, open_channel
 from tiletune.worker.loading import load
 
@@ -31,46 +31,8 @@ def _describe_kernel(kernel: Kernel) -> Json:
         "has_rules": kernel.has_rules,
         "compiles": kernel.compiles,
         "borrows": kernel.borrows,
+        "target_prefix": kernel.device_kind.target_prefix,
     }
-
-
-def _describe_accelerator(kind: str, index: int) -> Json:
-    properties = accelerator(kind).get_device_properties(index)
-    if kind == "cuda":
-        physical_id, cores = f"cuda-{properties.uuid}", properties.multi_processor_count
-    else:
-        visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
-        physical_id = f"npu{visible.split(',')[index].strip() if visible else index}"
-        cores = getattr(properties, "cube_core_num", 0)
-    return {
-        "id": f"{kind}{index}",
-        "target": accelerator_target(kind, index),
-        "physical_id": physical_id,
-        "cores": cores,
-        "kernel_version": "-",
-        "description": f"{properties.total_memory / 2**30:.0f} GiB, for Python kernels",
-    }
-
-
-def _devices(kind: str) -> list[Json]:
-    if kind == "interpreter":
-        return [
-            {
-                "id": kind,
-                "target": INTERPRETER,
-                "physical_id": "cpu",
-                "cores": len(os.sched_getaffinity(0)),
-                "kernel_version": "-",
-                "description": "Triton's interpreter, whose times say nothing about a device",
-            }
-        ]
-    if kind == "cpu":
-        return []
-    try:
-        count = accelerator(kind).device_count()
-    except ImportError:
-        return []
-    return [_describe_accelerator(kind, index) for index in range(count)]
 
 
 def _answer(kernel: Kernel, question: Json) -> list[int]:
@@ -91,8 +53,10 @@ def _answer(kernel: Kernel, question: Json) -> list[int]:
 
 def serve(sources: list[str]) -> None:
     channel = open_channel()
+    process.guard_children(channel)
 
     def send(message: Json) -> None:
+        process.leave_if_forked()
         channel.sendall(json.dumps(message).encode() + b"\n")
 
     try:
@@ -100,7 +64,7 @@ def serve(sources: list[str]) -> None:
         kinds = sorted({kernel.device for kernel in kernels.values()})
         inventory = {
             "kernels": [_describe_kernel(kernel) for kernel in kernels.values()],
-            "devices": [device for kind in kinds for device in _devices(kind)],
+            "devices": [device for kind in kinds for device in KINDS[kind].describe_all()],
         }
     except BaseException as error:
         send({"version": VERSION, "error": describe(error)})

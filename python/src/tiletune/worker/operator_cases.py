@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tiletune.devices import Device
 from tiletune.kernels.kernel import Knobs
 from tiletune.kernels.tunable import Tunable
 from tiletune.model import Matmul, Softmax
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.case import Arguments, Case
-from tiletune.worker.devices import Host
 from tiletune.worker.expectation import Expectation, WrongResult, unit_of
 
 # These bytes are NaN in every float type, and -1 in an integer.
@@ -118,7 +118,7 @@ class MatmulCase(_OperatorCase):
             return self.kernel.launch(a, b, out, bias=arguments["bias"], **self.options, **knobs)
         return self.kernel.launch(a, b, out, **self.options, **knobs)
 
-    def prepare(self, device: Host) -> None:
+    def prepare(self, device: Device) -> None:
         p, module = self.problem, self.arrays.module
         a, b = (self.arrays.exact(self.arguments[name]) for name in "ab")
         exact = (a.swapaxes(-1, -2) if p.trans_a else a) @ (b.swapaxes(-1, -2) if p.trans_b else b)
@@ -152,7 +152,7 @@ class SoftmaxCase(_OperatorCase):
     def launch(self, arguments: Arguments, knobs: Knobs) -> Any:
         return self.kernel.launch(arguments["x"], arguments["out"], **self.options, **knobs)
 
-    def prepare(self, device: Host) -> None:
+    def prepare(self, device: Device) -> None:
         # Double precision holds these exponentials as they are.
         powers = self.arrays.module.exp(self.arrays.exact(self.arguments["x"]))
         exact = powers / powers.sum(1)[:, None]

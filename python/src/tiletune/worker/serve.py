@@ -2,25 +2,23 @@
 
 import base64
 import contextlib
-import ctypes
 import json
 import random
-import resource
-import signal
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from tiletune.devices import Device, open_device, select
+from tiletune.devices.host import DeviceBroken
 from tiletune.kernels.kernel import Kernel, Knobs, Unsupported
 from tiletune.kernels.tunable import Tunable
 from tiletune.model import Custom, Json, Matmul, Problem, Softmax, problem_from_json
+from tiletune.worker import process
 from tiletune.worker.arrays import Arrays, TorchArrays
 from tiletune.worker.bench import Bench
 from tiletune.worker.case import Case
 from tiletune.worker.channel import VERSION, describe, open_channel
 from tiletune.worker.custom_case import CustomCase
-from tiletune.worker.devices import DeviceBroken, Host, open_device, select
 from tiletune.worker.expectation import WrongResult
 from tiletune.worker.loading import load
 from tiletune.worker.operator_cases import MatmulCase, SoftmaxCase
@@ -28,16 +26,8 @@ from tiletune.worker.operator_cases import MatmulCase, SoftmaxCase
 # The status codes of a reply.
 _FAILED_PRECONDITION, _ABORTED, _DATA_LOSS = 9, 10, 15
 _PACKET_BYTES = 65536
-_PR_SET_PDEATHSIG = 1
-
-
-def _become_expendable() -> None:
-    """As the built-in worker does: ends with the daemon, dumps no core, and is killed first."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+# Operands are often drawn in double precision and then cast, in this many times their size.
+_ROOM_FOR_MAKING = 12
 
 
 @contextlib.contextmanager
@@ -75,11 +65,12 @@ def make_case(kernel: Kernel, problem: Problem, torch_device: str, seed: int) ->
 
 
 class Worker:
-    def __init__(self, device_id: str, sources: list[str]) -> None:
+    def __init__(self, device_id: str, sources: list[str], send: Callable[[Json], None]) -> None:
+        self._send = send
         self._device_id = device_id
         self._sources = sources
         self._kernels: dict[str, Kernel] = {}
-        self._device: Host | None = None
+        self._device: Device | None = None
         self._key: Json = {}
         self._bench: Bench | None = None
         self._hollow: Case | None = None  # A case without data, which is enough for compiling.
@@ -107,14 +98,43 @@ class Worker:
             raise Unsupported("the knobs are not the kernel's")
         return knobs
 
-    def _prepare(self, key: Json, seed: int) -> None:
+    def _vote(self, vote: Json) -> Json:
+        kernel = self._turn_to(vote["key"])
+        if isinstance(kernel, Tunable):
+            return {}
+        self._release()
+        self._device = self._device or open_device(self._device_id)
+        problem = problem_from_json(vote["key"]["problem"])
+        case = make_case(kernel, problem, self._device.torch_name, 0)
+        crashed = [self._knobs(tiling) for tiling in vote.get("crashed", [])]
+        reference = case.choose_reference(
+            self._device, crashed, lambda knobs: self._send({"launching": {"knobs": knobs}})
+        )
+        return {"reference": {"knobs": reference}}
+
+    def _prepare(self, prepare: Json) -> None:
+        key = prepare["key"]
         kernel = self._turn_to(key)
         self._release()
         self._device = self._device or open_device(self._device_id)
-        problem = problem_from_json(key["problem"])
-        case = make_case(kernel, problem, self._device.torch_name, seed)
+        problem, cap = problem_from_json(key["problem"]), int(prepare["max_trial_bytes"])
+        is_on_host = self._device.torch_type == Device.torch_type
+        refusal = Unsupported(
+            f"a trial needs more than the cap of {cap} bytes (--max-trial-memory)"
+        )
+        try:
+            with process.memory_limit(_ROOM_FOR_MAKING * cap if is_on_host else None):
+                case = make_case(kernel, problem, self._device.torch_name, prepare.get("seed", 0))
+        except MemoryError:
+            raise refusal from None
+        if (spare := cap - case.operand_bytes()) < 0:
+            raise refusal
+        if "reference" in prepare:
+            case.reference = self._knobs(prepare["reference"])
         is_cold = key["cache_mode"] == "CACHE_MODE_COLD"
-        self._bench = Bench(case, kernel.default(problem), self._device, is_cold)
+        self._bench = Bench(
+            case, kernel.default(problem), self._device, is_cold, spare if is_on_host else None
+        )
 
     def _compile(self, key: Json, tiling: Json) -> None:
         kernel = self._turn_to(key)
@@ -139,26 +159,29 @@ class Worker:
             self._bench.time(knobs, launch["warmups"])
         return self._bench.time(knobs, launch["launches"])
 
-    def _perform(self, request: Json) -> float:
+    def _perform(self, request: Json) -> Json:
         if "launch" in request:
-            return self._launch(request["launch"])
+            return {"time_us": self._launch(request["launch"])}
+        if "vote" in request:
+            return self._vote(request["vote"])
         if "prepare" in request:
-            self._prepare(request["prepare"]["key"], request["prepare"].get("seed", 0))
+            self._prepare(request["prepare"])
         elif "compile" in request:
             self._compile(request["compile"]["key"], request["compile"]["tiling"])
         elif "build" in request:
             self._turn_to(request["build"])
         else:
             self._release()
-        return 0
+        return {}
 
     def reply_to(self, request: Json) -> Json:
         try:
             try:
-                return {"time_us": self._perform(request)}
+                return self._perform(request)
             except (WrongResult, DeviceBroken):
                 raise
             except BaseException:
+                process.leave_if_forked()
                 if self._device is not None:
                     self._device.require_sound()
                 raise
@@ -172,13 +195,18 @@ class Worker:
 
 
 def serve(device_id: str, sources: list[str]) -> None:
-    _become_expendable()
+    process.become_expendable()
     # Poisoned outputs are NaN on purpose.
     warnings.filterwarnings("ignore", "(invalid value|overflow) encountered", RuntimeWarning)
     channel = open_channel()
-    worker = Worker(device_id, sources)
+    process.guard_children(channel)
+
     # A packet starts with a spare byte.
+    def send(reply: Json) -> None:
+        process.leave_if_forked()
+        channel.send(b"\0" + json.dumps({**reply, "version": VERSION}).encode())
+
+    worker = Worker(device_id, sources, send)
     while packet := channel.recv(_PACKET_BYTES):
         request = json.loads(packet[1:])
-        reply = worker.reply_to(request) if request.get("version") == VERSION else {}
-        channel.send(b"\0" + json.dumps({**reply, "version": VERSION}).encode())
+        send(worker.reply_to(request) if request.get("version") == VERSION else {})

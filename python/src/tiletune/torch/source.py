@@ -1,0 +1,101 @@
+"""Where one accelerated model gets its tilings, and has the missing ones tuned."""
+
+import os
+from collections.abc import Mapping
+
+import torch
+
+from tiletune import runtime
+from tiletune.client.client import Client
+from tiletune.kernels.serving import context_of
+from tiletune.kernels.tunable import Tunable
+from tiletune.model import Answer, Context, Matmul, PathLike, Problem, TiletuneError
+from tiletune.store import Store, log
+
+# A server that meets ever new shapes keeps no more misses than the daemon's log does.
+_MOST_MISSES = 10_000
+
+
+class Source:
+    """A store, as one kernel on this host sees it."""
+
+    def __init__(
+        self,
+        db: PathLike | None,
+        server: str | None,
+        bundle: PathLike | None,
+        kernel: Tunable | None,
+    ) -> None:
+        if db is not None and server is not None:
+            raise ValueError("give db= or server=, not both")
+        if (db, server, bundle) == (None, None, None):
+            server, bundle = (os.environ.get(f"TILETUNE_{x}") or None for x in ("SERVER", "BUNDLE"))
+        self.store = Store(bundle=bundle, db=db, server=server)
+        self.is_given = (db, server, bundle) != (None, None, None)
+        self.misses: dict[Problem, None] = {}
+        self._exact = kernel is not None and not kernel.borrows
+        self._file = kernel.home.get("__file__") if kernel and db is not None else None
+        self._context = (
+            context_of(kernel)
+            if kernel is not None
+            else Context(
+                runtime.target(),
+                kernel_version=runtime.kernel_version(),
+                constraints={"max_cores": torch.get_num_threads()},
+            )
+        )
+        if db is not None:
+            with Client(db=db) as client:
+                self.store.read(client.about(self._context))
+
+    def find(self, problem: Problem) -> list[Answer]:
+        """As Store.find, for a problem that is about to run."""
+        answers = self.store.find(self._context, problem, self._exact, counted=self.is_given)
+        if not answers[0].is_stored and len(self.misses) < _MOST_MISSES:
+            log.info("no tiling is stored for %s", problem)
+            self.misses[problem] = None
+        return answers
+
+    def _missing(self, problems: Mapping[Problem, float]) -> list[Problem]:
+        self.store.fetch(self._context, list(problems), self._exact)
+        answers = {p: self.store.find(self._context, p, self._exact, False)[0] for p in problems}
+        return [problem for problem, answer in answers.items() if not answer.is_stored]
+
+    def prepare(self, problems: Mapping[Problem, float], budget: float, cover: bool) -> int:
+        """Has what is missing tuned, as far as can be, and returns for how many problems it was."""
+        missing, tuned = self._missing(problems), 0
+        can_tune = budget > 0 and (self.store.db or self.store.server)
+        # Only the daemon can tell whether a layer has a table between its records.
+        if can_tune and (missing or (cover and any(isinstance(p, Matmul) for p in problems))):
+            try:
+                tuned = self._tune(problems, budget, cover)
+            except TiletuneError as error:
+                if error.code == "INVALID_ARGUMENT":
+                    raise
+                if missing:
+                    log.warning("%d problems were not tuned: %s", len(missing), error.message)
+        elif self.is_given and problems and len(missing) == len(problems):
+            where = self.store.bundle or self.store.db or self.store.server
+            log.warning("%s has none of this model's %d problems", where, len(problems))
+        return tuned
+
+    def _tune(self, problems: Mapping[Problem, float], budget: float, cover: bool) -> int:
+        store = self.store
+        with Client(
+            store.server, db=store.db, load=[self._file] if self._file else []
+        ) as any_kernel:
+            client = any_kernel.about(self._context)
+            if store.db is not None:
+                # Another rank may have tuned while this one waited.
+                client.take_turn()
+                store.read(client)
+            missing = self._missing(problems)
+            if not missing and not cover:
+                return 0
+            wanted = problems if cover else {problem: problems[problem] for problem in missing}
+            warmup = client.warmup(wanted, total_budget=budget, cover="m" if cover else None)
+            if warmup.gaps:
+                log.warning("%d problems were not tuned within the budget", len(warmup.gaps))
+            if store.db is not None:
+                store.read(client)
+        return len(missing) - len(self._missing(problems))
