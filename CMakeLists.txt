@@ -1,9 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(tiletune VERSION 0.2.0 LANGUAGES CXX)
+project(tiletune VERSION 0.3.0 LANGUAGES CXX)
 
 option(TILETUNE_TESTS "Build the tests and benchmarks" ON)
 option(TILETUNE_WERROR "Treat compiler warnings as errors" OFF)
 set(TILETUNE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+set(TILETUNE_SIMD_LIBRARY "" CACHE FILEPATH "Another build's SIMD kernels, to link in place of new ones")
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)

@@ -11,6 +11,7 @@ dependencies:
   - eigen
   - gmock
   - gtest
+  - jq
   - libabseil
   - libboost-headers
   - libgrpc

@@ -46,7 +46,7 @@ add_custom_target(tiletune_generated)
 # Makes tiletune::name from .proto files under the current folder. With GRPC it holds only their
 # service stubs.
 function(tiletune_proto_library name)
-  cmake_parse_arguments(ARG "GRPC" "" "PROTOS;DEPENDS" ${ARGN})
+  cmake_parse_arguments(ARG "GRPC;SHARED" "" "PROTOS;DEPENDS" ${ARGN})
   set(out "${PROJECT_BINARY_DIR}/generated")
   file(MAKE_DIRECTORY "${out}")
   if(ARG_GRPC)
@@ -70,14 +70,21 @@ function(tiletune_proto_library name)
   add_custom_target(tiletune_${name}_sources DEPENDS ${generated})
   add_dependencies(tiletune_generated tiletune_${name}_sources)
 
-  add_library(tiletune_${name} STATIC ${generated})
+  if(ARG_SHARED)
+    add_library(tiletune_${name} SHARED ${generated})
+  else()
+    add_library(tiletune_${name} STATIC ${generated})
+  endif()
   add_library(tiletune::${name} ALIAS tiletune_${name})
   add_dependencies(tiletune_${name} tiletune_${name}_sources)
   target_include_directories(tiletune_${name} SYSTEM PUBLIC "$<BUILD_INTERFACE:${out}>")
   target_link_libraries(tiletune_${name} PUBLIC protobuf::libprotobuf ${ARG_DEPENDS})
   # Generated files all define the same static names.
   set_target_properties(tiletune_${name} PROPERTIES UNITY_BUILD OFF)
-  if(TILETUNE_SANITIZE MATCHES undefined)
+  if(TILETUNE_SANITIZE AND ARG_GRPC)
+    # The stubs only pass calls on to gRPC, which has no sanitizer either.
+    target_compile_options(tiletune_${name} PRIVATE -O0 -fno-sanitize=all)
+  elseif(TILETUNE_SANITIZE MATCHES undefined)
     # UBSan would double the build time of code that is not this project's.
     target_compile_options(tiletune_${name} PRIVATE -fno-sanitize=undefined)
   endif()

@@ -48,7 +48,7 @@ install_tools() {
 install_torch() {
   local pip=(.tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
   install_tools torch
-  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' grpcio protobuf
+  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' h2 protobuf
   "${pip[@]}" --force-reinstall --no-deps build/wheels/tiletune-*.whl
 }
 
@@ -66,10 +66,12 @@ install_packages() {
   export ASAN_OPTIONS=detect_container_overflow=0
 }
 
-# build PRESET [TARGET...]. Warnings are errors if TILETUNE_WERROR is ON.
+# build PRESET [TARGET...]. Warnings are errors if TILETUNE_WERROR is ON, and the SIMD kernels are
+# those of another build if TILETUNE_SIMD_LIBRARY names its library.
 build() {
   local preset=$1
   shift
-  cmake --preset "$preset" --log-level=WARNING ${TILETUNE_WERROR:+"-DTILETUNE_WERROR=$TILETUNE_WERROR"} >/dev/null
+  cmake --preset "$preset" --log-level=WARNING "-DTILETUNE_SIMD_LIBRARY=${TILETUNE_SIMD_LIBRARY:-}" \
+    ${TILETUNE_WERROR:+"-DTILETUNE_WERROR=$TILETUNE_WERROR"} >/dev/null
   cmake --build --preset "$preset" --parallel "$(nproc)" ${1:+--target "$@"}
 }

@@ -9,7 +9,7 @@ install_packages
 if [[ ${1:-} == --tsan ]]; then
   build tsan e2e_test kernels_test
   TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp" \
-    ctest --preset tsan --label-regex 'e2e_test|kernels_test' --exclude-regex '^AscendDevice'
+    ctest --preset tsan --label-regex 'e2e_test|kernels_test'
 elif [[ ${1:-} == --contention ]]; then
   build release contention_bench
   build/bin/contention_bench "${@:2}"

@@ -36,16 +36,16 @@ MYPYPATH=python/src "$tools/mypy" --no-error-summary --config-file python/pyproj
 tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"
 
 build lint
-# tidy DEFINE PATHSPEC... Clang finds the standard library beside the compiler that builds.
+# Each library is checked as the one file that it is compiled as, under the settings of its folder.
 tidy() {
-  local header=$PWD/build-lint/$1.pch
-  "$tools/clang++-22" --no-default-config -ccc-install-dir "$(dirname "$(command -v "${CXX:-c++}")")" \
-    -std=c++20 -O2 -DNDEBUG -fPIC -pthread "-D$1" -fpch-instantiate-templates \
-    -isystem "$PWD/build-lint/generated" ${CXX:+-isystem "$PWD/.tools/build/include"} \
-    -x c++-header deploy/lint-headers.h -o "$header"
-  files "${@:2}" | xargs --max-procs "$(nproc)" --max-args 1 "$tools/clang-tidy" -p build-lint --quiet \
-    --extra-arg=-O2 --extra-arg=-include-pch "--extra-arg=$header"
+  local folder
+  folder=$(dirname "$(grep -m 1 -oP '^#include "\K/.*\.cc(?=")' "$1" || echo "$1")")
+  [[ -f $folder/.clang-tidy ]] || folder=$(dirname "$folder")
+  [[ -f $folder/.clang-tidy ]] || folder=$PWD
+  "$tools/clang-tidy" -p build-lint --quiet --extra-arg=-O2 "--config-file=$folder/.clang-tidy" "$1"
 }
-tidy FOR_PRODUCT '*.cc' ':!*_test.cc' ':!tests/install'
-tidy FOR_TESTS '*_test.cc' ':!tests/install'
+export -f tidy
+export tools
+jq --raw-output '.[].file' build-lint/compile_commands.json | grep -v -e /generated/ -e precompiled |
+  xargs --max-procs "$(nproc)" --max-args 1 bash -c 'tidy "$@"' tidy
 echo "Lint is clean."

@@ -6,31 +6,45 @@ source "$(dirname "$0")/common.sh"
 
 install_packages
 build release
+
+# Tests spend much of their time waiting, so the sanitizers' builds take what they leave of the cores.
+build_sanitized() {
+  renice 19 "$BASHPID" >/dev/null
+  build asan e2e_test kernels_test ascend_test unit_test workload_test
+  # Only the daemon gets TSan. The SIMD kernels share nothing but their operands.
+  TILETUNE_SIMD_LIBRARY=$PWD/build/kernels/cpu/libtiletune_cpu_simd.a build tsan tiletuned
+}
+# With job control the builds get a process group, which ends with this script.
+set -m
+build_sanitized >build/sanitized.log 2>&1 </dev/null &
+builds=$!
+set +m
+trap 'kill -- "-$builds" 2>/dev/null || true' EXIT
+
 ctest --preset release --parallel "$(nproc)"
 tests/install/check.sh build
-build asan e2e_test kernels_test unit_test
-# The doctor's report multiplies large matrices on the double, which takes minutes under ASan.
-ctest --preset asan --parallel "$(nproc)" --exclude-regex TheDoctorsReport
-
-# Only the daemon is built with TSan. These tests are the ones that keep most of its threads busy.
-build tsan tiletuned
-export TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp"
-TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
-  ctest --preset release --tests-regex '^(Cover|Deployment|Drill|Service)Test' --parallel "$(nproc)"
 
 deploy/wheel.sh
+# python_tests ENVIRONMENT NAME... runs each of the named modules or classes in a process of its own.
 python_tests() {
-  (cd tests/python && "$1/bin/python" -m unittest "${@:2}")
+  (cd tests/python && printf '%s\n' "${@:2}" | xargs --max-procs "$(nproc)" --max-args 1 "$1/bin/python" -m unittest)
 }
 pip=(build/venv/bin/pip install --quiet --disable-pip-version-check)
 "${pip[@]}" --force-reinstall python/
-python_tests "$PWD/build/venv" test_client
+python_tests "$PWD/build/venv" test_client.ClientTest
 "${pip[@]}" --force-reinstall build/wheels/tiletune-*.whl
-python_tests "$PWD/build/venv" test_tuning_kernels test_worker_parts
-TILETUNE_TEST_DAEMON=$PWD/build-asan/bin/tiletuned \
-  python_tests "$PWD/build/venv" test_tuning_kernels.TuningTest
-TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned \
-  python_tests "$PWD/build/venv" test_tuning_kernels -k compiled_in_parallel
-
+python_tests "$PWD/build/venv" test_tuning_kernels test_sharing test_client.WheelClientTest test_workers test_worker_parts
 install_torch
-python_tests "$PWD/.tools/torch" test_triton test_accelerate test_model_shapes
+python_tests "$PWD/.tools/torch" test_triton test_triton_reference test_accelerate test_model_shapes test_one_answer test_docs
+
+wait "$builds" || { cat build/sanitized.log; fail "a sanitizer's build failed"; }
+# The doctor's report multiplies large matrices on the double, which takes minutes under ASan.
+ctest --preset asan --parallel "$(nproc)" --exclude-regex TheDoctorsReport
+TILETUNE_TEST_DAEMON=$PWD/build-asan/bin/tiletuned python_tests "$PWD/build/venv" test_tuning_kernels.TuningTest
+
+# These tests are the ones that keep most of the daemon's threads busy.
+export TSAN_OPTIONS="halt_on_error=1 suppressions=$PWD/tests/support/tsan.supp"
+export TILETUNE_TEST_DAEMON=$PWD/build-tsan/bin/tiletuned
+ctest --preset release --tests-regex '^(Cover|Deployment|Drill|Service)Test' --parallel "$(nproc)"
+python_tests "$PWD/build/venv" \
+  test_tuning_kernels.TuningTest.test_variants_are_compiled_in_parallel_and_a_bad_one_costs_only_itself

@@ -24,17 +24,20 @@ tiletune_library(test_kernels
   DEPENDS tiletune::backends)
 
 tiletune_test(kernels_test
-  SOURCES kernels/ascend/device_test.cc kernels/ascend/gemm_test.cc kernels/ascend/rules_test.cc
-          kernels/ascend/space_test.cc
-          kernels/ascend/stock_test.cc kernels/catalog_test.cc kernels/cpu/contention_test.cc
-          kernels/cpu/kernel_test.cc runtime/runtime_test.cc
+  SOURCES kernels/catalog_test.cc kernels/cpu/contention_test.cc kernels/cpu/kernel_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
-          ops/block_schedule_test.cc ops/reference_test.cc
+          ops/block_schedule_test.cc ops/reference_test.cc runtime/runtime_test.cc
   DEPENDS tiletune::runtime tiletune::test_kernels)
-target_include_directories(kernels_test PRIVATE support/ascendc)
+
+tiletune_test(ascend_test
+  SOURCES kernels/ascend/device_test.cc kernels/ascend/gemm_test.cc kernels/ascend/rules_test.cc
+          kernels/ascend/space_test.cc kernels/ascend/stock_test.cc
+  DEPENDS tiletune::test_kernels)
+target_include_directories(ascend_test PRIVATE support/ascendc)
 
 tiletune_test(unit_test
-  SOURCES answers/borrowing_test.cc answers/lookup_test.cc api/field_text_test.cc
+  SOURCES answers/borrowing_test.cc answers/lookup_test.cc answers/merge_test.cc
+          api/field_text_test.cc
           base/child_process_test.cc client/report_test.cc db/store_test.cc server/anonymous_test.cc
           server/daemon_config_test.cc server/guide_test.cc server/job_queue_test.cc
           server/layer_cover_test.cc server/records_test.cc server/resident_driver_test.cc
@@ -48,6 +51,9 @@ tiletune_program(faulty_worker
   SOURCES support/faulty_worker.cc
   DEPENDS tiletune::cpu_backend tiletune::worker)
 
+tiletune_program(cache_probe SOURCES support/cache_probe.cc DEPENDS tiletune::client ${CMAKE_DL_LIBS})
+add_dependencies(cache_probe tiletune_runtime)
+
 add_library(faulty_disk MODULE support/faulty_disk.cc)
 target_compile_options(faulty_disk PRIVATE ${TILETUNE_WARNINGS})
 set_target_properties(faulty_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
@@ -59,7 +65,7 @@ tiletune_test(e2e_test
           e2e/deployment_test.cc e2e/drill_test.cc e2e/record_trust_test.cc e2e/jobs_test.cc
           e2e/ascend_host_test.cc
           e2e/load_test.cc e2e/database_file_test.cc e2e/operations_test.cc e2e/rollout_test.cc
-          e2e/service_test.cc e2e/toy_test.cc support/processes.cc
+          e2e/erasing_test.cc e2e/service_test.cc e2e/stored_formats_test.cc e2e/toy_test.cc support/processes.cc
   DEPENDS tiletune::client tiletune::test_probes)
 add_subdirectory(support/fake_cann)
 add_subdirectory(support/toy)

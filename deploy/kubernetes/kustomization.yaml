@@ -21,4 +21,4 @@ generatorOptions:
   disableNameSuffixHash: true
 images:
   - name: tiletune
-    newTag: 0.2.0
+    newTag: 0.3.0

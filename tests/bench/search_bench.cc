@@ -8,7 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
-#include "answers/borrowing.h"
+#include "answers/answers.h"
 #include "api/json.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
@@ -66,7 +66,7 @@ class Bench {
       query.set_target("cpu");
       TT_RETURN_IF_ERROR(ParseJson(json, *query.mutable_problem()));
       v1::Matmul& matmul = *query.mutable_problem()->mutable_matmul();
-      RecordIndex index;
+      Answers index(catalog_);
       for (int m = 1; m <= 256; m *= 2) {
         matmul.set_m(m);
         TT_ASSIGN_OR_RETURN(const v1::Answer winner, TuneFor(query, 2, false));
@@ -74,8 +74,8 @@ class Bench {
       }
       for (const int m : {3, 5, 7, 11, 14, 20, 27, 45, 56, 80, 111, 190}) {
         matmul.set_m(m);
-        TT_ASSIGN_OR_RETURN(const v1::Answer borrowed, Lookup(catalog_, index, query));
-        TT_ASSIGN_OR_RETURN(const v1::Answer heuristic, Lookup(catalog_, RecordIndex(), query));
+        TT_ASSIGN_OR_RETURN(const v1::Answer borrowed, index.Lookup(query));
+        TT_ASSIGN_OR_RETURN(const v1::Answer heuristic, Answers(catalog_).Lookup(query));
         TT_ASSIGN_OR_RETURN(const v1::Answer tuned, TuneFor(query, 2, false));
         TT_ASSIGN_OR_RETURN(against_tuned.emplace_back(), TimeRatio(borrowed, tuned));
         TT_ASSIGN_OR_RETURN(against_default.emplace_back(), TimeRatio(borrowed, heuristic));

@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: warmup
-          image: tiletune:0.2.0
+          image: tiletune:0.3.0
           # With a gap it exits 3, so the rollout halts and the old pods go on serving.
           command: [tiletune, warmup, /workload/workload.csv]
           env:

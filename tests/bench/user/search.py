@@ -15,9 +15,9 @@ import counted
 import optuna
 
 import tiletune
+from tiletune.devices import Device
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.bench import Bench
-from tiletune.worker.devices import Host
 from tiletune.worker.operator_cases import MatmulCase
 
 KERNEL = counted.counted
@@ -48,7 +48,7 @@ def rival_search(sampler, problem, case, weights, candidates, launches):
             continue
         KERNEL.compile(problem, **knobs)
         times = [
-            Host.time(None, lambda k=knobs: case.launch(next(weights), k), 1, lambda: None)
+            Device.time(None, lambda k=knobs: case.launch(next(weights), k), 1, lambda: None)
             for _ in range(launches)
         ]
         found.append((statistics.median(times), len(found), knobs))
@@ -64,7 +64,7 @@ def compare(problem, seed, folder):
     launches, tried = int(counted.counter()[0]), answer.raw["search"]["candidates_tried"]
 
     case = MatmulCase(KERNEL, problem, Arrays())
-    bench = Bench(case, KERNEL.default(problem), Host(), cold=True)
+    bench = Bench(case, KERNEL.default(problem), Device(), cold=True)
     winners = {"tiletune": KERNEL.recognise(answer.tiling), "default": KERNEL.default(problem)}
     for name, sampler in SAMPLERS.items():
         for label, count in ((name, tried), (f"{name}, wide", launches // FEWEST_LAUNCHES)):
