@@ -69,27 +69,36 @@ absl::Status Builder::Add(WorkItem item, bool keeps_type) {
   return absl::OkStatus();
 }
 
-void Builder::WeighByWork() {
+void Builder::EndTrace(const std::string& whole) {
+  whole_ = whole;
+  double kept_us = 0;
+  for (const WorkItem& item : workload_.items) kept_us += item.weight;
+  if (all_us_ > 0) workload_.traced_share = kept_us / all_us_;
+  if (kept_us > 0 || workload_.items.empty()) return;
+  Note("assumed: weights by arithmetic, as the trace has no time for these problems");
   for (WorkItem& item : workload_.items) {
     item.weight = std::exchange(item.calls, 0) * WorkOf(item.query.problem());
   }
 }
 
-Builder::Tally& Builder::Count(const std::string& reason) {
+Builder::Tally& Builder::Count(const std::string& reason, int64_t rows) {
   // A reason quotes a cell, which may be of any length.
   constexpr size_t kLongestReason = 300;
   const std::string text = Excerpt(reason, kLongestReason);
   Tally& tally = tallies_[tallies_.size() < kMostReasons || tallies_.contains(text)
                               ? text
                               : "skipped or assumed, for further reasons"];
-  if (tally.rows++ == 0) tally.first_line = line_;
+  if (tally.rows == 0) tally.first_line = line_;
+  tally.rows += rows;
   return tally;
 }
 
-void Builder::NoteRow(const std::string& reason) { Count(reason); }
+void Builder::NoteRow(const std::string& reason, int64_t rows) { Count(reason, rows); }
 
-void Builder::SkipTimed(const std::string& reason, double time_us) {
-  Count("skipped: " + reason).time_us += time_us;
+void Builder::SkipRow(const std::string& reason) { SkipTimed(reason, 0); }
+
+void Builder::SkipTimed(const std::string& reason, double time_us, int64_t rows) {
+  Count("skipped: " + reason, rows).time_us += time_us;
   skipped_us_ += time_us;
   all_us_ += time_us;
   workload_.is_partial = true;
@@ -111,14 +120,16 @@ Workload Builder::Finish() && {
     return absl::StrFormat("%.3g%%", 100 * time_us / all_us_);
   };
   for (const auto& [reason, tally] : tallies_) {
-    workload_.notes.push_back(absl::StrCat(
-        reason, " (", tally.rows, tally.rows == 1 ? " row, line " : " rows, from line ",
-        tally.first_line, ")", tally.time_us > 0 ? ": " + share(tally.time_us) : ""));
+    std::string& note = workload_.notes.emplace_back(reason);
+    if (tally.first_line > 0) {
+      absl::StrAppend(&note, " (", tally.rows,
+                      tally.rows == 1 ? " row, line " : " rows, from line ", tally.first_line, ")");
+    }
+    if (tally.time_us > 0) absl::StrAppend(&note, ": ", share(tally.time_us));
   }
   if (skipped_us_ > 0) {
     workload_.notes.push_back(
-        absl::StrFormat("in all, %.0f%% of the time of matmuls and softmaxes was skipped",
-                        100 * skipped_us_ / all_us_));
+        absl::StrCat("in all, ", share(skipped_us_), " of ", whole_, " was skipped"));
   }
   if (unwanted_ > 0) {
     workload_.notes.push_back(absl::StrCat("left out by --op or --name: ", unwanted_, " entries"));

@@ -17,14 +17,17 @@ class Builder {
 
   const WorkloadOptions& options() const { return options_; }
 
-  // Sets the file's current line, which NoteRow records.
+  // Sets the file's current line, which NoteRow records; 0 for a note that is of no line.
   void set_line(int64_t line) { line_ = line; }
+  int64_t line() const { return line_; }
 
   // If `keeps_type`, the options' type does not replace the problem's.
   absl::Status Add(WorkItem item, bool keeps_type = false);
 
-  // Replaces the times by which the problems were weighed with their calls' arithmetic.
-  void WeighByWork();
+  // Says that the problems' weights and the skipped times add up to all of a trace's time, which
+  // the notes call `whole`. If none of that time is a problem's, the problems are weighed by
+  // arithmetic.
+  void EndTrace(const std::string& whole);
 
   // Counts a row of a profile towards Workload::profiled_us.
   void AddProfiled(double time_us) {
@@ -32,9 +35,11 @@ class Builder {
   }
 
   // Counts a row under a reason, such as "skipped: not a matmul or softmax".
-  void NoteRow(const std::string& reason);
-  // Counts a matmul or softmax that ran for a time, and that is left out for a reason.
-  void SkipTimed(const std::string& reason, double time_us);
+  void NoteRow(const std::string& reason, int64_t rows = 1);
+  // Counts a matmul or softmax that is left out for a reason.
+  void SkipRow(const std::string& reason);
+  // The same for rows that ran for a time.
+  void SkipTimed(const std::string& reason, double time_us, int64_t rows = 1);
   void Note(const std::string& text);
   // Notes a part of a model that gives no problems, though it has matmuls or softmaxes.
   void NoteLeftOut(const std::string& part);
@@ -48,7 +53,7 @@ class Builder {
     double time_us = 0;
   };
 
-  Tally& Count(const std::string& reason);
+  Tally& Count(const std::string& reason, int64_t rows);
   bool IsWanted(const WorkItem& item) const;
 
   const WorkloadOptions& options_;
@@ -57,8 +62,9 @@ class Builder {
   std::map<std::string, Tally> tallies_;
   int64_t line_ = 0;
   int64_t unwanted_ = 0;
-  // The time of all matmuls and softmaxes, and of those that were skipped.
+  // The time of which the notes give shares, its name, and the part of it that was skipped.
   double all_us_ = 0, skipped_us_ = 0;
+  std::string whole_ = "the time of matmuls and softmaxes";
 };
 
 // A rough measure of a problem's time, to weigh it by where a file gives none.

@@ -10,13 +10,16 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/line_reader.h"
+#include "base/printable.h"
 
 namespace tiletune::workload {
 namespace {
 
 bool NeedsGuard(absl::string_view cell) {
+  // A spreadsheet may trim a cell before it looks for a formula.
+  cell = absl::StripLeadingAsciiWhitespace(cell);
   int64_t number = 0;
-  return !cell.empty() && absl::StrContains("=+-@\t\r'", cell.front()) &&
+  return !cell.empty() && absl::StrContains("=+-@'", cell.front()) &&
          !absl::SimpleAtoi(cell, &number);
 }
 
@@ -72,8 +75,9 @@ std::string ColumnKey(absl::string_view name) {
 }
 
 std::string JoinCsv(const Cells& cells) {
-  return absl::StrJoin(cells, ",", [](std::string* out, const std::string& cell) {
-    const bool quoted = cell.find_first_of(",;\t\"\r\n") != std::string::npos;
+  return absl::StrJoin(cells, ",", [](std::string* out, const std::string& text) {
+    const std::string cell = Printable(text);
+    const bool quoted = cell.find_first_of(",;\"") != std::string::npos;
     absl::StrAppend(out, quoted ? "\"" : "", NeedsGuard(cell) ? "'" : "",
                     absl::StrReplaceAll(cell, {{"\"", "\"\""}}), quoted ? "\"" : "");
   });

@@ -42,8 +42,8 @@ class CsvSplitter {
 // A column's name without case or separators, so that "Trans-B" and "trans_b" compare equal.
 std::string ColumnKey(absl::string_view name);
 
-// Joins cells into one line of CSV. A cell that a spreadsheet would run as a formula gets an
-// apostrophe in front.
+// Joins cells into one line of CSV. Control characters become spaces, and a cell that a spreadsheet
+// would run as a formula gets an apostrophe in front.
 std::string JoinCsv(const Cells& cells);
 
 // Removes the apostrophe that JoinCsv puts in front of a cell that looks like a formula.

@@ -7,18 +7,22 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 namespace tiletune::workload {
 
-// A file or standard input ("-"), which is decompressed if it is gzipped.
+// A file or standard input ("-"), which is decompressed if it is gzipped. A byte order mark is
+// dropped.
 class InputFile final : public std::streambuf {
  public:
   explicit InputFile(const std::string& path);
 
-  // The first bytes of the contents, which are still to be read. Valid only before any are read.
+  // The next bytes of the contents, which are still to be read. Valid only until any are read.
   absl::string_view Start();
+
+  // The whole contents, which may have at most `most_bytes`.
+  absl::StatusOr<std::string> ReadAll(size_t most_bytes);
 
   // A file that cannot be read further seems to end. The status then says why.
   const absl::Status& status() const { return status_; }

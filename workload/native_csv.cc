@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "api/field_text.h"
 #include "base/parse.h"
+#include "base/printable.h"
 #include "base/status_macros.h"
 #include "ops/operator.h"
 #include "re2/re2.h"
@@ -31,10 +32,6 @@ using Row = std::map<std::string, std::string>;
 constexpr std::array kUsualColumns = {"op",         "m",         "n",       "k",       "batch",
                                       "dtype",      "out_dtype", "trans_a", "trans_b", "bias",
                                       "activation", "shape",     "axis",    "weight",  "name"};
-
-// The most problems that all rows of a file may expand to, duplicates included. It bounds the time
-// that reading takes, as kMaxWorkloadProblems bounds the memory.
-constexpr double kMostExpanded = 50.0 * kMaxWorkloadProblems;
 
 // The names of all columns of the native CSV, in the order in which they are written.
 std::vector<std::string> AllColumns() {
@@ -92,31 +89,23 @@ absl::Status SetCell(const std::string& column, const std::string& cell, const O
   return absl::InvalidArgumentError("this row's operator has no such field");
 }
 
-// A cell that stands for one problem for each of its sizes.
-struct SizeList {
-  std::string column;
-  std::vector<int32_t> sizes;
-};
-
-// Adds one problem for each combination of the lists' sizes. The last list varies fastest.
-absl::Status AddCombinations(const std::vector<SizeList>& lists, int64_t combinations,
-                             const Operator& op, WorkItem item, Builder& builder) {
-  for (int64_t combination = 0; combination < combinations; ++combination) {
-    int64_t period = combinations;
-    for (const auto& [column, sizes] : lists) {
-      period /= std::ssize(sizes);
-      if (combination % period != 0 || (combination > 0 && sizes.size() == 1)) continue;
-      const int32_t size = sizes[combination / period % std::ssize(sizes)];
-      TT_RETURN_IF_ERROR(op.SetField(*item.query.mutable_problem(), column, absl::StrCat(size)));
-    }
-    TT_RETURN_IF_ERROR(builder.Add(item));
+// Some lists, such as tritonbench's, give the length of the bias in place of a switch.
+absl::Status ReadBiasLength(Row& row, Builder& builder) {
+  if (!row.contains("bias") || !row.contains("n") || ParseSwitch(row["bias"]).ok())
+    return absl::OkStatus();
+  const std::vector<int32_t> none;
+  const std::vector<int32_t> length = ParseSizesCell(row["bias"]).value_or(none);
+  if (length.empty() || length != ParseSizesCell(row["n"]).value_or(none)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "bias: \"", Excerpt(row["bias"]), "\" is neither on or off, nor a length that equals n"));
   }
+  row["bias"] = "1";
+  builder.NoteRow("assumed: the column bias holds the bias's length");
   return absl::OkStatus();
 }
 
-absl::Status ReadProblems(const Operator& op, Row row, double& expanded, Builder& builder) {
+absl::Status ReadProblems(const Operator& op, Row row, Grids& grids) {
   std::vector<SizeList> lists;
-  double combinations = 1;
   for (const FieldFlag& flag : op.facts().fields) {
     if (flag.required && !row.contains(flag.field))
       return absl::InvalidArgumentError(absl::StrCat(flag.field, " is missing"));
@@ -125,18 +114,11 @@ absl::Status ReadProblems(const Operator& op, Row row, double& expanded, Builder
     SizeList& list = lists.emplace_back(SizeList{.column = flag.field});
     TT_ASSIGN_OR_RETURN(list.sizes,
                         WithContext(list.column, ParseSizesCell(row.extract(flag.field).mapped())));
-    combinations *= static_cast<double>(list.sizes.size());
-  }
-  expanded += combinations;
-  if (combinations > kMaxWorkloadProblems || expanded > kMostExpanded) {
-    return absl::ResourceExhaustedError(absl::StrFormat(
-        "the row expands to %.0f problems; the limit is %d for a row, and %.0f for a file",
-        combinations, kMaxWorkloadProblems, kMostExpanded));
   }
   WorkItem item;
   for (const auto& [column, cell] : row)
     TT_RETURN_IF_ERROR(WithContext(column, SetCell(column, cell, op, item)));
-  return AddCombinations(lists, static_cast<int64_t>(combinations), op, std::move(item), builder);
+  return grids.Add(op, std::move(item), std::move(lists));
 }
 
 // The operator that a row names in its `op` cell; null if there is none of that name. A row without
@@ -156,14 +138,15 @@ const Operator* OperatorOfRow(const Row& row) {
   return found;
 }
 
-absl::Status ReadRow(Row row, double& expanded, Builder& builder) {
+absl::Status ReadRow(Row row, Grids& grids, Builder& builder) {
   const Operator* op = OperatorOfRow(row);
   if (op == nullptr) {
-    builder.NoteRow(absl::StrCat("skipped: op \"", row["op"], "\" is not ", OperatorNames()));
+    builder.SkipRow(absl::StrCat("op \"", row["op"], "\" is not ", OperatorNames()));
     return absl::OkStatus();
   }
   row.erase("op");
-  return ReadProblems(*op, std::move(row), expanded, builder);
+  TT_RETURN_IF_ERROR(ReadBiasLength(row, builder));
+  return ReadProblems(*op, std::move(row), grids);
 }
 
 Row RowOf(const WorkItem& item) {
@@ -231,7 +214,8 @@ void SetResultsAside(const Cells& header, Cells& columns, Builder& builder) {
 
 }  // namespace
 
-absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder) {
+absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Grids& grids,
+                                                Builder& builder) {
   std::map<std::string, std::string> by_key;
   for (const std::string& name : AllColumns()) by_key[ColumnKey(name)] = name;
   Cells columns;  // The field of each of the header's cells; empty for an unknown column.
@@ -249,7 +233,7 @@ absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& bu
   AdoptOtherNames(header, columns, builder);
   NoteGaps(header, columns, builder);
   SetResultsAside(header, columns, builder);
-  return [&builder, header, columns, expanded = 0.0](const Cells& cells) mutable {
+  return [&grids, &builder, header, columns](const Cells& cells) {
     // CSV files that were concatenated repeat their header, so a repeated header is skipped.
     if (cells == header) return absl::OkStatus();
     Row row;
@@ -260,7 +244,7 @@ absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& bu
       }
       if (!columns[i].empty()) row[columns[i]] = std::string(WithoutGuard(cells[i]));
     }
-    return ReadRow(std::move(row), expanded, builder);
+    return ReadRow(std::move(row), grids, builder);
   };
 }
 

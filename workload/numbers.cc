@@ -26,15 +26,6 @@ bool LooksGrouped(absl::string_view text, char mark) {
                      [](auto group) { return group.size() == 3; });
 }
 
-// Accepts "4096.0", which is how a data frame saves integers in a column that has an empty cell.
-absl::StatusOr<int32_t> ParseWhole(absl::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
-  const size_t point = text.find('.');
-  const bool zeros = point != absl::string_view::npos && !LooksGrouped(text, '.') &&
-                     text.find_first_not_of('0', point + 1) == absl::string_view::npos;
-  return ParseInt32(zeros ? text.substr(0, point) : text);
-}
-
 absl::Status AppendRange(absl::string_view first, absl::string_view rest,
                          std::vector<int32_t>& sizes) {
   const size_t sign = rest.find_first_of("+*");
@@ -57,6 +48,14 @@ absl::Status AppendRange(absl::string_view first, absl::string_view rest,
 }
 
 }  // namespace
+
+absl::StatusOr<int32_t> ParseWhole(absl::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  const size_t point = text.find('.');
+  const bool zeros = point != absl::string_view::npos && !LooksGrouped(text, '.') &&
+                     text.find_first_not_of('0', point + 1) == absl::string_view::npos;
+  return ParseInt32(zeros ? text.substr(0, point) : text);
+}
 
 absl::StatusOr<std::vector<int32_t>> ParseSizes(absl::string_view text) {
   std::vector<int32_t> sizes;

@@ -9,6 +9,9 @@
 
 namespace tiletune::workload {
 
+// Accepts "4096.0", which is how a data frame saves integers in a column that has an empty cell.
+absl::StatusOr<int32_t> ParseWhole(absl::string_view text);
+
 // Parses a size such as "128", or a list of sizes and ranges: "1|8|128", "1..8", "16..256+16",
 // "1..4096*2".
 absl::StatusOr<std::vector<int32_t>> ParseSizes(absl::string_view text);

@@ -29,7 +29,7 @@ struct Kernel {
   bool is_scaled = false;  // Whether its inputs are laid out as those of QuantBatchMatmulV3.
 };
 
-Cells Tensors(absl::string_view cell) {
+Cells SplitTensors(absl::string_view cell) {
   std::string text(cell);
   std::erase(text, '"');
   return absl::StrSplit(text, ';');
@@ -37,7 +37,7 @@ Cells Tensors(absl::string_view cell) {
 
 absl::StatusOr<std::vector<Shape>> Shapes(absl::string_view cell) {
   std::vector<Shape> shapes;
-  for (const std::string& tensor : Tensors(cell)) {
+  for (const std::string& tensor : SplitTensors(cell)) {
     Shape& shape = shapes.emplace_back();
     for (const absl::string_view size : absl::StrSplit(tensor, ',', absl::SkipEmpty())) {
       TT_ASSIGN_OR_RETURN(shape.emplace_back(), ParseInt32(size));
@@ -300,15 +300,18 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
     return absl::OkStatus();
   }
   if (cell(kInputs).empty() || cell(kInputs) == "N/A") {
-    builder.SkipTimed(kernel.type + " with no shapes recorded", duration.value_or(0));
+    builder.SkipTimed(
+        kernel.type +
+            " with no shapes recorded; profile again without graph mode, at level 1 or above",
+        duration.value_or(0));
     return absl::OkStatus();
   }
   TT_ASSIGN_OR_RETURN(kernel.duration, WithContext("the duration", duration));
   TT_ASSIGN_OR_RETURN(kernel.inputs, WithContext("Input Shapes", Shapes(cell(kInputs))));
   TT_ASSIGN_OR_RETURN(kernel.outputs, WithContext("Output Shapes", Shapes(cell(kOutputs))));
-  kernel.input_types = Tensors(cell(kInputTypes));
-  kernel.input_formats = Tensors(cell(kInputFormats));
-  kernel.output_types = Tensors(cell(kOutputTypes));
+  kernel.input_types = SplitTensors(cell(kInputTypes));
+  kernel.input_formats = SplitTensors(cell(kInputFormats));
+  kernel.output_types = SplitTensors(cell(kOutputTypes));
   return AddKernel(kernel, is_matmul, builder);
 }
 

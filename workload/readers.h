@@ -7,13 +7,16 @@
 
 #include "workload/builder.h"
 #include "workload/csv.h"
+#include "workload/grids.h"
 
 namespace tiletune::workload {
 
 // A table's reader is given a row that may be its format's header. It returns the reader of the
 // rows below it, or an empty function if the row is no such header.
-absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Builder& builder);
+absl::StatusOr<CsvSplitter::Visit> NativeReader(const Cells& header, Grids& grids,
+                                                Builder& builder);
 absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& builder);
+CsvSplitter::Visit TraceLensReader(const Cells& header, Builder& builder);
 
 // Recognises a row of PyTorch's TunableOp files, which have no header to go by.
 bool IsTunableOpRow(const Cells& row);
@@ -27,8 +30,8 @@ absl::Status ReadModel(const std::string& json, const std::string& folder, Build
 absl::Status ReadCheckpoint(const std::vector<std::string>& files, const std::string& folder,
                             Builder& builder);
 
-// Recognises a PyTorch profiler's trace by its first bytes.
-bool IsTrace(absl::string_view start);
+// Recognises a PyTorch profiler's trace by the start of its JSON.
+bool IsTrace(absl::string_view json);
 absl::Status ReadTrace(std::streambuf& file, Builder& builder);
 
 }  // namespace tiletune::workload

@@ -1,5 +1,10 @@
 #include "workload/trace_events.h"
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/parse.h"
@@ -12,17 +17,15 @@ namespace {
 
 // Limits the memory that one event, or one value outside the events, may take.
 constexpr size_t kMaxEventBytes = size_t{16} << 20;
+// Far beyond any trace. The cap keeps the sum of a trace's times finite.
+constexpr double kLongestEventUs = 1e18;
 
 // A RapidJSON stream, which seems to end if it is read too far past the last Mark.
 class Stream {
  public:
   using Ch = char;
 
-  explicit Stream(std::streambuf& file) : file_(file) {
-    for (const char byte : absl::string_view("\xEF\xBB\xBF")) {
-      if (Peek() == byte) Take();
-    }
-  }
+  explicit Stream(std::streambuf& file) : file_(file) {}
 
   char Peek() const {
     const int byte = file_.sgetc();
@@ -54,7 +57,7 @@ class Stream {
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON dispatches statically.
 class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
  public:
-  using Visit = absl::FunctionRef<absl::Status(const TraceEvent&, int64_t)>;
+  using Visit = absl::FunctionRef<void(const TraceEvent&, int64_t)>;
 
   Handler(Stream& stream, Visit visit) : stream_(stream), visit_(visit) {}
 
@@ -65,21 +68,17 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     return true;
   }
 
-  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    if (IsAt(kEvent, "name")) event_.name.assign(text, size);
-    if (IsAt(kEvent, "cat")) event_.category.assign(text, size);
-    if (IsAt(kList, "Input type")) event_.types.emplace_back(text, size);
-    if (IsAt(kList, "Concrete Inputs")) event_.scalars.emplace_back(text, size);
-    return true;
-  }
-
-  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+  // Numbers come here as text too, since some profilers write them in quotes.
+  bool String(const char* start, rapidjson::SizeType size, bool /*copy*/) {
+    const absl::string_view text = absl::StripAsciiWhitespace({start, size});
+    if (is_in_events_ && depth_ == kEvent) SetMember(text);
+    if (int64_t id = 0; IsAt(kArgument, "correlation") && absl::SimpleAtoi(text, &id))
+      event_.correlation = id;
+    if (IsAt(kList, "Input type")) event_.types.emplace_back(text);
+    if (IsAt(kList, "Concrete Inputs")) event_.scalars.emplace_back(text);
     std::vector<std::vector<double>>* lists = ListsAt(kList + 1);
-    double number = 0;
-    if (lists == nullptr && !IsAt(kEvent, "dur") && !IsAt(kEvent, "ts")) return true;
-    if (!absl::SimpleAtod({text, size}, &number)) return true;
-    if (lists == nullptr) (IsAt(kEvent, "ts") ? event_.start_us : event_.duration_us) = number;
-    if (lists != nullptr && !lists->empty()) lists->back().push_back(number);
+    if (double number = 0; lists != nullptr && !lists->empty() && absl::SimpleAtod(text, &number))
+      lists->back().push_back(number);
     return true;
   }
 
@@ -92,17 +91,23 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   }
 
   bool StartArray() {
+    // A bare array of events is read as if it stood under "traceEvents".
+    if (depth_ == 0) {
+      depth_ = 1;
+      is_in_events_ = true;
+    }
     if (std::vector<std::vector<double>>* lists = ListsAt(kList)) lists->emplace_back();
     return StartObject();
   }
 
   bool EndObject(rapidjson::SizeType /*members*/) {
     if (depth_-- == kEvent && is_in_events_) {
-      status_ = visit_(event_, stream_.line());
+      event_.thread = absl::StrCat(std::exchange(process_, ""), " ", event_.thread);
+      visit_(event_, stream_.line());
       event_ = {};
       stream_.Mark();
     }
-    return status_.ok();
+    return true;
   }
 
   bool EndArray(rapidjson::SizeType /*elements*/) { return --depth_ >= 0; }
@@ -110,9 +115,23 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   const absl::Status& status() const { return status_; }
 
  private:
-  // The depths of an event's members, and of the items of a list in its "args".
+  // The depths of an event's members, of those of its "args", and of the items of a list there.
   static constexpr int kEvent = 3;
+  static constexpr int kArgument = 4;
   static constexpr int kList = 5;
+
+  void SetMember(absl::string_view text) {
+    if (key_ == "name") event_.name = std::string(text);
+    if (key_ == "cat") event_.category = std::string(text);
+    if (key_ == "pid") process_ = std::string(text);
+    if (key_ == "tid") event_.thread = std::string(text);
+    double number = 0;
+    if ((key_ != "ts" && key_ != "dur") || !absl::SimpleAtod(text, &number) ||
+        !std::isfinite(number))
+      return;
+    if (key_ == "ts") event_.start_us = number;
+    if (key_ == "dur") event_.duration_us = std::clamp(number, 0.0, kLongestEventUs);
+  }
 
   bool IsAt(int depth, absl::string_view key) const {
     return is_in_events_ && depth_ == depth && key_ == key;
@@ -129,6 +148,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   int depth_ = 0;
   bool is_in_events_ = false;
   std::string key_;
+  std::string process_;
   TraceEvent event_;
   absl::Status status_;
 };
@@ -137,7 +157,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 }  // namespace
 
 absl::Status ForEachEvent(std::streambuf& file,
-                          absl::FunctionRef<absl::Status(const TraceEvent&, int64_t)> visit) {
+                          absl::FunctionRef<void(const TraceEvent&, int64_t)> visit) {
   constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag |
                               rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
   Stream stream(file);

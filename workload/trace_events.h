@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <streambuf>
 #include <string>
 #include <vector>
@@ -14,14 +15,18 @@ namespace tiletune::workload {
 struct TraceEvent {
   std::string name;
   std::string category;
-  double start_us = 0, duration_us = 0;
+  std::string thread;  // With its process.
+  std::optional<double> start_us;
+  double duration_us = 0;
+  std::optional<int64_t> correlation;  // The number that a kernel shares with its launch.
   // Each of these has an item for each of the operator's arguments, if it was recorded.
   std::vector<std::vector<double>> sizes, strides;
   std::vector<std::string> types, scalars;
 };
 
 // Calls `visit` with each event and the number of the line on which it ends, in constant memory.
+// The trace is an object with "traceEvents", or only the array of its events.
 absl::Status ForEachEvent(std::streambuf& file,
-                          absl::FunctionRef<absl::Status(const TraceEvent&, int64_t)> visit);
+                          absl::FunctionRef<void(const TraceEvent&, int64_t)> visit);
 
 }  // namespace tiletune::workload

@@ -63,7 +63,7 @@ absl::Status ReadTunableOpRow(const Cells& row, Builder& builder) {
   const absl::StatusOr<v1::Dtype> dtype = ParseWord<v1::Dtype>(op[1] == "tf32" ? "f32" : op[1]);
   if (!dtype.ok() ||
       !(has_bias || op[0] == "gemmtunableop" || op[0] == "gemmstridedbatchedtunableop")) {
-    builder.NoteRow("skipped: " + row[0] + ", whose kind or type is not supported");
+    builder.SkipRow(row[0] + ", whose kind or type is not supported");
     return absl::OkStatus();
   }
   if (op[1] == "tf32") builder.NoteRow("assumed: tf32 is f32");

@@ -16,10 +16,12 @@
 #include "kernels/stock_operator.h"
 #include "ops/key.h"
 #include "ops/operator.h"
+#include "re2/re2.h"
 #include "tiletune/v1/service.pb.h"
 #include "workload/input_file.h"
 #include "workload/model/config.h"
 #include "workload/model/safetensors.h"
+#include "workload/other_formats.h"
 #include "workload/readers.h"
 
 namespace tiletune {
@@ -47,32 +49,29 @@ absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
 // Takes a file line by line, and hands it to the reader that its first lines call for.
 class Dispatcher {
  public:
-  Dispatcher(std::string folder, Builder& builder)
-      : folder_(std::move(folder)), builder_(builder) {}
+  explicit Dispatcher(Builder& builder) : builder_(builder), grids_(builder) {}
 
   absl::Status Feed(absl::string_view line, int64_t number) {
     builder_.set_line(number);
     const absl::string_view text = absl::StripAsciiWhitespace(line);
     if (format_ == Format::kUnknown && IsComment(text)) return absl::OkStatus();
     if (format_ == Format::kUnknown && unrecognised_ == 0 && text.front() == '{') {
-      const bool one_line = absl::StrContains(text, "\"problem\"");
-      format_ = one_line ? Format::kJsonLines : Format::kModel;
+      format_ = Format::kJsonLines;
     }
     if (format_ == Format::kJsonLines) return ReadJsonLine(text, builder_);
-    if (format_ == Format::kModel) return Gather(line, number);
     if (text.front() == '#' && (table_ == nullptr || table_->Finish().ok()))
       return absl::OkStatus();
     return table_ != nullptr ? table_->Feed(line) : LookForHeader(line, number);
   }
 
   absl::Status Finish() {
-    if (format_ == Format::kModel) return workload::ReadModel(json_, folder_, builder_);
     if (format_ == Format::kUnknown) return Unrecognised();
-    return table_ != nullptr ? table_->Finish() : absl::OkStatus();
+    if (table_ != nullptr) TT_RETURN_IF_ERROR(table_->Finish());
+    return grids_.Flush();
   }
 
  private:
-  enum class Format { kUnknown, kModel, kJsonLines, kTable };
+  enum class Format { kUnknown, kJsonLines, kTable };
 
   // Recognises the comments of C and of JSON, which may name m, n and k and yet are no header.
   bool IsComment(absl::string_view text) {
@@ -85,18 +84,8 @@ class Dispatcher {
     return absl::InvalidArgumentError(
         absl::StrCat("from line ", first_line_,
                      " on, this is no workload: expected a CSV with the columns m, n and k (or "
-                     "shape), a model's config.json, an Ascend profile, a PyTorch trace or a "
-                     "TunableOp file"));
-  }
-
-  // Adds a line to a model's JSON. Blank lines are put back, so that the parser's errors name the
-  // right line.
-  absl::Status Gather(absl::string_view line, int64_t number) {
-    if (json_.size() + line.size() + (number - json_line_) > workload::kMaxConfigBytes) {
-      return absl::ResourceExhaustedError("a model's configuration may have at most 16 MiB");
-    }
-    json_.append(number - std::exchange(json_line_, number), '\n').append(line.data(), line.size());
-    return absl::OkStatus();
+                     "shape), a model's config.json, an Ascend profile, a PyTorch trace, "
+                     "TraceLens's GEMM.csv or a TunableOp file"));
   }
 
   absl::Status LookForHeader(absl::string_view line, int64_t number) {
@@ -107,8 +96,9 @@ class Dispatcher {
                            return absl::OkStatus();
                          }).Feed(line));
       TT_ASSIGN_OR_RETURN(CsvSplitter::Visit reader, workload::ProfileReader(row, builder_));
+      if (!reader) reader = workload::TraceLensReader(row, builder_);
       if (!reader) {
-        TT_ASSIGN_OR_RETURN(reader, workload::NativeReader(row, builder_));
+        TT_ASSIGN_OR_RETURN(reader, workload::NativeReader(row, grids_, builder_));
       }
       const bool headless = !reader && workload::IsTunableOpRow(row);
       if (headless) {
@@ -123,15 +113,13 @@ class Dispatcher {
     return ++unrecognised_ > kMostLinesAboveHeader ? Unrecognised() : absl::OkStatus();
   }
 
-  std::string folder_;
   Builder& builder_;
+  workload::Grids grids_;
   bool is_in_comment_ = false;
   Format format_ = Format::kUnknown;
   int unrecognised_ = 0;
   int64_t first_line_ = 1;
   std::unique_ptr<CsvSplitter> table_;
-  std::string json_;
-  int64_t json_line_ = 1;
 };
 
 // Leaves out, with a note, the problems that their stock operator cannot take. A model always has
@@ -146,25 +134,52 @@ void DropWhatStockCannotTune(Workload& workload) {
     return !tunable.ok();
   });
   for (const auto& [reason, count] : reasons) {
+    workload.is_partial = true;
     workload.notes.push_back(absl::StrCat("skipped ", count, " of the problems: ", reason));
   }
 }
 
+// A file's start without the blank lines and the comments at its top.
+absl::string_view WithoutPreamble(absl::string_view start) {
+  static const RE2 preamble(R"((?:\s|(?:#|//)[^\r\n]*|(?s:/\*.*?\*/))*)", RE2::Latin1);
+  re2::StringPiece rest(start.data(), start.size());
+  RE2::Consume(&rest, preamble);
+  return {rest.data(), rest.size()};
+}
+
+// Tells a model's configuration from JSON Lines, and from JSON in UTF-16.
+bool IsConfig(absl::string_view json) {
+  const absl::string_view line = json.substr(0, json.find_first_of("\r\n"));
+  return absl::StartsWith(line, "{") && !absl::StrContains(line, "\"problem\"") &&
+         !absl::StrContains(line, '\0');
+}
+
+absl::Status ReadContents(workload::InputFile& file, const std::filesystem::path& path,
+                          Builder& builder) {
+  TT_RETURN_IF_ERROR(WithContext(path.string(), workload::RefuseOtherFormats(file.Start())));
+  const absl::string_view start = WithoutPreamble(file.Start());
+  if (workload::IsTrace(start))
+    return WithContext(path.string(), workload::ReadTrace(file, builder));
+  if (IsConfig(start)) {
+    const auto preamble = static_cast<ptrdiff_t>(file.Start().size() - start.size());
+    TT_ASSIGN_OR_RETURN(std::string json, file.ReadAll(workload::kMaxConfigBytes));
+    // The preamble's line ends stay, so that the parser's errors name the right line.
+    std::replace_if(json.begin(), json.begin() + preamble, [](char c) { return c != '\n'; }, ' ');
+    // Only a model's own config.json is sure to belong with the files beside it.
+    const std::string folder = path.filename() == "config.json" ? ("." / path).parent_path() : "";
+    return WithContext(path.string(), workload::ReadModel(json, folder, builder));
+  }
+  Dispatcher dispatcher(builder);
+  std::istream stream(&file);
+  TT_RETURN_IF_ERROR(ForEachLine(stream, path, [&](absl::string_view line, int64_t number) {
+    return dispatcher.Feed(line, number);
+  }));
+  return WithContext(path.string(), dispatcher.Finish());
+}
+
 absl::Status ReadFile(const std::filesystem::path& path, Builder& builder) {
   workload::InputFile file(path);
-  absl::Status status;
-  if (workload::IsTrace(file.Start())) {
-    status = WithContext(path.string(), workload::ReadTrace(file, builder));
-  } else {
-    // Only a model's own config.json is sure to belong with the files beside it.
-    Dispatcher dispatcher(path.filename() == "config.json" ? ("." / path).parent_path() : "",
-                          builder);
-    std::istream stream(&file);
-    status = ForEachLine(stream, path, [&](absl::string_view line, int64_t number) {
-      return dispatcher.Feed(line, number);
-    });
-    if (status.ok()) status = WithContext(path.string(), dispatcher.Finish());
-  }
+  const absl::Status status = ReadContents(file, path, builder);
   return file.status().ok() ? status : file.status();
 }
 
@@ -174,6 +189,12 @@ absl::Status ReadPath(const std::filesystem::path& path, Builder& builder) {
   const std::filesystem::path folder = is_folder ? path : ("." / path).parent_path();
   TT_ASSIGN_OR_RETURN(const std::vector<std::string> files, workload::CheckpointFiles(path));
   if (!files.empty()) return workload::ReadCheckpoint(files, folder, builder);
+  if (is_folder && !std::filesystem::exists(path / "config.json", ignored)) {
+    return absl::InvalidArgumentError(
+        path.string() +
+        " has neither a model's safetensors nor its config.json; GGUF, ONNX and PyTorch's own "
+        "checkpoints are not read, and a profile or a trace is given as a file");
+  }
   if (path.filename() != "config.json" && absl::EndsWith(path.string(), "config.json") &&
       std::filesystem::exists(folder / "quant_model_description.json", ignored)) {
     builder.Note(

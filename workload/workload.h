@@ -52,6 +52,8 @@ struct Workload {
   std::vector<std::string> notes;  // Notes on what the reader skipped or assumed.
   // For a profile: the time of all its kernels, in microseconds, the skipped ones too.
   std::optional<double> profiled_us;
+  // For a trace: the share of its time, from 0 to 1, that all of `items` stand for.
+  std::optional<double> traced_share;
   bool is_partial = false;  // Whether the notes name matmuls or softmaxes that were left out.
 };
 

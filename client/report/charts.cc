@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "base/printable.h"
 #include "ops/operator.h"
 #include "tiletune/describe.h"
 
@@ -41,7 +43,7 @@ class Svg {
 
   void Text(double x, double y, const std::string& words, const char* anchor = "start") {
     absl::StrAppendFormat(&text_, R"(<text x="%.1f" y="%.1f" text-anchor="%s">%s</text>)", x, y,
-                          anchor, words);
+                          anchor, Escaped(words));
   }
 
   std::string Finish() const { return text_ + "</svg>"; }
@@ -56,6 +58,12 @@ const char* StyleOf(SplitPicture::Outline outline) {
 }
 
 }  // namespace
+
+std::string Escaped(const std::string& text) {
+  return absl::StrReplaceAll(
+      Printable(text),
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
 
 std::string GainBar(const v1::Gain& gain, double largest) {
   constexpr double kBarWidth = 130;
@@ -126,7 +134,7 @@ std::string KnobChart(const std::vector<Knob>& knobs) {
 std::string SplitChart(const v1::Answer& answer) {
   const SplitPicture picture =
       OperatorOf(answer.tiling()).PictureOf(answer.problem(), answer.tiling());
-  if (picture.boxes.empty()) return absl::StrCat("<p>", picture.caption, "</p>");
+  if (picture.boxes.empty()) return absl::StrCat("<p>", Escaped(picture.caption), "</p>");
   // The output's place in the chart, which leaves room for the labels around it.
   constexpr double kLeft = 60;
   constexpr double kTop = 17;

@@ -8,6 +8,9 @@
 
 namespace tiletune::report {
 
+// Any text as HTML or SVG that shows it.
+std::string Escaped(const std::string& text);
+
 // A bar from 1 to the ratio, with its interval, on a log scale up to `largest`.
 std::string GainBar(const v1::Gain& gain, double largest);
 

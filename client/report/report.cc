@@ -4,8 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
-#include "base/printable.h"
 #include "client/report/charts.h"
 #include "ops/key.h"
 #include "ops/provisional.h"
@@ -38,12 +36,6 @@ svg text{font-size:11px;fill:currentColor} path{fill:none}
 .dots{stroke:#888a;stroke-width:3.5;stroke-linecap:round}
 </style></head><body><h1>tiletune report</h1>
 )";
-
-std::string Escaped(const std::string& text) {
-  return absl::StrReplaceAll(
-      Printable(text),
-      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
 
 bool IsMeasured(const Entry& entry) { return entry.answer.source() == v1::SOURCE_MEASURED; }
 

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <sstream>
 
+#include "absl/strings/str_split.h"
 #include "client/report/analysis.h"
+#include "client/report/charts.h"
 #include "tests/support/expect.h"
 
 namespace tiletune::test {
@@ -51,6 +54,24 @@ TEST(ReportTest, UsersTextStaysText) {
   std::ostringstream csv;
   report::WriteTable({entry}, csv);
   EXPECT_THAT(csv.str(), HasSubstr(",'=<script>,"));
+}
+
+TEST(ReportTest, NoColumnDrivesATerminalOrASpreadsheet) {
+  const std::string text = "\x1b=2+2\xc2\x9b\r\n";
+  report::Entry entry = EntryWith(1, 2);
+  entry.item.name = text;
+  entry.answer.set_target(text);
+  entry.answer.set_kernel(text);
+  entry.answer.set_kernel_version(text);
+  entry.answer.mutable_rival()->set_name(text);
+  std::ostringstream csv;
+  report::WriteTable({entry}, csv);
+  const std::vector<std::string> cells = absl::StrSplit(csv.str(), ',');
+  EXPECT_EQ(std::ranges::count(cells, "' =2+2   "), 5) << csv.str();
+}
+
+TEST(ReportTest, AChartsLabelsStayText) {
+  EXPECT_THAT(report::KnobChart({{.name = "<b>", .share = 1}}), HasSubstr("&lt;b&gt;"));
 }
 
 TEST(ReportTest, FewTrialsExplainNothing) {

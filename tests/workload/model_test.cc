@@ -1,4 +1,4 @@
-// Workloads from models, checkpoints and traces. tests/python/test_model_shapes.py holds the same
+// Workloads from models and checkpoints. tests/python/test_model_shapes.py holds the same
 // readers against transformers.
 #include <filesystem>
 #include <set>
@@ -52,6 +52,10 @@ class ModelTest : public testing::Test {
       absl::StrAppendFormat(&header, R"("%s": {"dtype": "%s", "shape": [%s]},)", name, type, shape);
     }
     header.back() = '}';
+    WriteHeader(header);
+  }
+
+  void WriteHeader(const std::string& header) {
     const uint64_t size = header.size();
     WriteFile(folder_ / "model.safetensors",
               std::string(reinterpret_cast<const char*>(&size), sizeof size) + header);
@@ -162,35 +166,62 @@ TEST_F(ModelTest, ACheckpointTellsEmbeddingsAndConvolutionsApartAndRefusesDamage
   EXPECT_THAT(Read(Config("new")), IsInvalid("Git LFS"));
 }
 
-TEST_F(ModelTest, ATraceIsWeightedByTimeAndReportsTheShareThatItSkips) {
-  const std::string trace = R"({"traceEvents": [
-    {"name": "aten::linear", "dur": 99, "args": {"Input Dims": [[8, 4], [6, 4], [6]]}},
-    {"name": "aten::addmm", "dur": 10, "args": {"Input type": ["float", "float", "float"],
-      "Input Strides": [[1], [5, 1], [1, 4]], "Input Dims": [[6], [8, 4], [4, 6]]}},
-    {"name": "aten::mm", "dur": 30, "args": {}}]})";
-  EXPECT_THAT(Problems(trace), ElementsAre("matmul 8x6x4 f32 trans_b bias lda=5"));
-  EXPECT_THAT(notes_, AllOf(HasSubstr("record_shapes=True"), HasSubstr("75% of the time")));
-  EXPECT_THAT(Read(trace.substr(0, 150)), IsInvalid("line 3: bad JSON"));
-  EXPECT_THAT(Read(R"({"traceEvents": )" + std::string(100000, '[')), IsInvalid("nested deeper"));
+TEST_F(ModelTest, ACheckpointWithVeryManyHeadsIsRead) {
+  std::string header = R"({"__metadata__": {"shape": ["any"]})";
+  for (int i = 0; i < 40000; ++i) {
+    absl::StrAppend(&header, ",\"", i, R"(.lm_head.weight": {"dtype": "F16", "shape": [99, 8]})");
+  }
+  WriteHeader(header + R"(, "z.lm_head.bias": {"dtype": "F16", "shape": [99]}})");
+  EXPECT_THAT(Problems("{}"), Contains("matmul 8x99x8 f16 trans_b bias"));
 }
 
-TEST_F(ModelTest, AMatmulOfATraceCountsOnlyIfItCallsNoOtherProduct) {
-  const auto event = [](const char* name, int start, int duration, const char* sizes) {
-    return absl::StrFormat(
-        R"({"name": "%s", "ts": %d, "dur": %d, "args": {"Input type": ["float", "float"], "Input Dims": %s}})",
-        name, start, duration, sizes);
+TEST_F(ModelTest, AHeaderThatWouldFillTheMemoryOrIsMalformedIsRefused) {
+  for (const auto& [header, message] : std::vector<std::pair<std::string, std::string>>{
+           {R"({"w": {"dtype": "F16", "shape": [)" + absl::StrJoin(std::vector(33, 1), ",") + "]}}",
+            "w has more than 32 dimensions"},
+           {"{\"" + std::string(2000, 'w') + "\": {}}", "a name of more than 1024 bytes"},
+           {R"({"__metadata__": )" + std::string(100000, '['), "nested deeper"},
+           {R"({"w": {"dtype": "F16", "shape": [-1]}})", "w has no valid dtype and shape"},
+           {R"({"w": {"dtype": "F16", "shape": [[1]]}})", "w has no valid"},
+           {R"({"v": {"dtype": "F16", "shape": []}, "w": {"dtype": "F16"}})", "w has no valid"},
+           {R"({"w": 1})", "w has no valid"},
+           {"[]", "no JSON object"},
+           {R"({"w": )", "bad JSON"}}) {
+    WriteHeader(header);
+    EXPECT_THAT(Read("{}"), IsInvalid(message));
+  }
+}
+
+TEST_F(ModelTest, AConfigurationIsLimitedByItsSizeAndNotByItsLines) {
+  const auto padded = [](size_t bytes) {
+    return Config("llama", R"("id2label": ")" + std::string(bytes, 'x') + "\", ");
   };
-  const std::vector<std::string> events = {
-      event("aten::matmul", 0, 9, "[[3, 5, 4], [4, 6]]"),
-      event("aten::mm", 1, 5, "[[15, 4], [4, 7]]"),
-      event("aten::matmul", 10, 5, "[[2, 4, 4], [4, 6]]"),
-      event("npu::npu_weight_quant_batchmatmul", 20, 15, "[]"),
-      event("aten::matmul", 40, 5, "[[2, 3, 8, 4], [2, 3, 4, 9]]")};
-  EXPECT_THAT(
-      Problems(R"({"traceEvents": [)" + absl::StrJoin(events, ",") + "]}"),
-      testing::UnorderedElementsAre(HasSubstr("15x7x4"), HasSubstr("8x6x4"), HasSubstr("8x9x4")));
-  EXPECT_THAT(notes_,
-              AllOf(HasSubstr("npu_weight_quant_batchmatmul"), HasSubstr("50% of the time")));
+  EXPECT_EQ(Problems("\xEF\xBB\xBF# mine\n" + padded(3 << 20)), Problems(Config("llama")));
+  EXPECT_THAT(Read(padded(16 << 20)), FailsWith(absl::StatusCode::kResourceExhausted, "16 MiB"));
+  std::string zeros(8'000'000, ',');
+  for (size_t i = 0; i < zeros.size(); i += 2) zeros[i] = '0';
+  EXPECT_THAT(Read("{\"a\": [" + zeros + "]}"),
+              FailsWith(absl::StatusCode::kResourceExhausted, "4000000 keys and values"));
+  WriteTensors({{"fc1.weight", "F16", "96,64"}});
+  EXPECT_TRUE(Read("\xEF\xBB\xBF" + Config("llama")).ok());
+}
+
+TEST_F(ModelTest, AFolderWithoutAModelSaysWhatIsNotRead) {
+  WriteFile(folder_ / "model.gguf", "GGUF");
+  EXPECT_THAT(ReadWorkload(folder_.path(), options_), IsInvalid("GGUF"));
+}
+
+TEST_F(ModelTest, WhatAServerMayDoOtherwiseIsNoted) {
+  Problems(Config("llama", R"("quantize": "w8a8", )"));
+  EXPECT_THAT(notes_, AllOf(HasSubstr("--b-format nz"), Not(HasSubstr("every layer sees"))));
+  options_.trans_b = false;
+  Problems(Config("llama", R"("quantize": "w8a8", )"));
+  EXPECT_THAT(notes_, Not(HasSubstr("--b-format nz")));
+  Problems(R"({"model_type": "whisper"})");
+  EXPECT_THAT(notes_, HasSubstr("every layer sees --tokens"));
+  WriteTensors({{"pooler.dense.weight", "F16", "64,64"}});
+  Problems(Config("bert"));
+  EXPECT_THAT(notes_, HasSubstr("every layer sees --tokens"));
 }
 
 TEST_F(ModelTest, ACheckpointNamesEveryMatrixThatItLeavesOut) {

@@ -123,6 +123,64 @@ TEST_F(WorkloadTest, FaultsNameTheirLineAndCause) {
                   HasSubstr("\"conv\" is not matmul, softmax or custom (2 rows, from line 2)")));
 }
 
+TEST_F(WorkloadTest, GridsPastTheLimitAreRefusedBeforeAnyIsExpanded) {
+  // Expanding the second row would fail too, for its distinct problems.
+  std::string rows = "m,n,k\n";
+  for (int i = 1; i <= 51; ++i) absl::StrAppend(&rows, "1..100000,", i, ",1\n");
+  EXPECT_THAT(Read(rows), FailsWith(absl::StatusCode::kResourceExhausted,
+                                    "w:52: the rows up to this one expand to 5100000"));
+  EXPECT_THAT(Problems("m,n,k\n9,1,1\n1|2,1,1\n7,1,1\n"),
+              ElementsAre(HasSubstr(" 9x"), HasSubstr(" 1x"), HasSubstr(" 2x"), HasSubstr(" 7x")));
+  EXPECT_THAT(Read("m,n,k,lda\n1,1,1|8,4\n1,1,1,\n"), IsInvalid("w: line 2: "));
+}
+
+TEST_F(WorkloadTest, AFormatThatIsNotReadIsNamed) {
+  using std::string_literals::operator""s;
+  const std::string zip = "PK\3\4" + std::string(26, '\0');
+  for (const auto& [contents, message] : std::vector<std::pair<std::string, std::string>>{
+           {"GGUF\3\0\0\0"s, "GGUF file, which is not read; give the model's config.json"},
+           {zip + "model/data.pkl", "PyTorch checkpoint"},
+           {"\x80\2\x8a\n", "pickle"},
+           {"\x08\x08\x12\7pytorch", "ONNX"},
+           {zip + "[Content_Types].xml", "xlsx"},
+           {zip + "shapes.csv", "zip archive"},
+           {"SQLite format 3\0"s, "SQLite"},
+           {"\2\0\0\0\0\0\0\0{}"s, "ends in .safetensors"},
+           {"\x28\xb5\x2f\xfd", "Zstandard"},
+           {"version https://git-lfs.github.com/spec/v1\n", "Git LFS"},
+           {"\177ELF\2\1\1\0\0\0\0"s, "binary file"},
+           {"\xff\xfem\0,\0n\0"s, "UTF-16"},
+           {"{\0}\0"s, "UTF-16"},
+           {R"([{"m": 1, "n": 2, "k": 3}])", "this is no workload"}}) {
+    EXPECT_THAT(Read(contents), IsInvalid(message));
+  }
+  EXPECT_TRUE(Read("GGUF shapes, not \"traceEvents\"\nm,n,k\n1,2,3\n").ok());
+}
+
+TEST_F(WorkloadTest, ABiasMayBeGivenByItsLength) {
+  EXPECT_THAT(Problems("M,K,N,Bias\n7,5,48,48\n7,5,32,\n7,5,16,16.0\n"),
+              ElementsAre("matmul 7x48x5 f32 bias", "matmul 7x32x5 f32", "matmul 7x16x5 f32 bias"));
+  EXPECT_THAT(notes_, Contains(HasSubstr("the bias's length (2 rows")));
+  EXPECT_THAT(Read("M,K,N,Bias\n7,5,48,7\n"), IsInvalid("w:2: bias: \"7\" is neither"));
+}
+
+TEST_F(WorkloadTest, TraceLensGivesLayoutsTypesAndTimes) {
+  const std::string table =
+      "name,param: M,param: N,param: K,param: bias,param: stride_A,param: stride_B,"
+      "param: dtype_A_B,param: B,param: transpose,Kernel Time (µs)_mean,Kernel Time (µs)_sum\n"
+      R"csv(aten::addmm,8,6,4,True,"(5, 1)","(1, 4)","('c10::Half', 'c10::Half')",1,nan,1,30
+aten::bmm,8,6,4,False,"(32, 1, 8)","(24, 6, 1)","('float', 'float')",2,"(False, True)",1,20
+vllm::gemm,9,6,4,False,,,"('float', 'float', '')",1,"(True, False)",1,25
+aten::_scaled_mm,9,6,4,False,,,"('c10::Float8_e4m3fn', 'c10::Float8_e4m3fn')",1,,1,25
+)csv";
+  EXPECT_THAT(Problems(table),
+              ElementsAre("matmul 8x6x4 f16 trans_b bias lda=5", "matmul 8x6x4 f32 batch=2 trans_a",
+                          "matmul 9x6x4 f32 trans_b"));
+  EXPECT_THAT(notes_, ElementsAre(HasSubstr("Float8_e4m3fn"), HasSubstr("in all, 25%")));
+  EXPECT_EQ(Must(Read(table)).items[0].weight, 30);
+  EXPECT_THAT(Read(table + "aten::mm,8,6\n"), IsInvalid("w:6: the row has 3 cells"));
+}
+
 TEST_F(WorkloadTest, ShardsCoverEachProblemOnceWhateverTheFilesOrder) {
   std::vector<WorkItem> items = Must(Read("m,n,k\n1..20,3,3\n")).items;
   const auto sizes = [&](int index) {
@@ -252,6 +310,7 @@ TEST_F(WorkloadTest, TunableOpIsColumnMajor) {
                                                 "matmul 20x30x10 bf16 trans_a bias ldb=32 ldc=64",
                                                 "matmul 1x64x1 f32 batch=3 trans_b"));
   EXPECT_THAT(notes_, Contains(HasSubstr("skipped: ScaledGemm")));
+  EXPECT_TRUE(Must(Read(kTunableOp)).is_partial);
 }
 
 TEST_F(WorkloadTest, DamagedFilesAreRefusedOrRoundTrip) {

@@ -17,8 +17,6 @@
 namespace tiletune::workload {
 namespace {
 
-constexpr size_t kLongestTensorName = 200;
-
 std::optional<v1::Dtype> FloatType(const Tensor& tensor) {
   if (tensor.type == "F32") return v1::DTYPE_F32;
   if (tensor.type == "F16") return v1::DTYPE_F16;
@@ -46,6 +44,12 @@ std::string ParentOf(absl::string_view module) {
   return std::string(module.substr(0, dot == absl::string_view::npos ? 0 : dot));
 }
 
+// Tied logits keep their bias under the name of the head around them.
+bool IsLogitsBias(absl::string_view name, const Tensor& tensor) {
+  return tensor.shape.size() == 1 && absl::EndsWith(name, ".bias") &&
+         (absl::StrContains(name, "predictions") || RoleOf(ParentOf(name)) == Role::kLogits);
+}
+
 class Checkpoint {
  public:
   Checkpoint(const Tensors& tensors, const ModelConfig& config, const Quantisation& quantisation,
@@ -63,6 +67,7 @@ class Checkpoint {
       if (const std::optional<std::string> list = ExpertListOf(name)) {
         experts_[*list].insert(name.substr(0, name.find('.', list->size() + 1)));
       }
+      if (IsLogitsBias(name, tensor)) logits_biases_.insert(tensor.shape[0]);
     }
     for (const auto& [name, tensor] : tensors_) Classify(name, tensor);
     AddTiedLogits();
@@ -80,7 +85,7 @@ class Checkpoint {
   }
 
   void LeaveOut(absl::string_view name, absl::string_view reason) {
-    builder_.NoteLeftOut(absl::StrCat(PatternOf(Excerpt(name, kLongestTensorName)), ", ", reason));
+    builder_.NoteLeftOut(absl::StrCat(PatternOf(Excerpt(name)), ", ", reason));
   }
 
   void Classify(const std::string& name, const Tensor& tensor) {
@@ -161,25 +166,16 @@ class Checkpoint {
     // GPT-2 stores the weights of its layers [K, N], but not those of its heads.
     const bool is_k_by_n =
         family_.Holds("StoresKByN") && absl::StrContains(module, "h.") && !is_logits;
-    Projection projection = {.k = tensor.shape[is_k_by_n ? 0 : 1],
-                             .n = tensor.shape[is_k_by_n ? 1 : 0],
-                             .bias = has_bias || (is_logits && HasLogitsBias(tensor.shape[0])),
-                             .trans_b = !is_k_by_n};
+    Projection projection = {
+        .k = tensor.shape[is_k_by_n ? 0 : 1],
+        .n = tensor.shape[is_k_by_n ? 1 : 0],
+        .bias = has_bias || (is_logits && logits_biases_.contains(tensor.shape[0])),
+        .trans_b = !is_k_by_n};
     if (const std::optional<std::string> list = ExpertListOf(module)) {
       projection.experts = std::ssize(experts_[*list]);
       projection.calls = 1 / static_cast<double>(projection.experts);
     }
     Add(module, tensor, std::move(projection));
-  }
-
-  // Tied logits keep their bias under the name of the head around them.
-  bool HasLogitsBias(int64_t vocabulary) const {
-    return std::ranges::any_of(tensors_, [&](const auto& entry) {
-      return entry.second.shape == std::vector{vocabulary} &&
-             absl::EndsWith(entry.first, ".bias") &&
-             (absl::StrContains(entry.first, "predictions") ||
-              RoleOf(ParentOf(entry.first)) == Role::kLogits);
-    });
   }
 
   void AddTiedLogits() {
@@ -195,7 +191,7 @@ class Checkpoint {
     const Scheme scheme = tensor.type == "I8" ? quantisation_.Of(module) : Scheme();
     if (!scheme.scales) {
       builder_.Note(
-          absl::StrCat("not modelled: weights in ", Excerpt(tensor.type, kLongestTensorName),
+          absl::StrCat("not modelled: weights in ", Excerpt(tensor.type),
                        " that are not W8A8; the shapes have the type of the activations"));
     }
     return scheme;
@@ -208,13 +204,14 @@ class Checkpoint {
     const Role role = is_up ? Role::kGateOrUp : RoleOf(module);
     if (absl::StrContains(module, "shared_head") || absl::StartsWith(module, "mtp."))
       builder_.Note("assumed: the layers for multi-token prediction run");
-    projection.name = PatternOf(Excerpt(module, kLongestTensorName));
+    projection.name = PatternOf(Excerpt(module));
     projection.dtype = dtype_;
     projection.scheme = SchemeOf(module, tensor);
     projection.is_logits = role == Role::kLogits;
     if (projection.is_logits) logits_ = projection.n;
     if (projection.experts > 1) projection.chosen = ChosenExperts();
     const bool is_cross = IsCrossAttention(module);
+    if (is_cross || IsTowerOrPooler(module)) projections_.NoteOtherTokens();
     if (role == Role::kKeyOrValue || (role == Role::kQuery && !is_cross)) {
       projection.fused_name = ParentOf(projection.name) + (is_cross ? ".kv" : ".qkv");
     } else if (role == Role::kGateOrUp && !absl::StrContains(module, "attn")) {
@@ -300,6 +297,7 @@ class Checkpoint {
   // The names of the experts in each list, and the projections in each module.
   std::map<std::string, std::set<std::string>> experts_;
   std::map<std::string, std::vector<Projection>> layers_;
+  std::set<int64_t> logits_biases_;  // Their lengths.
   const Tensor* vocabulary_ = nullptr;
   int64_t logits_ = 0;
 };

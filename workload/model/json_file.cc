@@ -1,31 +1,33 @@
 #include "workload/model/json_file.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
-#include "base/system.h"
 #include "rapidjson/error/en.h"
+#include "workload/input_file.h"
 
 namespace tiletune::workload {
 namespace {
 
-// Follows the nesting, and stops a parse that goes too deep.
+// A parsed value takes up to 32 bytes, and its text as few as 2. An index of the most tensors that
+// a checkpoint may have needs half of these.
+constexpr int kMostValues = 4'000'000;
+
+// Stops a parse that goes too deep, or whose document would take too much memory.
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON dispatches statically.
-struct DepthGuard : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, DepthGuard> {
-  bool StartObject() { return ++depth <= kDeepestJson; }
+struct SizeGuard : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, SizeGuard> {
+  bool Default() { return ++values <= kMostValues; }
+  bool StartObject() { return ++depth <= kDeepestJson && Default(); }
   bool StartArray() { return StartObject(); }
   bool EndObject(rapidjson::SizeType /*members*/) { return --depth >= 0; }
   bool EndArray(rapidjson::SizeType elements) { return EndObject(elements); }
 
   int depth = 0;
+  int values = 0;
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
@@ -35,11 +37,15 @@ absl::StatusOr<JsonDocument> ParseJsonObject(const std::string& text) {
   // Python writes Infinity and NaN into JSON, and people leave comments and trailing commas.
   constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag | rapidjson::kParseCommentsFlag |
                               rapidjson::kParseTrailingCommasFlag;
-  const char* start = text.c_str() + (absl::StartsWith(text, "\xEF\xBB\xBF") ? 3 : 0);
-  DepthGuard guard;
+  const char* start = text.c_str();
+  SizeGuard guard;
   rapidjson::StringStream stream(start);
   if (const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, guard);
       !result) {
+    if (guard.values > kMostValues) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("it has more than the limit of ", kMostValues, " keys and values"));
+    }
     const auto line = 1 + std::count(start, start + result.Offset(), '\n');
     return absl::InvalidArgumentError(
         absl::StrCat("line ", line, ": ",
@@ -55,17 +61,8 @@ absl::StatusOr<JsonDocument> ParseJsonObject(const std::string& text) {
 }
 
 absl::StatusOr<JsonDocument> ReadJsonObject(const std::string& path, size_t most_bytes) {
-  std::error_code error;
-  if (const uintmax_t size = std::filesystem::file_size(path, error); !error && size > most_bytes) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(path, " is larger than the limit of ", most_bytes >> 20, " MiB"));
-  }
-  if (error) return absl::InvalidArgumentError("cannot read " + path + ": " + error.message());
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot read " + path);
-  std::ostringstream text;
-  text << file.rdbuf();
-  return WithContext(path, ParseJsonObject(std::move(text).str()));
+  TT_ASSIGN_OR_RETURN(const std::string text, InputFile(path).ReadAll(most_bytes));
+  return WithContext(path, ParseJsonObject(text));
 }
 
 const Json* Member(const Json* object, absl::string_view path) {

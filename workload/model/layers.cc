@@ -131,6 +131,7 @@ class Model {
   }
 
   void NoteDoubts() {
+    if (family_.Holds("Cross")) projections_.NoteOtherTokens();
     if (const std::string note = family_.Text("Note"); !note.empty()) builder_.Note(note);
     if (!family_.assumed().empty()) {
       builder_.Note("assumed: the defaults of transformers for " +

@@ -41,6 +41,11 @@ bool IsCrossAttention(absl::string_view module) {
   return Matches(module, pattern);
 }
 
+bool IsTowerOrPooler(absl::string_view module) {
+  static const RE2 pattern("vision|visual|audio|pooler");
+  return Matches(module, pattern);
+}
+
 bool IsEmbedding(absl::string_view module) {
   static const RE2 table(
       R"((?i)(emb\w*|wte|wpe|shared|position\w*|_bias|codebook|_token)(\.\d+)?$)");

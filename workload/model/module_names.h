@@ -23,6 +23,8 @@ enum class Role {
 Role RoleOf(absl::string_view module);
 
 bool IsCrossAttention(absl::string_view module);
+// Whether a module works on images, on sound, or on one token of each sequence.
+bool IsTowerOrPooler(absl::string_view module);
 // Whether a matrix without a bias is a table whose rows are looked up.
 bool IsEmbedding(absl::string_view module);
 // Whether a tensor that is not called `weight` is known to take part in no matmul.

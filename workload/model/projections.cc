@@ -98,6 +98,13 @@ void Projections::AddSoftmax(const std::string& name, int64_t heads, int64_t len
          .is_logits = name == "logits"});
 }
 
+void Projections::NoteOtherTokens() {
+  builder_.Note(
+      "assumed: every layer sees --tokens, though an encoder, a tower or a pooling head sees "
+      "another "
+      "number; a profiler's trace has the true ones");
+}
+
 // Equal operations are counted as one, so that the work in Finish does not grow with the layers.
 void Projections::Count(Operation operation) {
   const Operation& o = operation;
@@ -148,6 +155,11 @@ absl::Status Projections::Add(const Operation& operation, int64_t tokens) {
 
 absl::Status Projections::Finish() {
   for (const Operation& operation : operations_) {
+    if (operation.scheme.scales && !options_.trans_b && !options_.b_format) {
+      builder_.Note(
+          "assumed: W8A8 weights lie as the checkpoint stores them; for vllm-ascend, add "
+          "--trans-b=false --b-format nz");
+    }
     for (const int32_t tokens : options_.tokens) {
       TT_RETURN_IF_ERROR(WithContext(operation.name, Add(operation, tokens)));
     }

@@ -54,6 +54,9 @@ class Projections {
   // them.
   void AddSoftmax(const std::string& name, int64_t heads, int64_t length, v1::Dtype dtype);
 
+  // Notes that some of the layers do not run on the tokens that the others do.
+  void NoteOtherTokens();
+
   // Gives the builder a problem for each of the above and each number of tokens.
   absl::Status Finish();
 

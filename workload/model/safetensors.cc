@@ -4,13 +4,16 @@
 #include <filesystem>
 #include <fstream>
 #include <set>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/parse.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "rapidjson/error/en.h"
 #include "re2/re2.h"
 #include "workload/model/json_file.h"
 
@@ -22,29 +25,93 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 // An index has a line for each tensor. The largest models have about 300,000, with their scales.
 constexpr size_t kMaxIndexBytes = size_t{128} << 20;
 constexpr size_t kMostTensors = 1'000'000;
-constexpr size_t kLongestName = 200;
+// Both are far above any real tensor's, and bound the memory that one takes.
+constexpr size_t kLongestTensorName = 1024;
+constexpr size_t kMostDimensions = 32;
 
-absl::Status AddTensors(const Json& header, Tensors& tensors) {
-  for (const auto& [key, entry] : header.GetObject()) {
-    const std::string name(TextOf(&key));
-    if (name == "__metadata__") continue;
-    const Json* shape = Member(&entry, "shape");
-    Tensor tensor = {.type = std::string(TextOf(Member(&entry, "dtype")))};
-    if (tensor.type.empty() || shape == nullptr || !shape->IsArray() ||
-        !std::all_of(shape->Begin(), shape->End(),
-                     [](const Json& size) { return size.IsUint(); })) {
-      return absl::InvalidArgumentError(Excerpt(name, kLongestName) +
-                                        " has no valid dtype and shape");
-    }
-    for (const Json& size : shape->GetArray()) tensor.shape.push_back(size.GetUint());
-    tensors[name] = std::move(tensor);
-    if (tensors.size() > kMostTensors) {
-      return absl::ResourceExhaustedError(
+// Takes the tensors from a header while it is parsed, since a document of the whole header would
+// take up to 16 times the memory of its text.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON dispatches statically.
+class HeaderHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, HeaderHandler> {
+ public:
+  explicit HeaderHandler(Tensors& tensors) : tensors_(tensors) {}
+
+  bool Key(const char* start, rapidjson::SizeType size, bool /*copy*/) {
+    const absl::string_view text = absl::StripAsciiWhitespace({start, size});
+    if (depth_ == kField) field_ = Excerpt(text);
+    if (depth_ != kName) return true;
+    name_ = Excerpt(text, kLongestTensorName);
+    return text.size() <= kLongestTensorName ||
+           Fail(absl::StrCat("has a name of more than ", kLongestTensorName, " bytes"));
+  }
+
+  // Takes a value that is neither a tensor nor one of its sizes.
+  bool Default() { return ((depth_ > kName || IsInMetadata()) && !IsInShape()) || FailInvalid(); }
+
+  bool String(const char* start, rapidjson::SizeType size, bool /*copy*/) {
+    if (IsAt(kField, "dtype")) tensor_.type = Excerpt(absl::StripAsciiWhitespace({start, size}));
+    return Default();
+  }
+
+  bool Uint(unsigned size) {
+    if (!IsInShape()) return Default();
+    tensor_.shape.push_back(size);
+    return tensor_.shape.size() <= kMostDimensions ||
+           Fail(absl::StrCat("has more than ", kMostDimensions, " dimensions"));
+  }
+
+  bool StartObject() {
+    if (IsInShape()) return FailInvalid();
+    return ++depth_ <= kDeepestJson ||
+           Fail(absl::StrCat("is nested deeper than the limit of ", kDeepestJson));
+  }
+
+  bool StartArray() {
+    has_shape_ |= IsAt(kField, "shape");
+    return Default() && StartObject();
+  }
+
+  bool EndObject(rapidjson::SizeType /*members*/) {
+    if (--depth_ != kName || IsInMetadata()) return true;
+    if (tensor_.type.empty() || !std::exchange(has_shape_, false)) return FailInvalid();
+    tensors_[name_] = std::exchange(tensor_, {});
+    if (tensors_.size() > kMostTensors) {
+      status_ = absl::ResourceExhaustedError(
           absl::StrCat("there are more than ", kMostTensors, " tensors"));
     }
+    return status_.ok();
   }
-  return absl::OkStatus();
-}
+
+  bool EndArray(rapidjson::SizeType /*elements*/) { return --depth_ >= 0; }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  // The depths of the tensors' names, and of their fields.
+  static constexpr int kName = 1;
+  static constexpr int kField = 2;
+
+  bool IsInMetadata() const { return name_ == "__metadata__"; }
+  bool IsAt(int depth, absl::string_view field) const {
+    return depth_ == depth && field_ == field && !IsInMetadata();
+  }
+  bool IsInShape() const { return IsAt(kField + 1, "shape"); }
+
+  bool Fail(absl::string_view fault) {
+    status_ = absl::InvalidArgumentError(depth_ == 0 ? "its header is no JSON object"
+                                                     : absl::StrCat(Excerpt(name_), " ", fault));
+    return false;
+  }
+  bool FailInvalid() { return Fail("has no valid dtype and shape"); }
+
+  Tensors& tensors_;
+  int depth_ = 0;
+  std::string name_, field_;
+  Tensor tensor_;
+  bool has_shape_ = false;
+  absl::Status status_;
+};
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 absl::Status ReadHeader(const std::string& path, Tensors& tensors) {
   std::ifstream file(path, std::ios::binary);
@@ -60,8 +127,12 @@ absl::Status ReadHeader(const std::string& path, Tensors& tensors) {
   if (!file.read(header.data(), std::ssize(header))) {
     return absl::InvalidArgumentError("it ends inside its header");
   }
-  TT_ASSIGN_OR_RETURN(const JsonDocument document, ParseJsonObject(header));
-  return AddTensors(*document, tensors);
+  HeaderHandler handler(tensors);
+  rapidjson::StringStream stream(header.c_str());
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse(stream, handler);
+  if (!result.IsError() || !handler.status().ok()) return handler.status();
+  return absl::InvalidArgumentError(
+      absl::StrCat("its header is bad JSON: ", rapidjson::GetParseError_En(result.Code())));
 }
 
 absl::StatusOr<std::vector<std::string>> IndexedFiles(const std::filesystem::path& index) {
