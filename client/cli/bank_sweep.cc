@@ -143,7 +143,9 @@ class BankSweep {
     // A shard has only a part of the profile's problems, and so is measured against that part.
     const bool of_profile = workload.profiled_us && invocation_.shards == 1;
     const double whole = of_profile ? workload.profiled_us.value_or(0) : all;
-    const auto percent = [&](double time) { return whole > 0 ? 100 * time / whole : 0; };
+    const bool of_trace = workload.traced_share && invocation_.shards == 1;
+    const double scale = of_trace ? 100 * workload.traced_share.value_or(1) : 100;
+    const auto percent = [&](double time) { return whole > 0 ? scale * time / whole : 0; };
     for (const auto& [obstacle, share] : missed) {
       Warn(absl::StrFormat("skipped %d of the problems: %s (%.1f%% of the time)", share.problems,
                            obstacle, percent(share.time)));
@@ -151,8 +153,11 @@ class BankSweep {
     Warn(absl::StrFormat(
         "the banks reach %.1f%% of the %s, and have a faster entry for %.1f%%; they cannot reach "
         "%.1f%%",
-        percent(reached), of_profile ? "profile's time" : "workload's time, by its weights",
-        percent(gaining), std::max(percent(whole - reached), 0.0)));
+        percent(reached),
+        of_profile ? "profile's time"
+        : of_trace ? "trace's time"
+                   : "workload's time, by its weights",
+        percent(gaining), std::max(100 - percent(reached), 0.0)));
   }
 
   const Invocation& invocation_;

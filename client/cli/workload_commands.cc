@@ -54,8 +54,43 @@ void PrintAnswers(const Invocation& invocation, const Results& answers) {
   listing.Finish();
 }
 
+<<<<<<< ours
 // Says what share of a workload has an answer. Of a profile, that is a share of all the time that
 // it recorded, the skipped kernels' too.
+=======
+v1::RecordFilter FilterOf(const v1::Query& query) {
+  v1::RecordFilter filter;
+  filter.set_target(query.target());
+  filter.set_kernel(query.kernel());
+  filter.set_kernel_version(query.kernel_version());
+  return filter;
+}
+
+absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invocation,
+                                                         const Client& client) {
+  std::vector<report::Entry> entries;
+  if (invocation.file.empty()) {
+    // Without a workload to give weights, a report weighs each record by the time of one launch.
+    TT_RETURN_IF_ERROR(
+        client.ListRecords(FilterOf(invocation.query), [&](const v1::Answer& record) {
+          const double weight = std::max(record.default_time_us(), record.time_us());
+          entries.push_back({.item = {.weight = weight}, .answer = record});
+        }));
+    return entries;
+  }
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items, ReadItems(invocation));
+  TT_ASSIGN_OR_RETURN(const Answers answers,
+                      client.BatchLookup(QueriesOf(items), /*counted=*/false));
+  for (size_t i = 0; i < items.size(); ++i) {
+    TT_RETURN_IF_ERROR(WithContext(Describe(items[i].query), answers[i].status()));
+    entries.push_back({.item = items[i], .answer = *answers[i]});
+  }
+  return entries;
+}
+
+// Says what share of a workload has an answer. Of a profile or a trace, that is a share of all the
+// time that it recorded, the skipped kernels' too.
+>>>>>>> theirs
 void SayWhatIsCovered(const Invocation& invocation, const Workload& workload,
                       const std::vector<WorkItem>& swept, const Results& answers) {
   absl::flat_hash_set<std::string> answered;
@@ -73,12 +108,17 @@ void SayWhatIsCovered(const Invocation& invocation, const Workload& workload,
   }
   const bool of_profile = workload.profiled_us && invocation.shards == 1;
   const double whole = of_profile ? workload.profiled_us.value_or(0) : all;
+  const bool of_trace = workload.traced_share && invocation.shards == 1;
+  const double share = whole > 0
+                           ? covered / whole
+                           : static_cast<double>(count) /
+                                 static_cast<double>(std::max<size_t>(workload.items.size(), 1));
   Warn(absl::StrFormat(
       "covered %d of %d problems: %.1f%% of the %s%s", count, workload.items.size(),
-      whole > 0 ? 100 * covered / whole
-                : 100.0 * static_cast<double>(count) /
-                      static_cast<double>(std::max<size_t>(workload.items.size(), 1)),
-      of_profile ? "profile's time" : "workload, by its weights",
+      100 * share * (of_trace ? workload.traced_share.value_or(1) : 1),
+      of_profile ? "profile's time"
+      : of_trace ? "trace's time"
+                 : "workload, by its weights",
       workload.is_partial && !of_profile ? "; the notes above name what it leaves out" : ""));
 }
 

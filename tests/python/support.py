@@ -5,12 +5,20 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 SCRIPTS = Path(sys.executable).parent
 DAEMON = os.environ.get("TILETUNE_TEST_DAEMON", SCRIPTS / "tiletuned")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
 
 
 class DaemonTest(unittest.TestCase):

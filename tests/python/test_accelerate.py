@@ -91,7 +91,7 @@ class AccelerateTest(TorchTest):
         layer = nn.TransformerEncoderLayer(16, 2, 32).eval()
         report = accelerate(layer, lambda: layer(torch.ones(3, 1, 16)), budget=0)
         self.assertEqual([x.runs for x in report.layers], ["torch", "tiletune", "tiletune"])
-        self.ours_is_faster = False
+        self.delays["launch"] = 0.012
         self.assertEqual(packed_in(self.accelerated(llama())), 0)
         self.assertEqual({layer.note for layer in self.report.layers}, {"PyTorch is faster"})
 
@@ -240,8 +240,8 @@ class AccelerateTest(TorchTest):
         model, x = nn.Linear(64, 64, bias=False), torch.randn(40, 64)
         x[0] *= 1000
         expected = model(x)
-        with mock.patch("tiletune.torch.contest.Contest.times", lambda *_: [3, 2, 1]):
-            report = accelerate(model, lambda: (model(x), model(x[-1:])), quantize="w8a8", budget=0)
+        self.delays |= {"linear": 0.02, "launch": 0.005, "linear_dynamic": 0}
+        report = accelerate(model, lambda: (model(x), model(x[-1:])), quantize="w8a8", budget=0)
         self.assertEqual(report.layers[0].runs, "tiletune int8")
         assert_close(model(x)[1:], expected[1:], atol=0.05, rtol=0)
 
@@ -270,12 +270,10 @@ class AccelerateTest(TorchTest):
     def test_memory_does_not_double(self):
         code = """if True:
             import torch, tiletune
-            from unittest import mock
+            from torch_support import slowed_contests
             resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
             model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(32)])
-            # A Mock would keep its arguments, and with them packed copies of weights.
-            ours_wins = mock.patch("tiletune.torch.contest.Contest.times", lambda *_: [2, 1])
-            with torch.no_grad(), ours_wins:
+            with torch.no_grad(), slowed_contests({"linear": 0.02}):
                 tiletune.torch.accelerate(model[:1], lambda: model[0](torch.ones(1024)), budget=0)
                 before = resident()
                 tiletune.torch.accelerate(model, lambda: model(torch.ones(1024)), budget=0)
@@ -283,6 +281,45 @@ class AccelerateTest(TorchTest):
         growth, kind = subprocess.check_output([sys.executable, "-c", code], text=True).split()
         self.assertEqual(kind, "PackedParameter")
         self.assertLess(float(growth), 0.1)
+
+    def test_nothing_but_a_bad_bundle_stops_a_program_that_can_serve(self):
+        model = nn.Linear(8, 8)
+
+        def warning(**how):
+            with self.assertLogs("tiletune", "WARNING") as logs:
+                report = accelerate(model, lambda: model(torch.ones(3, 8)), **how)
+            self.assertEqual(report.layers[0].sources, ("default",))
+            return "\n".join(logs.output)
+
+        self.assertIn("cannot reach tiletuned", warning(server=self.address))
+        self.start("--tune-devices=none")
+        self.assertIn("is in use by tiletuned", warning(db=self.folder / "t.db"))
+        (self.folder / "empty.jsonl").write_text("")
+        self.assertIn("holds no records", warning(bundle=self.folder / "empty.jsonl"))
+        problem = "matmul --m 3 --n 8 --k 8 --trans-b --bias --b-format packed"
+        self.cli(f"--db warm.db tune {problem} --cache-mode warm --budget 0.5s")
+        self.cli("--db warm.db export warm.jsonl")
+        self.assertRegex(warning(bundle=self.folder / "warm.jsonl"), "cold; .* warm")
+
+    def test_ranks_that_share_a_new_database_tune_once(self):
+        done = self.python(
+            """
+import os, torch, tiletune.torch
+torch.set_num_threads(1)
+model, x = torch.nn.Linear(24, 24), torch.randn(4, 24)
+for _ in range(3):
+    os.fork()
+with torch.no_grad():
+    report = tiletune.torch.accelerate(model, lambda: model(x), db="t.db", budget=2)
+os.write(1, f"{report.tuned}{report.layers[0].sources[0]} ".encode())
+try:
+    while True:
+        assert os.wait()[1] == 0
+except ChildProcessError:
+    pass
+"""
+        )
+        self.assertEqual(sorted(done.stdout.split()), ["0measured"] * 7 + ["1measured"])
 
     def test_bad_arguments_name_their_cause(self):
         model = nn.Linear(2, 2)
@@ -292,7 +329,8 @@ class AccelerateTest(TorchTest):
             ({"budget": -1}, "budget must be"),
             ({"quantize": "int4"}, "quantize must be"),
             ({"db": "a", "server": "b"}, "not both"),
-            ({"bundle": self.folder / "cut.jsonl"}, "cut.jsonl:2: this is no record"),
+            ({"bundle": self.folder / "cut.jsonl"}, "cut.jsonl:2: the file is truncated"),
+            ({"server": ""}, "must not be empty"),
         ]:
             with self.assertRaisesRegex((ValueError, tiletune.TiletuneError), message):
                 accelerate(model, lambda: None, **how)

@@ -83,7 +83,7 @@ assert hooked["time_us"] == 500
         self.python(
             PRELUDE
             + """
-configs = [k.costing(300 if half else 900, HALF=half) for half in range(3)]
+configs = [k.costing(300 if half % 3 else 900, HALF=half) for half in (0, 1, 2, 3, 6)]
 tuner = tiletune.triton.autotune(configs, [])(k.summarise)
 x = torch.arange(16.0)
 with tiletune.triton.tuning("t.db") as session:
@@ -172,7 +172,7 @@ kernel, x = k.copy.kernel, torch.ones(1000)
 record = {
     "problem": problem_json(kernel.problem_of({"x": x, "out": x, "count": 1000})),
     "target": "cuda/h100", "kernel": "copy", "kernel_version": kernel.version,
-    "tiling": {"knobs": kernel.listed[1]},
+    "tiling": {"knobs": kernel.listed[1]}, "source": "SOURCE_MEASURED", "time_us": 1,
 }
 open("bundle.jsonl", "w").write(json.dumps(record))
 tiletune.serve_from(bundle="bundle.jsonl", server="", target="cuda/h100")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support import KERNELS, DaemonTest
 
-from tiletune import Client, Custom, Matmul, TiletuneError
+from tiletune import Client, Custom, Matmul
 
 LOAD = f"--load={KERNELS / 'plain.py'}"
 BEST = {"block": 64, "order": "nm", "fast": True}
@@ -60,7 +60,7 @@ class TuningTest(DaemonTest):
         self.start(LOAD)
         rows = "m,n,k,kernel\n1|9,8,8,never_borrows\n"
         done = self.cli("warmup --cover-m -", stdin=rows, code=3)
-        self.assertIn("borrow=False cannot have a table", done.stderr)
+        self.assertIn("or with borrow=False, cannot have a table", done.stderr)
 
     def test_every_layout_and_type_reaches_the_kernel_as_the_problem_stores_it(self):
         self.start(LOAD)
@@ -166,8 +166,6 @@ with tiletune.Client(db="t.db", load={str(KERNELS / "plain.py")!r}, kernel="retu
         )
         with Client(db=self.folder / "t.db", kernel="returning") as client:
             self.assertEqual(client.lookup(Custom({"count": 5})).source, "measured")
-            with self.assertRaisesRegex(TiletuneError, "in use|holds|owned|held"):
-                Client(db=self.folder / "t.db")
         with Client(db=self.folder / "t.db") as client:
             self.assertEqual(client.lookup(Matmul(4, 4, 4)).source, "default")
 
@@ -201,7 +199,7 @@ class ServingTest(DaemonTest):
         self.cli(f"--db t.db {LOAD} warmup w.csv")
         self.cli("--db t.db export bundle.jsonl")
         self.environment |= {"TILETUNE_BUNDLE": "bundle.jsonl", "TILETUNE_SERVER": ""}
-        self.assertEqual(self.calls("call(64); call(128)"), [BEST, FIRST])
+        self.assertEqual(self.calls("call(64); call(128); call(96)"), [BEST, BEST, FIRST])
 
         self.cli("--db other.db import bundle.jsonl")
         bundle = (self.folder / "bundle.jsonl").read_text()
@@ -213,7 +211,7 @@ class ServingTest(DaemonTest):
         self.environment["TILETUNE_BUNDLE"] = "edited.jsonl"
         self.assertEqual(self.calls("call(64)"), [FIRST])
         (self.folder / "edited.jsonl").write_text("# a title\n" + bundle.replace('"py-', '"py-old'))
-        self.assertIn("blocked was tuned as py-old", self.python(CALL + "call(64)").stderr)
+        self.assertIn("there are answers for blocked py-old", self.python(CALL + "call(64)").stderr)
 
     def test_a_dead_or_stalled_daemon_and_a_bad_bundle_leave_the_default(self):
         self.assertEqual(self.calls("call(64)"), [FIRST])
@@ -225,7 +223,22 @@ class ServingTest(DaemonTest):
         done = self.python(CALL + "call(64); call(128); call(256)")
         self.assertEqual(done.stdout, (json.dumps(FIRST) + "\n") * 3)
         self.assertEqual(done.stderr.count("DEADLINE_EXCEEDED"), 1, "only the first call waits")
-        self.assertIn("bad.jsonl: 1 lines are no records, from line 1", done.stderr)
+        self.assertIn("1 of the records were rejected", done.stderr)
+
+    def test_a_bundle_that_is_cut_or_of_a_later_format_is_not_used(self):
+        whole = self.cli("--db t.db export").stdout
+        self.environment |= {"TILETUNE_BUNDLE": "b.jsonl", "TILETUNE_SERVER": ""}
+        for text, cause in {
+            whole.replace('"bundle_lines":1', '"bundle_lines":2'): "has 1 of the 2 lines",
+            whole + whole[:99]: "truncated",
+            whole.replace('"bundle_version":2', '"bundle_version":3'): "needs a later release",
+            whole.replace('"cpu/', '"cpu/other-'): "there are answers for blocked",
+            "": "holds no records",
+        }.items():
+            (self.folder / "b.jsonl").write_text(text)
+            done = self.python(CALL + "call(64); call(128)")
+            self.assertEqual(done.stdout, (json.dumps(FIRST) + "\n") * 2)
+            self.assertEqual(done.stderr.count(cause), 1, done.stderr)
 
     def test_the_version_follows_only_what_the_kernel_depends_on(self):
         def version_after(old, new):

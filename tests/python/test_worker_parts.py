@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 
 import tiletune
+from tiletune.devices.cuda import Cuda
+from tiletune.devices.host import Device, DeviceBroken
 from tiletune.kernels.calls import matmuls_of, softmax_of
 from tiletune.worker.arrays import Arrays
 from tiletune.worker.bench import Bench
-from tiletune.worker.devices import Accelerator, DeviceBroken, Host
 from tiletune.worker.operator_cases import MatmulCase
 
 
@@ -41,8 +42,8 @@ class QueueDouble:
         if self.error:
             raise RuntimeError(self.error)
 
-    def current_device(self):
-        return 0
+    def set_device(self, index):
+        pass
 
     def get_device_properties(self, index):
         return SimpleNamespace(L2_cache_size=2**20)
@@ -51,7 +52,14 @@ class QueueDouble:
 class AcceleratorTest(unittest.TestCase):
     def setUp(self):
         self.queue = queue = QueueDouble()
-        self.device = Accelerator(queue, "cuda:0", lambda size: lambda: queue.enqueue(5, 80))
+
+        class Queued(Cuda):
+            interface = staticmethod(lambda: queue)
+
+            def make_flush(self, size):
+                return lambda: queue.enqueue(5, 80)
+
+        self.device = Queued()
 
     def test_a_short_kernel_is_timed_without_the_time_that_python_takes_to_queue_it(self):
         for count in (1, 60, 2000):
@@ -80,7 +88,7 @@ class BenchTest(unittest.TestCase):
             seen.add(b.ctypes.data)
             np.matmul(a, b, out=out)
 
-        host = Host()
+        host = Device()
         host.cache_bytes = 4096
         case = MatmulCase(kernel, tiletune.Matmul(4, 16, 16), Arrays())
         Bench(case, {"x": 1}, host, cold).time({"x": 1}, 100)
@@ -108,6 +116,21 @@ class CallTest(unittest.TestCase):
         x = np.empty((2, 3, 4, 5), "f2")
         self.assertEqual(softmax_of(x, x, -1).shape, (24, 5))
         self.assertEqual(softmax_of(x, x, 1).shape, (2, 3, 20))
+
+    def test_a_transposition_that_the_shapes_leave_open_is_never_guessed(self):
+        def bare(a, b, out, *, trans_a=False, trans_b, x):
+            return trans_b
+
+        def with_default(a, b, out, *, trans_b=True, x):
+            return trans_b
+
+        declare = tiletune.tunable("matmul", knobs={"x": [1]})
+        a, square, out = (np.empty(shape, "f4") for shape in ((2, 3), (3, 3), (2, 3)))
+        with self.assertRaisesRegex(TypeError, "needs trans_b="):
+            declare(bare)(a, square, out)
+        self.assertFalse(declare(bare)(a, square, out, trans_b=False))
+        self.assertTrue(declare(bare)(a, np.empty((5, 3), "f4"), np.empty((2, 5), "f4")))
+        self.assertTrue(declare(with_default)(a, square, out))
 
     def test_a_call_that_makes_no_problem_runs_with_the_first_values(self):
         kernel = tiletune.tunable("matmul", knobs={"x": [7, 8]})(lambda a, b, out, *, x: x)

@@ -1,13 +1,15 @@
-"""Small models, and a contest whose outcome the test chooses."""
+"""Small models, and contests that are really timed, but in which one side is slowed down."""
 
 import os
 import sys
+import time
 from unittest import mock
 
 import torch
 import transformers
 from support import KERNELS, DaemonTest
 
+from tiletune import runtime
 from tiletune.torch.contest import Contest
 
 sys.path.insert(0, str(KERNELS))
@@ -33,19 +35,42 @@ def tokens(count):
     return torch.arange(count)[None] * 7 % SIZES["vocab_size"]
 
 
+class SlowTorch(torch.overrides.TorchFunctionMode):
+    def __init__(self, delays):
+        super().__init__()
+        self.delays = delays
+
+    def __torch_function__(self, func, _, args=(), kwargs=None):
+        if delay := self.delays.get(func.__name__):
+            time.sleep(delay)
+        return func(*args, **(kwargs or {}))
+
+
+def slowed_contests(delays):
+    """Adds seconds to the functions of these names, and to "launch", while a contest is timed."""
+    times, launch = Contest.times, runtime.Kernel.launch
+
+    def slow_launch(*args):
+        if delay := delays.get("launch"):
+            time.sleep(delay)
+        launch(*args)
+
+    def slow_times(*args, **kwargs):
+        with SlowTorch(delays), mock.patch.object(runtime.Kernel, "launch", slow_launch):
+            return times(*args, **kwargs)
+
+    return mock.patch.object(Contest, "times", slow_times)
+
+
+SLOW_TORCH = dict.fromkeys(("linear", "addmm", "matmul", "linear_dynamic", "softmax"), 0.004)
+
+
 class TorchTest(DaemonTest):
     def setUp(self):
         super().setUp()
-        self.ours_is_faster = True
+        self.delays = dict(SLOW_TORCH)
         environment = {k: v for k, v in self.environment.items() if k != "TILETUNE_SERVER"}
-
-        def times(_, ways, cold=True):
-            return [0.5 if i == 1 and self.ours_is_faster else 1 + i for i in range(len(ways))]
-
-        for patch in (
-            mock.patch.dict(os.environ, environment),
-            mock.patch.object(Contest, "times", times),
-        ):
+        for patch in (mock.patch.dict(os.environ, environment), slowed_contests(self.delays)):
             patch.start()
             self.addCleanup(patch.stop)
         self.addCleanup(torch.set_grad_enabled, True)

@@ -24,6 +24,7 @@ def doubled(x):
 @tiletune.triton.autotune(
     configs=[
         costing(900, BLOCK=16, FAULT=0),
+        costing(950, BLOCK=8, FAULT=0),
         costing(600, BLOCK=32, FAULT=0),
         costing(300, BLOCK=64, FAULT=1),
         costing(300, BLOCK=64, FAULT=2),

@@ -24,7 +24,7 @@ def blocked(a, b, out, *, bias=None, trans_b=False, block, order, fast):
     return {"block": block, "order": order, "fast": fast}
 
 
-@tiletune.tunable("matmul", knobs={"block": [1, 2]}, borrow=False)
+@tiletune.tunable("matmul", knobs={"block": [1, 2]}, valid=lambda *_: True, borrow=False)
 def never_borrows(a, b, out, *, block):
     out[...] = a @ b
 
@@ -77,6 +77,7 @@ def scale_all(x, scale):
     reference=scale_all,
     sizes_of=lambda x, scale: x.shape,
     knobs={"step": [1, 2, 4, 8]},
+    valid=lambda problem, knobs: True,
 )
 def scale_in_place(x, scale, *, step):
     spend(300 + 400 / step)
