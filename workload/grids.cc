@@ -13,6 +13,8 @@ namespace {
 // The most problems that all grids of a file may expand to, duplicates included. It bounds the time
 // that reading takes, as kMaxWorkloadProblems bounds the memory.
 constexpr int64_t kMostExpanded = int64_t{50} * kMaxWorkloadProblems;
+// Each problem of a grid has a copy of the row's other cells, which take under 100 bytes as a rule.
+constexpr size_t kMostRepeatedBytes = 1024;
 // Bounds the memory of a long list that has a grid near its top.
 constexpr size_t kMostHeldRows = kMaxWorkloadProblems;
 
@@ -24,6 +26,10 @@ absl::Status Grids::Add(const Operator& op, WorkItem item, std::vector<SizeList>
   if (problems > kMaxWorkloadProblems) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the row expands to %.0f problems; the limit is %d", problems, kMaxWorkloadProblems));
+  }
+  if (problems > 1 && item.name.size() + item.query.ByteSizeLong() > kMostRepeatedBytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "in a row that expands, the other cells may have at most ", kMostRepeatedBytes, " bytes"));
   }
   Grid grid = {.op = &op,
                .item = std::move(item),

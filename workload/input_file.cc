@@ -22,7 +22,7 @@ InputFile::InputFile(const std::string& path)
       buffer_(kBufferBytes) {
   if (!file_) status_ = ErrnoError(absl::StatusCode::kInvalidArgument, "cannot read " + path);
   constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (absl::StartsWith(Start(), kByteOrderMark)) gbump(kByteOrderMark.size());
+  if (absl::StartsWith(Start(), kByteOrderMark)) gbump(static_cast<int>(kByteOrderMark.size()));
 }
 
 absl::StatusOr<std::string> InputFile::ReadAll(size_t most_bytes) {

@@ -58,8 +58,8 @@ class TraceReader {
     }
     if (totals.orphans.events > 0) {
       builder_.SkipTimed(
-          "kernels with no operator; trace again without graphs, and with ProfilerActivity.CPU and "
-          "record_shapes=True",
+          "kernels with no operator; trace again with ProfilerActivity.CPU, without graphs, and "
+          "synchronise the device before the trace starts",
           totals.orphans.time_us);
     }
     if (!has_kernels)

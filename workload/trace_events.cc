@@ -72,8 +72,9 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool String(const char* start, rapidjson::SizeType size, bool /*copy*/) {
     const absl::string_view text = absl::StripAsciiWhitespace({start, size});
     if (is_in_events_ && depth_ == kEvent) SetMember(text);
-    if (int64_t id = 0; IsAt(kArgument, "correlation") && absl::SimpleAtoi(text, &id))
-      event_.correlation = id;
+    if (double id = 0;
+        IsAt(kArgument, "correlation") && absl::SimpleAtod(text, &id) && id >= 0 && id < 0x1p63)
+      event_.correlation = static_cast<int64_t>(id);
     if (IsAt(kList, "Input type")) event_.types.emplace_back(text);
     if (IsAt(kList, "Concrete Inputs")) event_.scalars.emplace_back(text);
     std::vector<std::vector<double>>* lists = ListsAt(kList + 1);
@@ -159,7 +160,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 absl::Status ForEachEvent(std::streambuf& file,
                           absl::FunctionRef<void(const TraceEvent&, int64_t)> visit) {
   constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag |
-                              rapidjson::kParseNanAndInfFlag | rapidjson::kParseTrailingCommasFlag;
+                              rapidjson::kParseCommentsFlag | rapidjson::kParseNanAndInfFlag |
+                              rapidjson::kParseTrailingCommasFlag;
   Stream stream(file);
   Handler handler(stream, visit);
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, handler);

@@ -46,6 +46,12 @@ absl::Status ReadJsonLine(absl::string_view line, Builder& builder) {
   return builder.Add({.query = KeyOf(answer)});
 }
 
+// A spreadsheet's error in a row's first cell starts with # too, and must not hide the row.
+bool IsHashComment(absl::string_view text) {
+  static const RE2 error("^#(N/A|DIV/0!|(REF|VALUE|NUM|NULL|SPILL)!|NAME\\?)");
+  return text.front() == '#' && !RE2::PartialMatch({text.data(), text.size()}, error);
+}
+
 // Takes a file line by line, and hands it to the reader that its first lines call for.
 class Dispatcher {
  public:
@@ -59,7 +65,7 @@ class Dispatcher {
       format_ = Format::kJsonLines;
     }
     if (format_ == Format::kJsonLines) return ReadJsonLine(text, builder_);
-    if (text.front() == '#' && (table_ == nullptr || table_->Finish().ok()))
+    if (IsHashComment(text) && (table_ == nullptr || table_->Finish().ok()))
       return absl::OkStatus();
     return table_ != nullptr ? table_->Feed(line) : LookForHeader(line, number);
   }

@@ -127,7 +127,7 @@ TEST_F(TraceTest, AMatmulCountsOnlyIfItCallsNoOtherProduct) {
 TEST_F(TraceTest, ATraceReadsAlikeHoweverItWasSaved) {
   const std::string event = Op("aten::mm", 0, 9, "[[8, 4], [4, 6]]");
   for (const std::string& trace :
-       {"\xEF\xBB\xBF" + Trace({event}), "\n[" + event + "]",
+       {"\xEF\xBB\xBF" + Trace({event}), "// mine\n[" + event + "]",
         Trace({Op(" aten::mm ", 0, 9, "[[8, 4], [4, 6]]")}),
         std::string(R"([{"name": "aten::mm", "ts": "0.0", "dur": "9", "args": {
             "Input type": [" float", "float "], "Input Dims": [["8", 4], [4, 6]]}}])")}) {

@@ -74,7 +74,10 @@ const Json* ModelConfig::Find(absl::string_view name, int64_t layer) const {
       absl::StrSplit(name, absl::MaxSplits('.', 1));
   const auto found = settings_.find(path.first);
   if (found == settings_.end()) return nullptr;
-  return path.second.empty() ? found->second : Member(found->second, path.second);
+  if (path.second.empty()) return found->second;
+  const auto [known, is_new] = paths_.try_emplace(name);
+  if (is_new) known->second = Member(found->second, path.second);
+  return known->second;
 }
 
 }  // namespace tiletune::workload

@@ -32,6 +32,8 @@ class ModelConfig {
   JsonDocument document_;
   absl::flat_hash_map<absl::string_view, const Json*> settings_;
   absl::flat_hash_map<std::pair<int64_t, absl::string_view>, const Json*> layer_settings_;
+  // The paths that were looked up. A search of an object is linear, and each layer would repeat it.
+  mutable absl::flat_hash_map<std::string, const Json*> paths_;
   std::vector<std::string> types_;
   std::vector<std::string> sections_;
 };
