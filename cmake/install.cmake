@@ -2,6 +2,7 @@ include(CMakePackageConfigHelpers)
 
 # The daemon finds its helpers beside itself, and holds the NPU kernels' source within.
 install(TARGETS tiletune tiletuned tiletune-worker tiletune-npu-survey)
+install(TARGETS tiletune_ascend_inventory tiletune_user_library LIBRARY NAMELINK_SKIP)
 
 set(libraries base messages stubs core client kernels cpu_simd cpu_kernels)
 foreach(name IN LISTS libraries)

@@ -44,7 +44,8 @@ endfunction()
 add_custom_target(tiletune_generated)
 
 # Makes tiletune::name from .proto files under the current folder. With GRPC it holds only their
-# service stubs.
+# service stubs. Protobuf aborts if a file is registered twice, so the messages that the run-time
+# library uses are SHARED: a process then has one copy, however it comes to load them.
 function(tiletune_proto_library name)
   cmake_parse_arguments(ARG "GRPC;SHARED" "" "PROTOS;DEPENDS" ${ARGN})
   set(out "${PROJECT_BINARY_DIR}/generated")
@@ -72,6 +73,9 @@ function(tiletune_proto_library name)
 
   if(ARG_SHARED)
     add_library(tiletune_${name} SHARED ${generated})
+    set_target_properties(tiletune_${name} PROPERTIES
+      SOVERSION "${PROJECT_VERSION}" DEFINE_SYMBOL "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+    target_link_options(tiletune_${name} PRIVATE "LINKER:-Bsymbolic-functions")
   else()
     add_library(tiletune_${name} STATIC ${generated})
   endif()

@@ -5,6 +5,6 @@ source "$(dirname "$0")/common.sh"
 
 install_packages
 apt_install dpkg-dev file || fail "a .deb needs apt, and the packages dpkg-dev and file"
-build release tiletune tiletune_client tiletune_cpu_kernels
+build release tiletune tiletune_client tiletune_cpu_kernels tiletune_runtime
 cd build
 cpack

@@ -24,7 +24,7 @@ add_custom_command(
   DEPENDS ${device_files} host/embed_sources.cmake
   VERBATIM)
 
-tiletune_proto_library(ascend_inventory PROTOS host/inventory.proto DEPENDS tiletune::messages)
+tiletune_proto_library(ascend_inventory SHARED PROTOS host/inventory.proto DEPENDS tiletune::messages)
 tiletune_library(ascend_backend
   SOURCES backend.cc host/acl.cc host/compiler.cc host/device_buffer.cc
           host/kernel_call.cc host/npu.cc host/runner.cc host/survey.cc
