@@ -44,7 +44,10 @@ absl::Status ReplacePrivateFile(const std::filesystem::path& path,
   // so the path is resolved first.
   const std::string target = std::filesystem::weakly_canonical(path, ignored);
   const std::string draft = in_place ? path.string() : absl::StrCat(target, ".", getpid(), ".tmp");
-  const UniqueFd fd(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  // A link that lies where the draft goes must not lead the write to another file.
+  if (!in_place) unlink(draft.c_str());
+  const UniqueFd fd(
+      open(draft.c_str(), O_WRONLY | O_CLOEXEC | (in_place ? 0 : O_CREAT | O_EXCL), 0666));
   if (!fd.valid()) return failure();
   bool has_mode = in_place;
   absl::Status status = produce([&](absl::string_view piece) {

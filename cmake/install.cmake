@@ -24,7 +24,7 @@ install(FILES cmake/tiletune-config.cmake "${PROJECT_BINARY_DIR}/tiletune-config
         DESTINATION "${package}")
 
 install(DIRECTORY docs TYPE DOC)
-install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 
 install(FILES deploy/systemd/tiletuned.toml DESTINATION "${CMAKE_INSTALL_DATADIR}/tiletune")
 install(FILES deploy/systemd/tiletuned.service DESTINATION lib/systemd/system)

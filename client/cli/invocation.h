@@ -23,8 +23,9 @@ struct Invocation {
   }
   OutputRules output_rules() const {
     OutputRules rules = {.inputs = sources, .is_backup = command == "backup", .force = force};
-    rules.inputs.insert(rules.inputs.end(), {db, file, credentials.ca, credentials.certificate,
-                                             credentials.key, credentials.token});
+    rules.inputs.insert(rules.inputs.end(),
+                        {db, file, file + "/config.json", credentials.ca, credentials.certificate,
+                         credentials.key, credentials.token});
     return rules;
   }
 

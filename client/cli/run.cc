@@ -33,10 +33,11 @@ absl::Status RequireDatabase(const Invocation& invocation) {
   if (invocation.db.empty() || std::filesystem::exists(invocation.db, error) || error)
     return absl::OkStatus();
   const std::string missing = "the database " + invocation.db + " does not exist";
-  if (invocation.clear ||
-      absl::c_linear_search(std::array{"backup", "export", "forget", "report"}, invocation.command))
+  if (invocation.clear || (invocation.command == "report" && !invocation.out.empty()) ||
+      absl::c_linear_search(std::array{"backup", "export", "forget"}, invocation.command))
     return absl::InvalidArgumentError(missing);
-  if (absl::c_linear_search(std::array{"lookup", "list", "misses", "trials"}, invocation.command))
+  if (absl::c_linear_search(std::array{"lookup", "list", "misses", "report", "trials"},
+                            invocation.command))
     Warn(missing + ", so nothing is stored");
   return absl::OkStatus();
 }

@@ -145,7 +145,7 @@ TEST_F(DeploymentTest, BundlesMergeAlikeInEitherOrderAndKeepTargetsApart) {
   EXPECT_EQ(Cli(lookup + "Ascend910B4 --kernel-version 2").exit_code, 3);
 
   EXPECT_EQ(Cli("forget").exit_code, 2);
-  EXPECT_EQ(Cli("forget matmul --m 8 --n 256 --k 256").out, "1 forgotten\n");
+  EXPECT_EQ(Cli("forget --all matmul --m 8 --n 256 --k 256").out, "1 forgotten\n");
   EXPECT_EQ(Cli("forget --target ascend910b4").out, "1 forgotten\n");
   EXPECT_THAT(Cli(lookup + "Ascend910B4").out, ContainsRegex("source +default"));
   Stop(SIGKILL);

@@ -31,7 +31,7 @@ TEST_F(LoadTest, TheTokenAndTheSizeAreCheckedBeforeARequestIsParsed) {
   std::string items(kMaxRequestBytes, '\0');
   for (size_t i = 0; i < items.size(); i += 2) items[i] = '\n';
   EXPECT_TRUE(absl::IsUnauthenticated(CallWithBytes(address_, "Import", items)));
-  for (const char* method : {"BatchLookup", "Lookup", "CheckTiling", "ListJobs"}) {
+  for (const char* method : {"BatchLookup", "Lookup", "CheckTiling", "ListDevices"}) {
     EXPECT_TRUE(absl::IsResourceExhausted(CallWithBytes(address_, method, items))) << method;
   }
   EXPECT_THAT(CallWithBytes(address_, "Lookup", std::string(5000, '\xFF')),
@@ -41,7 +41,7 @@ TEST_F(LoadTest, TheTokenAndTheSizeAreCheckedBeforeARequestIsParsed) {
   }
 }
 
-TEST_F(LoadTest, StreamsWithoutTheTokenLeaveRoomForItsHolder) {
+TEST_F(LoadTest, StreamsAreLimitedAndStrangersHaveTheirOwnCount) {
   WriteFile(folder_ / "token", "secret");
   setenv("TILETUNE_TOKEN_FILE", (folder_ / "token").c_str(), 1);
   StartFaultyWith({"--token-file", folder_ / "token"});
@@ -52,11 +52,12 @@ TEST_F(LoadTest, StreamsWithoutTheTokenLeaveRoomForItsHolder) {
   int open = 0;
   for (grpc::ClientContext& context : contexts) {
     v1::WatchJobResponse response;
+    context.AddMetadata("authorization", "Bearer secret");
     streams.push_back(stub.WatchJob(&context, Parse<v1::WatchJobRequest>("job_id: 1")));
     open += streams.back()->Read(&response) ? 1 : 0;
   }
-  EXPECT_EQ(open, 512);
-  EXPECT_EQ(Cli("backup " + folder_ / "copy.db").exit_code, 0);
+  EXPECT_EQ(open, 511) << "beside the tune";
+  EXPECT_OK(Client(address_).ListCandidates(QueryFor("softmax {shape: [2, 9]}"), 1).status());
   EXPECT_EQ(Stop(SIGTERM).exit_code, 0);
 }
 

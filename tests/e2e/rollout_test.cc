@@ -38,6 +38,7 @@ TEST_F(RolloutTest, RanksShareAFileWithEachOtherAndWithItsDaemon) {
     }
     for (const auto& rank : ranks) EXPECT_EQ(rank->Wait().exit_code, exit_code) << rank->err();
   };
+  Alone("tilings.db", "import /dev/null");
   run_ranks("2,7", 3);
   EXPECT_THAT(Alone("tilings.db", "misses --json").out, HasSubstr(R"("count":4)"));
   Start();
@@ -49,6 +50,7 @@ TEST_F(RolloutTest, RanksShareAFileWithEachOtherAndWithItsDaemon) {
 }
 
 TEST_F(RolloutTest, AMissForAnotherTargetIsSkippedAndCanBeCleared) {
+  Alone("tilings.db", "import /dev/null");
   Alone("tilings.db", "lookup softmax --shape 2,9");
   Alone("tilings.db", "lookup softmax --shape 2,9 --target Ascend910B1");
   EXPECT_THAT(Lines(Alone("tilings.db", "misses --json --target ascend910b1").out), SizeIs(1));

@@ -87,7 +87,7 @@ class DaemonTest(unittest.TestCase):
             if trial["outcome"] != "OUTCOME_OK"
         }
 
-    def python(self, code, **options):
+    def python(self, code, /, **options):
         """Runs code in a process of its own, which can import the tests' kernels."""
         script = self.folder / "script.py"
         script.write_text(f"import sys\nsys.path.insert(0, {str(KERNELS)!r})\n{code}")

@@ -87,8 +87,9 @@ class OneAnswerTest(RoutesTest):
 
         def tiling_at(m):
             if kernel:
-                ways = [{"way": way} for way in self.seeded.WAYS]
-                return {"knobs": draw.choice([w for w in ways if kernel.allows(problem_at(m), w)])}
+                own_seed = self.seeded.KERNELS.index(kernel)
+                ways = [way for way in self.seeded.WAYS if self.seeded.is_right(own_seed, way, m)]
+                return {"knobs": {"way": draw.choice(ways)}}
             words = f"candidates matmul --m {m} --n {N} --k {K} --trans-b --b-format packed"
             return draw.choice(self.lines(f"{words} --limit 8"))["tiling"]
 

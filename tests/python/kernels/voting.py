@@ -20,7 +20,7 @@ def config(block, hook=None):
 def scale(x, out, n, BLOCK: tl.constexpr):
     """Right only if BLOCK divides n, since the grid is rounded down."""
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(out + places, FACTOR * tl.load(x + places))
+    tl.store(out + places, tl.load(x + places) * FACTOR)
 
 
 def run(tuner, x, out=None):

@@ -1,6 +1,7 @@
 """Where one accelerated model gets its tilings, and has the missing ones tuned."""
 
 import os
+from collections import deque
 from collections.abc import Mapping
 
 import torch
@@ -9,7 +10,7 @@ from tiletune import runtime
 from tiletune.client.client import Client
 from tiletune.kernels.serving import context_of
 from tiletune.kernels.tunable import Tunable
-from tiletune.model import Answer, Context, Matmul, PathLike, Problem, TiletuneError
+from tiletune.model import Answer, Context, Json, Matmul, PathLike, Problem, TiletuneError
 from tiletune.store import Store, log
 
 # A server that meets ever new shapes keeps no more misses than the daemon's log does.
@@ -93,9 +94,14 @@ class Source:
             if not missing and not cover:
                 return 0
             wanted = problems if cover else {problem: problems[problem] for problem in missing}
-            warmup = client.warmup(wanted, total_budget=budget, cover="m" if cover else None)
+            jobs: deque[Json] = deque(maxlen=1)
+            warmup = client.warmup(
+                wanted, total_budget=budget, cover="m" if cover else None, on_progress=jobs.append
+            )
             if warmup.gaps:
                 log.warning("%d problems were not tuned within the budget", len(warmup.gaps))
             if store.db is not None:
                 store.read(client)
-        return len(missing) - len(self._missing(problems))
+        answered = len(missing) - len(self._missing(problems))
+        # The sweep may have found them all stored by someone else.
+        return answered if jobs[0]["sweep"]["tuned"] else 0
