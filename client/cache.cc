@@ -76,8 +76,8 @@ absl::StatusOr<TilingCache::Handle> TilingCache::Get(const v1::Problem& problem)
   v1::Answer answer = storage_->tables.AnswerFor(problem).value_or(v1::Answer());
   if (!answer.has_tiling() || answer.has_overridden()) {
     absl::StatusOr<v1::Answer> asked = quick_client_.LookupWithTable(QueryFor(problem));
+    if (!asked.ok() && !answer.has_tiling()) return asked.status();
     if (asked.ok()) answer = *std::move(asked);
-    if (!answer.has_tiling()) return asked.status();
     storage_->tables.Take(answer);
     answer.clear_overridden();
   }

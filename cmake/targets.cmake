@@ -40,7 +40,7 @@ function(tiletune_program name)
   tiletune_configure(${name} ${ARGN})
 endfunction()
 
-# Builds every generated header, which is all that linting needs.
+# Builds every generated source, which is all that linting needs.
 add_custom_target(tiletune_generated)
 
 # Makes tiletune::name from .proto files under the current folder. With GRPC it holds only their

@@ -18,6 +18,7 @@ thread_local std::string last_error;
 
 std::shared_mutex fork_mutex;
 // A child cannot unlock what its parent's thread locked, so it makes the mutex anew.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): nothing here throws.
 [[maybe_unused]] const int fork_handlers = pthread_atfork(
     [] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, [] { std::construct_at(&fork_mutex); });
 

@@ -1,5 +1,8 @@
 // The C ABI's CPU kernels.
 
+#include <unistd.h>
+
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "api/field_rules.h"
 #include "api/json.h"
+#include "base/core_waits.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/layout.h"
@@ -22,6 +26,7 @@ struct tiletune_kernel {
   std::unique_ptr<tiletune::cpu::Kernel> kernel;
   std::optional<tiletune::cpu::WeightPacker> packer;
   std::string answer;
+  std::atomic<bool> nan_if_masked = false;
 };
 
 struct tiletune_threads {
@@ -133,7 +138,8 @@ absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* give
                              .output = given->output,
                              .leaky_relu_slope = given->leaky_relu_slope,
                              .channel_scales = given->channel_scales,
-                             .token_scales = given->token_scales};
+                             .token_scales = given->token_scales,
+                             .nan_if_masked = kernel->nan_if_masked};
   const std::span memory(static_cast<std::byte*>(workspace), std::max<int64_t>(workspace_bytes, 0));
   if (threads != nullptr && threads->pool)
     return kernel->kernel->Run(operands, memory, *threads->pool);
@@ -160,6 +166,16 @@ namespace runtime = tiletune::runtime;
 const char* tiletune_target() { return cpu::Host().target().c_str(); }
 
 const char* tiletune_kernel_version() { return cpu::Host().kernel_version().c_str(); }
+
+double tiletune_core_waits() { return tiletune::CoreWaits(getpid()).Seconds(); }
+
+int32_t tiletune_give_nan_if_masked(tiletune_kernel* kernel) {
+  return runtime::Report([&] {
+    TT_RETURN_IF_ERROR(runtime::RequireGiven("kernel", kernel));
+    kernel->nan_if_masked = true;
+    return absl::OkStatus();
+  });
+}
 
 int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
                          tiletune_kernel** kernel) {

@@ -13,13 +13,16 @@
 namespace tiletune {
 
 struct WorkloadOptions {
-  // The next six say how a model is turned into problems.
+  // The next eight say how a model is turned into problems.
   std::vector<int32_t> tokens = {1, 32, 512};
   int32_t tensor_parallel = 1;
   std::optional<int32_t> expert_parallel;
   std::optional<int32_t> sampled;  // The most rows of the logits.
   std::optional<int32_t> context;
   bool unfused = false;
+  // Whether the problems are those that `accelerate` asks for, and not a serving engine's.
+  bool as_pytorch = false;
+  bool quantize = false;  // Whether each layer also runs as with accelerate's quantize="w8a8".
 
   std::optional<v1::Dtype> dtype;  // If set, this data type replaces that of every problem.
   bool bucket_m = false;           // Whether each M is rounded up to a power of two.

@@ -50,7 +50,8 @@ void PrintTable(const std::vector<Headroom>& all, double profiled_us) {
 
 absl::StatusOr<Verdict> ShowHeadroom(const Invocation& invocation) {
   TT_ASSIGN_OR_RETURN(const ascend::Soc soc, ascend::FindSoc(invocation.query.target()));
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, /*may_be_empty=*/false));
+  TT_ASSIGN_OR_RETURN(const Workload workload,
+                      ReadWorkloadOf(invocation, nullptr, /*may_be_empty=*/false));
   const double profiled_us = workload.profiled_us.value_or(0);
   if (profiled_us <= 0) {
     return absl::InvalidArgumentError(

@@ -305,6 +305,14 @@ class Parser {
                    "For a model: the length of attention (default: up to 2048)",
                    Into(options.context, ParseInt32)),
           command.add_flag("--unfused", options.unfused, "For a model: q, k, v, gate and up apart"),
+          command.add_flag("--fused", result_.fused,
+                           "For a model on a CPU: as a serving engine runs it, not PyTorch"),
+          command
+              .add_option_function<std::string>(
+                  "--quantize", [&options](const std::string&) { options.quantize = true; },
+                  "For a model: as accelerate's quantize= runs it")
+              ->check(CLI::IsMember({"w8a8"}, CLI::ignore_case))
+              ->type_name("SCHEME"),
           AddValue(command, "--dtype", "TYPE", "Replaces every problem's type",
                    Into(options.dtype, ParseWord<v1::Dtype>)),
           AddValue(command, "--trans-b", "", "Every B is stored [N,K]; --trans-b=0 for [K,N]",

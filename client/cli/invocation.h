@@ -44,6 +44,7 @@ struct Invocation {
   std::string bank_out;
   std::string format = "html";
   WorkloadOptions workload;
+  bool fused = false;
   int32_t shard = 0;
   int32_t shards = 1;
   std::optional<double> total_budget_seconds;

@@ -34,7 +34,7 @@ absl::StatusOr<std::vector<report::Entry>> ReportEntries(const Invocation& invoc
         }));
     return entries;
   }
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation));
+  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, &client));
   const std::vector<WorkItem>& items = workload.items;
   TT_ASSIGN_OR_RETURN(const auto answers, client.BatchLookup(QueriesOf(items), /*counted=*/false));
   for (size_t i = 0; i < items.size(); ++i) {

@@ -14,7 +14,7 @@ void PrintItems(const std::vector<WorkItem>& items) { WriteCsv(NativeTable(items
 }  // namespace
 
 absl::StatusOr<Verdict> Shapes(const Invocation& invocation) {
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation));
+  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, nullptr));
   const std::vector<WorkItem>& items = workload.items;
   if (!invocation.json) PrintItems(items);
   for (const WorkItem& item : items) {

@@ -113,7 +113,8 @@ absl::Status Ship(const Invocation& invocation, const Results& answers, const Cl
 }  // namespace
 
 absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, !invocation.has_gate()));
+  TT_ASSIGN_OR_RETURN(const Workload workload,
+                      ReadWorkloadOf(invocation, &client, !invocation.has_gate()));
   const std::vector<WorkItem>& items = workload.items;
   TT_ASSIGN_OR_RETURN(const Results answers, client.BatchLookup(QueriesOf(items)));
   PrintAnswers(invocation, answers);
@@ -133,7 +134,7 @@ absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Clien
 }
 
 absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation));
+  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, &client));
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
                       WeighForSweep(invocation, workload, client));
   TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
@@ -144,7 +145,8 @@ absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client
 }
 
 absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, /*may_be_empty=*/false));
+  TT_ASSIGN_OR_RETURN(const Workload workload,
+                      ReadWorkloadOf(invocation, &client, /*may_be_empty=*/false));
   std::vector<WorkItem> items;
   if (invocation.bank_out.empty()) {
     TT_ASSIGN_OR_RETURN(items, WeighForSweep(invocation, workload, client));

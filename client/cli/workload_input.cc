@@ -2,14 +2,35 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
 
 namespace tiletune::cli {
+namespace {
 
-absl::StatusOr<Workload> ReadWorkloadOf(const Invocation& invocation, bool may_be_empty) {
+bool IsForCpu(v1::Query query, const Client* client) {
+  if (query.target().empty() && client != nullptr) {
+    v1::Matmul& any = *query.mutable_problem()->mutable_matmul();
+    any.set_m(1);
+    any.set_n(1);
+    any.set_k(1);
+    query.clear_constraints();
+    // A failure is left to the command's own calls, which report it.
+    const auto answers = client->BatchLookup({query}, /*counted=*/false);
+    if (answers.ok() && answers->front().ok()) query.set_target(answers->front()->target());
+  }
+  return absl::StartsWithIgnoreCase(query.target(), "cpu");
+}
+
+}  // namespace
+
+absl::StatusOr<Workload> ReadWorkloadOf(const Invocation& invocation, const Client* client,
+                                        bool may_be_empty) {
   WorkloadOptions options = invocation.workload;
   options.defaults = invocation.query;
+  options.as_pytorch =
+      !invocation.fused && (options.quantize || IsForCpu(invocation.query, client));
   TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(invocation.file, options));
   for (const std::string& note : workload.notes) Warn(invocation.file + ": " + note);
   // A gate or a bundle for a workload with no problems would vouch for nothing.

@@ -30,6 +30,8 @@ struct Operands {
   // The scales of a W8A8 matmul: one for each column of C, and one for each row.
   const float* channel_scales = nullptr;
   const float* token_scales = nullptr;
+  // Whether a softmax line that is all -inf gives NaN, as in PyTorch, and not zeros.
+  bool nan_if_masked = false;
 };
 
 // Converts a matmul's B to and from the packed format. Packed weights depend only on B's type and

@@ -24,6 +24,10 @@ const char* tiletune_last_error(void);
 const char* tiletune_target(void);
 const char* tiletune_kernel_version(void);
 
+// The seconds for which this process's threads have been ready to run but had no core, added up.
+// If that grows while something is timed, other work has disturbed the timing.
+double tiletune_core_waits(void);
+
 // Records and tables, from which a key gets the very answer that a daemon with them would give. A
 // text that one of these functions gives lasts until the thread's next call of one.
 typedef struct tiletune_answers tiletune_answers;
@@ -66,6 +70,8 @@ typedef struct tiletune_kernel tiletune_kernel;
 int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
                          tiletune_kernel** kernel);
 void tiletune_release(tiletune_kernel* kernel);
+// From now on, a softmax line that is all -inf gives NaN, as in PyTorch, and not zeros.
+int32_t tiletune_give_nan_if_masked(tiletune_kernel* kernel);
 
 // The kernel's canonical problem, its tiling and that tiling's source, as an answer. The text lasts
 // as long as the kernel.

@@ -23,6 +23,8 @@ add_custom_command(
           -P "${CMAKE_CURRENT_SOURCE_DIR}/host/embed_sources.cmake"
   DEPENDS ${device_files} host/embed_sources.cmake
   VERBATIM)
+add_custom_target(tiletune_device_sources DEPENDS "${embedded}")
+add_dependencies(tiletune_generated tiletune_device_sources)
 
 tiletune_proto_library(ascend_inventory SHARED PROTOS host/inventory.proto DEPENDS tiletune::messages)
 tiletune_library(ascend_backend

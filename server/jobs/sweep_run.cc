@@ -105,10 +105,9 @@ bool SweepRun::Collect(Job& child, const Job& job) {
     progress_.set_tuned(progress_.tuned() + 1);
     if (state.job.progress().search().device_busy())
       progress_.set_disturbed(progress_.disturbed() + 1);
-    if (const JobSpec& spec = child.spec();
-        JobKindOf(spec.key)->group_size() > 1 && spec.budget_seconds) {
-      promised_[spec.key.target()] -=
-          std::max(*spec.budget_seconds - (*state.result)->search().elapsed_seconds(), 0.0);
+    if (const JobSpec& spec = child.spec(); JobKindOf(spec.key)->group_size() > 1) {
+      promised_[spec.key.target()] -= std::max(
+          spec.budget_seconds.value_or(0) - (*state.result)->search().elapsed_seconds(), 0.0);
     }
   } else if (!job.stop_requested()) {
     Fail(child.spec().key, state.result->status());

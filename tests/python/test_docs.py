@@ -1,4 +1,4 @@
-"""Runs the commands of the README and the tutorial, and holds the shown output against the real one.
+"""Runs the README's and the tutorial's commands, and compares their output with what is shown.
 
 `test_docs.py --update` writes the real output into both pages.
 """
@@ -36,7 +36,7 @@ def skeleton(line):
 
 def script_of(page):
     """One script for the page's blocks, in which each shown output stands between two marks."""
-    script = "set -e\nexec 2>&1\ntrap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
+    script = "set -e\nexec 2>&1\ntrap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT\n"
     for language, text in BLOCK.findall(page):
         if language == "sh":
             script += SET_UP.sub("", text)
@@ -46,7 +46,8 @@ def script_of(page):
         else:
             for command, shown in COMMAND.findall(text):
                 if command.endswith("&"):
-                    run = f"{command[:-1]} >log 2>&1 & until grep -qs listening log; do kill -0 $!; done"
+                    wait = "until grep -s listening log; do kill -0 $!; sleep 0.1; done"
+                    run = f"{command[:-1]} >log 2>&1 & {wait}"
                 else:
                     run = f"{command} || test $? = {3 if 'not tuned' in shown else 0}"
                 script += f"echo {MARK}{run}\necho {MARK}"

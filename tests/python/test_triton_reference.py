@@ -30,7 +30,7 @@ class ReferenceTest(DaemonTest):
         self.assertEqual(done.stderr.count("the config {'BLOCK': 64"), 4, done.stderr)
 
     def test_without_a_majority_nothing_is_stored(self):
-        done = self.tuning("config(64), config(32)", "run(tuner, torch.zeros(96))", code=1)
+        done = self.tuning("config(64), config(32)", "run(tuner, torch.zeros(96))")
         self.assertIn("no majority agrees", done.stderr)
         self.assertEqual(self.lines("--db t.db list"), [])
 

@@ -210,8 +210,10 @@ class Checkpoint {
     projection.is_logits = role == Role::kLogits;
     if (projection.is_logits) logits_ = projection.n;
     if (projection.experts > 1) projection.chosen = ChosenExperts();
+    projection.is_pooler = builder_.options().as_pytorch && absl::StrContains(module, "pooler");
     const bool is_cross = IsCrossAttention(module);
-    if (is_cross || IsTowerOrPooler(module)) projections_.NoteOtherTokens();
+    if (is_cross || (IsTowerOrPooler(module) && !projection.is_pooler))
+      projections_.NoteOtherTokens();
     if (role == Role::kKeyOrValue || (role == Role::kQuery && !is_cross)) {
       projection.fused_name = ParentOf(projection.name) + (is_cross ? ".kv" : ".qkv");
     } else if (role == Role::kGateOrUp && !absl::StrContains(module, "attn")) {

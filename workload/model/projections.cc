@@ -73,7 +73,8 @@ absl::Status Projections::AddLayer(std::vector<Projection> layer) {
   for (Projection& projection : layer) {
     TT_ASSIGN_OR_RETURN(const bool is_known, Shard(projection));
     if (!is_known) continue;
-    if (options_.unfused && !projection.is_always_fused) projection.fused_name.clear();
+    if ((options_.unfused || options_.as_pytorch) && !projection.is_always_fused)
+      projection.fused_name.clear();
     const auto joins = [&](const Projection& other) { return CanJoin(other, projection); };
     const auto first =
         projection.fused_name.empty() ? joined.end() : std::ranges::find_if(joined, joins);
@@ -91,6 +92,10 @@ absl::Status Projections::AddLayer(std::vector<Projection> layer) {
 
 void Projections::AddSoftmax(const std::string& name, int64_t heads, int64_t length,
                              v1::Dtype dtype) {
+  // PyTorch fuses attention, and a model's logits leave it before any softmax.
+  const bool is_wanted =
+      name == "router" || options_.op == "softmax" || (name == "attention" && options_.context);
+  if (options_.as_pytorch && !is_wanted) return;
   Count({.name = name,
          .n = length,
          .dtype = dtype,
@@ -101,8 +106,7 @@ void Projections::AddSoftmax(const std::string& name, int64_t heads, int64_t len
 void Projections::NoteOtherTokens() {
   builder_.Note(
       "assumed: every layer sees --tokens, though an encoder, a tower or a pooling head sees "
-      "another "
-      "number; a profiler's trace has the true ones");
+      "another number; a profiler's trace has the true ones");
 }
 
 // Equal operations are counted as one, so that the work in Finish does not grow with the layers.
@@ -111,7 +115,7 @@ void Projections::Count(Operation operation) {
   const std::string key =
       absl::StrCat(o.k, " ", o.n, " ", o.k == 0 ? o.heads : 0, " ", o.experts, " ", o.chosen, " ",
                    o.dtype, " ", o.scheme.scales.value_or(v1::Scales()), " ", o.bias, o.trans_b,
-                   o.scheme.has_int_bias, o.is_logits);
+                   o.scheme.has_int_bias, o.is_logits, o.is_pooler);
   const auto [position, is_new] = positions_.emplace(key, operations_.size());
   if (is_new) {
     operations_.push_back(std::move(operation));
@@ -122,6 +126,7 @@ void Projections::Count(Operation operation) {
 
 absl::Status Projections::Add(const Operation& operation, int64_t tokens) {
   if (operation.is_logits) tokens = std::min<int64_t>(tokens, options_.sampled.value_or(INT32_MAX));
+  if (operation.is_pooler) tokens = std::min<int64_t>(tokens, options_.sampled.value_or(1));
   const int64_t rows = CeilDiv(tokens * operation.chosen, operation.experts);
   if (std::max({rows, operation.n, operation.k}) > INT32_MAX) {
     return absl::InvalidArgumentError("a size is above 2147483647");
@@ -149,8 +154,26 @@ absl::Status Projections::Add(const Operation& operation, int64_t tokens) {
   }
   const int64_t active = std::min(operation.experts, tokens * operation.chosen);
   item.weight = operation.calls * static_cast<double>(active) * WorkOf(item.query.problem());
+  if (options_.quantize && operation.k > 0 && !operation.scheme.scales)
+    return AddQuantized(std::move(item));
   // The options' type has been applied to the activations, and must not undo a quantisation.
   return builder_.Add(std::move(item), /*keeps_type=*/operation.scheme.scales.has_value());
+}
+
+absl::Status Projections::AddQuantized(WorkItem item) {
+  // A layer that int8 would spoil keeps its type, and only a run shows which layers those are.
+  constexpr double kShareKept = 0.1;
+  v1::Matmul& matmul = *item.query.mutable_problem()->mutable_matmul();
+  matmul.set_b_format(v1::WEIGHT_FORMAT_PACKED);
+  WorkItem kept = item;
+  kept.weight *= kShareKept;
+  matmul.set_out_dtype(matmul.dtype());
+  if (matmul.bias()) matmul.set_bias_dtype(matmul.dtype());
+  matmul.set_dtype(v1::DTYPE_I8);
+  matmul.set_trans_b(true);
+  matmul.set_scales(v1::SCALES_CHANNEL_TOKEN);
+  TT_RETURN_IF_ERROR(builder_.Add(std::move(item), /*keeps_type=*/true));
+  return builder_.Add(std::move(kept));
 }
 
 absl::Status Projections::Finish() {

@@ -39,6 +39,7 @@ struct Projection {
 
   int64_t experts = 1, chosen = 1;  // Each token goes to `chosen` of the experts.
   bool is_logits = false;
+  bool is_pooler = false;  // A pooler takes one token of each sequence.
 };
 
 // The type that a model computes in: that of --dtype, of the configuration, or else `otherwise`.
@@ -67,6 +68,7 @@ class Projections {
   absl::StatusOr<bool> Shard(Projection& projection);
   void Count(Operation operation);
   absl::Status Add(const Operation& operation, int64_t tokens);
+  absl::Status AddQuantized(WorkItem item);
 
   Builder& builder_;
   const WorkloadOptions& options_;

@@ -162,14 +162,14 @@ struct SoftmaxOps {
   // The whole softmax of each short column, in place. Rows are padded to whole vectors. The pass
   // also prefetches rows * columns elements from `next`, each of `element_bytes` bytes.
   void (*short_columns)(float* x, int64_t stride, int64_t rows, int64_t columns,
-                        const std::byte* next, int64_t element_bytes);
+                        const std::byte* next, int64_t element_bytes, float masked);
 
   // Resets each column's maximum and sum to those of an empty column.
   void (*reset_columns)(const ColumnState& state, int64_t columns);
   // Raises each column's maximum to `new_max`, which must be no smaller, and rescales the sums.
   void (*raise_max)(const ColumnState& state, const float* new_max, int64_t columns);
-  // Replaces each sum by its reciprocal; a sum of zero stays zero.
-  void (*invert_sums)(const ColumnState& state, int64_t columns);
+  // Replaces each sum by its reciprocal; a sum of zero becomes `masked`.
+  void (*invert_sums)(const ColumnState& state, int64_t columns, float masked);
 };
 const SoftmaxOps& SoftmaxOpsForHost();
 

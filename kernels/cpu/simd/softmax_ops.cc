@@ -31,10 +31,11 @@ HWY_INLINE void Prefetch(const void* x, int64_t ahead) {
   __builtin_prefetch(static_cast<const std::byte*>(x) + ahead, 0, 2);
 }
 
-// A fully masked line has a sum of zero, and gives zeros.
-HWY_INLINE Vector Reciprocal(Vector sum) {
+// A fully masked line has a sum of zero, and is scaled by `masked`.
+HWY_INLINE Vector Reciprocal(Vector sum, float masked) {
   const Floats d;
-  return hn::IfThenZeroElse(hn::Eq(sum, hn::Zero(d)), hn::Div(hn::Set(d, 1.0F), sum));
+  return hn::IfThenElse(hn::Eq(sum, hn::Zero(d)), hn::Set(d, masked),
+                        hn::Div(hn::Set(d, 1.0F), sum));
 }
 
 // y[i] = compute(i, extent), for y of any length. A ragged end is an overlapping vector, computed
@@ -197,7 +198,7 @@ void ColumnExpScale(const Region& region, const float* maxima, const float* scal
 }
 
 void ShortColumns(float* x, int64_t stride, int64_t rows, int64_t columns, const std::byte* next,
-                  int64_t element_bytes) {
+                  int64_t element_bytes, float masked) {
   const Floats d;
   // Two vectors of columns are computed together, so that their chains of dependent steps overlap.
   for (int64_t column = 0; column < columns; column += 2 * kLanes) {
@@ -222,8 +223,8 @@ void ShortColumns(float* x, int64_t stride, int64_t rows, int64_t columns, const
       left_sum = hn::Add(left_sum, left_exp);
       right_sum = hn::Add(right_sum, right_exp);
     }
-    const Vector left_scale = Reciprocal(left_sum);
-    const Vector right_scale = Reciprocal(right_sum);
+    const Vector left_scale = Reciprocal(left_sum, masked);
+    const Vector right_scale = Reciprocal(right_sum, masked);
     for (int64_t i = 0; i < end; i += stride) {
       const Vector right_value = hn::Mul(Load<kF32>(right + i), right_scale);
       Store<kF32>(hn::Mul(Load<kF32>(left + i), left_scale), left + i);
@@ -250,9 +251,9 @@ void RaiseMax(const ColumnState& state, const float* new_max, int64_t columns) {
   }
 }
 
-void InvertSums(const ColumnState& state, int64_t columns) {
+void InvertSums(const ColumnState& state, int64_t columns, float masked) {
   for (int64_t i = 0; i < columns; i += kLanes) {
-    Store<kF32>(Reciprocal(Load<kF32>(state.sum + i)), state.sum + i);
+    Store<kF32>(Reciprocal(Load<kF32>(state.sum + i), masked), state.sum + i);
   }
 }
 

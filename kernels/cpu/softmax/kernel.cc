@@ -34,9 +34,6 @@ struct SoftmaxPlan {
   const CopyOps& copy_ops = CopyOpsForHost();
 };
 
-// A fully masked line has a sum of zero, and gives zeros.
-float Reciprocal(double sum) { return sum == 0 ? 0 : static_cast<float>(1 / sum); }
-
 // The maximum of the chunks seen so far, and the sum of exp(x - max) over them.
 struct RunningSum {
   void Add(float chunk_max, double chunk_sum) {
@@ -64,6 +61,7 @@ class TileComputer {
         y_(static_cast<std::byte*>(operands.output)),
         tile_a_(plan.tiling.tile_a()),
         tile_r_(plan.tiling.tile_r()),
+        masked_(operands.nan_if_masked ? std::numeric_limits<float>::quiet_NaN() : 0),
         shared_(workspace) {
     float* scratch = workspace + plan.layout.shared + core * plan.layout.per_core();
     const int64_t width = plan.layout.width;
@@ -110,6 +108,8 @@ class TileComputer {
   }
 
  private:
+  float Reciprocal(double sum) const { return sum == 0 ? masked_ : static_cast<float>(1 / sum); }
+
   const std::byte* X(int64_t offset) const { return x_ + offset * plan_.in_bytes; }
   std::byte* Y(int64_t offset) const { return y_ + offset * plan_.out_bytes; }
   float* FloatsAt(int64_t offset) const { return reinterpret_cast<float*>(Y(offset)); }
@@ -144,12 +144,12 @@ class TileComputer {
       const int64_t padding = RoundUp(rows, kLineFloats) - rows;
       for (int64_t i = 0; padding > 0 && i < r; ++i)
         std::fill_n(exps_ + i * width + rows, padding, 0.0F);
-      ops_.short_columns(exps_, width, r, rows, X(offset + rows * r), Ahead(1));
+      ops_.short_columns(exps_, width, r, rows, X(offset + rows * r), Ahead(1), masked_);
     } else {
       ops_.reset_columns(state_, rows);
       ops_.column_max[kF32](columns, state_.max);
       ops_.column_exp_sum[kF32](columns, state_, exps_, width, 0);
-      ops_.invert_sums(state_, rows);
+      ops_.invert_sums(state_, rows, masked_);
       ops_.column_scale[kF32](columns, state_.sum, reinterpret_cast<std::byte*>(exps_), width);
     }
     plan_.copy_ops.transpose[kF32](columns, plan_.out == kF32 ? FloatsAt(offset) : staging_, r);
@@ -244,7 +244,7 @@ class TileComputer {
       ops_.column_exp_sum[plan_.in](strip, state_, keeps_exps ? exps_ : nullptr, plan_.layout.width,
                                     Ahead(StripOffset(tile + 1) - offset));
     }
-    ops_.invert_sums(state_, columns);
+    ops_.invert_sums(state_, columns, masked_);
     if (keeps_exps) {
       ops_.column_scale[plan_.out](ExpsRegion(columns), state_.sum, Y(offset), shape_.a0);
     } else {
@@ -269,6 +269,7 @@ class TileComputer {
   const std::byte* x_;
   std::byte* y_;
   int64_t tile_a_, tile_r_;
+  float masked_;   // The scale of a fully masked line, whose sum is zero.
   float* shared_;  // The maximum and the sum of each chunk of a split row.
   ColumnState state_;
   float* new_max_;

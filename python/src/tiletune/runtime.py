@@ -8,7 +8,7 @@ import struct
 import threading
 import weakref
 from collections.abc import Iterable
-from ctypes import c_char_p, c_int32, c_int64, c_void_p
+from ctypes import c_char_p, c_double, c_int32, c_int64, c_void_p
 from pathlib import Path
 
 from tiletune.model import (
@@ -28,6 +28,7 @@ _FUNCTIONS = {
     "last_error": (c_char_p, []),
     "target": (c_char_p, []),
     "kernel_version": (c_char_p, []),
+    "core_waits": (c_double, []),
     "open_answers": (c_int32, [_POINTER_TO_HANDLE]),
     "release_answers": (None, [c_void_p]),
     "add_bundle": (c_int32, [c_void_p, c_char_p, _POINTER_TO_TEXT]),
@@ -39,6 +40,7 @@ _FUNCTIONS = {
     "write_file": (c_int32, [c_char_p, c_char_p]),
     "prepare": (c_int32, [c_char_p, c_char_p, c_int32, _POINTER_TO_HANDLE]),
     "release": (None, [c_void_p]),
+    "give_nan_if_masked": (c_int32, [c_void_p]),
     "answer": (c_char_p, [c_void_p]),
     "workspace_bytes": (c_int64, [c_void_p]),
     "packed_bytes": (c_int64, [c_void_p]),
@@ -132,6 +134,11 @@ def kernel_version() -> str:
     return str(library().tiletune_kernel_version().decode())
 
 
+def core_waits() -> float:
+    """How many seconds this process's threads have waited for a core."""
+    return float(library().tiletune_core_waits())
+
+
 def borrow_threads(parallel_for: int) -> int:
     """Threads for Kernel, from the address of a function like torch_parallel_for."""
     threads = c_void_p()
@@ -177,6 +184,9 @@ class Kernel:
     @property
     def answer(self) -> Answer:
         return Answer(json.loads(library().tiletune_answer(self._handle)))
+
+    def give_nan_if_masked(self) -> None:
+        _check(library().tiletune_give_nan_if_masked(self._handle))
 
     def pack(self, plain: int, packed: int) -> None:
         _check(library().tiletune_pack(self._handle, plain, packed))

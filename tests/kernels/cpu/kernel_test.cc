@@ -32,11 +32,14 @@ class KernelTest : public testing::TestWithParam<int64_t> {
   KernelTest() { UseInstructionSet(GetParam()); }
   ~KernelTest() override { UseInstructionSet(0); }
 
-  void Run(const v1::Problem& problem, const v1::Tiling& tiling, Buffers& buffers) {
+  void Run(const v1::Problem& problem, const v1::Tiling& tiling, Buffers& buffers,
+           bool nan_if_masked = false) {
     const auto kernel = Must(cpu::Kernel::Create(problem, tiling));
     std::vector<std::byte> workspace(kernel->workspace_bytes(), check::kPoison);
     PackWeights(problem, buffers);
-    ASSERT_OK(kernel->Run(buffers.Operands(), workspace, pool_));
+    cpu::Operands operands = buffers.Operands();
+    operands.nan_if_masked = nan_if_masked;
+    ASSERT_OK(kernel->Run(operands, workspace, pool_));
   }
 
   v1::Tiling AnyTiling(const v1::Problem& problem) {
@@ -229,7 +232,7 @@ TEST_P(KernelTest, SoftmaxOfMaskedHugeAndUndefinedLines) {
                                                  {1, std::nanf(""), 2}};
   const std::vector<float> expected = {
       0, 0, 0, 0.5, 0, 0.5, 0, 1, 0, std::nanf(""), std::nanf(""), std::nanf("")};
-  for (int i = 0; i < 60; ++i) {
+  for (int i = 0; i < 120; ++i) {
     const bool columns = i % 2 == 1;
     const auto index = [&](int element) {
       return columns ? element % 3 * 4 + element / 3 : element;
@@ -240,10 +243,12 @@ TEST_P(KernelTest, SoftmaxOfMaskedHugeAndUndefinedLines) {
     for (int e = 0; e < 12; ++e) x[index(e)] = lines[e / 3][e % 3];
     Buffers buffers = {.input = BytesOf(x), .output = BytesOf(std::vector<float>(12, 7))};
     const v1::Tiling tiling = AnyTiling(problem);
-    Run(problem, tiling, buffers);
+    const bool nan_if_masked = i % 4 >= 2;
+    Run(problem, tiling, buffers, nan_if_masked);
     for (int e = 0; e < 12; ++e) {
-      EXPECT_THAT(check::ReadRaw<float>(buffers.output.data(), index(e)),
-                  testing::NanSensitiveFloatEq(expected[e]))
+      EXPECT_THAT(
+          check::ReadRaw<float>(buffers.output.data(), index(e)),
+          testing::NanSensitiveFloatEq(nan_if_masked && e < 3 ? std::nanf("") : expected[e]))
           << "element " << e << " with " << Describe(tiling);
     }
   }

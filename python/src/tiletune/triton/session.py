@@ -20,6 +20,7 @@ from tiletune.model import Answer, Context, PathLike, Problem, TiletuneError
 from tiletune.store import Store, log
 from tiletune.triton.capture import Capture, portable
 from tiletune.triton.kernel import CAPTURES_VARIABLE, AutotunedKernel
+from tiletune.triton.vote import NO_MAJORITY
 from tiletune.worker import loading
 
 
@@ -100,7 +101,13 @@ class Session:
             capture = Capture(
                 portable(arguments), positional, launches, self.tolerance, self.scratch
             )
-            answer = self._run_job(kernel, context, problem, capture)
+            try:
+                answer = self._run_job(kernel, context, problem, capture)
+            except TiletuneError as error:
+                if NO_MAJORITY not in error.message:
+                    raise
+                log.warning("%s stays untuned: %s", problem, error.message)
+                return dict(kernel.listed[next(iter(allowed))])
         self.answers.append(answer)
         knobs = _tuned[kernel, problem] = kernel.recognise(answer.tiling) or kernel.listed[0]
         return knobs

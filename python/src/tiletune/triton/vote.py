@@ -12,6 +12,7 @@ from tiletune.worker.expectation import Expectation, Unchanged, WrongResult
 _MOST_VOTERS = 11
 # A refusal names this many of the sides.
 _SIDES_NAMED = 3
+NO_MAJORITY = "no majority agrees"
 
 Expectations = dict[str, Expectation]
 
@@ -63,7 +64,7 @@ class Vote:
         if 2 * best.votes <= sum(side.votes for side in self._sides):
             sides = [f"{side.votes} like {side.first}" for side in self._sides[:_SIDES_NAMED]]
             raise Unsupported(
-                f"the configs of {self._name} differ in their results, and no majority agrees: "
+                f"the configs of {self._name} differ in their results, and {NO_MAJORITY}: "
                 f"{', '.join(sides)}. Prune the wrong ones, or give tolerance= or scratch="
             )
         written = [e.expected for e in best.expectations.values() if not isinstance(e, Unchanged)]
