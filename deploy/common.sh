@@ -48,7 +48,7 @@ install_tools() {
 install_torch() {
   local pip=(.tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
   install_tools torch
-  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' h2 protobuf
+  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' 'peft==0.22.*' h2 protobuf
   "${pip[@]}" --force-reinstall --no-deps build/wheels/tiletune-*.whl
 }
 

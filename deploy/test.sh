@@ -35,7 +35,8 @@ python_tests "$PWD/build/venv" test_client.ClientTest
 "${pip[@]}" --force-reinstall build/wheels/tiletune-*.whl
 python_tests "$PWD/build/venv" test_tuning_kernels test_sharing test_client.WheelClientTest test_workers test_worker_parts
 install_torch
-python_tests "$PWD/.tools/torch" test_triton test_triton_reference test_accelerate test_model_shapes test_one_answer test_docs
+python_tests "$PWD/.tools/torch" test_triton test_twins test_accelerate test_triton_reference \
+  test_one_answer test_deploying test_docs test_model_shapes test_record
 
 wait "$builds" || { cat build/sanitized.log; fail "a sanitizer's build failed"; }
 # The doctor's report multiplies large matrices on the double, which takes minutes under ASan.

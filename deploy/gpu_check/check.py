@@ -199,11 +199,16 @@ def check_accelerate() -> None:
         expected = x.float() @ weight.T
         return bool((out.float() - expected).norm() < 0.02 * expected.norm())
 
+    def slow_linear(*operands: torch.Tensor) -> torch.Tensor:
+        time.sleep(2 * max(report.layers[0].tiletune_us or 0, 1e4) * 1e-6)
+        return torch._C._nn.linear(*operands)
+
     with torch.no_grad():
         weight = layer.weight.float().clone()
-        print(tiletune.torch.accelerate(layer, lambda: layer(x), budget=20, **how))
+        report = tiletune.torch.accelerate(layer, lambda: layer(x), budget=20, **how)
+        print(report)
         # The kernel must run here even if PyTorch's operator has won.
-        with mock.patch("tiletune.torch.contest.Contest.times", return_value=[2, 1]):
+        with mock.patch.object(torch.nn.functional, "linear", slow_linear):
             report = tiletune.torch.accelerate(layer, lambda: layer(x), budget=0, **how)
         require(report.layers[0].runs == "triton_matmul" and is_right(layer(x)), "it accelerates")
         if not REHEARSES:

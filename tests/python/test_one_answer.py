@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
-from torch_support import KERNELS, TorchTest
+from torch_support import KERNELS, TorchTest, accelerate
 
 import tiletune
 from tiletune import Client, Matmul, runtime
 from tiletune.kernels import serving
 from tiletune.model import Context
-from tiletune.torch import accelerate
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 LOAD = f"--load={KERNELS / 'seeded.py'}"
@@ -24,6 +23,8 @@ N, K, LARGEST = 48, 32, 48
 
 
 class RoutesTest(TorchTest):
+    threads = None
+
     def setUp(self):
         super().setUp()
         import seeded
@@ -83,14 +84,14 @@ class OneAnswerTest(RoutesTest):
         )
 
         def problem_at(m):
-            return Matmul(m, N, K, trans_b=True, b_format="nd" if kernel else "packed")
+            return Matmul(m, N, K, trans_b=True)
 
         def tiling_at(m):
             if kernel:
                 own_seed = self.seeded.KERNELS.index(kernel)
                 ways = [way for way in self.seeded.WAYS if self.seeded.is_right(own_seed, way, m)]
                 return {"knobs": {"way": draw.choice(ways)}}
-            words = f"candidates matmul --m {m} --n {N} --k {K} --trans-b --b-format packed"
+            words = f"candidates matmul --m {m} --n {N} --k {K} --trans-b"
             return draw.choice(self.lines(f"{words} --limit 8"))["tiling"]
 
         with Client(self.address) as client:
@@ -106,7 +107,7 @@ class OneAnswerTest(RoutesTest):
         # From here on the daemon lacks the kernel's code, as on a serving host.
         self.start(db=db)
         for source in ({"bundle": bundle}, {"server": self.address}, {"db": self.folder / db}):
-            product = self.layer(kernel, **source)._tiletune.alone.product
+            product = self.layer(kernel, **source).forward.products[0]
             plans = [product.plan(torch.Size((m, K)))[0] for m in sizes]
             tilings = [{"way": plan["way"]} if kernel else plan.answer.tiling for plan in plans]
             found = list(zip(map(product.origin, sizes), tilings, strict=True))

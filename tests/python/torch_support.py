@@ -1,5 +1,6 @@
 """Small models, and contests that are really timed, but in which one side is slowed down."""
 
+import contextlib
 import os
 import sys
 import time
@@ -9,8 +10,9 @@ import torch
 import transformers
 from support import KERNELS, DaemonTest
 
+import tiletune.torch
 from tiletune import runtime
-from tiletune.torch.contest import Contest
+from tiletune.torch.frozen import FrozenParameter
 
 sys.path.insert(0, str(KERNELS))
 SIZES = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 101}
@@ -35,43 +37,48 @@ def tokens(count):
     return torch.arange(count)[None] * 7 % SIZES["vocab_size"]
 
 
-class SlowTorch(torch.overrides.TorchFunctionMode):
-    def __init__(self, delays):
-        super().__init__()
-        self.delays = delays
+def slowed(delays):
+    """Adds seconds to each call of PyTorch's operators, or of tiletune's "launch"."""
 
-    def __torch_function__(self, func, _, args=(), kwargs=None):
-        if delay := self.delays.get(func.__name__):
-            time.sleep(delay)
-        return func(*args, **(kwargs or {}))
+    def patch(owner, name):
+        function = getattr(owner, name)
 
+        def slow(*args, **kwargs):
+            if delay := delays.get(name):
+                time.sleep(delay)
+            return function(*args, **kwargs)
 
-def slowed_contests(delays):
-    """Adds seconds to the functions of these names, and to "launch", while a contest is timed."""
-    times, launch = Contest.times, runtime.Kernel.launch
+        patches.enter_context(mock.patch.object(owner, name, slow))
 
-    def slow_launch(*args):
-        if delay := delays.get("launch"):
-            time.sleep(delay)
-        launch(*args)
-
-    def slow_times(*args, **kwargs):
-        with SlowTorch(delays), mock.patch.object(runtime.Kernel, "launch", slow_launch):
-            return times(*args, **kwargs)
-
-    return mock.patch.object(Contest, "times", slow_times)
+    patches = contextlib.ExitStack()
+    patch(torch.nn.functional, "linear")
+    patch(torch, "addmm")
+    patch(torch.Tensor, "softmax")
+    patch(torch.ops.quantized, "linear_dynamic")
+    patch(runtime.Kernel, "launch")
+    return patches
 
 
-SLOW_TORCH = dict.fromkeys(("linear", "addmm", "matmul", "linear_dynamic", "softmax"), 0.004)
+SLOW_TORCH = dict.fromkeys(("linear", "addmm", "linear_dynamic", "softmax"), 0.001)
+
+
+def accelerate(model, run, delays=SLOW_TORCH, **how):
+    with slowed(delays):
+        return tiletune.torch.accelerate(model, run, **{"budget": 0, **how})
+
+
+def frozen_in(model):
+    return sum(isinstance(parameter, FrozenParameter) for parameter in model.parameters())
 
 
 class TorchTest(DaemonTest):
+    threads = 1
+
     def setUp(self):
         super().setUp()
-        self.delays = dict(SLOW_TORCH)
         environment = {k: v for k, v in self.environment.items() if k != "TILETUNE_SERVER"}
-        for patch in (mock.patch.dict(os.environ, environment), slowed_contests(self.delays)):
-            patch.start()
-            self.addCleanup(patch.stop)
-        self.addCleanup(torch.set_grad_enabled, True)
-        torch.set_grad_enabled(False)
+        self.enterContext(mock.patch.dict(os.environ, environment))
+        self.enterContext(torch.no_grad())
+        # Another test runs beside this one, and two threads would spin while they wait for a core.
+        self.addCleanup(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(self.threads or torch.get_num_threads())

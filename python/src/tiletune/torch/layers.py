@@ -1,195 +1,139 @@
-"""Accelerated linear layers, and the embeddings that are tied to them."""
+"""The switches of linear layers, and of the embeddings that are tied to frozen ones."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tiletune.kernels.kernel import Unsupported
-from tiletune.torch import packed
-from tiletune.torch.packed import PackedParameter
-from tiletune.torch.products import PackedProduct, Product
-from tiletune.torch.switching import Switched, by_number, is_watched
-from tiletune.torch.user_product import UserProduct
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "none": lambda x: x,
-    "relu": functional.relu,
-    "gelu": functional.gelu,
-    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
-    "silu": functional.silu,
-}
+from tiletune.torch import frozen, packed
+from tiletune.torch.products import PLAIN_TENSORS, Product
+from tiletune.torch.switching import Switch, by_number
 
 
 def plain_product(x: Tensor, weight: Tensor, bias: Tensor | None, trans_b: bool) -> Tensor:
     return functional.linear(x, weight if trans_b else weight.t(), bias)
 
 
-class Layer:
-    """The state of one accelerated layer: its product, and its weight in that product's form."""
-
-    def __init__(self, product: Product, device: torch.device) -> None:
-        self.product, self.device = product, device
-        self.activation: str = product.layer.activation
-        self.n = product.layer.n
-        self._packs = isinstance(product, PackedProduct)
-        self._held: Any = None
-        self._held_for: object = None
-        # A weight that something unpacks between any two calls is packed ever more seldom.
-        self._calls_while_packed = self._pause = self._calls_left_in_pause = 0
-
-    def __deepcopy__(self, memo: object) -> "Layer":
-        return Layer(self.product, self.device)
-
-    def take_over(self, weight: nn.Parameter) -> None:
-        """Puts a plain weight into the product's form."""
-        product = self.product
-        if isinstance(product, PackedProduct):
-            packed.pack(weight, product.packer, product.layer.trans_b)
-            return
-        self._held = product.hold(weight)
-        if isinstance(product, UserProduct):
-            weight.data = self._held.t() if product.needs_transposing else self._held
-        elif weight.is_contiguous():
-            packed.page_out(weight)
-        self._held_for = self._state_of(weight)
-
-    def forget_weight(self) -> None:
-        self._held = self._held_for = None
-
-    @staticmethod
-    def _state_of(weight: nn.Parameter) -> object:
-        return weight.data_ptr(), 0 if weight.is_inference() else weight._version
-
-    def _suits(self, weight: nn.Parameter) -> bool:
-        layer = self.product.layer
-        return (
-            type(weight) is nn.Parameter
-            and (weight.dtype, weight.device) == (self.product.dtype, self.device)
-            and weight.shape == ((layer.n, layer.k) if layer.trans_b else (layer.k, layer.n))
-        )
-
-    def _packed_again(self, weight: nn.Parameter) -> packed.Packing | None:
-        if not self._suits(weight) or packed.has_aliases(weight):
-            return None
-        if self._calls_left_in_pause > 0:
-            self._calls_left_in_pause -= 1
-            return None
-        self._pause = 2 * self._pause + 1 if 0 < self._calls_while_packed <= 1 else 0
-        self._calls_left_in_pause, self._calls_while_packed = self._pause // 4, 0
-        self.take_over(weight)
-        return getattr(weight, "packing", None)
-
-    def _weight_for(self, weight: nn.Parameter) -> Any:
-        """What the product multiplies by, or None if PyTorch must run this call."""
-        if self._packs:
-            held = weight.__dict__.get("packing") or self._packed_again(weight)
-            self._calls_while_packed += held is not None
-            return held if held is not None and held.dtype is self.product.dtype else None
-        if self._held_for != self._state_of(weight):
-            self.forget_weight()
-            if self._suits(weight):
-                self.take_over(weight)
-        return self._held
-
-    def run(self, module: nn.Module, x: Tensor) -> Tensor:
-        """The layer's output, after its activation."""
-        product, parameters = self.product, module._parameters
-        layer, bias = product.layer, parameters["bias"]
-        if (
-            type(x) is Tensor
-            and x.dtype is product.dtype
-            and x.layout is torch.strided
-            and not x.is_nested
-            and x.device == self.device
-            and x.shape[-1:] == (layer.k,)
-            and x.numel() > 0
-            and (self._bias_suits(bias) if layer.bias else bias is None)
-            and (held := self._weight_for(parameters["weight"])) is not None
-        ):
-            try:
-                return product.multiply(x.contiguous(), held, bias)
-            except Unsupported:
-                pass  # A user's kernel may refuse some M.
-        return ACTIVATIONS[self.activation](plain_product(x, module.weight, bias, layer.trans_b))
-
-    def _bias_suits(self, bias: Any) -> bool:
-        return (
-            type(bias) is nn.Parameter
-            and bias.dtype is self.product.dtype
-            and bias.device == self.device
-            and bias.shape == (self.n,)
-            and bias.is_contiguous()
-        )
+def _first_output(
+    products: list[Product], x: Tensor, weight: Tensor, bias: Tensor | None, trans_b: bool
+) -> Tensor:
+    # Questions to the operands go past the overrides of frozen weights and past function modes.
+    with torch._C.DisableTorchFunction():
+        for product in products:
+            out = product.run(x, weight, bias)
+            if out is not None:
+                return out
+    return plain_product(x, weight, bias, trans_b)
 
 
-class Layers:
-    """A module's layer as it is called, and with the activation that follows it in its parent."""
+class LinearSwitch(Switch):
+    def __init__(
+        self, module: nn.Module, products: list[Product], freezes: bool, is_tied: bool
+    ) -> None:
+        """The first product runs the layer. A second takes over if the weight is thawed."""
+        super().__init__(module, products[0].source.store)
+        self.products, self._freezes = products, freezes
+        self.trans_b, self._n = products[0].layer.trans_b, products[0].layer.n
+        self._product_number = products[-1].number
+        # torch.compile fails at the second module that has a packed weight which it has looked at.
+        self._hides_weight = is_tied and products[0].freezes
 
-    def __init__(self, alone: Layer, fused: Layer | None) -> None:
-        self.alone, self.fused = alone, fused
+    def turn_on(self) -> None:
+        weight = self.module._parameters.get("weight")
+        if self._freezes and type(weight) is nn.Parameter and not frozen.obstacle_to(weight):
+            self.products[0].freeze(weight)
+            packed.trim_heap()
+        super().turn_on()
+
+    def turn_off(self) -> None:
+        super().turn_off()
+        weight = self.module._parameters.get("weight")
+        if self._freezes and weight is not None:
+            frozen.thaw(weight)
+            if not self.products[0].freezes and not frozen.obstacle_to(weight):
+                weight.data = weight.data.contiguous()
+
+    def run(self, x: Tensor) -> Tensor:
+        return _first_output(self.products, x, self.module.weight, self.module.bias, self.trans_b)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != 1 or self.is_bypassed():
+            return super().__call__(*args, **kwargs)
+        if not torch.compiler.is_compiling():
+            return self.run(args[0])
+        x, bias = args[0], self.module.bias
+        if type(x) not in PLAIN_TENSORS:
+            return super().__call__(x)
+        if self._hides_weight or isinstance(self.module.weight, frozen.FrozenParameter):
+            return torch.ops.tiletune.frozen_linear(x, bias, self.number, self._n)
+        if type(weight := self.module.weight) in PLAIN_TENSORS:
+            return torch.ops.tiletune.linear(x, weight, bias, self._product_number, self.trans_b)
+        return super().__call__(x)
 
 
-def _run_linear(x: Tensor, number: int, n: int, fused: bool) -> Tensor:
-    module = by_number[number]
-    layers = module._tiletune
-    return (layers.fused if fused else layers.alone).run(module, x)
+class EmbeddingSwitch(Switch):
+    """Reads an embedding's rows from the frozen weight of the logits, and so leaves it frozen."""
 
-
-def _run_embedding(indices: Tensor, number: int) -> Tensor:
-    weight = by_number[number]._parameters["weight"]
-    packing = weight.packing if type(weight) is PackedParameter else None
-    if packing is None or not packing.trans_b or indices.dtype not in (torch.int64, torch.int32):
+    def run(self, indices: Tensor) -> Tensor:
+        weight = self.module.weight
+        packing = frozen.packing_of(weight)
+        is_plain = indices.is_cpu and indices.layout is torch.strided and not indices.is_nested
+        if packing and packing.trans_b and is_plain and indices.dtype in (torch.int64, torch.int32):
+            return packing.rows(indices)
+        if type(weight) is frozen.WatchedParameter:
+            with torch._C.DisableTorchFunctionSubclass():
+                return functional.embedding(indices, weight)
         return functional.embedding(indices, weight)
-    return packing.rows(indices)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (
+            kwargs
+            or [type(argument) for argument in args] != [Tensor]
+            or self.is_bypassed()
+            or self.module.max_norm is not None
+        ):
+            return super().__call__(*args, **kwargs)
+        if torch.compiler.is_compiling():
+            return torch.ops.tiletune.frozen_embedding(args[0], self.number)
+        return self.run(args[0])
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, number: int, trans_b: bool) -> Tensor:
+    product = by_number.get(number)
+    return _first_output([product] if product else [], x, weight, bias, trans_b)
+
+
+def _frozen_linear(x: Tensor, bias: Tensor | None, number: int, n: int) -> Tensor:
+    switch = by_number[number]
+    return _first_output(switch.products, x, switch.module.weight, bias, switch.trans_b)
 
 
 def _fake_embedding(indices: Tensor, number: int) -> Tensor:
-    module = by_number[number]
-    return indices.new_empty((*indices.shape, module.embedding_dim), dtype=module.weight.dtype)
+    weight = by_number[number].module.weight
+    return indices.new_empty((*indices.shape, weight.shape[1]), dtype=weight.dtype)
 
 
-# torch.compile cannot see into a launch, so it gets these operators.
+# torch.compile cannot see into a launch, so it gets these operators. A frozen weight is no operand,
+# because being one would thaw it.
 _library = torch.library.Library("tiletune", "DEF")
-_library.define("linear(Tensor x, int number, int n, bool fused) -> Tensor")
-_library.define("embedding(Tensor indices, int number) -> Tensor")
-_library.impl("linear", _run_linear, "CompositeExplicitAutograd")
-_library.impl("embedding", _run_embedding, "CompositeExplicitAutograd")
-torch.library.register_fake(
-    "tiletune::linear", lambda x, number, n, fused: x.new_empty((*x.shape[:-1], n)), lib=_library
-)
-torch.library.register_fake("tiletune::embedding", _fake_embedding, lib=_library)
-
-
-class AcceleratedLinear(Switched):
-    def forward(self, input: Tensor) -> Tensor:
-        if is_watched():
-            return super().forward(input)
-        layer = self._tiletune.alone
-        if torch.compiler.is_compiling():
-            return torch.ops.tiletune.linear(input, self._tiletune_number, layer.n, False)
-        return layer.run(self, input)
-
-    def activated(self, x: Tensor) -> Tensor:
-        layer = self._tiletune.fused
-        if torch.compiler.is_compiling():
-            return torch.ops.tiletune.linear(x, self._tiletune_number, layer.n, True)
-        return layer.run(self, x)
-
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        super()._load_from_state_dict(*args, **kwargs)
-        for layer in filter(None, (self._tiletune.alone, self._tiletune.fused)):
-            layer.forget_weight()
-
-
-class TiedEmbedding(Switched):
-    """An embedding that reads its rows from the packed weight of the logits."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if is_watched():
-            return super().forward(input)
-        if torch.compiler.is_compiling():
-            return torch.ops.tiletune.embedding(input, self._tiletune_number)
-        return _run_embedding(input, self._tiletune_number)
+for _schema, _run, _fake in [
+    (
+        "linear(Tensor x, Tensor weight, Tensor? bias, int number, bool trans_b)",
+        _linear,
+        lambda x, weight, bias, _, trans_b: x.new_empty((*x.shape[:-1], weight.shape[1 - trans_b])),
+    ),
+    (
+        "frozen_linear(Tensor x, Tensor? bias, int number, int n)",
+        _frozen_linear,
+        lambda x, bias, number, n: x.new_empty((*x.shape[:-1], n)),
+    ),
+    (
+        "frozen_embedding(Tensor indices, int number)",
+        lambda indices, number: by_number[number].run(indices),
+        _fake_embedding,
+    ),
+]:
+    _name = _library.define(f"{_schema} -> Tensor")
+    _library.impl(_name, _run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"tiletune::{_name}", _fake, lib=_library)

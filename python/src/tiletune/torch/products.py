@@ -1,5 +1,6 @@
 """The ways to compute a linear layer. Layers of equal sizes share one Product."""
 
+import functools
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -11,42 +12,82 @@ from torch import Tensor, nn
 
 from tiletune import runtime
 from tiletune.model import Matmul
-from tiletune.torch import cpu_kernels, packed
+from tiletune.torch import cpu_kernels, frozen, packed
 from tiletune.torch.problems import DTYPES
 from tiletune.torch.source import Source
+from tiletune.torch.switching import number_for
 
 _TORCH_TYPES = {name: dtype for dtype, name in DTYPES.items()}
+# A subclass of these may give any meaning to a product.
+PLAIN_TENSORS = (Tensor, nn.Parameter)
 
 
 class Product(ABC):
     """`layer` is the canonical problem of the plain layer, with any M."""
 
     name: str
-    # Whether the product can apply an activation itself.
-    fuses = False
     # The relative error that the product may have, where that is above its type's.
     tolerance = 0.0
+    # Whether the product computes with a form of the weight that it must keep.
+    freezes = False
 
-    def __init__(self, layer: Matmul, source: Source) -> None:
-        self.layer, self.source = layer, source
+    def __init__(self, layer: Matmul, source: Source, device: torch.device) -> None:
+        self.layer, self.source, self.device = layer, source, device
         self.dtype = _TORCH_TYPES[layer.dtype]
+        self.number = number_for(self)
+        self._weight_shape = (layer.n, layer.k) if layer.trans_b else (layer.k, layer.n)
         self._plans: dict[torch.Size, Any] = {}
         self._by_rows: dict[int, Any] = {}
-
-    def __deepcopy__(self, memo: object) -> "Product":
-        return self
 
     @abstractmethod
     def problem(self, rows: int) -> Matmul | None:
         """What there is to tune for this many rows."""
 
     @abstractmethod
-    def hold(self, weight: nn.Parameter) -> Any:
+    def hold(self, weight: Tensor) -> Any:
         """What `multiply` needs of a plain weight, which is left as it is."""
 
     @abstractmethod
     def multiply(self, x: Tensor, held: Any, bias: Tensor | None) -> Tensor:
         """`x` is dense and not empty."""
+
+    def freeze(self, weight: nn.Parameter) -> None:  # noqa: B027
+        """Puts a plain weight into the form that suits the product best."""
+
+    def held_of(self, weight: Tensor) -> Any:
+        """What `multiply` needs of a weight as it is now, or None if the product cannot take it."""
+        if type(weight) not in PLAIN_TENSORS:
+            return None
+        # Another thread may give the parameter other data, but this tensor keeps its memory.
+        weight = weight.data
+        return self.hold(weight) if self._takes_weight(weight) else None
+
+    def _takes(self, tensor: Tensor) -> bool:
+        return (
+            tensor.dtype is self.dtype
+            and tensor.layout is torch.strided
+            and tensor.device == self.device
+            and not (tensor.is_nested or tensor.is_neg())
+        )
+
+    def _takes_weight(self, weight: Tensor) -> bool:
+        return self._takes(weight) and weight.shape == self._weight_shape
+
+    def run(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+        """The layer's output, or None if the product cannot take these operands."""
+        layer = self.layer
+        if type(x) not in PLAIN_TENSORS or not self._takes(x) or layer.bias is (bias is None):
+            return None
+        if x.shape not in self._plans and (x.shape[-1:] != (layer.k,) or x.numel() == 0):
+            return None
+        if bias is not None:
+            if type(bias) not in PLAIN_TENSORS:
+                return None
+            bias = bias.data
+            if not (self._takes(bias) and bias.shape == (layer.n,) and bias.is_contiguous()):
+                return None
+        held = self.held_of(weight)
+        return None if held is None else self.multiply(x.contiguous(), held, bias)
 
     def _prepare(self, rows: int) -> Any:
         problem = self.problem(rows)
@@ -67,27 +108,48 @@ class Product(ABC):
         return plan
 
 
-class PackedProduct(Product):
+class PlainProduct(Product):
+    """Reads the weight where it lies."""
+
     name = "tiletune"
-    fuses = True
+
+    def problem(self, rows: int) -> Matmul:
+        return replace(self.layer, m=rows)
+
+    def hold(self, weight: Tensor) -> Any:
+        return weight if weight.is_contiguous() else None
+
+    def multiply(self, x: Tensor, held: Any, bias: Tensor | None) -> Tensor:
+        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
+        out = x.new_empty(shape)
+        kernel.launch(
+            x.data_ptr(), held.data_ptr(), 0 if bias is None else bias.data_ptr(), out.data_ptr()
+        )
+        return out
+
+
+class PackedProduct(PlainProduct):
+    freezes = True
 
     def problem(self, rows: int) -> Matmul:
         return replace(self.layer, m=rows, b_format="packed")
 
-    @property
-    def packer(self) -> runtime.Kernel:
+    @functools.cached_property
+    def _packer(self) -> runtime.Kernel:
         return cpu_kernels.default_kernel(self.problem(1))
 
-    def hold(self, weight: nn.Parameter) -> packed.Packing:
-        return packed.Packing(self.packer, weight.data.contiguous(), self.layer.trans_b)
+    def hold(self, weight: Tensor) -> packed.Packing:
+        return packed.Packing(self._packer, weight.contiguous(), self.layer.trans_b)
 
-    def multiply(self, x: Tensor, held: packed.Packing, bias: Tensor | None) -> Tensor:
-        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
-        out = x.new_empty(shape)
-        kernel.launch(
-            x.data_ptr(), held.address, 0 if bias is None else bias.data_ptr(), out.data_ptr()
+    def freeze(self, weight: nn.Parameter) -> None:
+        frozen.pack(weight, self.hold(weight.data), self.source.store.warn)
+
+    def held_of(self, weight: Tensor) -> packed.Packing | None:
+        packing = frozen.packing_of(weight)
+        form = self._weight_shape, self.dtype, self.layer.trans_b
+        return (
+            packing if packing and (packing.shape, packing.dtype, packing.trans_b) == form else None
         )
-        return out
 
 
 def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -105,21 +167,39 @@ def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
     return values, scales
 
 
-class Int8Product(Product):
+class _Quantized(Product):
+    # A layer whose output is further off than this has outliers that int8 cannot hold.
+    tolerance = 0.05
+    freezes = True
+
+    def freeze(self, weight: nn.Parameter) -> None:
+        frozen.watch(weight, self._hold_if_taken, self.source.store.warn)
+
+    def _hold_if_taken(self, weight: Tensor) -> Any:
+        return (self._form, self.hold(weight)) if self._takes_weight(weight) else None
+
+    @functools.cached_property
+    def _form(self) -> object:
+        """Layers that share a weight may differ in their products."""
+        return type(self), self._weight_shape, self.dtype, self.layer.trans_b
+
+    def held_of(self, weight: Tensor) -> Any:
+        held = frozen.watched_form_of(weight)
+        return held[1] if held and held[0] == self._form else None
+
+
+class Int8Product(_Quantized):
     """Weights with a scale for each channel, and activations with one for each token."""
 
     name = "tiletune int8"
-    fuses = True
 
     def problem(self, rows: int) -> Matmul:
         return replace(
             self.layer, m=rows, dtype="i8", trans_b=True, b_format="packed", scales="channel,token"
         )
 
-    def hold(self, weight: nn.Parameter) -> tuple[Tensor, Tensor]:
-        values, scales = quantize_rows(
-            (weight.data if self.layer.trans_b else weight.data.t()).contiguous()
-        )
+    def hold(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        values, scales = quantize_rows((weight if self.layer.trans_b else weight.t()).contiguous())
         return packed.pack_copy(cpu_kernels.default_kernel(self.problem(1)), values), scales
 
     def multiply(self, x: Tensor, held: tuple[Tensor, Tensor], bias: Tensor | None) -> Tensor:
@@ -137,7 +217,7 @@ class Int8Product(Product):
         return out
 
 
-class TorchInt8Product(Product):
+class TorchInt8Product(_Quantized):
     """PyTorch's dynamic int8, which has one scale for all tokens and 7 bits for their values."""
 
     name = "torch int8"
@@ -152,8 +232,8 @@ class TorchInt8Product(Product):
     def problem(self, rows: int) -> None:
         return None
 
-    def hold(self, weight: nn.Parameter) -> Any:
-        values = (weight.data if self.layer.trans_b else weight.data.t()).float().contiguous()
+    def hold(self, weight: Tensor) -> Any:
+        values = (weight if self.layer.trans_b else weight.t()).float().contiguous()
         scales = (values.abs().amax(1) / 127).clamp_min(torch.finfo(torch.float32).tiny).double()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # PyTorch calls its quantised tensors deprecated.

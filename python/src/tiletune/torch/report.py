@@ -16,7 +16,7 @@ class LayerReport:
     shape: str
     # "tiletune", "tiletune int8", the name of your kernel, "torch int8" or "torch".
     runs: str
-    # Why PyTorch's operator stays, or what was fused.
+    # Why PyTorch's operator stays, or why the layer is not frozen or not int8.
     note: str = ""
     calls: int = 0
     torch_us: float | None = None
@@ -35,16 +35,17 @@ class LayerReport:
 @dataclass
 class Report:
     layers: list[LayerReport]
-    # The median seconds of a run, before and after. They are minutes apart, so drift is in them.
+    # The median seconds of a run, before and after, from interleaved rounds.
     before: float
     after: float
+    # The median of the rounds' ratios, and its 95% interval: None if the rounds cannot tell.
+    speedup: float
+    interval: tuple[float, float] | None
+    # Why the rounds cannot tell, or why the model was left as it was.
+    note: str
     # How many problems were tuned.
     tuned: int
     _misses: dict[Problem, None] = field(repr=False)
-
-    @property
-    def speedup(self) -> float:
-        return self.before / self.after
 
     @property
     def misses(self) -> list[Problem]:
@@ -67,5 +68,12 @@ class Report:
             )
         widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        times = f"{1e3 * self.before:.2f} ms before, {1e3 * self.after:.2f} ms after"
-        return "\n".join([*lines, f"{times}: {self.speedup:.2f}x; {self.tuned} problems tuned"])
+        gain = f"cannot tell the gain, since {self.note}"
+        if self.note and self.interval:
+            gain = f"{1e3 * self.before:.2f} ms; {self.note}"
+        elif self.interval:
+            gain = (
+                f"{1e3 * self.before:.2f} ms before, {1e3 * self.after:.2f} ms after: "
+                f"{self.speedup:.2f}x (95%: {self.interval[0]:.2f} to {self.interval[1]:.2f})"
+            )
+        return "\n".join([*lines, f"{gain}; {self.tuned} problems tuned"])

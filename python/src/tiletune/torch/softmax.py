@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -13,7 +13,7 @@ from tiletune.model import Softmax
 from tiletune.torch import cpu_kernels
 from tiletune.torch.problems import DTYPES
 from tiletune.torch.source import Source
-from tiletune.torch.switching import Switched, is_watched
+from tiletune.torch.switching import Switch, harmless_modes, is_watched
 
 SOFTMAXES = (functional.softmax, torch.softmax, Tensor.softmax)
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -32,7 +32,7 @@ def call_of(func: Any, args: Any, kwargs: Any) -> Call | None:
         return None
     out_dtype = given.get("dtype") or x.dtype
     is_exact = out_dtype in (x.dtype, torch.float32)
-    is_dense = x.is_cpu and x.layout is torch.strided and not x.is_nested
+    is_dense = x.is_cpu and x.layout is torch.strided and not (x.is_nested or x.is_neg())
     if not (
         is_exact and is_dense and x.dtype in _FLOATS and x.numel() and -x.ndim <= axis < x.ndim
     ):
@@ -51,18 +51,18 @@ class Softmaxes:
     """The prepared kernels, which all of a model's modules share."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
         self._kernels: dict[Call, runtime.Kernel] = {}
-
-    def __deepcopy__(self, memo: object) -> "Softmaxes":
-        return self
 
     def kernel(self, call: Call) -> runtime.Kernel:
         if len(self._kernels) >= cpu_kernels.MOST_PREPARED:
             self._kernels = {}
-        return self._kernels.get(call) or self._kernels.setdefault(
-            call, cpu_kernels.prepare(self._source, problem_of(call))
-        )
+        kernel = self._kernels.get(call)
+        if kernel is None:
+            kernel = cpu_kernels.prepare(self.source, problem_of(call))
+            kernel.give_nan_if_masked()
+            self._kernels[call] = kernel
+        return kernel
 
     def run(self, call: Call, x: Tensor) -> Tensor:
         x = x.contiguous()
@@ -86,10 +86,17 @@ class SoftmaxMode(TorchFunctionMode):  # type: ignore[misc]
         return func(*args, **kwargs)
 
 
-class SoftmaxHost(Switched):
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
+harmless_modes.add(SoftmaxMode)
+
+
+class SoftmaxSwitch(Switch):
+    def __init__(self, module: nn.Module, softmaxes: Softmaxes) -> None:
+        super().__init__(module, softmaxes.source.store)
+        self._softmaxes = softmaxes
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Inductor fuses a softmax with its neighbours, which gains more.
-        if is_watched() or torch.compiler.is_compiling():
-            return super().forward(*args, **kwargs)
-        with SoftmaxMode(self._tiletune):
-            return super().forward(*args, **kwargs)
+        if torch.compiler.is_compiling() or self.is_bypassed():
+            return super().__call__(*args, **kwargs)
+        with SoftmaxMode(self._softmaxes):
+            return super().__call__(*args, **kwargs)

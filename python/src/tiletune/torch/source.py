@@ -2,7 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import torch
 
@@ -15,6 +16,7 @@ from tiletune.store import Store, log
 
 # A server that meets ever new shapes keeps no more misses than the daemon's log does.
 _MOST_MISSES = 10_000
+_GAPS_NAMED = 3
 
 
 class Source:
@@ -33,6 +35,8 @@ class Source:
             server, bundle = (os.environ.get(f"TILETUNE_{x}") or None for x in ("SERVER", "BUNDLE"))
         self.store = Store(bundle=bundle, db=db, server=server)
         self.is_given = (db, server, bundle) != (None, None, None)
+        self._where = bundle or db or server
+        self._is_built_in = kernel is None
         self.misses: dict[Problem, None] = {}
         self._exact = kernel is not None and not kernel.borrows
         self._file = kernel.home.get("__file__") if kernel and db is not None else None
@@ -57,17 +61,55 @@ class Source:
             self.misses[problem] = None
         return answers
 
-    def _missing(self, problems: Mapping[Problem, float]) -> list[Problem]:
+    def _answers(self, problems: Collection[Problem]) -> dict[Problem, Answer]:
         self.store.fetch(self._context, list(problems), self._exact)
-        answers = {p: self.store.find(self._context, p, self._exact, False)[0] for p in problems}
-        return [problem for problem, answer in answers.items() if not answer.is_stored]
+        return {p: self.store.find(self._context, p, self._exact, False)[0] for p in problems}
+
+    def _missing(self, problems: Collection[Problem]) -> list[Problem]:
+        return [
+            problem for problem, answer in self._answers(problems).items() if not answer.is_stored
+        ]
+
+    def _all_are_default(self, problems: Collection[Problem]) -> bool:
+        return all(answer.source == "default" for answer in self._answers(problems).values())
+
+    def require(self, problems: Collection[Problem], least: str) -> None:
+        """Raises unless each problem's answer is measured, or else has the source `least`."""
+        answers = self._answers(problems)
+        gaps = [p for p, answer in answers.items() if answer.source not in ("measured", least)]
+        if gaps:
+            named = "; ".join(f"{p} is {answers[p].source}" for p in gaps[:_GAPS_NAMED])
+            raise TiletuneError(
+                "NOT_FOUND", f"{len(gaps)} of {len(answers)} problems are not {least}: {named}"
+            )
+
+    def _warn_of_other_format(self, missing: list[Problem]) -> None:
+        others = [
+            replace(problem, b_format="nd" if problem.b_format == "packed" else "packed")
+            for problem in missing
+            if isinstance(problem, Matmul) and problem.dtype != "i8" and self._is_built_in
+        ]
+        found = [p for p, answer in self._answers(others).items() if answer.source != "default"]
+        if found and isinstance(found[0], Matmul):
+            form = (
+                "packed weights, which serve only"
+                if found[0].b_format == "packed"
+                else "plain weights, which do not serve"
+            )
+            log.warning("%s has tilings for %s freeze=True", self._where, form)
+
+    def can_tune(self, budget: float) -> bool:
+        return budget > 0 and bool(self.store.db or self.store.server)
 
     def prepare(self, problems: Mapping[Problem, float], budget: float, cover: bool) -> int:
         """Has what is missing tuned, as far as can be, and returns for how many problems it was."""
         missing, tuned = self._missing(problems), 0
-        can_tune = budget > 0 and (self.store.db or self.store.server)
+        if missing and self.is_given:
+            self._warn_of_other_format(missing)
         # Only the daemon can tell whether a layer has a table between its records.
-        if can_tune and (missing or (cover and any(isinstance(p, Matmul) for p in problems))):
+        if self.can_tune(budget) and (
+            missing or (cover and any(isinstance(p, Matmul) for p in problems))
+        ):
             try:
                 tuned = self._tune(problems, budget, cover)
             except TiletuneError as error:
@@ -75,9 +117,8 @@ class Source:
                     raise
                 if missing:
                     log.warning("%d problems were not tuned: %s", len(missing), error.message)
-        elif self.is_given and problems and len(missing) == len(problems):
-            where = self.store.bundle or self.store.db or self.store.server
-            log.warning("%s has none of this model's %d problems", where, len(problems))
+        elif self.is_given and problems and self._all_are_default(problems):
+            log.warning("%s has none of this model's %d problems", self._where, len(problems))
         return tuned
 
     def _tune(self, problems: Mapping[Problem, float], budget: float, cover: bool) -> int:

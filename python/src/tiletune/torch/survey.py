@@ -1,6 +1,5 @@
-"""What one run of a model shows of its linear layers and softmaxes."""
+"""What running a model shows of its linear layers and softmaxes."""
 
-import contextlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -10,10 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from tiletune.model import Matmul
-from tiletune.torch import softmax
+from tiletune.torch import frozen, softmax
 from tiletune.torch.problems import DTYPES
+from tiletune.torch.products import PLAIN_TENSORS
+from tiletune.torch.switching import tapped
 
 # This many rows of a layer's real input are kept, to check its output with.
 _SAMPLE_ROWS = 8
@@ -36,7 +38,16 @@ def is_linear(module: nn.Module) -> bool:
     return isinstance(module, nn.Linear) or _is_conv1d(type(module))
 
 
-@dataclass
+def is_plain_embedding(module: nn.Module | None) -> bool:
+    return (
+        isinstance(module, nn.Embedding)
+        and type(module).forward is nn.Embedding.forward
+        and module.max_norm is None
+        and "forward" not in vars(module)
+    )
+
+
+@dataclass(eq=False)
 class SeenLayer:
     name: str
     module: nn.Module
@@ -44,6 +55,10 @@ class SeenLayer:
     sample: Tensor | None = None
     # Why PyTorch must keep the layer, if it must.
     obstacle: str = ""
+    # Why the weight cannot be frozen, if it cannot.
+    stays_plain: str = ""
+    # Whether another module has the same weight.
+    is_tied: bool = False
 
     @property
     def problem(self) -> Matmul:
@@ -56,122 +71,129 @@ class SeenLayer:
         )
 
 
-@dataclass
+@dataclass(eq=False)
 class SeenHost:
     """A module whose own `forward` calls a softmax."""
 
     name: str
     module: nn.Module
+    obstacle: str
     calls: Counter[softmax.Call] = field(default_factory=Counter)
-    # The PyTorch functions that were called within the module, its children included.
-    functions: int = 0
 
 
-def _obstacle_to(module: nn.Module) -> str:
-    weight, bias = module._parameters.get("weight"), module._parameters.get("bias")
+def _obstacle_to_layer(module: nn.Module) -> str:
+    weight, bias = module.weight, module.bias
     if "forward" in vars(module) or not (
         _is_conv1d(type(module)) or type(module).forward is nn.Linear.forward
     ):
         return "it has a forward of its own"
-    if type(weight) is not nn.Parameter or (
-        module.bias is not None and type(bias) is not nn.Parameter
-    ):
-        return "its weight is no plain parameter"
+    if type(weight) not in PLAIN_TENSORS or type(bias) not in (*PLAIN_TENSORS, type(None)):
+        return "its weight or bias is no plain tensor"
     if weight.dtype not in (torch.float32, torch.float16, torch.bfloat16) or weight.numel() == 0:
         return f"no kernel takes {weight.numel()} weights in {weight.dtype}"
-    if bias is not None and bias.dtype != weight.dtype:
-        return "its bias has another type than its weight"
+    if weight.layout is not torch.strided or weight.ndim != 2 or weight.is_neg():
+        return "its weight is no dense matrix"
+    if bias is not None and (bias.dtype != weight.dtype or bias.ndim != 1):
+        return "its bias does not suit its weight"
+    return ""
+
+
+def _obstacle_to_host(module: nn.Module) -> str:
+    if "forward" in vars(module):
+        return "it has a forward of its own"
+    # Under a function mode, PyTorch's compound modules leave their fast paths.
+    if any(any(child.children()) for child in module.children()):
+        return "its parts have parts of their own"
     return ""
 
 
 class Survey(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, model: nn.Module, run: Callable[[], object]) -> None:
         super().__init__()
-        self._names = {module: name for name, module in model.named_modules()}
+        self._names = {
+            module: name
+            for name, module in model.named_modules()
+            if not isinstance(module, torch.jit.ScriptModule)
+        }
         self.layers = {
-            module: SeenLayer(name, module, obstacle=_obstacle_to(module))
+            module: SeenLayer(name, module, obstacle=_obstacle_to_layer(module))
             for module, name in self._names.items()
             if is_linear(module)
         }
+        self.embeddings = [module for module in self._names if is_plain_embedding(module)]
         self.hosts: dict[nn.Module, SeenHost] = {}
+        self._host_obstacles = {module: _obstacle_to_host(module) for module in self._names}
         self._owners = defaultdict(list)
         for layer in self.layers.values():
             self._owners[id(layer.module._parameters.get("weight"))].append(layer)
         self._running: list[nn.Module] = []
-        self._functions: Counter[nn.Module] = Counter()
-        with contextlib.ExitStack() as hooks:
-            for module in self._names:
-                hooks.enter_context(module.register_forward_pre_hook(self._enter, with_kwargs=True))
-                hooks.enter_context(module.register_forward_hook(self._leave, always_call=True))
-            with self:
-                run()
-        for host in self.hosts.values():
-            host.functions = self._functions[host.module]
-        self._note_shared_memory(model)
-
-    def _enter(self, module: nn.Module, args: Any, kwargs: Any) -> None:
-        layer = self.layers.get(module)
-        if layer is not None and not layer.obstacle:
-            with torch._C.DisableTorchFunction():
-                self._note_input(layer, args[0] if args else next(iter(kwargs.values())))
-        self._running.append(module)
-
-    def _leave(self, *_: object) -> None:
-        self._running.pop()
-
-    @staticmethod
-    def _note_input(layer: SeenLayer, x: Tensor) -> None:
-        if x.dtype != layer.module.weight.dtype or torch.is_autocast_enabled(
-            x.device.type.replace("meta", "cpu")
+        # A function mode changes the path that some modules take, so layers are counted without.
+        with tapped(
+            [m for m, layer in self.layers.items() if not layer.obstacle], self._note_input
         ):
+            run()
+        with tapped(self._names, self._note_running), self:
+            run()
+        self._note_what_stays_plain()
+
+    def _note_input(self, module: nn.Module, forward: Any, /, *args: Any, **kwargs: Any) -> Any:
+        layer, x = self.layers[module], args[0] if args else None
+        out = forward(*args, **kwargs)
+        if (
+            x is None
+            or type(x) not in PLAIN_TENSORS
+            or x.is_nested
+            or x.layout is not torch.strided
+        ):
+            return out
+        if torch.is_autocast_enabled(x.device.type.replace("meta", "cpu")):
             layer.obstacle = "it runs under autocast"
-        elif not x.is_nested and x.numel() > 0:
+        elif x.numel() > 0:
             layer.rows[math.prod(x.shape[:-1])] += 1
             if layer.sample is None:
                 layer.sample = _sample_of(x.detach().reshape(-1, x.shape[-1]))
+        return out
+
+    def _note_running(self, module: nn.Module, forward: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._running.append(module)
+        try:
+            return forward(*args, **kwargs)
+        finally:
+            self._running.pop()
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        self._functions.update(self._running)
         module = self._running[-1] if self._running else None
         if (
             module is not None
             and func in softmax.SOFTMAXES
             and (call := softmax.call_of(func, args, kwargs))
         ):
-            self.hosts.setdefault(module, SeenHost(self._names[module], module)).calls[call] += 1
-        out = func(*args, **kwargs)
-        if isinstance(out, Tensor | tuple) and not isinstance(out, torch.Size):
-            self._note_uses(module, [*args, *kwargs.values()])
-        return out
+            host = SeenHost(self._names[module], module, self._host_obstacles[module])
+            self.hosts.setdefault(module, host).calls[call] += 1
+        if not frozen.asks_for_fact(func):
+            self._note_uses(module, tree_leaves((args, kwargs)))
+        return func(*args, **kwargs)
 
     def _note_uses(self, user: nn.Module | None, arguments: list[Any]) -> None:
-        """A packed weight that other code computes with would be unpacked on every run."""
-        may_use = user in self.layers or is_plain_embedding(user)
+        """Other code that uses a frozen weight would thaw it in the first run."""
+        layer = self.layers.get(user)
+        may_use = (layer is not None and not layer.obstacle) or user in self.embeddings
+        own = user._parameters.get("weight") if user is not None and may_use else None
         for argument in arguments:
-            for layer in self._owners.get(id(argument), []) if isinstance(argument, Tensor) else []:
-                if not (
-                    may_use and user is not None and user._parameters.get("weight") is argument
-                ):
-                    layer.obstacle = layer.obstacle or "other code computes with its weight"
+            if isinstance(argument, Tensor) and argument is not own:
+                for owner in self._owners.get(id(argument), []):
+                    owner.stays_plain = "other code uses its weight"
 
-    def _note_shared_memory(self, model: nn.Module) -> None:
-        users = Counter(p.data_ptr() for p in model.parameters() if type(p) is nn.Parameter)
-        for owners in self._owners.values():
-            for layer in owners:
-                if not layer.obstacle and users[layer.module.weight.data_ptr()] > 1:
-                    layer.obstacle = "another parameter shares its weight's memory"
-                if (
-                    not layer.obstacle
-                    and len({isinstance(o.module, nn.Linear) for o in owners}) > 1
-                ):
-                    layer.obstacle = "its weight is also used transposed"
-
-
-def is_plain_embedding(module: nn.Module | None) -> bool:
-    return (
-        isinstance(module, nn.Embedding)
-        and type(module).forward is nn.Embedding.forward
-        and module.max_norm is None
-        and "forward" not in vars(module)
-    )
+    def _note_what_stays_plain(self) -> None:
+        owners = Counter(id(p) for module in self._names for p in module._parameters.values())
+        for module, layer in self.layers.items():
+            weight = module._parameters.get("weight")
+            layer.is_tied = owners[id(weight)] > 1
+            if not layer.obstacle:
+                layer.stays_plain = layer.stays_plain or frozen.obstacle_to(weight)
+        for module in self._names:
+            # Its fast path gives other values for padding, and only takes plain parameters.
+            if isinstance(module, nn.TransformerEncoderLayer):
+                for layer in filter(None, map(self.layers.get, module.modules())):
+                    layer.stays_plain = "its parent has a fast path"

@@ -1,72 +1,120 @@
-"""Switches a module to another class of the same name, and back."""
+"""Stands in for one module's `forward`. The module keeps its class, parameters and parents."""
 
+import contextlib
 import copy
 import functools
 import itertools
 import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
 from torch import nn
+from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
 
-from tiletune.torch.packed import PackedParameter, copy_for_state
+from tiletune.store import Store
+from tiletune.torch import frozen
 
 _numbers = itertools.count()
-# A compiled graph can hold only a number, so an operator finds its module here.
+# A compiled graph can hold only numbers, so an operator finds its objects here.
 by_number: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+# Function modes that have no interest in a product.
+harmless_modes: set[type] = {DeviceContext}
 
 
-class Switched(nn.Module):  # type: ignore[misc]
-    """What every switched module has. It is saved as the module that it was."""
+def number_for(thing: object) -> int:
+    number = next(_numbers)
+    by_number[number] = thing
+    return number
 
-    _tiletune: Any
-    _tiletune_number: int
 
-    def _plain_state(self) -> dict[str, Any]:
-        state: Any = self.__getstate__()
-        return {k: v for k, v in state.items() if not k.startswith("_tiletune")}
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return object.__new__, (type(self).__bases__[1],), self._plain_state()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> nn.Module:
-        mixin, original = type(self).__bases__
-        twin: nn.Module = object.__new__(original)
-        memo[id(self)] = twin
-        twin.__setstate__(copy.deepcopy(self._plain_state(), memo))
-        switch(twin, mixin, copy.deepcopy(self._tiletune, memo))
-        return twin
-
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        """Gives a copy of a packed weight, so that asking for the state leaves it packed."""
-        weight = self._parameters.get("weight")
-        if type(weight) is not PackedParameter or keep_vars:
-            super()._save_to_state_dict(destination, prefix, keep_vars)
-            if weight is not None and not keep_vars:
-                destination[prefix + "weight"] = destination[prefix + "weight"].contiguous()
-            return
-        with torch._C.DisableTorchFunctionSubclass():
-            super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination[prefix + "weight"] = copy_for_state(weight, destination)
+def _forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    switch = getattr(self, "_tiletune", None)
+    return type(self).forward(self, *args, **kwargs) if switch is None else switch(*args, **kwargs)
 
 
 @functools.cache
-def _class_for(mixin: type, original: type) -> type:
-    names = {"__module__": original.__module__, "__qualname__": original.__qualname__}
-    return type(original.__name__, (mixin, original), names)
+def _forward_for(plain: Callable[..., Any]) -> Callable[..., Any]:
+    """`_forward`, in which TorchScript and `inspect` find the source and the globals of `plain`."""
+    forward = FunctionType(_forward.__code__, getattr(plain, "__globals__", {}))
+    return functools.update_wrapper(forward, plain)
 
 
-def switch(module: nn.Module, mixin: type, state: object) -> None:
-    module.__class__ = _class_for(mixin, module.__class__)
-    module._tiletune = state
-    module._tiletune_number = next(_numbers)
-    by_number[module._tiletune_number] = module
+class Switch:
+    def __init__(self, module: nn.Module, store: Store) -> None:
+        self.module, self.store = module, store
+        self.number = number_for(self)
+        self._plain = type(module).forward
+
+    def _attributes(self) -> dict[str, object]:
+        # A shallow copy must not take the switch along, or it would run the original's weights.
+        return {
+            "_tiletune": self,
+            "forward": MethodType(_forward_for(self._plain), self.module),
+            "__getstate__": self._plain_state,
+            "_replicate_for_data_parallel": self._replica,
+            "__deepcopy__": self._deep_copy,
+            "__prepare_scriptable__": self._scriptable,
+        }
+
+    def _remove_from(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Leaves what others have put in the switch's place."""
+        for name, value in self._attributes().items():
+            if attributes.get(name) == value:
+                del attributes[name]
+        return attributes
+
+    def turn_on(self) -> None:
+        for name, value in self._attributes().items():
+            if name != "__prepare_scriptable__" or not hasattr(self.module, name):
+                vars(self.module)[name] = value
+
+    def turn_off(self) -> None:
+        self._remove_from(vars(self.module))
+
+    def is_bypassed(self) -> bool:
+        return type(self.module).forward is not self._plain or is_watched()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return type(self.module).forward(self.module, *args, **kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Switch":
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(vars(self), number=number_for(twin))
+        twin.module = copy.deepcopy(self.module, memo)
+        return twin
+
+    def _plain_state(self) -> dict[str, Any]:
+        self.store.warn(
+            "a pickle or a shallow copy holds the plain model; accelerate that one again"
+        )
+        kind: Any = type(self.module)
+        return self._remove_from(kind.__getstate__(self.module))
+
+    def _replica(self) -> nn.Module:
+        replica = type(self.module)._replicate_for_data_parallel(self.module)
+        self._remove_from(vars(replica))
+        return replica
+
+    def _deep_copy(self, memo: dict[int, Any]) -> nn.Module:
+        kind: Any = type(self.module)
+        if hasattr(kind, "__deepcopy__"):
+            return kind.__deepcopy__(self.module, memo)
+        twin = memo[id(self.module)] = object.__new__(kind)
+        twin.__setstate__(copy.deepcopy(kind.__getstate__(self.module), memo))
+        return twin
+
+    def _scriptable(self) -> nn.Module:
+        """TorchScript uses a parameter's memory without asking the parameter."""
+        frozen.thaw(self.module._parameters.get("weight"), by="TorchScript")
+        return self.module
 
 
-def switch_back(module: nn.Module) -> None:
-    if isinstance(module, Switched):
-        module.__class__ = type(module).__bases__[1]
-        del module._tiletune, module._tiletune_number
+def switch_of(module: nn.Module) -> Switch | None:
+    switch: Switch | None = vars(module).get("_tiletune")
+    return switch
 
 
 def is_watched() -> bool:
@@ -75,6 +123,8 @@ def is_watched() -> bool:
         torch.is_grad_enabled()
         or torch._C._is_any_autocast_enabled()
         or torch.is_autocast_enabled("cpu")
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
         or (torch.compiler.is_exporting() if torch.compiler.is_compiling() else _is_traced())
     )
 
@@ -83,5 +133,30 @@ def _is_traced() -> bool:
     return bool(
         torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
+        or (
+            torch._C._is_torch_function_mode_enabled()
+            and not harmless_modes.issuperset(
+                map(type, torch.overrides._get_current_function_mode_stack())
+            )
+        )
     )
+
+
+@contextlib.contextmanager
+def tapped(modules: Iterable[nn.Module], tap: Callable[..., Any]) -> Iterator[None]:
+    """Sends the modules' calls through `tap(module, forward, *args, **kwargs)`.
+
+    A hook would do the same, but modules with a fast path leave it when they find one.
+    """
+    earlier = {module: vars(module).get("forward") for module in modules}
+    for module in earlier:
+        forward = functools.partial(tap, module, module.forward)
+        vars(module)["forward"] = functools.update_wrapper(forward, module.forward, updated=())
+    try:
+        yield
+    finally:
+        for module, own in earlier.items():
+            if own is None:
+                del vars(module)["forward"]
+            else:
+                vars(module)["forward"] = own

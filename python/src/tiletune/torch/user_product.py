@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from tiletune.kernels.kernel import Knobs
+from tiletune.kernels.kernel import Knobs, Unsupported
 from tiletune.kernels.serving import offered_knobs
 from tiletune.kernels.tunable import Tunable
 from tiletune.model import Matmul
@@ -16,8 +17,10 @@ from tiletune.torch.source import Source
 class UserProduct(Product):
     """A call only allocates its output and launches, so it can be captured in a graph."""
 
-    def __init__(self, layer: Matmul, source: Source, kernel: Tunable) -> None:
-        super().__init__(layer, source)
+    def __init__(
+        self, layer: Matmul, source: Source, device: torch.device, kernel: Tunable
+    ) -> None:
+        super().__init__(layer, source, device)
         self.name = kernel.name
         self.tolerance = kernel.tolerance or 0.0
         self._kernel = kernel
@@ -40,8 +43,19 @@ class UserProduct(Product):
             bias_dtype=self.layer.bias_dtype if self._takes_bias else None,
         )
 
-    def hold(self, weight: nn.Parameter) -> Tensor:
-        return (weight.data.t() if self.needs_transposing else weight.data).contiguous()
+    def hold(self, weight: Tensor) -> Tensor:
+        return (weight.t() if self.needs_transposing else weight).contiguous()
+
+    def freeze(self, weight: nn.Parameter) -> None:
+        """With these strides the weight is still plain, and `hold` has nothing to copy."""
+        if self.needs_transposing:
+            weight.data = self.hold(weight.data).t()
+
+    def run(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+        try:
+            return super().run(x, weight, bias)
+        except Unsupported:
+            return None
 
     def _choose(self, rows: int) -> tuple[Knobs, str]:
         problem = self.problem(rows)
