@@ -4,17 +4,19 @@
 #
 #   deploy/bench.sh [WORKLOAD] [--json] [--plot FILE.svg]
 #   deploy/bench.sh --seed N [--shapes N] [--dtype LIST] [--b-format LIST] [--json]
-#   deploy/bench.sh --models [NAME...] [--dtype LIST] [--budget SECONDS] [--no-compile] [--json]
+#   deploy/bench.sh --models [NAME...] [--dtype LIST] [--budget SECONDS] [--batch N] [--no-compile]
+#   deploy/bench.sh --small-models [--freeze] [--busy]
 caller=$PWD
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
 top=$PWD
-if [[ ${1:-} == --models ]]; then
+if [[ ${1:-} == --models || ${1:-} == --small-models ]]; then
+  [[ $1 == --models ]] && script=main.py || script=small.py
   deploy/wheel.sh >&2
   install_torch >&2
   cd "$caller"
-  exec "$top/.tools/torch/bin/python" "$top/tests/bench/models/main.py" "${@:2}"
+  exec "$top/.tools/torch/bin/python" "$top/tests/bench/models/$script" "${@:2}"
 fi
 
 install_packages >&2

@@ -126,7 +126,7 @@ model, x = torch.nn.Linear(24, 24), torch.randn(4, 24)
 for _ in range(3):
     os.fork()
 with torch.no_grad():
-    report = tiletune.torch.accelerate(model, lambda: model(x), db="t.db", budget=2)
+    report = tiletune.torch.accelerate(model, lambda: model(x), db="t.db", budget=30)
 os.write(1, f"{report.tuned}{report.layers[0].sources[0]} ".encode())
 try:
     while True:

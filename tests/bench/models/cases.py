@@ -32,9 +32,12 @@ def load(name: str, dtype: torch.dtype) -> nn.Module:
     return kind.from_pretrained(name, dtype=dtype).eval()
 
 
-def cases_of(name: str, model: Any) -> list[Case]:
+def cases_of(name: str, model: Any, batch: int | None) -> list[Case]:
     ids = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
     short, long = ids[:, :SHORT].clone(), ids[:, :LONG].clone()
+    if batch:
+        many, options = long.repeat(batch, 1), {"logits_to_keep": 1} if model.can_generate() else {}
+        return [Case(f"{batch} x {LONG} tokens", batch * LONG, lambda m: m(many, **options)[0])]
     if not model.can_generate():
         return [
             Case(f"{SHORT} tokens", SHORT, lambda m: m(short).last_hidden_state),

@@ -34,7 +34,13 @@ ROUNDS = 9
 # A turn repeats a quick run for this long, and the median counts.
 TURN_SECONDS = 0.05
 # Each of ours, and what it is held against.
-PAIRS = {"ours": "oneDNN", "untuned": "oneDNN", "compiled": "Inductor", "int8": "torch int8"}
+PAIRS = {
+    "ours": "oneDNN",
+    "untuned": "oneDNN",
+    "frozen": "oneDNN",
+    "compiled": "Inductor",
+    "int8": "torch int8",
+}
 
 
 def time_ways(ways: dict[str, Callable[[], object]]) -> dict[str, list[float]]:
@@ -53,13 +59,15 @@ def time_ways(ways: dict[str, Callable[[], object]]) -> dict[str, list[float]]:
 
 def variants_of(model: Any, todo: list[cases.Case], options: argparse.Namespace) -> dict[str, Any]:
     def accelerated(**how: Any) -> Any:
-        twin = copy.deepcopy(model)
+        # A copy would lie in other memory than the checkpoint's file, where users' weights do.
+        twin = cases.load(model.name_or_path, model.dtype)
         tiletune.torch.accelerate(twin, lambda: [case.run(twin) for case in todo], **how)
         return twin
 
     variants = {"eager": model, "untuned": accelerated(budget=0)}
     variants["ours"] = accelerated(db=options.db, budget=options.budget)
-    if model.dtype == torch.float32:
+    variants["frozen"] = accelerated(db=options.db, budget=options.budget, freeze=True)
+    if model.dtype == torch.float32 and options.int8:
         variants["int8"] = accelerated(db=options.db, budget=options.budget, quantize="w8a8")
         variants["torch int8"] = rivals.with_dynamic_int8(copy.deepcopy(model))
     if options.compile:
@@ -102,7 +110,7 @@ def contest(case: cases.Case, variants: dict[str, Any]) -> dict[str, Any]:
 
 
 def print_table(results: list[dict[str, Any]]) -> None:
-    ways = ["oneDNN", "untuned", "ours", "Inductor", "compiled", "torch int8", "int8"]
+    ways = ["oneDNN", "untuned", "ours", "frozen", "Inductor", "compiled", "torch int8", "int8"]
     print("\nSpeed over eager PyTorch. In brackets, the relative error of int8.\n")
     print(
         "| Model | Type | Case | Eager |", " | ".join(ways), "|\n" + "|---" * (4 + len(ways)) + "|"
@@ -140,6 +148,8 @@ def main() -> None:
     )
     parser.add_argument("--db", type=Path, help="keep the tilings here")
     parser.add_argument("--no-compile", dest="compile", action="store_false")
+    parser.add_argument("--no-int8", dest="int8", action="store_false")
+    parser.add_argument("--batch", type=int, help="time batches of this many passages instead")
     parser.add_argument("--mode", help="Inductor's mode, such as max-autotune")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
@@ -154,7 +164,7 @@ def main() -> None:
         for name in options.models:
             for dtype in options.dtype.split(","):
                 model = cases.load(name, DTYPES[dtype])
-                todo = cases.cases_of(name, model)
+                todo = cases.cases_of(name, model, options.batch)
                 variants = variants_of(model, todo, options)
                 for case in todo:
                     about = {"model": name.rpartition("/")[2], "dtype": dtype, "case": case.name}

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
 from tiletune.torch import frozen, packed
@@ -54,15 +55,16 @@ class LinearSwitch(Switch):
             if not self.products[0].freezes and not frozen.obstacle_to(weight):
                 weight.data = weight.data.contiguous()
 
-    def run(self, x: Tensor) -> Tensor:
-        return _first_output(self.products, x, self.module.weight, self.module.bias, self.trans_b)
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != 1 or self.is_bypassed():
             return super().__call__(*args, **kwargs)
-        if not torch.compiler.is_compiling():
-            return self.run(args[0])
-        x, bias = args[0], self.module.bias
+        if is_dynamo_compiling():
+            return self._as_operator(args[0])
+        module = self.module
+        return _first_output(self.products, args[0], module.weight, module.bias, self.trans_b)
+
+    def _as_operator(self, x: Tensor) -> Any:
+        bias = self.module.bias
         if type(x) not in PLAIN_TENSORS:
             return super().__call__(x)
         if self._hides_weight or isinstance(self.module.weight, frozen.FrozenParameter):
@@ -94,7 +96,7 @@ class EmbeddingSwitch(Switch):
             or self.module.max_norm is not None
         ):
             return super().__call__(*args, **kwargs)
-        if torch.compiler.is_compiling():
+        if is_dynamo_compiling():
             return torch.ops.tiletune.frozen_embedding(args[0], self.number)
         return self.run(args[0])
 

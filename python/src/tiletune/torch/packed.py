@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import threading
 import weakref
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -72,9 +73,8 @@ class Packing:
         self.dtype = plain.dtype
         self._kernel, self.shape = kernel, plain.shape
         self._bytes = pack_copy(kernel, plain)
-
-    def data_ptr(self) -> int:
-        return int(self._bytes.data_ptr())
+        self.data_ptr: Callable[[], int] = self._bytes.data_ptr
+        self.form = self.shape, self.dtype, trans_b
 
     def unpacked(self) -> Tensor:
         plain = torch.empty(self.shape, dtype=self.dtype, device="cpu")

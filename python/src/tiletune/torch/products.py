@@ -20,6 +20,8 @@ from tiletune.torch.switching import number_for
 _TORCH_TYPES = {name: dtype for dtype, name in DTYPES.items()}
 # A subclass of these may give any meaning to a product.
 PLAIN_TENSORS = (Tensor, nn.Parameter)
+# Inductor's way to allocate, which takes a fifth of the time of `torch.empty`.
+_new_output = torch._C._dynamo.guards._empty_strided_cpu
 
 
 class Product(ABC):
@@ -36,6 +38,8 @@ class Product(ABC):
         self.dtype = _TORCH_TYPES[layer.dtype]
         self.number = number_for(self)
         self._weight_shape = (layer.n, layer.k) if layer.trans_b else (layer.k, layer.n)
+        # Layers that share a weight may read it in different ways.
+        self._form = self._weight_shape, self.dtype, layer.trans_b
         self._plans: dict[torch.Size, Any] = {}
         self._by_rows: dict[int, Any] = {}
 
@@ -98,13 +102,15 @@ class Product(ABC):
         kernel = self.plan(torch.Size((rows, self.layer.k)))[0]
         return str(kernel.answer.source) if kernel else ""
 
-    def plan(self, shape: torch.Size) -> tuple[Any, tuple[int, ...], int]:
-        """The kernel, the output's shape and the rows for an input's shape."""
+    def plan(self, shape: torch.Size) -> tuple[Any, tuple[int, ...], tuple[int, ...]]:
+        """The kernel, and the output's shape and strides, for an input's shape."""
         rows = math.prod(shape[:-1])
         if len(self._plans) >= cpu_kernels.MOST_PREPARED:
             self._plans, self._by_rows = {}, {}
         kernel = self._by_rows.get(rows) or self._by_rows.setdefault(rows, self._prepare(rows))
-        plan = self._plans[shape] = kernel, (*shape[:-1], self.layer.n), rows
+        out = (*shape[:-1], self.layer.n)
+        strides = tuple(math.prod(out[axis + 1 :]) for axis in range(len(out)))
+        plan = self._plans[shape] = kernel, out, strides
         return plan
 
 
@@ -120,8 +126,8 @@ class PlainProduct(Product):
         return weight if weight.is_contiguous() else None
 
     def multiply(self, x: Tensor, held: Any, bias: Tensor | None) -> Tensor:
-        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
-        out = x.new_empty(shape)
+        kernel, shape, strides = self._plans.get(x.shape) or self.plan(x.shape)
+        out = _new_output(shape, strides, self.dtype)
         kernel.launch(
             x.data_ptr(), held.data_ptr(), 0 if bias is None else bias.data_ptr(), out.data_ptr()
         )
@@ -146,10 +152,7 @@ class PackedProduct(PlainProduct):
 
     def held_of(self, weight: Tensor) -> packed.Packing | None:
         packing = frozen.packing_of(weight)
-        form = self._weight_shape, self.dtype, self.layer.trans_b
-        return (
-            packing if packing and (packing.shape, packing.dtype, packing.trans_b) == form else None
-        )
+        return packing if packing and packing.form == self._form else None
 
 
 def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -176,16 +179,11 @@ class _Quantized(Product):
         frozen.watch(weight, self._hold_if_taken, self.source.store.warn)
 
     def _hold_if_taken(self, weight: Tensor) -> Any:
-        return (self._form, self.hold(weight)) if self._takes_weight(weight) else None
-
-    @functools.cached_property
-    def _form(self) -> object:
-        """Layers that share a weight may differ in their products."""
-        return type(self), self._weight_shape, self.dtype, self.layer.trans_b
+        return ((type(self), self._form), self.hold(weight)) if self._takes_weight(weight) else None
 
     def held_of(self, weight: Tensor) -> Any:
         held = frozen.watched_form_of(weight)
-        return held[1] if held and held[0] == self._form else None
+        return held[1] if held and held[0] == (type(self), self._form) else None
 
 
 class Int8Product(_Quantized):
@@ -203,9 +201,9 @@ class Int8Product(_Quantized):
         return packed.pack_copy(cpu_kernels.default_kernel(self.problem(1)), values), scales
 
     def multiply(self, x: Tensor, held: tuple[Tensor, Tensor], bias: Tensor | None) -> Tensor:
-        kernel, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
+        kernel, shape, strides = self._plans.get(x.shape) or self.plan(x.shape)
         values, scales = quantize_rows(x)
-        out = x.new_empty(shape)
+        out = _new_output(shape, strides, self.dtype)
         kernel.launch(
             values.data_ptr(),
             held[0].data_ptr(),

@@ -96,7 +96,7 @@ class SoftmaxSwitch(Switch):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Inductor fuses a softmax with its neighbours, which gains more.
-        if torch.compiler.is_compiling() or self.is_bypassed():
+        if torch.compiler.is_dynamo_compiling() or self.is_bypassed():
             return super().__call__(*args, **kwargs)
         with SoftmaxMode(self._softmaxes):
             return super().__call__(*args, **kwargs)

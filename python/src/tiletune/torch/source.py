@@ -19,6 +19,10 @@ _MOST_MISSES = 10_000
 _GAPS_NAMED = 3
 
 
+def _sizes_of(key: Json) -> tuple[int, ...]:
+    return tuple(key.get("problem", {}).get("matmul", {}).get(size) for size in "mnk")
+
+
 class Source:
     """A store, as one kernel on this host sees it."""
 
@@ -83,20 +87,20 @@ class Source:
                 "NOT_FOUND", f"{len(gaps)} of {len(answers)} problems are not {least}: {named}"
             )
 
-    def _warn_of_other_format(self, missing: list[Problem]) -> None:
-        others = [
-            replace(problem, b_format="nd" if problem.b_format == "packed" else "packed")
+    def _warn_of_packed_keys(self, missing: list[Problem]) -> None:
+        packed = [
+            replace(problem, b_format="packed")
             for problem in missing
-            if isinstance(problem, Matmul) and problem.dtype != "i8" and self._is_built_in
+            if isinstance(problem, Matmul) and problem.b_format == "nd" and self._is_built_in
         ]
-        found = [p for p, answer in self._answers(others).items() if answer.source != "default"]
-        if found and isinstance(found[0], Matmul):
-            form = (
-                "packed weights, which serve only"
-                if found[0].b_format == "packed"
-                else "plain weights, which do not serve"
+        # A record with a fused activation is borrowed from, and counts too.
+        if any(
+            answer.is_stored or _sizes_of(answer.raw.get("borrowed_from", {})) == (p.m, p.n, p.k)
+            for p, answer in zip(packed, self._answers(packed).values(), strict=True)
+        ):
+            log.warning(
+                "%s has tilings for packed weights, which serve only freeze=True", self._where
             )
-            log.warning("%s has tilings for %s freeze=True", self._where, form)
 
     def can_tune(self, budget: float) -> bool:
         return budget > 0 and bool(self.store.db or self.store.server)
@@ -105,7 +109,7 @@ class Source:
         """Has what is missing tuned, as far as can be, and returns for how many problems it was."""
         missing, tuned = self._missing(problems), 0
         if missing and self.is_given:
-            self._warn_of_other_format(missing)
+            self._warn_of_packed_keys(missing)
         # Only the daemon can tell whether a layer has a table between its records.
         if self.can_tune(budget) and (
             missing or (cover and any(isinstance(p, Matmul) for p in problems))

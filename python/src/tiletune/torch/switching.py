@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
 from tiletune.store import Store
@@ -119,25 +121,22 @@ def switch_of(module: nn.Module) -> Switch | None:
 
 def is_watched() -> bool:
     """Whether PyTorch must see each operator: for gradients, autocast, a trace or a transform."""
-    return bool(
-        torch.is_grad_enabled()
-        or torch._C._is_any_autocast_enabled()
-        or torch.is_autocast_enabled("cpu")
+    core = torch._C
+    if (
+        core.is_grad_enabled()
+        or core._is_any_autocast_enabled()
         or forward_ad._current_level >= 0
-        or torch._C._are_functorch_transforms_active()
-        or (torch.compiler.is_exporting() if torch.compiler.is_compiling() else _is_traced())
-    )
-
-
-def _is_traced() -> bool:
+        or core._are_functorch_transforms_active()
+    ):
+        return True
+    if is_dynamo_compiling():
+        return bool(torch.compiler.is_exporting())
     return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
+        core._len_torch_dispatch_stack()
+        or core._is_tracing()
         or (
-            torch._C._is_torch_function_mode_enabled()
-            and not harmless_modes.issuperset(
-                map(type, torch.overrides._get_current_function_mode_stack())
-            )
+            core._is_torch_function_mode_enabled()
+            and not harmless_modes.issuperset(map(type, _get_current_function_mode_stack()))
         )
     )
 

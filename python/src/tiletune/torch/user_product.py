@@ -71,9 +71,9 @@ class UserProduct(Product):
         return self._choose(rows)[1]
 
     def multiply(self, x: Tensor, held: Tensor, bias: Tensor | None) -> Tensor:
-        options, shape, rows = self._plans.get(x.shape) or self.plan(x.shape)
+        options, shape, _ = self._plans.get(x.shape) or self.plan(x.shape)
         out = x.new_empty(shape)
-        operands = [x.view(rows, -1), held, out.view(rows, -1)]
+        operands = [x.view(-1, self.layer.k), held, out.view(-1, self.layer.n)]
         if self._takes_bias:
             operands.append(bias)
         if not self._kernel.uses_torch:
