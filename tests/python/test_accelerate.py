@@ -116,6 +116,43 @@ class AccelerateTest(ModelTest):
             self.assertEqual([code.count(f"tiletune.{operator}") for code in graphs], [15])
             self.assertEqual(frozen_in(model), count)
 
+    def test_frozen_blocks_share_their_compiled_code(self):
+        model, x = (
+            nn.Sequential(*(nn.Sequential(nn.Linear(8, 8)) for _ in range(12))),
+            torch.ones(8),
+        )
+        expected, graphs = model(x), []
+        accelerate(model, lambda: model(x), freeze=True)
+        torch.compiler.reset()
+
+        def backend(graph, _):
+            graphs.append(graph)
+            return graph
+
+        for block in model:
+            x = torch.compile(block, backend=backend, fullgraph=True)(x)
+        assert_close(x, expected)
+        self.assertEqual((len(graphs), frozen_in(model)), (1, 12))
+
+    def test_odd_modules_and_calls_are_left_to_pytorch(self):
+        mapped, bare, used = (nn.Linear(4, 4) for _ in range(3))
+        del bare.weight
+        scripted, x = torch.jit.script(nn.Linear(4, 4)), torch.ones(3, 4)
+        model = nn.ModuleList([nn.LazyLinear(4), bare, mapped, scripted, used])
+        compiled = torch.compile(nn.Sequential(used), backend="eager")
+        report = accelerate(model, lambda: (torch.vmap(mapped)(x), scripted(x), compiled(x)))
+        self.assertEqual([layer.calls for layer in report.layers], [0, 0, 0, 1])
+        self.assertEqual(accelerate(nn.Identity(), lambda: None).layers, [])
+
+    def test_more_threads_get_tilings_of_their_own(self):
+        model, x = nn.Linear(512, 512), torch.ones(64, 512)
+        accelerate(model, lambda: model(x), {"linear": 0.01})
+        for threads in (1, min(2, os.cpu_count())):
+            torch.set_num_threads(threads)
+            with mock.patch.object(Kernel, "launch", autospec=True) as launch:
+                model(x)
+            self.assertEqual(launch.call_args.args[0].answer.tiling["used_cores"], threads)
+
     def test_a_deep_copy_keeps_the_gain_and_a_pickle_says_that_it_does_not(self):
         for how in ({}, *FROZEN):
             model = self.accelerated(llama(), **how)
@@ -294,7 +331,10 @@ class FreezeTest(ModelTest):
         self.assertTrue(all(1e-3 < layer.error < 0.03 for layer in self.report.layers))
         for each in (model, self.plain):
             each.model.layers[1].mlp.down_proj.weight.mul_(-9)
+        with torch.enable_grad():
+            model(tokens(5))
         self.assert_agrees(model, atol=0.02, rtol=0)
+        self.assertEqual((frozen_in(model), frozen_in(model.share_memory())), (15, 0))
         restore(model)
         self.assert_agrees(model, atol=0, rtol=0)
 

@@ -121,10 +121,10 @@ class DeployingTest(TorchTest):
         done = self.python(
             """
 import os, torch, tiletune.torch
-torch.set_num_threads(1)
 model, x = torch.nn.Linear(24, 24), torch.randn(4, 24)
 for _ in range(3):
     os.fork()
+torch.set_num_threads(1)
 with torch.no_grad():
     report = tiletune.torch.accelerate(model, lambda: model(x), db="t.db", budget=30)
 os.write(1, f"{report.tuned}{report.layers[0].sources[0]} ".encode())

@@ -107,7 +107,7 @@ class OneAnswerTest(RoutesTest):
         # From here on the daemon lacks the kernel's code, as on a serving host.
         self.start(db=db)
         for source in ({"bundle": bundle}, {"server": self.address}, {"db": self.folder / db}):
-            product = self.layer(kernel, **source).forward.products[0]
+            product = self.layer(kernel, **source)._tiletune.products[0]
             plans = [product.plan(torch.Size((m, K)))[0] for m in sizes]
             tilings = [{"way": plan["way"]} if kernel else plan.answer.tiling for plan in plans]
             found = list(zip(map(product.origin, sizes), tilings, strict=True))

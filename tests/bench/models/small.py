@@ -118,10 +118,8 @@ def main() -> None:
             report = tiletune.torch.accelerate(model, run, budget=0, freeze=options.freeze)
         switched = sum(layer.runs != "torch" for layer in report.layers)
         said = f"{report.speedup:.2f}x" if report.interval else "cannot tell"
-        print(
-            f"| {name} | {switched} of {len(report.layers)} | {said} | {ratio_of(model, x, plain):.2f}x |",
-            flush=True,
-        )
+        measured = f"{ratio_of(model, x, plain):.2f}x"
+        print(f"| {name} | {switched} of {len(report.layers)} | {said} | {measured} |", flush=True)
 
 
 if __name__ == "__main__":

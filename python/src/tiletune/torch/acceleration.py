@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Literal
 
@@ -41,20 +42,29 @@ def _check_arguments(
         raise ValueError(f'require must be "measured", "covered" or None, not {require!r}')
 
 
+def _eagerly() -> AbstractContextManager[None]:
+    """A compiled model's layers can be seen only like this. The whole is timed as it is."""
+    stance: AbstractContextManager[None] = torch.compiler.set_stance("force_eager")
+    return stance
+
+
 def _switch_what_pays(
     survey: Survey, plan: Plan, source: Source, contest: Contest, tuned: int
 ) -> Report:
     reports = {module: kept(layer, layer.obstacle) for module, layer in survey.layers.items()}
-    chosen = choose_layers(plan.groups, survey.embeddings, contest)
+    with _eagerly():
+        chosen = choose_layers(plan.groups, survey.embeddings, contest)
+        way = with_embeddings([c.switch for c in chosen.values() if c.switch], survey.embeddings)
+        softmaxes = choose_softmaxes(plan.hosts, source, way, contest)
     reports |= {module: choice.report for module, choice in chosen.items()}
-    way = with_embeddings([c.switch for c in chosen.values() if c.switch], survey.embeddings)
-    softmaxes = choose_softmaxes(plan.hosts, source, way, contest)
     way = [*way, *(choice.switch for choice in softmaxes if choice.switch)]
     layers = [*reports.values(), *(choice.report for choice in softmaxes)]
     if not way:
-        seconds, note = contest.time_run([])[0], "nothing was switched"
+        seconds, note = contest.time_plain(), "nothing was switched"
     elif (whole := contest.compare(way)).pays:
         contest.use(way)
+        for switch in way:
+            frozen.page_out(switch.module._parameters.get("weight"))
         return Report(
             layers, *whole.seconds, whole.ratio, whole.interval, whole.doubt, tuned, source.misses
         )
@@ -98,8 +108,9 @@ def accelerate(
     device = next(model.parameters(), torch.empty(0)).device
     if device.type == "meta":
         raise ValueError("a model on the meta device can be recorded, but not accelerated")
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-        survey = Survey(model, run)
+    with torch.no_grad():
+        with _eagerly():
+            survey = Survey(model, run)
         plan = Plan(survey, source, kernel, freeze or quantize is not None, quantize is not None)
         problems = plan.problems(cover_m or (), with_spares=source.can_tune(budget))
         tuned = source.prepare(problems, budget, cover=cover_m is not None)

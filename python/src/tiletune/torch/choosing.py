@@ -17,8 +17,6 @@ from tiletune.torch.survey import SeenHost, SeenLayer
 from tiletune.torch.switching import Switch
 from tiletune.torch.user_product import UserProduct
 
-# A switch must take less than this share of PyTorch's time, so that noise seldom wins.
-_MARGIN = 0.98
 _SLOWER, _WRONG = "PyTorch is faster", "the output differs"
 
 
@@ -30,9 +28,7 @@ class Choice:
 
 def kept(layer: SeenLayer, note: str) -> LayerReport:
     """The report of a layer that stays with PyTorch."""
-    weight = layer.module.weight
-    shape = f"{'x'.join(map(str, weight.shape))} {str(weight.dtype).removeprefix('torch.')}"
-    return LayerReport(layer.name, shape, TORCH, note, layer.rows.total())
+    return LayerReport(layer.name, layer.shape, TORCH, note, layer.rows.total())
 
 
 def with_embeddings(switches: list[Switch], embeddings: list[nn.Module]) -> list[Switch]:
@@ -95,7 +91,7 @@ def choose_layers(
             part, candidates = parts[module], switches[module]
             plain, *times = (1e6 * x / sizes[part] for x in seconds[part][: 1 + len(candidates)])
             best = candidates[times.index(min(times))]
-            wins = min(times) < _MARGIN * plain
+            wins = contest.part_wins(plain, min(times))
             notes = "" if wins and best is candidates[0] else _SLOWER, group.note
             report = replace(
                 choices[module].report,
@@ -133,7 +129,7 @@ def choose_softmaxes(
             plain, ours = (1e6 * x / sizes[part] for x in seconds[part])
             sources = tuple(sorted({softmaxes.kernel(call).answer.source for call in host.calls}))
             report = replace(report, torch_us=plain, tiletune_us=ours, sources=sources)
-            if ours < _MARGIN * plain:
+            if contest.part_wins(plain, ours):
                 report, switch = replace(report, runs="tiletune", note=""), switches[host.module]
         choices.append(Choice(report, switch))
     return choices

@@ -1,5 +1,7 @@
 """Times a model's own runs with different switches on, in interleaved rounds."""
 
+import contextlib
+import functools
 import itertools
 import math
 import statistics
@@ -7,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -22,7 +24,7 @@ _TURN_SECONDS = 0.004
 _SLOW_RUN_SECONDS = 0.1
 # Rounds end at the first of these pairs of their number and their seconds that is reached.
 _LIMITS_FOR_PARTS = ((15, 0.0), (5, 1.0), (3, 4.0), (1, 10.0))
-_LIMITS_FOR_WHOLE = ((200, 0.0), (9, 3.0), (6, 15.0), (2, 30.0))
+_LIMITS_FOR_WHOLE = ((200, 0.0), (15, 2.0), (9, 10.0), (6, 25.0), (2, 45.0))
 # A turn is disturbed if the threads waited for a core for more than this share of it.
 _MOST_WAITING = 0.05
 # Rounds end once an interval's ends are within this ratio, or the second if the gain is clear.
@@ -31,8 +33,13 @@ _NARROW, _NARROW_FOR_GAIN = 1.04, 1.1
 _WIDE = 1.3
 _CLEAR_GAIN = 1.05
 _LEAST_GAIN = 1.01
+# A part's switch must gain this much, so that noise seldom wins, and more on a busy host.
+_LEAST_PART_GAIN, _LEAST_BUSY_PART_GAIN = 1.02, 1.12
+# The host counts as busy once this many more turns were disturbed than not.
+_BUSY_LEAD = 4
 
 Way = Sequence[Switch]
+T = TypeVar("T")
 
 
 def interval_of(ratios: Sequence[float]) -> tuple[float, float] | None:
@@ -45,26 +52,18 @@ def interval_of(ratios: Sequence[float]) -> tuple[float, float] | None:
 
 @dataclass
 class Comparison:
-    """The seconds of a run, plain and switched, in each round."""
-
-    quiet: list[tuple[float, float]]
-    disturbed: list[tuple[float, float]]
-
-    @property
-    def _is_quiet(self) -> bool:
-        return len(self.quiet) > len(self.disturbed)
-
-    @property
-    def _rounds(self) -> list[tuple[float, float]]:
-        return self.quiet if self._is_quiet else self.quiet + self.disturbed
+    # The seconds of a run, plain and switched, in each round.
+    rounds: list[tuple[float, float]]
+    # Whether the rounds ran on one thread, beside other work.
+    is_busy: bool
 
     @property
     def _ratios(self) -> list[float]:
-        return [before / after for before, after in self._rounds]
+        return [before / after for before, after in self.rounds]
 
     @property
     def seconds(self) -> tuple[float, float]:
-        before, after = zip(*self._rounds, strict=True)
+        before, after = zip(*self.rounds, strict=True)
         return statistics.median(before), statistics.median(after)
 
     @property
@@ -79,31 +78,41 @@ class Comparison:
     def doubt(self) -> str:
         """Why the rounds cannot tell the ratio, if they cannot."""
         interval = interval_of(self._ratios)
-        if not self._is_quiet or (interval is None and self.disturbed):
+        if self.is_busy:
             return "other work disturbed the timing"
         if interval is None:
-            return "the run is too long for enough rounds"
+            return "there was time for too few quiet rounds"
         return "the run's time varies too much" if interval[1] > _WIDE * interval[0] else ""
 
     @property
     def is_settled(self) -> bool:
-        low, high = self.interval or (1, math.inf)
-        return high / low <= (_NARROW_FOR_GAIN if low > _CLEAR_GAIN else _NARROW)
+        low, high = interval_of(self._ratios) or (0, math.inf)
+        is_clear = low > _CLEAR_GAIN
+        return (is_clear and self.is_busy) or high <= low * (
+            _NARROW_FOR_GAIN if is_clear else _NARROW
+        )
 
     @property
     def pays(self) -> bool:
-        """In doubt the parts' own times decide, unless the rounds speak plainly against them."""
-        if self.doubt:
-            return max(interval_of(self._ratios) or self._ratios) > 1
-        return self.ratio >= _LEAST_GAIN
+        return self.ratio >= (_CLEAR_GAIN if self.doubt else _LEAST_GAIN)
+
+
+class _BusyError(Exception):
+    """Ends the rounds at the turn that shows the host to be busy."""
 
 
 class Contest:
+    """Beside other work, a call on several threads mostly waits for the last to get a core, which
+    would favour whichever side uses fewer. A busy host's rounds are therefore on one thread.
+    """
+
     def __init__(self, run: Callable[[], object], device: torch.device) -> None:
         self._run, self._index = run, device.index
         self._synchronize = kind_of(device.type).synchronize
         self._on: Way = []
         self._last_seconds = 0.0
+        self._lead = 0
+        self._is_busy = False
 
     def use(self, way: Way) -> None:
         """Leaves just these switches on."""
@@ -127,12 +136,30 @@ class Contest:
         if self._last_seconds < _SLOW_RUN_SECONDS:
             self._run()
 
-    def _runs(self) -> Iterator[float]:
-        spent = 0.0
-        while spent < _TURN_SECONDS:
-            self._last_seconds = self._timed(self._run)[0]
-            spent += self._last_seconds
-            yield self._last_seconds
+    def _turn(self, after_each: Callable[[], None] = lambda: None) -> tuple[float, bool]:
+        """The seconds of a run, and whether they count."""
+        times: list[float] = []
+        waited = runtime.core_waits()
+        while sum(times) < _TURN_SECONDS:
+            times.append(self._timed(self._run)[0])
+            after_each()
+        self._last_seconds = statistics.median(times)
+        is_quiet = runtime.core_waits() - waited <= _MOST_WAITING * sum(times)
+        self._lead = max(self._lead - 1, 0) if is_quiet else self._lead + 1
+        if self._lead >= _BUSY_LEAD and not self._is_busy:
+            raise _BusyError
+        return self._last_seconds, is_quiet or self._is_busy
+
+    def _despite_other_work(self, measure: Callable[[], T]) -> T:
+        if not self._is_busy:
+            with contextlib.suppress(_BusyError):
+                return measure()
+        self._is_busy, threads = True, torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return measure()
+        finally:
+            torch.set_num_threads(threads)
 
     @staticmethod
     def _rounds(ways: int, limits: Sequence[tuple[int, float]]) -> Iterator[range]:
@@ -147,6 +174,11 @@ class Contest:
         self, ways: Sequence[Way], parts: Mapping[nn.Module, Hashable]
     ) -> dict[Hashable, list[float]]:
         """The seconds that each part takes of a run, in each way. A part may be many modules."""
+        return self._despite_other_work(lambda: self._time_parts(ways, parts))
+
+    def _time_parts(
+        self, ways: Sequence[Way], parts: Mapping[nn.Module, Hashable]
+    ) -> dict[Hashable, list[float]]:
         samples: dict[Hashable, list[list[float]]] = {p: [[] for _ in ways] for p in parts.values()}
         spent: dict[Hashable, float] = defaultdict(float)
 
@@ -155,30 +187,43 @@ class Contest:
             spent[parts[module]] += seconds
             return out
 
+        def note(way: int) -> None:
+            for part, times in samples.items():
+                times[way].append(spent.pop(part, 0.0))
+
         for order in self._rounds(len(ways), _LIMITS_FOR_PARTS):
             for way in order:
                 self._start_turn(ways[way])
                 with tapped(parts, tap):
-                    for _ in self._runs():
-                        for part, times in samples.items():
-                            times[way].append(spent.pop(part, 0.0))
+                    self._turn(functools.partial(note, way))
         # Other work only ever adds time, so the lower quartile is steadier than the median.
         return {part: [sorted(x)[len(x) // 4] for x in times] for part, times in samples.items()}
 
-    def time_run(self, way: Way) -> tuple[float, bool]:
-        """The seconds of a run, and whether they were undisturbed."""
-        self._start_turn(way)
-        waited = runtime.core_waits()
-        times = list(self._runs())
-        waited = runtime.core_waits() - waited
-        return statistics.median(times), waited <= _MOST_WAITING * sum(times)
+    def part_wins(self, plain: float, switched: float) -> bool:
+        return plain > switched * (_LEAST_BUSY_PART_GAIN if self._is_busy else _LEAST_PART_GAIN)
+
+    def time_plain(self) -> float:
+        self._start_turn([])
+        return self._timed(self._run)[0]
 
     def compare(self, way: Way) -> Comparison:
-        comparison = Comparison([], [])
+        return self._despite_other_work(lambda: self._compare(way))
+
+    def _compare(self, way: Way) -> Comparison:
+        # If the run compiles anything, it does so here.
+        for each in (way, []):
+            self.use(each)
+            self._run()
+        comparison = Comparison([], self._is_busy)
         for order in self._rounds(2, _LIMITS_FOR_WHOLE):
-            turns = {i: self.time_run(way if i else []) for i in order}
-            rounds = comparison.quiet if turns[0][1] and turns[1][1] else comparison.disturbed
-            rounds.append((turns[0][0], turns[1][0]))
-            if comparison.is_settled:
-                break
+            turns = {}
+            for i in order:
+                self._start_turn(way if i else [])
+                turns[i] = self._turn()
+            if turns[0][1] and turns[1][1]:
+                comparison.rounds.append((turns[0][0], turns[1][0]))
+                if comparison.is_settled:
+                    break
+        if not comparison.rounds:
+            raise _BusyError
         return comparison

@@ -165,8 +165,7 @@ def pack(parameter: nn.Parameter, packing: packed.Packing, warn: Warn) -> None:
         parameter.__class__ = PackedParameter
         # An operator reaches __torch_dispatch__ only from a tensor that was made for it.
         torch._C._swap_tensor_impl(parameter, other)
-        if other.is_contiguous():
-            packed.page_out(other)
+        packed.page_out(other)
         other.data = torch.empty(0, dtype=packing.dtype)
 
 
@@ -191,8 +190,6 @@ class Watch:
                 self.warn(f"a layer runs without int8 for as long as {obstacle}")
                 return None
             self.held = self.hold(parameter.data), parameter.untyped_storage()
-            if parameter.is_contiguous():
-                packed.page_out(parameter)
             return self.held[0]
 
     @contextlib.contextmanager
@@ -216,10 +213,10 @@ class WatchedParameter(FrozenParameter):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = _name_of(func), kwargs or {}
         used = [] if name in _FACTS else [x for x in tree_leaves((args, kwargs)) if type(x) is cls]
-        if used and set(types) != {cls}:
-            # The other class could not have its say below.
+        # Another class could not have its say below, and another process cannot be watched.
+        if used and (set(types) - {cls, Tensor} or name == "share_memory_"):
             for parameter in used:
-                thaw(parameter, by="a subclass of Tensor")
+                thaw(parameter, by=f"`{name}`")
             return func(*args, **kwargs)
         with contextlib.ExitStack() as uses, torch._C.DisableTorchFunctionSubclass():
             for parameter in used:
@@ -238,6 +235,12 @@ def watch(parameter: nn.Parameter, hold: Callable[[Tensor], Any], warn: Warn) ->
         parameter.frozen = Watch(hold, warn)
         parameter.__class__ = WatchedParameter
         parameter.frozen.form_of(parameter)
+
+
+def page_out(parameter: object) -> None:
+    if type(parameter) is WatchedParameter:
+        with _unseen(parameter):
+            packed.page_out(parameter)
 
 
 def packing_of(weight: Tensor) -> packed.Packing | None:

@@ -68,7 +68,7 @@ class LinearSwitch(Switch):
         if type(x) not in PLAIN_TENSORS:
             return super().__call__(x)
         if self._hides_weight or isinstance(self.module.weight, frozen.FrozenParameter):
-            return torch.ops.tiletune.frozen_linear(x, bias, self.number, self._n)
+            return torch.ops.tiletune.frozen_linear(x, bias, self.number_tensor, self._n)
         if type(weight := self.module.weight) in PLAIN_TENSORS:
             return torch.ops.tiletune.linear(x, weight, bias, self._product_number, self.trans_b)
         return super().__call__(x)
@@ -106,8 +106,8 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, number: int, trans_b
     return _first_output([product] if product else [], x, weight, bias, trans_b)
 
 
-def _frozen_linear(x: Tensor, bias: Tensor | None, number: int, n: int) -> Tensor:
-    switch = by_number[number]
+def _frozen_linear(x: Tensor, bias: Tensor | None, number: Tensor, n: int) -> Tensor:
+    switch = by_number[int(number)]
     return _first_output(switch.products, x, switch.module.weight, bias, switch.trans_b)
 
 
@@ -126,7 +126,7 @@ for _schema, _run, _fake in [
         lambda x, weight, bias, _, trans_b: x.new_empty((*x.shape[:-1], weight.shape[1 - trans_b])),
     ),
     (
-        "frozen_linear(Tensor x, Tensor? bias, int number, int n)",
+        "frozen_linear(Tensor x, Tensor? bias, Tensor number, int n)",
         _frozen_linear,
         lambda x, bias, number, n: x.new_empty((*x.shape[:-1], n)),
     ),

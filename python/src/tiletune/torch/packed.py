@@ -54,7 +54,9 @@ def pack_copy(kernel: Kernel, plain: Tensor) -> Tensor:
 
 
 def page_out(tensor: Tensor) -> None:
-    """Stops a dense tensor from counting as resident, if it is a view of a checkpoint's file."""
+    """Stops a tensor from counting as resident, if it is a view of a checkpoint's file."""
+    if tensor.untyped_storage().resizable() or not tensor.is_contiguous():
+        return
     start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
     size = (tensor.data_ptr() + tensor.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
     _libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(max(size, 0)), _MADV_PAGEOUT)

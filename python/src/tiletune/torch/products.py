@@ -40,6 +40,7 @@ class Product(ABC):
         self._weight_shape = (layer.n, layer.k) if layer.trans_b else (layer.k, layer.n)
         # Layers that share a weight may read it in different ways.
         self._form = self._weight_shape, self.dtype, layer.trans_b
+        self._threads = torch.get_num_threads()
         self._plans: dict[torch.Size, Any] = {}
         self._by_rows: dict[int, Any] = {}
 
@@ -82,6 +83,9 @@ class Product(ABC):
         layer = self.layer
         if type(x) not in PLAIN_TENSORS or not self._takes(x) or layer.bias is (bias is None):
             return None
+        # A tiling runs on fewer threads than it was chosen for, but would leave more of them idle.
+        if torch.get_num_threads() > self._threads:
+            self._threads, self._plans, self._by_rows = torch.get_num_threads(), {}, {}
         if x.shape not in self._plans and (x.shape[-1:] != (layer.k,) or x.numel() == 0):
             return None
         if bias is not None:

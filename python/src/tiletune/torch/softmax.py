@@ -52,11 +52,15 @@ class Softmaxes:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self._threads = torch.get_num_threads()
         self._kernels: dict[Call, runtime.Kernel] = {}
 
     def kernel(self, call: Call) -> runtime.Kernel:
-        if len(self._kernels) >= cpu_kernels.MOST_PREPARED:
-            self._kernels = {}
+        if (
+            len(self._kernels) >= cpu_kernels.MOST_PREPARED
+            or torch.get_num_threads() > self._threads
+        ):
+            self._threads, self._kernels = max(self._threads, torch.get_num_threads()), {}
         kernel = self._kernels.get(call)
         if kernel is None:
             kernel = cpu_kernels.prepare(self.source, problem_of(call))

@@ -19,6 +19,13 @@ _MOST_MISSES = 10_000
 _GAPS_NAMED = 3
 
 
+def _built_in_context() -> Context:
+    constraints = {"max_cores": torch.get_num_threads()}
+    return Context(
+        runtime.target(), kernel_version=runtime.kernel_version(), constraints=constraints
+    )
+
+
 def _sizes_of(key: Json) -> tuple[int, ...]:
     return tuple(key.get("problem", {}).get("matmul", {}).get(size) for size in "mnk")
 
@@ -44,21 +51,17 @@ class Source:
         self.misses: dict[Problem, None] = {}
         self._exact = kernel is not None and not kernel.borrows
         self._file = kernel.home.get("__file__") if kernel and db is not None else None
-        self._context = (
-            context_of(kernel)
-            if kernel is not None
-            else Context(
-                runtime.target(),
-                kernel_version=runtime.kernel_version(),
-                constraints={"max_cores": torch.get_num_threads()},
-            )
-        )
+        self._threads = torch.get_num_threads()
+        self._context = _built_in_context() if kernel is None else context_of(kernel)
         if db is not None:
             with Client(db=db) as client:
                 self.store.read(client.about(self._context))
 
     def find(self, problem: Problem) -> list[Answer]:
         """As Store.find, for a problem that is about to run."""
+        if self._is_built_in and torch.get_num_threads() > self._threads:
+            self._threads = torch.get_num_threads()
+            self._context = _built_in_context()
         answers = self.store.find(self._context, problem, self._exact, counted=self.is_given)
         if not answers[0].is_stored and len(self.misses) < _MOST_MISSES:
             log.info("no tiling is stored for %s", problem)

@@ -61,6 +61,13 @@ class SeenLayer:
     is_tied: bool = False
 
     @property
+    def shape(self) -> str:
+        weight = getattr(self.module, "weight", None)
+        if not isinstance(weight, Tensor) or nn.parameter.is_lazy(weight):
+            return ""
+        return f"{'x'.join(map(str, weight.shape))} {str(weight.dtype).removeprefix('torch.')}"
+
+    @property
     def problem(self) -> Matmul:
         """The layer's canonical problem, for one row."""
         weight, trans_b = self.module.weight, isinstance(self.module, nn.Linear)
@@ -82,7 +89,8 @@ class SeenHost:
 
 
 def _obstacle_to_layer(module: nn.Module) -> str:
-    weight, bias = module.weight, module.bias
+    weight: Any = getattr(module, "weight", None)
+    bias = getattr(module, "bias", None)
     if "forward" in vars(module) or not (
         _is_conv1d(type(module)) or type(module).forward is nn.Linear.forward
     ):
@@ -148,6 +156,8 @@ class Survey(TorchFunctionMode):  # type: ignore[misc]
             return out
         if torch.is_autocast_enabled(x.device.type.replace("meta", "cpu")):
             layer.obstacle = "it runs under autocast"
+        elif torch._C._are_functorch_transforms_active() or torch.is_grad_enabled():
+            pass  # Such a call is PyTorch's anyway.
         elif x.numel() > 0:
             layer.rows[math.prod(x.shape[:-1])] += 1
             if layer.sample is None:

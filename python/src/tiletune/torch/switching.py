@@ -47,8 +47,13 @@ def _forward_for(plain: Callable[..., Any]) -> Callable[..., Any]:
 class Switch:
     def __init__(self, module: nn.Module, store: Store) -> None:
         self.module, self.store = module, store
-        self.number = number_for(self)
         self._plain = type(module).forward
+        self._take_number()
+
+    def _take_number(self) -> None:
+        self.number = number_for(self)
+        # Blocks that are compiled one by one share their code only if they differ in tensors alone.
+        self.number_tensor = torch.tensor(self.number, device="cpu")
 
     def _attributes(self) -> dict[str, object]:
         # A shallow copy must not take the switch along, or it would run the original's weights.
@@ -84,7 +89,8 @@ class Switch:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Switch":
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(vars(self), number=number_for(twin))
+        vars(twin).update(vars(self))
+        twin._take_number()
         twin.module = copy.deepcopy(self.module, memo)
         return twin
 
