@@ -21,6 +21,13 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  find_program(TILETUNE_PROTOC protoc REQUIRED)
+  find_program(TILETUNE_GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
+else()
+  set(TILETUNE_PROTOC protobuf::protoc)
+  set(TILETUNE_GRPC_PLUGIN $<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+endif()
 
 if(TILETUNE_SANITIZE AND absl_VERSION VERSION_GREATER_EQUAL 20240116)
   # GCC's null checks reject a constant expression in this Abseil's hash tables (GCC bug 71962).

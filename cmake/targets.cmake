@@ -52,7 +52,7 @@ function(tiletune_proto_library name)
   file(MAKE_DIRECTORY "${out}")
   if(ARG_GRPC)
     set(suffix grpc.pb)
-    set(generator "--grpc_out=${out}" "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
+    set(generator "--grpc_out=${out}" "--plugin=protoc-gen-grpc=${TILETUNE_GRPC_PLUGIN}")
   else()
     set(suffix pb)
     set(generator "--cpp_out=${out}")
@@ -64,7 +64,7 @@ function(tiletune_proto_library name)
   list(TRANSFORM ARG_PROTOS PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
   add_custom_command(
     OUTPUT ${generated}
-    COMMAND protobuf::protoc ${generator} -I "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMAND "${TILETUNE_PROTOC}" ${generator} -I "${CMAKE_CURRENT_SOURCE_DIR}"
             -I "${PROJECT_SOURCE_DIR}/proto" ${ARG_PROTOS}
     DEPENDS ${ARG_PROTOS}
     VERBATIM)

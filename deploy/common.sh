@@ -28,16 +28,39 @@ apt_install() {
       apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# conda_create NAME FILE makes .tools/NAME from conda-forge, unless it is up to date.
+# conda_create NAME FILE [PACKAGE...] makes .tools/NAME from conda-forge, unless it is up to date.
 conda_create() {
-  local prefix=$PWD/.tools/$1 conda create=(create --override-channels --channel conda-forge)
-  cmp --silent "$2" "$prefix/installed.txt" && return
+  local prefix=$PWD/.tools/$1 conda create=(create --override-channels --channel conda-forge) wanted
+  wanted=$(cat "$2" && printf '%s\n' "${@:3}")
+  [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "$wanted" ]] || return 0
   conda=$(type -P micromamba || type -P mamba || type -P conda) ||
     fail "the packages in $2 come from conda-forge: install micromamba, mamba or conda"
   [[ $2 != *.yml ]] || create=(env create)
   rm -rf "$prefix"
-  "$conda" "${create[@]}" --yes --quiet --prefix "$prefix" --file "$2"
-  cp "$2" "$prefix/installed.txt"
+  "$conda" "${create[@]}" --yes --quiet --prefix "$prefix" --file "$2" "${@:3}"
+  echo "$wanted" >"$prefix/installed.txt"
+}
+
+# unpack_debs NAME PACKAGE... unpacks Debian's packages into .tools/NAME. Installing them would start
+# their services, or register their emulators, for the whole machine.
+unpack_debs() {
+  local prefix=$PWD/.tools/$1 package
+  [[ $(cat "$prefix/installed.txt" 2>/dev/null) != "${*:2}" ]] || return 0
+  command -v apt-get >/dev/null || fail "${*:2} come from Debian, and this host has no apt"
+  rm -rf "$prefix"
+  mkdir -p "$prefix/lists/partial"
+  local apt=(apt-get -qq -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/lists"
+    -o "APT::Sandbox::User=$(id -un)")
+  (cd "$prefix/lists" && "${apt[@]}" update && "${apt[@]}" download "${@:2}")
+  for package in "$prefix"/lists/*.deb; do dpkg-deb --extract "$package" "$prefix"; done
+  rm -rf "$prefix/lists"
+  echo "${*:2}" >"$prefix/installed.txt"
+}
+
+# wheel [ARCH] prints the path of the wheel that was built last for this host's processor, or for ARCH.
+wheel() {
+  compgen -G "$PWD/build/wheels/tiletune-*_${1:-$(uname -m)}.whl" ||
+    fail "there is no wheel in build/wheels; run deploy/wheel.sh${1:+ --arch $1} first"
 }
 
 install_tools() {
@@ -49,7 +72,12 @@ install_torch() {
   local pip=(.tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
   install_tools torch
   "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' 'peft==0.22.*' h2 protobuf
-  "${pip[@]}" --force-reinstall --no-deps build/wheels/tiletune-*.whl
+  "${pip[@]}" --force-reinstall --no-deps "$(wheel)"
+}
+
+# python_tests ENVIRONMENT NAME... runs each of the named modules or classes in a process of its own.
+python_tests() {
+  (cd tests/python && printf '%s\n' "${@:2}" | xargs --max-procs "$(nproc)" --max-args 1 "$1/bin/python" -m unittest)
 }
 
 # What building needs: Debian's packages, or where they cannot be had, conda-forge's. Once a checkout

@@ -6,11 +6,10 @@
 source "$(dirname "$0")/common.sh"
 
 python=$(command -v "${PYTHON:-python3}")
-wheels=(build/wheels/tiletune-*.whl)
-[[ -f ${wheels[0]} ]] || fail "there is no wheel in build/wheels; run deploy/wheel.sh first"
+wheel=$(wheel)
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
-"$python" -m zipfile --extract "${wheels[0]}" "$folder/wheel"
+"$python" -m zipfile --extract "$wheel" "$folder/wheel"
 chmod +x "$folder"/wheel/tiletune/bin/*
 
 [[ ${1:-} != --rehearse ]] || export TRITON_INTERPRET=1

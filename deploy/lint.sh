@@ -30,7 +30,7 @@ fi
 "$tools/ruff" check --quiet
 (cd python && "$tools/mypy" --no-error-summary src setup.py)
 # Triton's kernels cannot have Python's types, so outside the package a function may go without any.
-MYPYPATH=python/src "$tools/mypy" --no-error-summary --config-file python/pyproject.toml \
+MYPYPATH=python/src:deploy/manylinux "$tools/mypy" --no-error-summary --config-file python/pyproject.toml \
   --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators \
   setup.py examples/python deploy/gpu_check
 tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"

@@ -25,15 +25,12 @@ ctest --preset release --parallel "$(nproc)"
 tests/install/check.sh build
 
 deploy/wheel.sh
-# python_tests ENVIRONMENT NAME... runs each of the named modules or classes in a process of its own.
-python_tests() {
-  (cd tests/python && printf '%s\n' "${@:2}" | xargs --max-procs "$(nproc)" --max-args 1 "$1/bin/python" -m unittest)
-}
 pip=(build/venv/bin/pip install --quiet --disable-pip-version-check)
 "${pip[@]}" --force-reinstall python/
 python_tests "$PWD/build/venv" test_client.ClientTest
-"${pip[@]}" --force-reinstall build/wheels/tiletune-*.whl
-python_tests "$PWD/build/venv" test_tuning_kernels test_sharing test_client.WheelClientTest test_workers test_worker_parts
+"${pip[@]}" --force-reinstall "$(wheel)"
+python_tests "$PWD/build/venv" test_tuning_kernels test_sharing test_client.WheelClientTest test_workers \
+  test_worker_parts test_wheel
 install_torch
 python_tests "$PWD/.tools/torch" test_triton test_twins test_accelerate test_triton_reference \
   test_one_answer test_deploying test_docs test_model_shapes test_record

@@ -4,19 +4,12 @@ kind: Kustomization
 namespace: tiletune
 resources:
   - namespace.yaml
-  - lookup.yaml
+  - common
   - node-daemon.yaml
-  - sweep.yaml
 configMapGenerator:
   - name: tiletune-workload
     files:
       - workload.csv
-  # How pods reach the lookup service.
-  - name: tiletune-client
-    literals:
-      - TILETUNE_SERVER=tiletune-lookup.tiletune.svc:7455
-      - TILETUNE_TLS_CA=/access/ca.crt
-      - TILETUNE_TOKEN_FILE=/access/token
 generatorOptions:
   disableNameSuffixHash: true
 images:

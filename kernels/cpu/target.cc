@@ -86,17 +86,34 @@ int HostExtensions(absl::string_view instruction_set) {
 #endif
 }
 
-// The processor's name from /proc/cpuinfo, where x86 and Arm use different fields. The family and
-// model numbers are included because a hypervisor may report several generations under one name.
-std::string ReadModel(const fs::path& root) {
+// The fields of one CPU in /proc/cpuinfo, since an Arm host may have cores of several kinds. A
+// container's file may number its CPUs anew, and then the first stands for all.
+std::map<std::string, std::string> ReadCpuFields(const fs::path& root, int cpu) {
   std::ifstream file(root / "proc/cpuinfo");
-  std::map<std::string, std::string> fields;
-  for (std::string line; std::getline(file, line) && !line.empty();) {
-    const std::pair<std::string, std::string> field = absl::StrSplit(line, absl::MaxSplits(':', 1));
-    fields.emplace(absl::StripAsciiWhitespace(field.first), field.second);
+  std::map<std::string, std::string> first;
+  while (file) {
+    std::map<std::string, std::string> fields;
+    for (std::string line; std::getline(file, line) && !line.empty();) {
+      const std::pair<std::string, std::string> field =
+          absl::StrSplit(line, absl::MaxSplits(':', 1));
+      fields.emplace(absl::StripAsciiWhitespace(field.first),
+                     absl::StripAsciiWhitespace(field.second));
+    }
+    if (fields["processor"] == absl::StrCat(cpu)) return fields;
+    if (first.empty()) first = std::move(fields);
   }
+  return first;
+}
+
+// The processor's name. On x86 it includes the family and model numbers, because a hypervisor may
+// report several generations under one name. On Arm it has only numbers, because only some kernels
+// print a name, and one chip must be one target under all of them.
+std::string ReadModel(const fs::path& root, int cpu) {
+  std::map<std::string, std::string> fields = ReadCpuFields(root, cpu);
   std::string text;
-  for (const char* key : {"model name", "cpu family", "model", "CPU implementer", "CPU part"}) {
+  for (const char* key : fields.contains("CPU part")
+                             ? std::vector{"CPU implementer", "CPU part"}
+                             : std::vector{"model name", "cpu family", "model"}) {
     absl::StrAppend(&text, " ", absl::AsciiStrToLower(fields[key]));
   }
   std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c); }, ' ');
@@ -212,7 +229,7 @@ Target HostTarget() {
 }
 
 Target ReadTarget(const fs::path& root, int first_cpu, int allowed_cpus) {
-  Target target = {.model = ReadModel(root),
+  Target target = {.model = ReadModel(root, first_cpu),
                    .isa = HostInstructionSet(),
                    .cores = static_cast<int>(std::min<int64_t>(allowed_cpus, ReadQuota(root)))};
   ReadCaches(root, first_cpu, target);

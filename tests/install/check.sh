@@ -20,7 +20,7 @@ answer=$(tiletune lookup matmul --m 8 --n 256 --k 384 --trans-b --b-format packe
 "$work/outside/packed_matmul" "$answer" | grep '32 rows: y\[31\]\[0\] = 384'
 if ldd "$work/outside/packed_matmul" | grep grpc; then exit 1; fi
 
-script=$(sed -n '/- |$/,/env:$/p' "$top/deploy/kubernetes/sweep.yaml" | sed '1d;$d')
+script=$(sed -n '/- |$/,/env:$/p' "$top/deploy/kubernetes/common/sweep.yaml" | sed '1d;$d')
 workload=$top/deploy/kubernetes/workload.csv
 status=0
 tiletune lookup -f "$workload" --require-measured &>/dev/null || status=$?

@@ -1,4 +1,5 @@
-# A model server that starts only once its node's daemon has measured all of its workload.
+# A model server that starts only once the lookup service has all of its workload, as measured
+# on the pod's own kind of device.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,7 +13,6 @@ spec:
     metadata:
       labels: {app: model}
     spec:
-      nodeSelector: {tiletune/daemon: "true"}
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -21,21 +21,31 @@ spec:
         fsGroup: 1000
         seccompProfile: {type: RuntimeDefault}
       initContainers:
-        - name: warmup
+        - name: gate
           image: tiletune:0.3.0
-          # With a gap it exits 3, so the rollout halts and the old pods go on serving.
-          command: [tiletune, warmup, /workload/workload.csv]
+          # While the gate waits, the rollout halts and the old pods go on serving.
+          command: [sh, -ec]
+          args:
+            - |
+              # The first row of the table is the pod's device, with its target and kernel version.
+              set -- $(tiletune --db /tmp/none.db devices | sed -n 2p)
+              until tiletune lookup -f /workload/workload.csv --require-measured \
+                --target "$2" --kernel-version "$4" >/dev/null; do sleep 5; done
           env:
-            - {name: TILETUNE_SERVER, value: "tiletune-node.tiletune.svc:7455"}
+            - {name: TILETUNE_SERVER, value: "tiletune-lookup.tiletune.svc:7455"}
             - {name: TILETUNE_TLS_CA, value: /access/ca.crt}
-            - {name: TILETUNE_TOKEN_FILE, value: /access/token}
+          resources:
+            # The model gets the same NPU, once the gate has ended.
+            limits: {huawei.com/Ascend910: 1}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: workload, mountPath: /workload, readOnly: true}
+            - {name: ascend, mountPath: /usr/local/Ascend, readOnly: true}
             - {name: access, mountPath: /access, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       containers:
         - name: model
           image: your-model-server
@@ -43,7 +53,7 @@ spec:
             limits: {huawei.com/Ascend910: 1}
       volumes:
         - {name: workload, configMap: {name: tiletune-workload}}
-        - name: access
-          secret:
-            secretName: tiletune-access
-            items: [{key: ca.crt, path: ca.crt}, {key: token, path: token}]
+        - {name: ascend, hostPath: {path: /usr/local/Ascend, type: Directory}}
+        # Lookups need no token.
+        - {name: access, secret: {secretName: tiletune-access, items: [{key: ca.crt, path: ca.crt}]}}
+        - {name: tmp, emptyDir: {}}

@@ -33,10 +33,30 @@ TEST(TargetTest, ReadsTheModelAndCachesOfAnX86Host) {
   EXPECT_EQ(target.l3_bytes, 60 * kMiB);
 }
 
-TEST(TargetTest, NamesAnArmHostByItsPart) {
+TEST(TargetTest, NamesAnArmHostByThePartOfItsOwnCpu) {
   const TempDir root;
-  WriteFile(root / "proc/cpuinfo", "processor\t: 0\nCPU implementer\t: 0x48\nCPU part\t: 0xd01\n");
+  WriteFile(root / "proc/cpuinfo",
+            "processor\t: 0\nCPU implementer\t: 0x48\nCPU part\t: 0xd01\n\n"
+            "processor\t: 1\nmodel name\t: HUAWEI Kunpeng 920 5250\nCPU implementer\t: 0x48\n"
+            "CPU part\t: 0xd01\n\n"
+            "processor\t: 2\nCPU implementer\t: 0x41\nCPU part\t: 0xd05\n\n");
   EXPECT_EQ(cpu::ReadTarget(root.path(), 0, 1).model, "0x48-0xd01");
+  EXPECT_EQ(cpu::ReadTarget(root.path(), 1, 1).model, "0x48-0xd01");
+  EXPECT_EQ(cpu::ReadTarget(root.path(), 2, 1).model, "0x41-0xd05");
+  EXPECT_EQ(cpu::ReadTarget(root.path(), 96, 1).model, "0x48-0xd01");
+}
+
+TEST(TargetTest, CachesThatTheFirmwareGivesNoSizeKeepTheirTypicalOnes) {
+  const TempDir root;
+  const std::string caches = root / "sys/devices/system/cpu/cpu0/cache/index";
+  for (const int index : {0, 1, 2}) {
+    WriteFile(absl::StrCat(caches, index, "/level"), absl::StrCat(index + 1));
+    WriteFile(absl::StrCat(caches, index, "/type"), "Unified");
+  }
+  WriteFile(caches + "0/size", "64K");
+  const cpu::Target target = cpu::ReadTarget(root.path(), 0, 1);
+  EXPECT_EQ(target.l1_bytes, 64 * kKiB);
+  EXPECT_EQ(target.l3_bytes, cpu::Target().l3_bytes);
 }
 
 TEST(TargetTest, TheTightestCgroupQuotaLimitsTheCores) {

@@ -12,10 +12,13 @@ _DESCRIPTORS = resources.files("tiletune").joinpath("api.binpb").read_bytes()
 for _file in descriptor_pb2.FileDescriptorSet.FromString(_DESCRIPTORS).file:
     _POOL.Add(_file)
 SERVICE = "tiletune.v1.TunerService"
+# Protobuf 4.22 replaced the factory by a function.
+_class_of = (
+    getattr(message_factory, "GetMessageClass", None)
+    or message_factory.MessageFactory(_POOL).GetPrototype
+)
 _METHODS = {
-    method.name: [
-        message_factory.GetMessageClass(m) for m in (method.input_type, method.output_type)
-    ]
+    method.name: [_class_of(method.input_type), _class_of(method.output_type)]
     for method in _POOL.FindServiceByName(SERVICE).methods
 }
 

@@ -66,8 +66,9 @@ class Device:
     def __init__(self, index: int = 0) -> None:
         self.torch_name = self.torch_type
         sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-        self.cache_bytes = sum(int(size.read_text().strip("K\n")) * 1024 for size in sizes)
-        self.cache_bytes = self.cache_bytes or 32 * MIB
+        listed = sum(int(size.read_text().strip("K\n")) * 1024 for size in sizes)
+        # Arm hosts often list no last-level cache, since it belongs to the interconnect.
+        self.cache_bytes = max(listed, 32 * MIB)
 
     def time(self, launch: Step, count: int, before: Step) -> float:
         """The mean time of `count` launches in a row, in microseconds. `before` is not timed."""
