@@ -56,10 +56,13 @@ TableIndex::Entry Answers::Covering(const v1::Query& key) const {
 absl::StatusOr<v1::Answer> Answers::AnswerWithoutRecord(v1::Query key, bool exact) const {
   if (const TableIndex::Entry table = exact ? nullptr : Covering(key))
     return CoveredAnswer(catalog_, *table, key);
-  if (key.kernel_version().empty())
-    key.set_kernel_version(records_.LatestKnobVersion(key.kernel()));
+  std::vector<std::string> versions;
+  if (key.kernel_version().empty()) versions = records_.KnobVersions(key.kernel());
+  if (!versions.empty()) key.set_kernel_version(versions.front());
   const RecordIndex none;
   TT_ASSIGN_OR_RETURN(v1::Answer answer, BorrowOrDefault(catalog_, exact ? none : records_, key));
+  if (key.problem().has_custom())
+    answer.mutable_stored_versions()->Add(versions.begin(), versions.end());
   if (std::optional<v1::Query> other = FindElsewhere(key))
     *answer.mutable_measured_for() = *std::move(other);
   return answer;

@@ -42,8 +42,8 @@ void RecordIndex::Insert(const v1::Answer& record, uint64_t serial) {
   entry.position = same != versions.end() ? (*same)->position : entries_.size();
   entry.serial = same != versions.end() ? (*same)->serial : serial;
   if (record.tiling().has_knobs()) {
-    auto& latest = knob_kernels_[record.kernel()];
-    latest = std::max(latest, std::pair(entry.measured_at_us, entry.kernel_version));
+    int64_t& latest = knob_kernels_[record.kernel()][entry.kernel_version];
+    latest = std::max(latest, entry.measured_at_us);
   }
   if (same == versions.end()) {
     versions.push_back(&entries_.emplace_back(std::move(entry)));
@@ -160,10 +160,17 @@ std::vector<v1::Answer> RecordIndex::Page(uint64_t& cursor, size_t count) const 
   return records;
 }
 
-std::string RecordIndex::LatestKnobVersion(const std::string& kernel) const {
+std::vector<std::string> RecordIndex::KnobVersions(const std::string& kernel) const {
+  constexpr size_t kMostVersions = 1024;
   const ReaderLock lock(mutex_);
   const auto found = knob_kernels_.find(kernel);
-  return found == knob_kernels_.end() ? "" : found->second.second;
+  if (found == knob_kernels_.end()) return {};
+  std::vector<std::pair<int64_t, std::string>> dated;
+  for (const auto& [version, time_us] : found->second) dated.emplace_back(time_us, version);
+  std::ranges::sort(dated, std::greater());
+  std::vector<std::string> versions(std::min(dated.size(), kMostVersions));
+  for (size_t i = 0; i < versions.size(); ++i) versions[i] = std::move(dated[i].second);
+  return versions;
 }
 
 size_t RecordIndex::size() const {

@@ -45,9 +45,8 @@ class RecordIndex {
   // another.
   std::vector<v1::Answer> Page(uint64_t& cursor, size_t count) const;
 
-  // The version of a Python kernel that was measured last; empty if no such kernel has had a
-  // record.
-  std::string LatestKnobVersion(const std::string& kernel) const;
+  // The versions of a Python kernel that have had records, the last measured first.
+  std::vector<std::string> KnobVersions(const std::string& kernel) const;
 
   size_t size() const;
 
@@ -72,8 +71,8 @@ class RecordIndex {
   mutable SharedMutex mutex_;
   size_t size_ ABSL_GUARDED_BY(mutex_) = 0;
   std::atomic<uint64_t> last_serial_ = 0;
-  // When each Python kernel was last measured, and in which version.
-  absl::flat_hash_map<std::string, std::pair<int64_t, std::string>> knob_kernels_
+  // When each version of each Python kernel was last measured.
+  absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, int64_t>> knob_kernels_
       ABSL_GUARDED_BY(mutex_);
   std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, absl::InlinedVector<Entry*, 1>> versions_by_key_

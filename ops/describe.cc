@@ -24,6 +24,10 @@ std::string Describe(const v1::Constraints& constraints) {
 
 std::string Describe(const v1::Query& query) {
   std::string text = Describe(query.problem());
+  // A problem alone does not say which of a user's kernels is meant.
+  if (!query.kernel().empty() &&
+      (query.problem().has_custom() || query.kernel_version().starts_with("py-")))
+    text = absl::StrCat(query.kernel(), ": ", text);
   if (OperatorOf(query.problem()).facts().weights_input &&
       query.cache_mode() == v1::CACHE_MODE_WARM)
     text += " warm";

@@ -1,31 +1,13 @@
 #include "server/daemon_config.h"
 
-#include <string_view>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/status_macros.h"
-
-// toml++ 3.3 asserts on some malformed text, such as the line "[;]", before reporting a parse
-// error. A mistake in a configuration file must not abort the daemon.
-#define TOML_ASSERT(condition) static_cast<void>(0)
-#include "toml++/toml.h"
+#include "base/toml.h"
 
 namespace tiletune {
 namespace {
-
-absl::Status ErrorAt(const toml::source_region& place, absl::string_view message) {
-  return absl::InvalidArgumentError(absl::StrCat("line ", place.begin.line, ": ", message));
-}
-
-absl::StatusOr<toml::table> ParseToml(std::string_view text) {
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    return ErrorAt(error.source(), error.what());
-  }
-}
 
 // A value as a command line would pass it to a flag.
 absl::StatusOr<std::string> TextOf(const std::string& flag, const toml::node& value) {
@@ -39,8 +21,7 @@ absl::StatusOr<std::string> TextOf(const std::string& flag, const toml::node& va
 }  // namespace
 
 absl::StatusOr<std::vector<ConfigSetting>> ParseDaemonConfig(absl::string_view text) {
-  TT_ASSIGN_OR_RETURN(const toml::table file,
-                      ParseToml(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}})));
+  TT_ASSIGN_OR_RETURN(const toml::table file, ParseToml(text));
   std::vector<ConfigSetting> settings;
   for (const auto& [key, node] : file) {
     ConfigSetting& setting = settings.emplace_back();

@@ -44,6 +44,11 @@ class Builder {
   // Notes a part of a model that gives no problems, though it has matmuls or softmaxes.
   void NoteLeftOut(const std::string& part);
 
+  void NoteDamaged(const std::string& what) {
+    Note("damaged: " + what);
+    workload_.is_partial = workload_.is_damaged = true;
+  }
+
   Workload Finish() &&;
 
  private:

@@ -23,6 +23,7 @@
 #include "workload/model/safetensors.h"
 #include "workload/other_formats.h"
 #include "workload/readers.h"
+#include "workload/record.h"
 
 namespace tiletune {
 namespace {
@@ -190,6 +191,11 @@ absl::Status ReadFile(const std::filesystem::path& path, Builder& builder) {
 }
 
 absl::Status ReadPath(const std::filesystem::path& path, Builder& builder) {
+  if (workload::IsRecord(path)) return workload::ReadRecord(path, builder);
+  if (builder.options().widen || !builder.options().knobs.empty()) {
+    return absl::InvalidArgumentError(
+        "--widen and --knobs need a record, as `tiletune run --record` makes");
+  }
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   const std::filesystem::path folder = is_folder ? path : ("." / path).parent_path();
@@ -198,7 +204,7 @@ absl::Status ReadPath(const std::filesystem::path& path, Builder& builder) {
   if (is_folder && !std::filesystem::exists(path / "config.json", ignored)) {
     return absl::InvalidArgumentError(
         path.string() +
-        " has neither a model's safetensors nor its config.json; GGUF, ONNX and PyTorch's own "
+        " is no record, and has neither a model's safetensors nor its config.json; GGUF, ONNX and PyTorch's own "
         "checkpoints are not read, and a profile or a trace is given as a file");
   }
   if (path.filename() != "config.json" && absl::EndsWith(path.string(), "config.json") &&
@@ -222,7 +228,7 @@ absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOpt
   Workload workload = std::move(builder).Finish();
   DropWhatStockCannotTune(workload);
   // A file whose rows were all skipped is an error, so that `--require-measured` cannot pass on it.
-  if (workload.items.empty() && !workload.notes.empty()) {
+  if (workload.items.empty() && !workload.notes.empty() && !workload::IsRecord(path)) {
     return absl::InvalidArgumentError(absl::StrCat(path, " has no ", OperatorNames(), " to use; ",
                                                    absl::StrJoin(workload.notes, "; ")));
   }

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "tiletune/v1/record.pb.h"
+#include "workload/knobs_file.h"
 
 namespace tiletune {
 
@@ -35,6 +36,12 @@ struct WorkloadOptions {
   // patterns names.
   std::string op;
   std::vector<std::string> names;
+
+  // For a record: whether every call is also a problem at its very sizes, or else which kernels' are.
+  bool widen = false;
+  FreedKnobs knobs;
+  // For a record: whether to keep the problems that no kernel could tune.
+  bool only_lists = false;
 };
 
 // The name of a problem that comes from the miss log. A sweep skips such a problem if the daemon
@@ -47,6 +54,7 @@ struct WorkItem {
   std::string name;   // From a profile: the operator that ran the problem.
   double calls =
       0;  // From a profile: how often it ran. `weight` is then their sum, in microseconds.
+  bool runs_on_stock = false;  // From a record: whether one of the vendor's operators ran it.
 };
 
 struct Workload {
@@ -58,10 +66,11 @@ struct Workload {
   // For a trace: the share of its time, from 0 to 1, that all of `items` stand for.
   std::optional<double> traced_share;
   bool is_partial = false;  // Whether the notes name matmuls or softmaxes that were left out.
+  bool is_damaged = false;  // Whether they name files of a record that could not be read.
 };
 
-// Reads a workload file, whose format is told by its contents. A folder stands for its checkpoint
-// or else its config.json, and "-" for standard input.
+// Reads a workload file, whose format is told by its contents. A folder is a record, or stands for
+// its checkpoint or else its config.json, and "-" for standard input.
 absl::StatusOr<Workload> ReadWorkload(const std::string& path, const WorkloadOptions& options);
 
 // Splits a workload into `count` parts, and returns part `index`, from 0. The parts are about as

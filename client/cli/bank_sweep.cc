@@ -32,8 +32,8 @@ struct RoutedProblem {
 
 class BankSweep {
  public:
-  BankSweep(const Invocation& invocation, const Client& client)
-      : invocation_(invocation), client_(client) {}
+  BankSweep(const Invocation& invocation, const Client& client, int32_t& failed)
+      : invocation_(invocation), client_(client), failed_(failed) {}
 
   absl::StatusOr<std::vector<WorkItem>> Run(const Workload& workload) {
     TT_ASSIGN_OR_RETURN(std::vector<WorkItem> weighed,
@@ -46,7 +46,7 @@ class BankSweep {
                            .route = std::move(routes[i])});
     }
     TT_RETURN_IF_ERROR(DropUnconfirmed());
-    if (!AnyHasMoreToTry()) {
+    if (!AnyHasMoreToTry() && !invocation_.bank_out.empty()) {
       std::set<std::string> obstacles;
       for (const RoutedProblem& routed : problems_) obstacles.insert(routed.route.obstacle);
       return absl::InvalidArgumentError(absl::StrCat(
@@ -105,7 +105,8 @@ class BankSweep {
       const double left = std::max(*total - (MonotonicSeconds() - start_), std::min(*total, 0.001));
       pass.total_budget_seconds = left * (AnyHasMoreToTry() ? 1 - kKeptForNextPass : 1);
     }
-    TT_RETURN_IF_ERROR(RunSweep(pass, items, client_).status());
+    TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(pass, items, client_));
+    failed_ += failed;
     TT_ASSIGN_OR_RETURN(const auto records, FindSwept(invocation_, items, client_));
     for (size_t i = 0; i < moving.size(); ++i) Arrive(*moving[i], records[i]);
     return absl::OkStatus();
@@ -162,6 +163,7 @@ class BankSweep {
 
   const Invocation& invocation_;
   const Client& client_;
+  int32_t& failed_;
   double start_ = MonotonicSeconds();
   std::vector<RoutedProblem> problems_;
   std::vector<WorkItem> swept_;
@@ -170,8 +172,8 @@ class BankSweep {
 }  // namespace
 
 absl::StatusOr<std::vector<WorkItem>> SweepForBank(const Invocation& invocation,
-                                                   const Workload& workload, const Client& client) {
-  return BankSweep(invocation, client).Run(workload);
+                                                   const Workload& workload, const Client& client, int32_t& failed) {
+  return BankSweep(invocation, client, failed).Run(workload);
 }
 
 }  // namespace tiletune::cli

@@ -8,6 +8,8 @@ namespace tiletune::cli {
 
 enum class Verdict { kDone, kGateNotMet };
 
+constexpr int kGateNotMetExitCode = 3;
+
 // Runs a command that needs a daemon. Results go to standard output, and progress to standard
 // error.
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client);

@@ -13,6 +13,19 @@
 
 namespace tiletune::cli {
 
+// What `run` was told.
+struct RunOptions {
+  std::vector<std::string> command;
+  std::string bundle;
+  std::string record;
+  int64_t most_record_bytes = int64_t{8} << 30;
+  bool tunes = false;
+  std::vector<std::string> sweep_flags;
+  bool is_frozen = false;
+  bool requires_tuned = false;
+  std::string summary;
+};
+
 // A parsed command line. Each command reads only its own fields.
 struct Invocation {
   bool has_gate() const { return require_measured || require_covered; }
@@ -24,19 +37,21 @@ struct Invocation {
   OutputRules output_rules() const {
     OutputRules rules = {.inputs = sources, .is_backup = command == "backup", .force = force};
     rules.inputs.insert(rules.inputs.end(),
-                        {db, file, file + "/config.json", credentials.ca, credentials.certificate,
+                        {db, run.bundle, file, file + "/config.json", credentials.ca, credentials.certificate,
                          credentials.key, credentials.token});
     return rules;
   }
 
   std::string command;  // Empty if --help or --version was given, and has been answered.
   std::string server;
+  bool server_is_given = false;
   bool server_is_default = false;
   CredentialFiles credentials = CredentialFiles::FromEnvironment();
   std::string db;
   std::vector<std::string> daemon_flags;  // What is passed on to a private daemon.
   std::vector<std::string> sources;       // The values of those flags, such as --load's files.
   bool json = false;
+  RunOptions run;
 
   std::string file;
   std::vector<std::string> files;

@@ -126,7 +126,9 @@ Row JobRow(const v1::Job& job) {
 
 Table AnswerView(const v1::Answer& answer) {
   Table table;
-  table.Add({"problem", Describe(KeyOf(answer))});
+  v1::Query unnamed = KeyOf(answer);
+  unnamed.clear_kernel();
+  table.Add({"problem", Describe(unnamed)});
   table.Add({"target", answer.target()});
   table.Add({"kernel", absl::StrCat(answer.kernel(), " ", answer.kernel_version())});
   table.Add({"source", Word(answer.source()) +

@@ -1,5 +1,7 @@
 // The commands that look a whole workload up or tune it, and their gate.
 #include <algorithm>
+#include <filesystem>
+#include <functional>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
@@ -110,6 +112,54 @@ absl::Status Ship(const Invocation& invocation, const Results& answers, const Cl
                                 : Deliver(invocation, FormatBundle(std::move(records)));
 }
 
+// Tunes a workload, and returns its problems as they were tuned. Those for the vendor's operators
+// have then been given to an operator, or left out if none reads a bank for them.
+absl::StatusOr<std::vector<WorkItem>> TuneAll(const Invocation& invocation,
+                                              const Workload& workload, const Client& client,
+                                              int32_t& failed) {
+  const auto is_for_bank = [&](const WorkItem& item) {
+    return item.runs_on_stock ||
+           (!invocation.bank_out.empty() && !item.query.problem().has_custom());
+  };
+  Workload own = workload;
+  Workload stock = workload;
+  std::erase_if(own.items, is_for_bank);
+  std::erase_if(stock.items, std::not_fn(is_for_bank));
+  TT_ASSIGN_OR_RETURN(std::vector<WorkItem> items, WeighForSweep(invocation, own, client));
+  // The two sweeps share a total budget by their numbers of problems.
+  const auto with_share_of = [&](const Workload& part) {
+    Invocation shared = invocation;
+    if (shared.total_budget_seconds && !part.items.empty()) {
+      *shared.total_budget_seconds *=
+          static_cast<double>(part.items.size()) / static_cast<double>(workload.items.size());
+    }
+    return shared;
+  };
+  if (!items.empty() || stock.items.empty()) {
+    TT_ASSIGN_OR_RETURN(failed, RunSweep(with_share_of(own), items, client));
+  }
+  if (stock.items.empty()) return items;
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> routed,
+                      SweepForBank(with_share_of(stock), stock, client, failed));
+  items.insert(items.end(), routed.begin(), routed.end());
+  return items;
+}
+
+// A sweep's bundle has whatever was tuned, but a partial one never replaces an earlier bundle.
+absl::Status ShipWhatThereIs(const Invocation& invocation, Results answers, bool is_whole,
+                             const Client& client) {
+  std::erase_if(answers, [](const auto& answer) { return !answer.ok(); });
+  std::error_code ignored;
+  if (answers.empty()) {
+    Warn(invocation.out + " was not written, since nothing is tuned");
+  } else if (!is_whole && std::filesystem::is_regular_file(invocation.out, ignored)) {
+    Warn(invocation.out + " was not replaced, since some problems are not tuned");
+  } else {
+    return Ship(invocation, answers, client);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Client& client) {
@@ -135,11 +185,16 @@ absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Clien
 
 absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client) {
   TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, &client));
+  int32_t failed = 0;
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
-                      WeighForSweep(invocation, workload, client));
-  TT_ASSIGN_OR_RETURN(const int32_t failed, RunSweep(invocation, items, client));
+                      TuneAll(invocation, workload, client, failed));
   TT_ASSIGN_OR_RETURN(const Results answers, FindSwept(invocation, items, client));
-  PrintAnswers(invocation, answers);
+  if (invocation.out != "-") PrintAnswers(invocation, answers);
+  if (!invocation.out.empty()) {
+    TT_RETURN_IF_ERROR(
+        ShipWhatThereIs(invocation, answers, failed == 0 && !workload.is_damaged, client));
+  }
+  if (workload.is_damaged) return absl::DataLossError(invocation.file + " has damaged files");
   if (failed == 0) return Verdict::kDone;
   return absl::AbortedError(absl::StrCat(failed, " of the problems failed"));
 }
@@ -147,18 +202,15 @@ absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client
 absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& client) {
   TT_ASSIGN_OR_RETURN(const Workload workload,
                       ReadWorkloadOf(invocation, &client, /*may_be_empty=*/false));
-  std::vector<WorkItem> items;
-  if (invocation.bank_out.empty()) {
-    TT_ASSIGN_OR_RETURN(items, WeighForSweep(invocation, workload, client));
-    TT_RETURN_IF_ERROR(RunSweep(invocation, items, client).status());
-  } else {
-    TT_ASSIGN_OR_RETURN(items, SweepForBank(invocation, workload, client));
-  }
+  int32_t failed = 0;
+  TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
+                      TuneAll(invocation, workload, client, failed));
   TT_ASSIGN_OR_RETURN(const Results answers, FindSwept(invocation, items, client));
   if (invocation.out != "-") PrintAnswers(invocation, answers);
   // Warmup writes nothing while a problem is untuned, so that a partial bundle never replaces a
   // whole one.
-  TT_ASSIGN_OR_RETURN(const bool has_gaps, ListGaps(invocation, items, answers, client));
+  TT_ASSIGN_OR_RETURN(bool has_gaps, ListGaps(invocation, items, answers, client));
+  has_gaps = has_gaps || workload.is_damaged;
   if (!has_gaps) TT_RETURN_IF_ERROR(Ship(invocation, answers, client));
   SayWhatIsCovered(invocation, workload, items, answers);
   return has_gaps ? Verdict::kGateNotMet : Verdict::kDone;

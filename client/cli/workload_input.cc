@@ -29,6 +29,7 @@ absl::StatusOr<Workload> ReadWorkloadOf(const Invocation& invocation, const Clie
                                         bool may_be_empty) {
   WorkloadOptions options = invocation.workload;
   options.defaults = invocation.query;
+  options.only_lists = client == nullptr;
   options.as_pytorch =
       !invocation.fused && (options.quantize || IsForCpu(invocation.query, client));
   TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(invocation.file, options));

@@ -75,12 +75,13 @@ class UserBackend final : public Backend {
     if (kernel == nullptr) return absl::FailedPreconditionError(NotLoaded(key));
     if (key.target().starts_with(kernel->target_prefix())) return absl::OkStatus();
     return absl::InvalidArgumentError(
-        absl::StrCat(kernel->name(), " runs on ", kernel->device(), ", and not on ", key.target()));
+        absl::StrCat(key.kernel(), " runs on ", kernel->device(), ", and not on ", key.target()));
   }
 
   absl::StatusOr<std::unique_ptr<Space>> MakeSpace(const v1::Query& key) const override {
     const Kernel* kernel = Find(key);
-    if (kernel != nullptr && kernel->version() == key.kernel_version())
+    if (kernel == &inventory().recorded() ||
+        (kernel != nullptr && kernel->version() == key.kernel_version()))
       return MakeKnobSpace(*library_, *kernel, key);
     if (key.kernel_version().starts_with(kVersionPrefix)) return MakeUnloadedSpace(key);
     return absl::InvalidArgumentError(
@@ -99,7 +100,7 @@ class UserBackend final : public Backend {
   }
 
   const Kernel* Find(const v1::Query& query) const {
-    return library_ ? library_->Find(query.kernel()) : nullptr;
+    return library_ ? library_->Find(query) : nullptr;
   }
 
   static std::string NotLoaded(const v1::Query& key) {

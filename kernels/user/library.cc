@@ -22,7 +22,7 @@ namespace {
 // The descriptor at which a Python process finds its end of the socket.
 constexpr int kChannelFd = 3;
 // The version of the messages. The Python package has it too, in worker/channel.py.
-constexpr int kVersion = 4;
+constexpr int kVersion = 5;
 
 // Importing a framework from a cold network disk can take minutes.
 constexpr double kLoadSeconds = 300;
@@ -58,13 +58,19 @@ const Kernel* Library::Find(absl::string_view name) const {
   return found == inventory_.kernels().end() ? nullptr : &*found;
 }
 
+const Kernel* Library::Find(const v1::Query& query) const {
+  if (const Kernel* declared = Find(query.kernel())) return declared;
+  return inventory_.has_recorded() && query.problem().has_custom() ? &inventory_.recorded()
+                                                                   : nullptr;
+}
+
 std::vector<std::string> Library::Command(const std::string& role) const {
   std::vector<std::string> command = {python_, "-m", "tiletune.worker", role};
   command.insert(command.end(), sources_.begin(), sources_.end());
   return command;
 }
 
-absl::StatusOr<std::vector<int32_t>> Library::Ask(const Question& question) const {
+absl::StatusOr<Reply> Library::Ask(const Question& question) const {
   const std::string line = ToShortJson(question) + '\n';
   const MutexLock lock(mutex_);
   if (!process_ || process_->child.Wait(0)) {
@@ -80,7 +86,7 @@ absl::StatusOr<std::vector<int32_t>> Library::Ask(const Question& question) cons
   Reply reply;
   TT_RETURN_IF_ERROR(WithContext(question.kernel() + "'s rules", Receive(kAnswerSeconds, reply)));
   if (!reply.error().empty()) return absl::InvalidArgumentError(reply.error());
-  return std::vector(reply.points().begin(), reply.points().end());
+  return reply;
 }
 
 absl::StatusOr<Inventory> Library::Start() const {

@@ -17,7 +17,7 @@ namespace tiletune::user {
 // processes, of which one stays to answer questions about their rules. Thread-safe.
 class Library {
  public:
-  // `sources` are files or modules. INVALID_ARGUMENT, with Python's message, if one does not load.
+  // `sources` are files, modules or records. INVALID_ARGUMENT, with Python's message, if one does not load.
   static absl::StatusOr<std::shared_ptr<const Library>> Load(std::string python,
                                                              std::vector<std::string> sources);
 
@@ -25,13 +25,15 @@ class Library {
 
   // Null if no kernel has this name.
   const Kernel* Find(absl::string_view name) const;
+  // The query's kernel by its name, or else the one that stands for recorded kernels.
+  const Kernel* Find(const v1::Query& query) const;
 
   // The command that starts a Python process in a role: "library", or the id of a device to work
   // on.
   std::vector<std::string> Command(const std::string& role) const;
 
-  // The points of the reply. A process that has died or hangs is replaced at the next question.
-  absl::StatusOr<std::vector<int32_t>> Ask(const Question& question) const;
+  // A process that has died or hangs is replaced at the next question.
+  absl::StatusOr<Reply> Ask(const Question& question) const;
 
  private:
   struct Process {

@@ -31,6 +31,10 @@ Point WithTwoRedrawn(const Kernel& kernel, Point point, std::mt19937& random) {
   return point;
 }
 
+bool KeepsToList(const Kernel& kernel) {
+  return !kernel.listed().empty() && !kernel.goes_beyond_list();
+}
+
 std::vector<Point> AllPoints(const Kernel& kernel) {
   std::vector<Point> points = {{}};
   for (const Knob& knob : kernel.knobs()) {
@@ -46,7 +50,7 @@ std::vector<Point> AllPoints(const Kernel& kernel) {
 
 }  // namespace
 
-std::vector<Point> SplitPoints(const Kernel& kernel, const std::vector<int32_t>& indices) {
+std::vector<Point> SplitPoints(const Kernel& kernel, const google::protobuf::RepeatedField<int32_t>& indices) {
   std::vector<Point> points;
   const int width = kernel.knobs_size();
   for (auto next = indices.begin(); width > 0 && indices.end() - next >= width; next += width)
@@ -57,12 +61,11 @@ std::vector<Point> SplitPoints(const Kernel& kernel, const std::vector<int32_t>&
 bool IsSampled(const Kernel& kernel) {
   double count = 1;
   for (const Knob& knob : kernel.knobs()) count *= knob.values_size();
-  return kernel.listed().empty() && count > kMostListed;
+  return !KeepsToList(kernel) && count > kMostListed;
 }
 
 std::vector<Point> ChoosePoints(const Kernel& kernel, const Point& start, KeepValid keep_valid) {
-  if (!kernel.listed().empty())
-    return keep_valid(SplitPoints(kernel, {kernel.listed().begin(), kernel.listed().end()}));
+  if (KeepsToList(kernel)) return keep_valid(SplitPoints(kernel, kernel.listed()));
   if (!IsSampled(kernel)) return keep_valid(AllPoints(kernel));
 
   std::mt19937 random(start.size());

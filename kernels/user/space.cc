@@ -21,6 +21,14 @@ bool AreEqual(const Value& a, const Value& b) {
          a.bool_value() == b.bool_value() && a.string_value() == b.string_value();
 }
 
+Question QuestionAbout(const v1::Query& key) {
+  Question question;
+  question.set_kernel(key.kernel());
+  question.set_kernel_version(key.kernel_version());
+  *question.mutable_problem() = key.problem();
+  return question;
+}
+
 // What the spaces of all users' kernels share. Nothing is known of a tiling before it has run.
 class UserSpace : public Space {
  public:
@@ -36,8 +44,13 @@ class UserSpace : public Space {
 
 class KnobSpace final : public UserSpace {
  public:
-  KnobSpace(const Library& library, const Kernel& kernel, v1::Query key, Point start)
-      : library_(library), kernel_(kernel), key_(std::move(key)), default_(std::move(start)) {
+  // `described` is the library's reply to the question for the key's default.
+  KnobSpace(const Library& library, const Kernel& kernel, v1::Query key, Reply described)
+      : library_(library),
+        described_(std::move(described)),
+        kernel_(described_.has_kernel() ? described_.kernel() : kernel),
+        key_(std::move(key)),
+        default_(described_.points().begin(), described_.points().end()) {
     validity_[default_] = true;
   }
 
@@ -45,7 +58,9 @@ class KnobSpace final : public UserSpace {
   std::vector<double> Features(const v1::Tiling& tiling) const override {
     std::vector<double> features;
     for (const Knob& knob : kernel_.knobs()) {
-      const Value& value = tiling.knobs().fields().at(knob.name());
+      // Another recorded call of the kernel may have had fewer knobs.
+      const auto given = tiling.knobs().fields().find(knob.name());
+      const Value& value = given != tiling.knobs().fields().end() ? given->second : knob.values(0);
       if (std::ranges::all_of(knob.values(), &Value::has_number_value)) {
         features.push_back(value.number_value());
         continue;
@@ -60,11 +75,21 @@ class KnobSpace final : public UserSpace {
     if (!kernel_.compiles()) return "";
     std::string variant = kernel_.name();
     for (const Knob& knob : kernel_.knobs()) {
-      if (!knob.is_launch_only())
-        absl::StrAppend(&variant, "\n", TextOfKnob(tiling.knobs().fields().at(knob.name())));
+      const auto given = tiling.knobs().fields().find(knob.name());
+      if (!knob.is_launch_only() && given != tiling.knobs().fields().end())
+        absl::StrAppend(&variant, "\n", TextOfKnob(given->second));
     }
     return variant;
   }
+
+  std::vector<v1::Tiling> Listed() const override {
+    std::vector<v1::Tiling> tilings;
+    for (const Point& point : SplitPoints(kernel_, kernel_.listed()))
+      tilings.push_back(TilingOf(point));
+    return tilings;
+  }
+
+  bool GoesBeyondList() const override { return kernel_.goes_beyond_list(); }
 
   std::vector<v1::Tiling> UnlistedNeighbours(const v1::Tiling& tiling) const override {
     Violations ignored(Violations::Mode::kCount);
@@ -154,17 +179,15 @@ class KnobSpace final : public UserSpace {
     if (!kernel_.has_rules()) return points;
     const MutexLock lock(mutex_);
     for (size_t first = 0; first < points.size(); first += kPointsInAQuestion) {
-      Question question;
+      Question question = QuestionAbout(key_);
       for (size_t i = first; i < std::min(first + kPointsInAQuestion, points.size()); ++i) {
         if (validity_.emplace(points[i], false).second)
           question.mutable_points()->Add(points[i].begin(), points[i].end());
       }
       if (question.points().empty() || !failure_.ok()) continue;
-      question.set_kernel(kernel_.name());
-      *question.mutable_problem() = key_.problem();
-      const absl::StatusOr<std::vector<int32_t>> valid = library_.Ask(question);
+      const absl::StatusOr<Reply> valid = library_.Ask(question);
       failure_ = valid.status();
-      for (const Point& point : SplitPoints(kernel_, valid.value_or(Point())))
+      for (const Point& point : SplitPoints(kernel_, valid.value_or(Reply()).points()))
         validity_[point] = true;
     }
     std::erase_if(points, [&](const Point& point) {
@@ -175,6 +198,7 @@ class KnobSpace final : public UserSpace {
   }
 
   const Library& library_;
+  Reply described_;
   const Kernel& kernel_;
   v1::Query key_;
   Point default_;
@@ -220,11 +244,9 @@ class UnloadedSpace final : public UserSpace {
 
 absl::StatusOr<std::unique_ptr<Space>> MakeKnobSpace(const Library& library, const Kernel& kernel,
                                                      const v1::Query& key) {
-  Question question;
-  question.set_kernel(kernel.name());
-  *question.mutable_problem() = key.problem();
-  TT_ASSIGN_OR_RETURN(Point start, library.Ask(question));
-  return std::make_unique<KnobSpace>(library, kernel, key, std::move(start));
+  TT_ASSIGN_OR_RETURN(Reply reply, library.Ask(QuestionAbout(key)));
+  if (reply.is_unrecorded()) return MakeUnloadedSpace(key);
+  return std::make_unique<KnobSpace>(library, kernel, key, std::move(reply));
 }
 
 std::unique_ptr<Space> MakeUnloadedSpace(const v1::Query& key) {

@@ -77,7 +77,7 @@ absl::Status JobRunner::Run(const std::shared_ptr<Job>& job) {
   if (active_.empty()) return absl::OkStatus();
   const std::unique_ptr<const JobKind> kind = JobKindOf(job->spec().key);
   const auto& library = options_.backends.python_kernels;
-  const bool is_python = library && library->Find(job->spec().key.kernel()) != nullptr;
+  const bool is_python = library && library->Find(job->spec().key) != nullptr;
   absl::Status status = kind->reads_tilings_at_start() ? RunGroup(*kind)
                         : is_python                    ? RunAlone(*python_device_)
                                                        : RunAlone(device_);

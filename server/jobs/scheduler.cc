@@ -77,7 +77,9 @@ absl::Status Scheduler::RequireDevice(const v1::Query& key) const {
   v1::Query unversioned = key;
   unversioned.clear_kernel_version();
   TT_ASSIGN_OR_RETURN(const v1::Query current, catalog_.MakeKey(unversioned));
-  if (current.kernel_version() == key.kernel_version()) return absl::OkStatus();
+  // A recorded kernel has no version of its own. Its calls have theirs.
+  if (current.kernel_version().empty() || current.kernel_version() == key.kernel_version())
+    return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("kernel_version ", key.kernel_version(),
                                                     " cannot be run: this daemon has ",
                                                     current.kernel_version()));

@@ -24,6 +24,9 @@ Candidates::Candidates(const JobSettings& settings, const Space& space,
   const std::optional<v1::Tiling> served =
       settings.stored ? settings.stored->tiling() : settings.borrowed;
   if (served && IdentityOf(*served) != IdentityOf(baseline)) stored_ = AddToOpening(*served);
+  for (const v1::Tiling& tiling : space.Listed()) {
+    if (const std::optional<size_t> index = AddToOpening(tiling)) listed_.insert(*index);
+  }
   for (const v1::Tiling& tiling : settings.seeds) AddToOpening(tiling);
   // The first leader is the default, which a job with another baseline has not tried yet.
   for (const v1::Tiling& tiling : leaders) AddToOpening(tiling);
@@ -107,7 +110,7 @@ const v1::Tiling* Candidates::Next(const Contender& baseline) {
 bool Candidates::Report(const Contender& screened) {
   const std::optional<size_t> index = IndexOf(screened.tiling);
   if (!index) return false;
-  variants_tried_.insert(points_[*index].variant);
+  if (!listed_.contains(*index)) variants_tried_.insert(points_[*index].variant);
   if (!screened.failed && !screened.disturbed && screened.time_us < best_us_) {
     best_us_ = screened.time_us;
     new_best_ = index;
@@ -124,6 +127,11 @@ void Candidates::Tell(size_t index, std::optional<double> time_us) {
   ++reported_;
   search_->Report(index, time_us);
   if (guide_ != nullptr) guide_->Report(index, time_us);
+}
+
+bool Candidates::IsListed(const v1::Tiling& tiling) const {
+  const std::optional<size_t> index = IndexOf(tiling);
+  return index && listed_.contains(*index);
 }
 
 std::optional<size_t> Candidates::IndexOf(const v1::Tiling& tiling) const {

@@ -16,7 +16,7 @@
 
 namespace tiletune {
 
-// The candidates of one job, and the order in which to try them: the stored winner, the seeds, the
+// The candidates of one job, and the order in which to try them: the stored winner, the listed ones, the seeds, the
 // default and the best of each other algorithm, and then whatever the guide and the search pick.
 class Candidates {
  public:
@@ -39,7 +39,10 @@ class Candidates {
   bool stored_is_untried() const { return stored_ && !tried_[*stored_]; }
   bool IsStored(const v1::Tiling& tiling) const { return stored_ && IndexOf(tiling) == stored_; }
 
+  bool IsListed(const v1::Tiling& tiling) const;
+
   size_t size() const { return tilings_.size(); }
+  // Those of listed tilings do not count.
   int variants_tried() const { return static_cast<int>(variants_tried_.size()); }
   bool converged() const { return search_->converged(); }
 
@@ -66,6 +69,7 @@ class Candidates {
   std::optional<size_t> new_best_;  // The best candidate, until its neighbours have been added.
   std::deque<size_t> opening_;      // The candidates to try before the search picks any.
   std::optional<size_t> stored_;
+  std::set<size_t> listed_;
   std::unique_ptr<Guide> guide_;  // Null without experience.
   std::unique_ptr<Search> search_;
   int reported_ = 0;

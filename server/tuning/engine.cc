@@ -114,7 +114,11 @@ void Engine::Complete(LaunchOrder& order) const {
 
 void Engine::Tell(const absl::StatusOr<LaunchResult>& result, double elapsed) {
   if (pace_.charges_only_launches && result.ok()) {
-    const double charged = result->outcome == v1::OUTCOME_OK ? result->wall_seconds : 0;
+    // A library's own tuner times its whole list, and so does a job with an open budget.
+    const bool is_listed = phases_.front() == Phase::kSearch && candidates_ &&
+                           candidates_->IsListed(contenders_.back().tiling);
+    const double charged =
+        result->outcome == v1::OUTCOME_OK && !is_listed ? result->wall_seconds : 0;
     job_.budget.Excuse(std::max(elapsed - job_.budget.elapsed() - charged, 0.0));
   }
   job_.budget.set_elapsed(elapsed);
@@ -202,7 +206,18 @@ bool Engine::WatchIsDue() const {
              std::max(kSecondsBetweenWatches, kSamplesBetweenWatches * FinalSampleSeconds());
 }
 
+// What a user runs without tuning is the best of the list, so that is what a find has to beat.
+void Engine::MakeBestListedTheBaseline() {
+  for (Contender*& find : finds_) {
+    if (candidates_ && candidates_->IsListed(find->tiling) &&
+        (playoff_.baseline->failed || find->time_us < playoff_.baseline->time_us))
+      std::swap(find, playoff_.baseline);
+  }
+  std::erase_if(finds_, [](const Contender* find) { return find->failed || find->disturbed; });
+}
+
 std::unique_ptr<Series> Engine::BeginRace() {
+  if (space_.GoesBeyondList()) MakeBestListedTheBaseline();
   if (!pace_.races_slower_than_baseline) {
     std::erase_if(
         finds_, [&](const Contender* find) { return find->time_us >= playoff_.baseline->time_us; });

@@ -58,6 +58,7 @@ class Engine {
   std::unique_ptr<Series> Screen(Contender contender, Screening::Plan plan);
   void Complete(LaunchOrder& order) const;
   bool WatchIsDue() const;
+  void MakeBestListedTheBaseline();
   void EndSeries();
   void TakeControl(const Contender& control);
   void TakeScreened(Phase phase, Contender& screened);

@@ -225,7 +225,8 @@ absl::StatusOr<LaunchResult> WorkerDevice::LaunchOnce(const LaunchOrder& order) 
     result.detail = reply->message();
     // The worker is replaced, since a kernel that went wrong may have written anywhere in its
     // memory, or left the device's stream broken.
-    if (result.outcome != v1::OUTCOME_LAUNCH_FAILED || IsDeviceFault(error)) process_.reset();
+    const bool is_sound = result.outcome == v1::OUTCOME_LAUNCH_FAILED || reply->is_sound();
+    if (!is_sound || IsDeviceFault(error)) process_.reset();
     if (IsDeviceFault(error)) return error;
   } else {
     result.time_us = reply->time_us();
@@ -322,7 +323,8 @@ absl::Status WorkerDevice::Configure(const worker::Request& request, double dead
   // A compiler runs in a process of its own, so its failure leaves the worker sound, unless the
   // worker says that it broke the device.
   absl::Status status = StatusOf(*reply);
-  const bool is_sound = request.has_compile() && !reply->device_fault() && !absl::IsAborted(status);
+  const bool is_sound = (request.has_compile() || reply->is_sound()) && !reply->device_fault() &&
+                        !absl::IsAborted(status);
   if (!status.ok() && !is_sound) process_.reset();
   return status;
 }

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "toml++/toml.h"
+#include "base/toml.h"
 
 namespace tiletune::workload {
 namespace {
