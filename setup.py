@@ -29,6 +29,8 @@ class BuildWithPrograms(build_py):  # type: ignore[misc]
         package = Path(self.build_lib) / "tiletune"
         shutil.rmtree(package, ignore_errors=True)
         super().run()
+        # Python runs this at its start, which is how `tiletune run` reaches every process.
+        shutil.copy(ROOT / "python" / "src" / "tiletune_run.pth", self.build_lib)
         subprocess.run([ROOT / "deploy" / "wheel.sh", "--only-programs"], check=True)
         shutil.copy(ROOT / "build" / "api.binpb", package)
         bundle = Bundle(BUILD, {place: BUILD / place for place in PLACES})

@@ -71,7 +71,17 @@ install_tools() {
 install_torch() {
   local pip=(.tools/torch/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
   install_tools torch
-  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' 'peft==0.22.*' h2 protobuf
+  "${pip[@]}" 'triton==3.9.*' 'transformers==5.27.*' 'peft==0.22.*' h2 protobuf einops
+  "${pip[@]}" --no-deps fla-core==0.6.2 liger-kernel==0.8.7
+  "${pip[@]}" --force-reinstall --no-deps "$(wheel)"
+}
+
+# Makes .tools/ascend, with Triton-Ascend, its compiler and the wheel that was built last.
+install_ascend() {
+  local pip=(.tools/ascend/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
+  install_tools ascend
+  "${pip[@]}" triton-ascend==3.2.0 ascendnpu-ir==1.2.0 pybind11 setuptools h2 protobuf
+  "${pip[@]}" --no-deps --ignore-requires-python vllm-ascend==0.23.0
   "${pip[@]}" --force-reinstall --no-deps "$(wheel)"
 }
 

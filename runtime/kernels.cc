@@ -13,6 +13,7 @@
 #include "base/core_waits.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
+#include "kernels/ascend/host/toolkit.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/target.h"
 #include "ops/operands.h"
@@ -166,6 +167,12 @@ namespace runtime = tiletune::runtime;
 const char* tiletune_target() { return cpu::Host().target().c_str(); }
 
 const char* tiletune_kernel_version() { return cpu::Host().kernel_version().c_str(); }
+
+const char* tiletune_cann_version() {
+  static const std::string version =
+      tiletune::ascend::FindToolkit().value_or(tiletune::ascend::Toolkit()).version;
+  return version.c_str();
+}
 
 double tiletune_core_waits() { return tiletune::CoreWaits(getpid()).Seconds(); }
 

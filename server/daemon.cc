@@ -15,6 +15,7 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "kernels/ascend/host/toolkit.h"
 #include "kernels/user/library.h"
 #include "server/jobs/miss_saver.h"
 #include "server/jobs/miss_tuner.h"
@@ -102,8 +103,11 @@ absl::Status LoadPythonKernels(const DaemonOptions& options, SchedulerOptions& p
   TT_ASSIGN_OR_RETURN(parsed.python.compile_limit_seconds,
                       ParseTimeout("--compile-timeout", options.compile_timeout));
   if (options.load.empty()) return absl::OkStatus();
+  // torch_npu cannot be imported without CANN's variables, which a service's daemon lacks.
+  const absl::StatusOr<ascend::Toolkit> toolkit = ascend::FindToolkit();
+  const Environment environment = toolkit.ok() ? ascend::EnvironmentOf(*toolkit) : Environment();
   TT_ASSIGN_OR_RETURN(parsed.backends.python_kernels,
-                      WithContext("--load", user::Library::Load(options.python, options.load)));
+                      WithContext("--load", user::Library::Load(options.python, options.load, environment)));
   for (const auto& [name, library] : parsed.backends.kernels) {
     if (parsed.backends.python_kernels->Find(name) != nullptr)
       return absl::InvalidArgumentError("--load and --ascend-kernel both have a kernel " + name);

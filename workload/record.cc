@@ -91,7 +91,7 @@ class RecordReader {
 
   absl::Status ReadShapes(const fs::path& path) {
     return ForEachLine(path, [&](absl::string_view line, int64_t /*number*/) {
-      Shape shape;
+      CountedShape shape;
       TT_RETURN_IF_ERROR(ParseJson(line, shape));
       const std::string& target = shape.query().target();
       const bool is_for_own_kernel = !options_.defaults.kernel().empty();

@@ -24,6 +24,9 @@ const char* tiletune_last_error(void);
 const char* tiletune_target(void);
 const char* tiletune_kernel_version(void);
 
+// The release of the CANN toolkit that a daemon on this host would use, or "" if it has none.
+const char* tiletune_cann_version(void);
+
 // The seconds for which this process's threads have been ready to run but had no core, added up.
 // If that grows while something is timed, other work has disturbed the timing.
 double tiletune_core_waits(void);

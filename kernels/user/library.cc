@@ -42,8 +42,8 @@ absl::Status RequireOwnName(const std::string& name) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Library>> Library::Load(std::string python,
-                                                             std::vector<std::string> sources) {
-  std::shared_ptr<Library> library(new Library(std::move(python), std::move(sources)));
+                                                             std::vector<std::string> sources, const Environment& environment) {
+  std::shared_ptr<Library> library(new Library(std::move(python), std::move(sources), environment));
   const MutexLock lock(library->mutex_);
   absl::StatusOr<Inventory> inventory = library->Start();
   if (!inventory.ok()) return absl::InvalidArgumentError(inventory.status().message());
@@ -65,7 +65,10 @@ const Kernel* Library::Find(const v1::Query& query) const {
 }
 
 std::vector<std::string> Library::Command(const std::string& role) const {
-  std::vector<std::string> command = {python_, "-m", "tiletune.worker", role};
+  std::vector<std::string> command;
+  if (!environment_.empty()) command.emplace_back("/usr/bin/env");
+  for (const auto& [name, value] : environment_) command.push_back(absl::StrCat(name, "=", value));
+  command.insert(command.end(), {python_, "-m", "tiletune.worker", role});
   command.insert(command.end(), sources_.begin(), sources_.end());
   return command;
 }

@@ -18,8 +18,10 @@ namespace tiletune::user {
 class Library {
  public:
   // `sources` are files, modules or records. INVALID_ARGUMENT, with Python's message, if one does not load.
+  // Every Python process has `environment` added to the daemon's own.
   static absl::StatusOr<std::shared_ptr<const Library>> Load(std::string python,
-                                                             std::vector<std::string> sources);
+                                                             std::vector<std::string> sources,
+ const Environment& environment = {});
 
   const Inventory& inventory() const { return inventory_; }
 
@@ -41,8 +43,8 @@ class Library {
     ChildProcess child;
   };
 
-  Library(std::string python, std::vector<std::string> sources)
-      : python_(std::move(python)), sources_(std::move(sources)) {}
+  Library(std::string python, std::vector<std::string> sources, Environment environment)
+      : python_(std::move(python)), sources_(std::move(sources)), environment_(std::move(environment)) {}
 
   absl::StatusOr<Inventory> Start() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Receive(double seconds, google::protobuf::Message& message) const
@@ -50,6 +52,7 @@ class Library {
 
   std::string python_;
   std::vector<std::string> sources_;
+  Environment environment_;
   Inventory inventory_;
   mutable Mutex mutex_;
   mutable std::optional<Process> process_ ABSL_GUARDED_BY(mutex_);

@@ -127,6 +127,7 @@ absl::Status WorkerDevice::ChooseReference(const v1::Query& key, double launch_s
   prepare.clear_reference();
   worker::Request request;
   *request.mutable_vote()->mutable_key() = key;
+  request.mutable_vote()->set_max_trial_bytes(max_trial_bytes);
   while (true) {
     TT_RETURN_IF_ERROR(Open(key));
     std::optional<v1::Tiling> launching;

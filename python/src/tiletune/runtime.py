@@ -28,6 +28,7 @@ _FUNCTIONS = {
     "last_error": (c_char_p, []),
     "target": (c_char_p, []),
     "kernel_version": (c_char_p, []),
+    "cann_version": (c_char_p, []),
     "core_waits": (c_double, []),
     "open_answers": (c_int32, [_POINTER_TO_HANDLE]),
     "release_answers": (None, [c_void_p]),
@@ -132,6 +133,10 @@ def target() -> str:
 
 def kernel_version() -> str:
     return str(library().tiletune_kernel_version().decode())
+
+
+def cann_version() -> str:
+    return str(library().tiletune_cann_version().decode())
 
 
 def core_waits() -> float:

@@ -1,6 +1,7 @@
 """Where a running program finds its answers: a bundle, a database or a daemon."""
 
 import atexit
+import contextlib
 import logging
 import os
 import threading
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from tiletune import runtime
 from tiletune.client.client import Client
-from tiletune.model import Answer, Context, PathLike, Problem, TiletuneError
+from tiletune.model import Answer, Context, Custom, PathLike, Problem, TiletuneError
 
 log = logging.getLogger("tiletune")
 
@@ -101,6 +102,22 @@ class Store:
         if counted and not answers[0].is_stored:
             self._note_miss(context, problem, answers)
         return answers
+
+    def versions_of(self, context: Context) -> set[str]:
+        """The versions of a Python kernel that have records. The context has no version."""
+        problem = Custom({})
+        answers: list[Answer | None] = []
+        # A kernel that has no record at all is unknown, which is an error.
+        with contextlib.suppress(TiletuneError):
+            answers.append(self._answers.lookup(context.query(problem), exact=True))
+        if self._client is not None and time.monotonic() >= self._silent_until:
+            try:
+                client = self._client.about(context)
+                answers += client.lookup_all([problem], uncounted=True, exact=True)
+            except TiletuneError as error:
+                if error.code != "INVALID_ARGUMENT":
+                    self._give_up(error)
+        return {v for answer in answers if answer for v in answer.raw.get("stored_versions", [])}
 
     def _ask(self, context: Context, problem: Problem, exact: bool) -> Answer | None:
         if self._client is None or time.monotonic() < self._silent_until:

@@ -44,7 +44,10 @@ class Accelerator(Device, ABC):
     def describe_all(cls) -> list[Json]:
         try:
             interface = cls.interface()
-        except ImportError:
+        except ModuleNotFoundError as error:
+            # A package that is there but cannot be imported has a fault that its user must see.
+            if error.name not in ("torch", "torch_npu"):
+                raise
             return []
         return [
             {
@@ -64,6 +67,11 @@ class Accelerator(Device, ABC):
     @classmethod
     def synchronize(cls, index: int | None = None) -> None:
         cls.interface().synchronize(index)
+
+    @classmethod
+    def is_capturing(cls) -> bool:
+        # Older releases of torch_npu have no graphs.
+        return bool(getattr(cls.interface(), "is_current_stream_capturing", bool)())
 
     def __init__(self, index: int = 0) -> None:
         self.select(index)
@@ -92,11 +100,15 @@ class Accelerator(Device, ABC):
             for _ in range(count):
                 launch()
             end.record()
+            self.hand_over()
             host_was_late = start.query()
             self.require_sound()
             if not host_was_late or self._flushes == self._MOST_FLUSHES:
                 return max(float(start.elapsed_time(end)) * 1000 / count, 0.001)
             self._flushes *= 2
+
+    def hand_over(self) -> None:
+        """Waits until all that was launched has reached the device's own queue."""
 
     def lead_in(self, launch: Step) -> Step:
         return launch

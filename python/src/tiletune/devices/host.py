@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import ClassVar
 
 from tiletune import runtime
 from tiletune.model import Json
@@ -33,6 +34,11 @@ class Device:
     # Whether it rounds as IEEE 754 says. Tensor cores truncate their sums.
     rounds_to_nearest = True
     has_doubles = True
+    # The options of Triton's compiler that `--widen` tries. The usual value of each comes first.
+    compiler_options: ClassVar[dict[str, tuple[int | bool, ...]]] = {
+        "num_warps": (4, 1, 2, 8, 16),
+        "num_stages": (3, 1, 2, 4, 5),
+    }
 
     @classmethod
     def current_target(cls) -> str:
@@ -54,6 +60,11 @@ class Device:
     @classmethod
     def synchronize(cls, index: int | None = None) -> None:
         """Waits for the launches that are queued."""
+
+    @classmethod
+    def is_capturing(cls) -> bool:
+        """Whether launches now go into a graph, which a copy to the host would break."""
+        return False
 
     @classmethod
     def is_unfit(cls, error: Exception) -> bool:
@@ -94,6 +105,11 @@ class Interpreter(Device):
 
     name = "interpreter"
     target_prefix = "triton-interpreter"
+
+    def __init__(self, index: int = 0) -> None:
+        super().__init__(index)
+        # The interpreter is too slow to notice a cache.
+        self.cache_bytes = 0
 
     @staticmethod
     def is_on() -> bool:

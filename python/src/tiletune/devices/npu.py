@@ -1,7 +1,11 @@
+import contextlib
+import functools
 import importlib
+import importlib.metadata
 import os
-from typing import Any
+from typing import Any, ClassVar
 
+from tiletune import runtime
 from tiletune.devices.accelerator import Accelerator
 from tiletune.devices.host import MIB
 from tiletune.model import Json
@@ -13,6 +17,13 @@ class Npu(Accelerator):
     has_doubles = False
     # That of a 910B. Older releases of torch_npu do not give the size.
     usual_cache_bytes = 192 * MIB
+
+    compiler_options: ClassVar[dict[str, tuple[int | bool, ...]]] = {
+        "multibuffer": (True, False),
+        "unit_flag": (False, True),
+        "limit_auto_multi_buffer_only_for_local_buffer": (False, True),
+        "enable_hivm_auto_cv_balance": (False, True),
+    }
 
     @classmethod
     def interface(cls) -> Any:
@@ -32,3 +43,26 @@ class Npu(Accelerator):
             "cores": getattr(properties, "cube_core_num", 0),
             "kernel_version": f"torch_npu{version}",
         }
+
+    @staticmethod
+    @functools.cache
+    def toolchain() -> dict[str, str]:
+        """Triton-Ascend, its compiler and CANN, if Triton is Triton-Ascend.
+
+        Its releases all give `triton.__version__` as that of the Triton that they started from.
+        """
+        versions = {}
+        for package in ("triton-ascend", "ascendnpu-ir"):
+            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+                versions[package] = importlib.metadata.version(package)
+        return {**versions, "CANN": runtime.cann_version()} if "triton-ascend" in versions else {}
+
+    @classmethod
+    def is_unfit(cls, error: Exception) -> bool:
+        # Only Triton-Ascend has this class. Its own tuner skips such a config too.
+        return super().is_unfit(error) or type(error).__name__ == "MLIRCompilationError"
+
+    def hand_over(self) -> None:
+        # An event is never done while it waits in torch_npu's task queue, and reading a stream's
+        # handle empties that queue.
+        _ = self._interface.current_stream().npu_stream

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from tiletune.devices.npu import Npu
+
 # These never change what a compiled kernel computes, and programs set them at different times.
 _HARMLESS_VARIABLES = ("TRITON_INTERPRET",)
 
@@ -15,7 +17,7 @@ _HARMLESS_VARIABLES = ("TRITON_INTERPRET",)
 Statements = Callable[[str, dict[str, Any]], list[ast.stmt]]
 
 
-def _compiled_function(value: object) -> FunctionType | None:
+def compiled_function(value: object) -> FunctionType | None:
     """The function that was written, if the value is one that is compiled just in time."""
     is_compiled = any(t.__module__.startswith(("triton.", "numba.")) for t in type(value).__mro__)
     while is_compiled and not isinstance(value, FunctionType | None):
@@ -30,19 +32,19 @@ def _is_users(namespace: dict[str, Any]) -> bool:
     return not is_installed and package not in (*sys.stdlib_module_names, "tiletune")
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
 
 
-def _text_of(value: Any) -> str | None:
+def constant_text(value: Any) -> str | None:
     """Text for a constant that is the same in every process, or None for any other value."""
     if type(value).__name__ == "constexpr":
         value = value.value
     if isinstance(value, tuple):
-        return repr([_text_of(item) for item in value])
+        return repr([constant_text(item) for item in value])
     if type(value).__name__ == "dtype":
         return str(value)
     return repr(value) if isinstance(value, int | float | str) else None
@@ -54,13 +56,13 @@ def _is_spelt_out(text: str, statements: list[ast.stmt]) -> bool:
     if isinstance(node, ast.Call) and len(node.args) == 1:
         node = node.args[0]
     with contextlib.suppress(ValueError):
-        return node is not None and _text_of(ast.literal_eval(node)) == text
+        return node is not None and constant_text(ast.literal_eval(node)) == text
     return False
 
 
 def _referenced(function: FunctionType) -> Iterator[tuple[str, Any, dict[str, Any] | None]]:
     """The names and values that a function refers to. A global comes with its module's globals."""
-    names = sorted(set(_names_in(function.__code__)))
+    names = sorted(set(names_in(function.__code__)))
     for name in names:
         value = function.__globals__.get(name)
         yield name, value, function.__globals__
@@ -83,20 +85,24 @@ def baked_constants(
             continue
         seen.add(item)
         for name, value, namespace in _referenced(function):
-            inner = _compiled_function(value) or value
+            inner = compiled_function(value) or value
             if isinstance(inner, FunctionType):
                 if inner.__globals__ is function.__globals__ or _is_users(inner.__globals__):
                     pending.append((inner, is_baked or inner is not value))
                 continue
-            text = _text_of(value) if is_baked else None
+            text = constant_text(value) if is_baked else None
             if text and not (namespace and _is_spelt_out(text, statements(name, namespace))):
                 found.add(f"{name}={text}")
     return found
 
 
-def triton_settings() -> set[str]:
+def triton_variables() -> dict[str, str]:
     """The environment's variables that Triton itself puts into the keys of compiled kernels."""
     variables = importlib.import_module("triton._C.libtriton").get_cache_invalidating_env_vars()
-    return {
-        f"{name}={value}" for name, value in variables.items() if name not in _HARMLESS_VARIABLES
-    }
+    return {name: value for name, value in variables.items() if name not in _HARMLESS_VARIABLES}
+
+
+def triton_settings() -> set[str]:
+    """All that changes what Triton compiles, beyond the source and Triton's own version."""
+    settings = {**triton_variables(), **Npu.toolchain()}
+    return {f"{name}={value}" for name, value in settings.items()}

@@ -1,17 +1,11 @@
 """What the daemon needs to know of any Python kernel."""
 
-import functools
-import inspect
-import os
 import re
-import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tiletune.devices import KINDS, Device, Interpreter
-from tiletune.kernels.version import Source, read_source
+from tiletune.devices import KINDS, Device
 from tiletune.model import Problem
 
 Value = int | str | bool
@@ -24,9 +18,6 @@ _NAME = re.compile(r"\w{1,64}", re.ASCII)
 _TEXT = re.compile(r"[ -~]{0,64}")
 # The daemon is sent every value of a knob.
 _MOST_VALUES = 100_000
-
-# Every kernel that has been declared in this process.
-declared: list["Kernel"] = []
 
 
 def is_knob_value(value: object) -> bool:
@@ -58,63 +49,34 @@ def checked_knobs(knobs: Mapping[str, Iterable[Value]]) -> dict[str, tuple[Value
 
 
 class Kernel(ABC):
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        *,
-        name: str,
-        knobs: dict[str, tuple[Value, ...]],
-        device: str,
-        uses_torch: bool,
-        files: Iterable[str | os.PathLike[str]] = (),
-    ) -> None:
-        if not re.fullmatch(r"[!-~]{1,200}", name):
-            raise ValueError(f"{name!r} cannot be a kernel's name; give another with name=")
-        if device not in (kinds := [name for name in KINDS if name != Interpreter.name]):
-            raise ValueError(f"device must be one of {', '.join(kinds)}, not {device!r}")
-        self.function = function
+    def __init__(self, name: str, knobs: dict[str, tuple[Value, ...]], uses_torch: bool) -> None:
         self.name = name
         self.knobs = knobs
         self.uses_torch = uses_torch
         self.launch_only: frozenset[str] = frozenset()
-        # The only combinations of the knobs, if not all are allowed.
+        # The combinations of the knobs that the author has listed, if any.
         self.listed: list[Knobs] = []
+        self.goes_beyond_list = False
         self.has_rules = False
-        # Whether a compiler, such as Triton or Numba, takes the function itself.
-        self.is_compiled = False
         # Whether knobs may be served at sizes that no launch has checked them on.
         self.borrows = False
-        self._declared_device = device
-        self._files = [Path(file).resolve() for file in files]
-        # The globals of the module whose import, or run, declared the kernel.
-        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-        self.home = next((f.f_globals for f in frames if f.f_code.co_name == "<module>"), {})
-        declared.append(self)
 
-    @functools.cached_property
-    def source(self) -> Source:
-        return read_source(self.function, self.is_compiled)
+    @property
+    @abstractmethod
+    def version(self) -> str: ...
 
-    @functools.cached_property
-    def version(self) -> str:
-        files = [file.read_bytes() for file in self._files]
-        arrays = "torch" if self.uses_torch else "numpy"
-        return self.source.version(arrays, repr((self.knobs, self.listed, files)))
-
-    @functools.cached_property
+    @property
+    @abstractmethod
     def device(self) -> str:
         """Where the kernel runs. Triton's interpreter is a device of its own."""
-        if Interpreter.is_on() and (self._declared_device != Device.name or self.uses_triton):
-            return Interpreter.name
-        return self._declared_device
+
+    @property
+    @abstractmethod
+    def uses_triton(self) -> bool: ...
 
     @property
     def device_kind(self) -> type[Device]:
         return KINDS[self.device]
-
-    @property
-    def uses_triton(self) -> bool:
-        return "triton" in self.source.packages
 
     @property
     def compiles(self) -> bool:

@@ -4,10 +4,23 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from tiletune.devices import Device
 from tiletune.kernels.kernel import Kernel, Knobs
-from tiletune.model import Answer, Context, PathLike, Problem, TiletuneError
+from tiletune.model import Answer, Context, Json, PathLike, Problem, TiletuneError
 from tiletune.store import DEFAULT_TIMEOUT, Store, log
+
+
+class Named(Protocol):
+    """What a lookup needs to know of a kernel."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    @property
+    def device_kind(self) -> type[Device]: ...
 
 
 @dataclass
@@ -70,9 +83,37 @@ def _setting(given: str | None, variable: str) -> str:
     return os.environ.get(variable, "") if given is None else given
 
 
-def context_of(kernel: Kernel) -> Context:
+def context_of(kernel: Named, version: str | None = None) -> Context:
     target = _setting(_sources.target, "TILETUNE_TARGET") or kernel.device_kind.current_target()
-    return Context(target, kernel.name, kernel.version, warm=_sources.warm)
+    version = kernel.version if version is None else version
+    return Context(target, kernel.name, version, warm=_sources.warm)
+
+
+def store() -> Store | None:
+    """The sources of plain calls, if there are any."""
+    bundle = _setting(_sources.bundle, "TILETUNE_BUNDLE")
+    server = _setting(_sources.server, "TILETUNE_SERVER")
+    return _sources.store(bundle, server) if bundle or server else None
+
+
+def answers_for(
+    kernel: Named, problem: Problem, exact: bool, version: str | None = None
+) -> list[Answer]:
+    try:
+        if (found := store()) is not None:
+            return found.find(context_of(kernel, version), problem, exact)
+    except Exception as error:  # Finding a device's target runs a framework's code.
+        log.warning("%s has no answer: %s", kernel.name, error)
+    return []
+
+
+def offered_tilings(answers: Iterable[Answer]) -> Iterator[tuple[Json, str]]:
+    """The tilings that some answers offer and their sources, the best first."""
+    for answer in answers:
+        if answer.source != "default":
+            yield answer.raw["tiling"], answer.source
+        for tiling in answer.raw.get("near_winners", {}).get("tilings", []):
+            yield tiling, "borrowed"
 
 
 def offered_knobs(kernel: Kernel, answers: Iterable[Answer]) -> Iterator[tuple[Knobs, str]]:
@@ -80,25 +121,13 @@ def offered_knobs(kernel: Kernel, answers: Iterable[Answer]) -> Iterator[tuple[K
 
     Whoever answered may lack the kernel's code, so the kernel's own rule has yet to allow them.
     """
-    for answer in answers:
-        near = answer.raw.get("near_winners", {}).get("tilings", [])
-        offers = [(answer.raw["tiling"], answer.source)] * (answer.source != "default")
-        for tiling, source in [*offers, *((tiling, "borrowed") for tiling in near)]:
-            if (knobs := kernel.recognise(tiling.get("knobs", {}))) is not None:
-                yield knobs, source
-            else:
-                log.warning("%s has no such knobs as %s", kernel.name, tiling)
+    for tiling, source in offered_tilings(answers):
+        if (knobs := kernel.recognise(tiling.get("knobs", {}))) is not None:
+            yield knobs, source
+        else:
+            log.warning("%s has no such knobs as %s", kernel.name, tiling)
 
 
 def known_knobs(kernel: Kernel, problem: Problem) -> Iterator[tuple[Knobs, str]]:
     """`offered_knobs`, from the sources of plain calls."""
-    bundle = _setting(_sources.bundle, "TILETUNE_BUNDLE")
-    server = _setting(_sources.server, "TILETUNE_SERVER")
-    answers = []
-    try:
-        if bundle or server:
-            store = _sources.store(bundle, server)
-            answers = store.find(context_of(kernel), problem, exact=not kernel.borrows)
-    except Exception as error:  # Finding a device's target runs a framework's code.
-        log.warning("%s has no answer: %s", kernel.name, error)
-    return offered_knobs(kernel, answers)
+    return offered_knobs(kernel, answers_for(kernel, problem, exact=not kernel.borrows))

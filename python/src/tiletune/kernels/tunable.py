@@ -11,7 +11,8 @@ from typing import Any, Literal
 
 from tiletune.kernels import serving
 from tiletune.kernels.calls import matmuls_of, softmax_of
-from tiletune.kernels.kernel import Kernel, Knobs, Unsupported, Value, checked_knobs
+from tiletune.kernels.declared import DeclaredKernel
+from tiletune.kernels.kernel import Knobs, Unsupported, Value, checked_knobs
 from tiletune.model import Custom, Matmul, Problem, Softmax
 from tiletune.store import log
 
@@ -39,7 +40,7 @@ class CustomParts:
     scratch: tuple[str, ...]
 
 
-class Tunable(Kernel):
+class Tunable(DeclaredKernel):
     """A kernel with knobs. Called without them, it runs with the best that are known."""
 
     def __init__(

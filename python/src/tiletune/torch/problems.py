@@ -15,8 +15,9 @@ DTYPES: dict[torch.dtype, Dtype] = {
     torch.int8: "i8",
     torch.int32: "i32",
 }
-# torch_npu's number for the FRACTAL_NZ format.
+# torch_npu's numbers for the FRACTAL_NZ format, and for its forms with blocks of other widths.
 _FRACTAL_NZ = 29
+_OTHER_NZ = range(50, 55)
 
 
 def dtype_of(tensor: Tensor) -> Dtype:
@@ -39,8 +40,10 @@ def _storage(matrix: Tensor) -> tuple[bool, int | None]:
 
 
 def _is_nz(tensor: Tensor) -> bool:
-    is_on_npu = tensor.device.type == "npu"
-    return bool(is_on_npu and torch.ops.npu.get_npu_format(tensor) == _FRACTAL_NZ)
+    number = torch.ops.npu.get_npu_format(tensor) if tensor.device.type == "npu" else None
+    if number in _OTHER_NZ:
+        raise Unsupported(f"on weights in the NZ format {number}")
+    return bool(number == _FRACTAL_NZ)
 
 
 def matmul_of(a: Tensor, b: Tensor, out: Tensor, bias: Tensor | None = None) -> Matmul:

@@ -1,10 +1,10 @@
 """`record`."""
 
 import contextlib
+import functools
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,50 +12,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from tiletune.kernels.kernel import Unsupported
 from tiletune.model import Problem
-from tiletune.torch.problems import dtype_of, matmul_of, softmax_of
+from tiletune.torch import operators
 from tiletune.torch.workload import Workload
 
-Arguments = dict[str, Any]
-
-
-def _quantised(given: Arguments, out: Tensor) -> Problem:
-    problem = matmul_of(given["x1"], given["x2"], out, given.get("bias"))
-    if problem.dtype != "i8":
-        raise Unsupported("on packed int4")
-    if out.dtype == torch.int32:
-        return problem
-    per_token = given.get("pertoken_scale") is not None
-    bias_dtype = dtype_of(given["bias"]) if problem.bias else None
-    return replace(
-        problem, scales="channel,token" if per_token else "channel", bias_dtype=bias_dtype
-    )
-
-
-def _softmax(given: Arguments, out: Tensor) -> Problem:
-    return softmax_of(given["self"], given["dim"], out)
-
-
-# The operators that are problems, by name. Each entry takes the arguments by their names in the
-# operator's schema, and the result.
-_OPERATORS: dict[str, Callable[[Arguments, Tensor], Problem]] = {
-    "aten::mm": lambda x, out: matmul_of(x["self"], x["mat2"], out),
-    "aten::_int_mm": lambda x, out: matmul_of(x["self"], x["mat2"], out),
-    "aten::bmm": lambda x, out: matmul_of(x["self"], x["mat2"], out),
-    "aten::addmm": lambda x, out: matmul_of(x["mat1"], x["mat2"], out, x["self"]),
-    "aten::_addmm_activation": lambda x, out: matmul_of(x["mat1"], x["mat2"], out, x["self"]),
-    "aten::baddbmm": lambda x, out: matmul_of(x["batch1"], x["batch2"], out),
-    "aten::mv": lambda x, out: matmul_of(x["vec"], x["self"].t(), out),
-    "aten::addmv": lambda x, out: matmul_of(x["vec"], x["mat"].t(), out, x["self"]),
-    "aten::_softmax": _softmax,
-    "aten::_safe_softmax": _softmax,
-    "npu::npu_linear": lambda x, out: matmul_of(x["input"], x["weight"].t(), out, x.get("bias")),
-    "npu::npu_quant_matmul": _quantised,
-}
-# Parts of the names of other operators that multiply matrices, and so are worth a note.
-_OTHER_PRODUCTS = ("_mm", "matmul", "linear_", "_linear", "addbmm", "_rnn", "lstm")
+# Under inference_mode these arrive whole. Their parts are what runs.
+_COMPOSITES = (operators.MATMUL, "aten::softmax", "aten::einsum", "aten::tensordot")
+_BELOW_PYTHON = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
 
 
 class Recorder:
@@ -95,11 +61,7 @@ class Recorder:
 
 
 class _Calls(TorchFunctionMode):  # type: ignore[misc]
-    """Sees the two calls whose operators depend on the device and on strides.
-
-    A linear layer may become a batched product with a separate bias. On `meta`, fused attention
-    becomes products and a softmax that no real device runs.
-    """
+    """Sees linear layers and fused attention before they fall into parts."""
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
@@ -112,19 +74,8 @@ class _Calls(TorchFunctionMode):  # type: ignore[misc]
         with self._recorder.inside_call():
             out = func(*args, **kwargs)
         if func is functional.linear:
-            given = {**dict(zip(("input", "weight", "bias"), args, strict=False)), **kwargs}
-            weight = torch.atleast_2d(given["weight"]).t()
-            if torch.is_autocast_enabled(out.device.type if not out.is_meta else "cpu"):
-                weight = torch.empty_like(weight, dtype=out.dtype, device="meta")
-            bias = given.get("bias")
-            self._recorder.note(
-                "linear",
-                lambda: replace(
-                    matmul_of(given["input"], weight, out, bias),
-                    trans_b=weight.stride(0) == 1,
-                    bias_dtype=None,
-                ),
-            )
+            linear = torch.ops.aten.linear.default
+            self._recorder.note("linear", lambda: operators.problem_of(linear, args, kwargs, out))
         return out
 
 
@@ -138,24 +89,33 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
         name = func._schema.name
         if self._recorder.is_inside_call:
             return func(*args, **kwargs)
-        if name in (
-            "aten::matmul",
-            "aten::softmax",
-            "aten::linear",
-            "aten::einsum",
-            "aten::tensordot",
-        ):
-            # Under inference_mode these arrive whole. Their parts are what runs.
+        if name in _COMPOSITES:
             with self:
                 out = func.decompose(*args, **kwargs)
             if out is not NotImplemented:
                 return out
+        is_known = name in operators.OPERATORS
+        if not is_known and not name.startswith(("aten::", "prim", "npu::")):
+            return self._enter(func, args, kwargs)
         out = func(*args, **kwargs)
-        if name in _OPERATORS:
-            names = (argument.name for argument in func._schema.arguments)
-            given = {**dict(zip(names, args, strict=False)), **kwargs}
-            self._recorder.note(name, lambda: _OPERATORS[name](given, out))
-        elif any(part in name for part in _OTHER_PRODUCTS) and "linear1d" not in name:
+        if is_known:
+            self._recorder.note(name, lambda: operators.problem_of(func, args, kwargs, out))
+        elif operators.is_other_product(name):
+            self._recorder.workload.skipped[name] += 1
+        return out
+
+    def _enter(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """Runs a custom operator with this mode on, so that the operators within it are seen."""
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        before = sum(self._recorder.workload.values())
+        if tensors and all(type(tensor) in (Tensor, nn.Parameter) for tensor in tensors):
+            keys = functools.reduce(lambda a, b: a | b, map(torch._C._dispatch_keys, tensors))
+            with self:
+                out = func.redispatch(keys & _BELOW_PYTHON, *args, **kwargs)
+        else:
+            out = func(*args, **kwargs)
+        name = func._schema.name
+        if operators.is_other_product(name) and sum(self._recorder.workload.values()) == before:
             self._recorder.workload.skipped[name] += 1
         return out
 

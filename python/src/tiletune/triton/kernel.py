@@ -1,24 +1,36 @@
-"""An autotuned Triton kernel, as the daemon sees it: its configs are the points of its knobs."""
+"""A Triton kernel's name and version, and the problems that its calls make.
 
-import hashlib
+A call makes two problems. That of the author's key is for the author's configs, which Triton too
+would use for every call with that key. The exact one is for any other knobs, which are known to be
+right only at the sizes that were checked. Its records have a version of their own.
+"""
+
+import functools
 import importlib.util
-import json
-import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import FunctionType
 from typing import Any, Literal
 
-from tiletune.kernels.kernel import Kernel, Knobs, Unsupported, Value, checked_knobs, is_knob_value
-from tiletune.model import Custom, Problem
-
-# The folder in which `tuning` leaves a call's arguments for its private daemon's workers.
-CAPTURES_VARIABLE = "TILETUNE_CAPTURES"
+from tiletune.devices import KINDS, Device, Interpreter
+from tiletune.kernels import serving
+from tiletune.kernels.constants import triton_settings
+from tiletune.kernels.kernel import Knobs
+from tiletune.model import Custom
+from tiletune.store import log
+from tiletune.triton.code import code_digest, jit_of, lines_of
+from tiletune.triton.points import digest, text_of
 
 # The daemon's limits, in ops/custom/operator.cc.
 _MOST_SIZES = 16
 _LONGEST_TRAITS = 512
+# An exact problem shows only so many of its integers. Its traits have a digest of all.
+_SIZES_SHOWN = 6
 # Triton compiles other code for a pointer that is no multiple of this.
 ALIGNMENT = 16
+# The keywords of `run` that are not the kernel's.
+LAUNCH_WORDS = ("grid", "warmup")
 
 
 def device() -> Literal["cuda", "npu"]:
@@ -26,84 +38,110 @@ def device() -> Literal["cuda", "npu"]:
     return "npu" if importlib.util.find_spec("torch_npu") else "cuda"
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def title_of(function: FunctionType) -> str:
+    """A function's module and name. A script is called what importing it would call it."""
+    module = function.__module__
+    if module in ("__main__", "__mp_main__"):
+        spec = function.__globals__.get("__spec__")
+        module = spec.name if spec else Path(function.__code__.co_filename).stem
+    return re.sub("[^!-~]", "_", f"{module}.{function.__name__}")[-200:]
 
 
-def _text_of(value: Any) -> str:
-    """Text for any constant that is the same in every process, and so holds no address."""
-    function = getattr(value, "fn", value)
-    text = function.__name__ if callable(function) else str(value).removeprefix("torch.")
-    return text if is_knob_value(text) else _digest(text)
+def _signature(value: Any, is_constant: bool) -> object:
+    if type(value) is int or value is None:
+        return value
+    if hasattr(value, "data_ptr"):
+        base = getattr(value, "base", value)
+        return value.dtype, base.shape, base.stride(), value.data_ptr() % ALIGNMENT == 0
+    if isinstance(value, float):
+        return value if is_constant else float
+    if isinstance(value, tuple | list):
+        return tuple(_signature(item, is_constant) for item in value)
+    if hasattr(value, "block_shape"):
+        return _signature([value.base, value.shape, value.strides], is_constant)
+    return text_of(value)
 
 
-def _knob_value(value: Any) -> Value:
-    return value if is_knob_value(value) else _text_of(value)
+class TritonKernel:
+    def __init__(self, outer: Any, keys: Sequence[str] | Mapping[str, str] = ()) -> None:
+        """`outer` is a tuner, or the Triton function of a kernel that has none."""
+        self.jit = jit_of(outer)
+        self.function: FunctionType = self.jit.fn
+        self.title = self.name = title_of(self.function)
+        self.arg_names: list[str] = list(outer.arg_names)
+        # Triton-Ascend's keys map axes to arguments.
+        self.keys = list(keys.values() if isinstance(keys, Mapping) else keys)
+        annotations = self.function.__annotations__
+        self.constants = {name for name in annotations if "constexpr" in str(annotations[name])}
+        # What lies between a tuner and the Triton function.
+        self.wrappers = []
+        while outer is not self.jit and (outer := outer.fn) is not self.jit:
+            self.wrappers.append(outer)
 
+    @functools.cached_property
+    def device_kind(self) -> type[Device]:
+        return Interpreter if Interpreter.is_on() else KINDS[device()]
 
-class AutotunedKernel(Kernel):
-    def __init__(self, tuner: Any, has_pruning: bool) -> None:
-        settings = [config.all_kwargs() for config in tuner.configs]
-        names = list(dict.fromkeys(name for setting in settings for name in setting))
-        points = [{name: _knob_value(setting.get(name)) for name in names} for setting in settings]
-        # Configs that differ only in their hooks would otherwise be one point.
-        if len({tuple(point.values()) for point in points}) < len(points):
-            points = [{**point, "config": index} for index, point in enumerate(points)]
-        super().__init__(
-            tuner.base_fn,
-            name=tuner.base_fn.__name__,
-            knobs=checked_knobs({name: [point[name] for point in points] for name in points[0]}),
-            device=device(),
-            uses_torch=True,
-        )
-        self.tuner = tuner
-        self.listed = points
-        self.has_rules = self.is_compiled = True
-        self.borrows = has_pruning
+    @functools.cached_property
+    def code(self) -> str:
+        return code_digest(self.jit)
+
+    @functools.cached_property
+    def version(self) -> str:
+        """The list of configs is no part of it, so that a library may narrow the list."""
+        heuristics = [
+            (name, lines_of(rule.__code__).strip() if hasattr(rule, "__code__") else "")
+            for wrapper in self.wrappers
+            for name, rule in getattr(wrapper, "values", {}).items()
+        ]
+        parts = digest(repr((self.code, heuristics, sorted(triton_settings()))))
+        release = importlib.import_module("triton").__version__.partition("+")[0]
+        return f"py-{parts[:10]}-triton{release}"
 
     @property
-    def uses_triton(self) -> bool:
-        return True
+    def exact_version(self) -> str:
+        return f"{self.version}-exact"
+
+    def has_exact_answers(self) -> bool:
+        try:
+            store = serving.store()
+            versions = store.versions_of(serving.context_of(self, "")) if store else ()
+            return bool(versions) and self.exact_version in versions
+        except Exception as error:  # Finding a device's target runs a framework's code.
+            log.warning("%s has no answer: %s", self.name, error)
+            return False
 
     def problem_of(self, arguments: Mapping[str, Any]) -> Custom:
         """Positive integers of the key are sizes. Its other values and the types are traits."""
         sizes: dict[str, int] = {}
         traits = []
-        for name in self.tuner.arg_names:
+        for name in self.arg_names:
             value: Any = arguments.get(name)
             if hasattr(value, "data_ptr"):
-                offset = getattr(value, "storage_offset", int)() * value.dtype.itemsize
-                traits.append(_text_of(value.dtype) + "*" * (offset % ALIGNMENT != 0))
-            elif name not in self.tuner.keys or name not in arguments:
+                offset = getattr(value, "storage_offset", int)() * getattr(value, "itemsize", 1)
+                traits.append(text_of(value.dtype) + "*" * bool(offset % ALIGNMENT))
+            elif name not in self.keys or name not in arguments:
                 continue
-            elif type(value) is int and 0 < value < 2**63 and len(sizes) < _MOST_SIZES:
+            elif self._is_size(name, value) and len(sizes) < _MOST_SIZES:
                 sizes[name] = value
             else:
-                traits.append(f"{name}={_text_of(value)}")
+                traits.append(f"{name}={text_of(value)}")
         text = ",".join(traits)
-        return Custom(sizes, text if len(text) <= _LONGEST_TRAITS else _digest(text))
+        return Custom(sizes, text if len(text) <= _LONGEST_TRAITS else digest(text))
 
-    def capture_of(self, problem: Problem, folder: str | None = None) -> Path:
-        """The file of a problem's arguments. The one with `.json` lists its allowed configs."""
-        folder = folder or os.environ.get(CAPTURES_VARIABLE)
-        if not folder:
-            raise Unsupported(
-                f"{self.name} is tuned on a real call's arguments, within tiletune.triton.tuning()"
-            )
-        return Path(folder) / f"{_digest(repr((self.name, problem)))}.pt"
+    def signature_of(self, named: Mapping[str, Any]) -> tuple[tuple[str, object], ...]:
+        """All that a call's exact problem depends on, but for the configs."""
+        return tuple(
+            (name, None if name == "grid" and callable(v) else _signature(v, name in self.constants))
+            for name, v in named.items()
+        )
 
-    def _allowed(self, problem: Problem) -> list[Knobs]:
-        """The configs that the pruning of a captured call has left, or else all."""
-        try:
-            indices = json.loads(self.capture_of(problem).with_suffix(".json").read_text())
-        except (Unsupported, FileNotFoundError):
-            return self.listed
-        return [self.listed[index] for index in indices]
+    def exact_problem_of(self, named: Mapping[str, Any], points: Sequence[Knobs]) -> Custom:
+        sizes = [(name, named[name]) for name in self.arg_names if self._is_size(name, named.get(name))]
+        sizes.sort(key=lambda size: (size[0] not in self.keys, "stride" in size[0].lower()))
+        signature = sorted(part for part in self.signature_of(named) if part[0] != "warmup")
+        return Custom(dict(sizes[:_SIZES_SHOWN]), f"call={digest(repr((signature, points)))}")
 
-    def default(self, problem: Problem) -> Knobs:
-        if not isinstance(problem, Custom):
-            raise Unsupported(f"{self.name} takes only custom problems")
-        return self._allowed(problem)[0]
-
-    def allows(self, problem: Problem, knobs: Knobs) -> bool:
-        return knobs in self._allowed(problem)
+    @staticmethod
+    def _is_size(name: str, value: object) -> bool:
+        return type(value) is int and 0 < value < 2**63 and name.isascii()

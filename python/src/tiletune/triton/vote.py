@@ -65,7 +65,7 @@ class Vote:
             sides = [f"{side.votes} like {side.first}" for side in self._sides[:_SIDES_NAMED]]
             raise Unsupported(
                 f"the configs of {self._name} differ in their results, and {NO_MAJORITY}: "
-                f"{', '.join(sides)}. Prune the wrong ones, or give tolerance= or scratch="
+                f"{', '.join(sides)}. Prune the wrong ones, or give tuning() tolerance= or scratch="
             )
         written = [e.expected for e in best.expectations.values() if not isinstance(e, Unchanged)]
         if not written or (

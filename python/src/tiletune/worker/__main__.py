@@ -1,5 +1,6 @@
 """`python -m tiletune.worker ROLE SOURCE...`, where ROLE is "library" or a device's id."""
 
+import os
 import sys
 
 from tiletune.worker import library, serve
@@ -9,6 +10,8 @@ if len(sys.argv) < 3:
 _, role, *sources = sys.argv
 # A script that is loaded may read its command line.
 del sys.argv[1:]
+# A program under `tiletune run` may itself start a daemon, whose trials are not its calls.
+os.environ.pop("TILETUNE_RUN", None)
 if role == "library":
     library.serve(sources)
 else:

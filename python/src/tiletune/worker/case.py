@@ -47,6 +47,10 @@ class Case(ABC):
         """The arrays that a launch may change. Any other must be left as it was."""
         return self.outputs | self.scratch
 
+    def is_contained(self) -> bool:
+        """Whether it is known that no launch has written beyond the case's memory."""
+        return False
+
     def before_launch(self, arguments: Arguments, knobs: Knobs) -> None:  # noqa: B027
         """Runs untimed before each launch, if `has_hooks`."""
 

@@ -8,7 +8,7 @@ from tiletune.kernels.kernel import Kernel, Knobs
 from tiletune.model import Json, problem_from_json
 from tiletune.worker import process
 from tiletune.worker.channel import VERSION, describe, open_channel
-from tiletune.worker.loading import load
+from tiletune.worker.loading import Loaded
 
 # The daemon gives up on an answer sooner. This ends a hung process whose daemon has been killed.
 _LAST_SECONDS = 30
@@ -28,6 +28,7 @@ def _describe_kernel(kernel: Kernel) -> Json:
             for name, values in kernel.knobs.items()
         ],
         "listed": [index for knobs in kernel.listed for index in _point_of(kernel, knobs)],
+        "goes_beyond_list": kernel.goes_beyond_list,
         "has_rules": kernel.has_rules,
         "compiles": kernel.compiles,
         "borrows": kernel.borrows,
@@ -35,11 +36,26 @@ def _describe_kernel(kernel: Kernel) -> Json:
     }
 
 
-def _answer(kernel: Kernel, question: Json) -> list[int]:
+def _inventory_of(loaded: Loaded) -> Json:
+    kinds = {kernel.device for kernel in loaded.kernels.values()}
+    inventory: Json = {"kernels": [_describe_kernel(kernel) for kernel in loaded.kernels.values()]}
+    if loaded.records is not None:
+        kind = KINDS[loaded.records.device]
+        kinds.add(kind.name)
+        inventory["recorded"] = {"device": kind.name, "target_prefix": kind.target_prefix}
+    inventory["devices"] = [one for name in sorted(kinds) for one in KINDS[name].describe_all()]
+    return inventory
+
+
+def _answer(loaded: Loaded, question: Json) -> Json:
+    kernel = loaded.find(question)
+    if kernel is None:
+        return {"is_unrecorded": True}
     problem = problem_from_json(question["problem"])
     indices = question.get("points")
     if not indices:
-        return _point_of(kernel, kernel.default(problem))
+        own = {} if kernel.name in loaded.kernels else {"kernel": _describe_kernel(kernel)}
+        return {"points": _point_of(kernel, kernel.default(problem)), **own}
     valid = []
     for first in range(0, len(indices), len(kernel.knobs)):
         point = indices[first : first + len(kernel.knobs)]
@@ -48,7 +64,7 @@ def _answer(kernel: Kernel, question: Json) -> list[int]:
         }
         if kernel.allows(problem, knobs):
             valid += point
-    return valid
+    return {"points": valid}
 
 
 def serve(sources: list[str]) -> None:
@@ -60,12 +76,8 @@ def serve(sources: list[str]) -> None:
         channel.sendall(json.dumps(message).encode() + b"\n")
 
     try:
-        kernels = load(sources)
-        kinds = sorted({kernel.device for kernel in kernels.values()})
-        inventory = {
-            "kernels": [_describe_kernel(kernel) for kernel in kernels.values()],
-            "devices": [device for kind in kinds for device in KINDS[kind].describe_all()],
-        }
+        loaded = Loaded(sources)
+        inventory = _inventory_of(loaded)
     except BaseException as error:
         send({"version": VERSION, "error": describe(error)})
         return
@@ -75,7 +87,7 @@ def serve(sources: list[str]) -> None:
         question = json.loads(line)
         signal.alarm(_LAST_SECONDS)
         try:
-            send({"points": _answer(kernels[question["kernel"]], question)})
+            send(_answer(loaded, question))
         except BaseException as error:
             send({"error": describe(error)})
         signal.alarm(0)

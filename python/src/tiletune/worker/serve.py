@@ -2,25 +2,28 @@
 
 import base64
 import contextlib
+import gc
+import importlib
 import json
 import random
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 from tiletune.devices import Device, open_device, select
 from tiletune.devices.host import DeviceBroken
 from tiletune.kernels.kernel import Kernel, Knobs, Unsupported
 from tiletune.kernels.tunable import Tunable
 from tiletune.model import Custom, Json, Matmul, Problem, Softmax, problem_from_json
+from tiletune.triton.recorded import RecordedKernel
 from tiletune.worker import process
 from tiletune.worker.arrays import Arrays, TorchArrays
 from tiletune.worker.bench import Bench
 from tiletune.worker.case import Case
 from tiletune.worker.channel import VERSION, describe, open_channel
+from tiletune.worker.compiling import only_compiling
 from tiletune.worker.custom_case import CustomCase
 from tiletune.worker.expectation import WrongResult
-from tiletune.worker.loading import load
+from tiletune.worker.loading import Loaded
 from tiletune.worker.operator_cases import MatmulCase, SoftmaxCase
 
 # The status codes of a reply.
@@ -30,31 +33,18 @@ _PACKET_BYTES = 65536
 _ROOM_FOR_MAKING = 12
 
 
-@contextlib.contextmanager
-def only_compiling() -> Iterator[None]:
-    """Makes every Triton launch compile its kernel, and launch nothing."""
-    from triton.runtime.jit import JITFunction
-
-    run = JITFunction.run
-
-    def compile_only(*args: Any, **kwargs: Any) -> Any:
-        return run(*args, **{**kwargs, "warmup": True})
-
-    JITFunction.run = compile_only
-    try:
-        yield
-    finally:
-        JITFunction.run = run
-
-
-def make_case(kernel: Kernel, problem: Problem, torch_device: str, seed: int) -> Case:
+def make_case(
+    kernel: Kernel, problem: Problem, torch_device: str, seed: int, most_bytes: int | None = None
+) -> Case:
     arrays = TorchArrays(torch_device) if kernel.uses_torch else Arrays()
     arrays.seed(seed)
     random.seed(seed)
-    if not isinstance(kernel, Tunable):
-        from tiletune.triton.captured_case import CapturedCase
+    if isinstance(kernel, RecordedKernel) and isinstance(arrays, TorchArrays):
+        from tiletune.triton.recorded_case import RecordedCase
 
-        return CapturedCase(kernel, problem, arrays)
+        return RecordedCase(kernel, arrays, most_bytes)
+    if not isinstance(kernel, Tunable):
+        raise TypeError(f"{kernel.name} cannot be launched")
     if isinstance(problem, Matmul):
         return MatmulCase(kernel, problem, arrays)
     if isinstance(problem, Softmax):
@@ -69,17 +59,23 @@ class Worker:
         self._send = send
         self._device_id = device_id
         self._sources = sources
-        self._kernels: dict[str, Kernel] = {}
+        self._loaded: Loaded | None = None
+        self._kernel: Kernel | None = None
         self._device: Device | None = None
         self._key: Json = {}
+        self._case: Case | None = None
         self._bench: Bench | None = None
         self._hollow: Case | None = None  # A case without data, which is enough for compiling.
 
     def _turn_to(self, key: Json) -> Kernel:
-        if not self._kernels:
+        if self._loaded is None:
             select(self._device_id)
-            self._kernels = load(self._sources)
-        kernel = self._kernels.get(key["kernel"])
+            self._loaded = Loaded(self._sources)
+            if self._loaded.records is not None:
+                importlib.import_module("tiletune.triton.recorded_case")
+            # Each job ends with a collection, which would go through all that was imported.
+            gc.freeze()
+        kernel = self._kernel = self._loaded.find(key)
         if kernel is None or kernel.version != key["kernel_version"]:
             raise Unsupported(f"{key['kernel']} has changed since the daemon started; restart it")
         if key != self._key:
@@ -88,53 +84,51 @@ class Worker:
         return kernel
 
     def _release(self) -> None:
-        self._bench = self._hollow = None
+        self._case = self._bench = self._hollow = None
         if self._device is not None:
             self._device.release()
 
     def _knobs(self, tiling: Json) -> Knobs:
-        knobs = self._kernels[self._key["kernel"]].recognise(tiling.get("knobs", {}))
+        knobs = self._kernel.recognise(tiling.get("knobs", {})) if self._kernel else None
         if knobs is None:
             raise Unsupported("the knobs are not the kernel's")
         return knobs
+
+    def _open(self, kernel: Kernel, request: Json) -> tuple[Device, Case]:
+        self._release()
+        device = self._device = self._device or open_device(self._device_id)
+        problem, cap = problem_from_json(request["key"]["problem"]), int(request["max_trial_bytes"])
+        is_on_host = device.torch_type == Device.torch_type
+        with contextlib.suppress(MemoryError):
+            with process.memory_limit(_ROOM_FOR_MAKING * cap if is_on_host else None):
+                case = make_case(kernel, problem, device.torch_name, request.get("seed", 0), cap)
+            if case.operand_bytes() <= cap:
+                self._case = case
+                return device, case
+        raise Unsupported(f"a trial needs more than the cap of {cap} bytes (--max-trial-memory)")
 
     def _vote(self, vote: Json) -> Json:
         kernel = self._turn_to(vote["key"])
         if isinstance(kernel, Tunable):
             return {}
-        self._release()
-        self._device = self._device or open_device(self._device_id)
-        problem = problem_from_json(vote["key"]["problem"])
-        case = make_case(kernel, problem, self._device.torch_name, 0)
+        device, case = self._open(kernel, vote)
         crashed = [self._knobs(tiling) for tiling in vote.get("crashed", [])]
         reference = case.choose_reference(
-            self._device, crashed, lambda knobs: self._send({"launching": {"knobs": knobs}})
+            device, crashed, lambda knobs: self._send({"launching": {"knobs": knobs}})
         )
         return {"reference": {"knobs": reference}}
 
     def _prepare(self, prepare: Json) -> None:
         key = prepare["key"]
         kernel = self._turn_to(key)
-        self._release()
-        self._device = self._device or open_device(self._device_id)
-        problem, cap = problem_from_json(key["problem"]), int(prepare["max_trial_bytes"])
-        is_on_host = self._device.torch_type == Device.torch_type
-        refusal = Unsupported(
-            f"a trial needs more than the cap of {cap} bytes (--max-trial-memory)"
-        )
-        try:
-            with process.memory_limit(_ROOM_FOR_MAKING * cap if is_on_host else None):
-                case = make_case(kernel, problem, self._device.torch_name, prepare.get("seed", 0))
-        except MemoryError:
-            raise refusal from None
-        if (spare := cap - case.operand_bytes()) < 0:
-            raise refusal
+        device, case = self._open(kernel, prepare)
+        spare = int(prepare["max_trial_bytes"]) - case.operand_bytes()
         if "reference" in prepare:
             case.reference = self._knobs(prepare["reference"])
         is_cold = key["cache_mode"] == "CACHE_MODE_COLD"
-        self._bench = Bench(
-            case, kernel.default(problem), self._device, is_cold, spare if is_on_host else None
-        )
+        default = kernel.default(problem_from_json(key["problem"]))
+        is_on_host = device.torch_type == Device.torch_type
+        self._bench = Bench(case, default, device, is_cold, spare if is_on_host else None)
 
     def _compile(self, key: Json, tiling: Json) -> None:
         kernel = self._turn_to(key)
@@ -186,12 +180,18 @@ class Worker:
                     self._device.require_sound()
                 raise
         except WrongResult as error:
-            code, message = _DATA_LOSS, str(error)
+            code, message, is_sound = _DATA_LOSS, str(error), self._is_contained()
         except DeviceBroken as error:
-            code, message = _ABORTED, str(error)
+            code, message, is_sound = _ABORTED, str(error), False
         except BaseException as error:
             code, message = _FAILED_PRECONDITION, describe(error)
-        return {"code": code, "message": base64.b64encode(message.encode()).decode()}
+            is_sound = isinstance(error, Unsupported) and self._is_contained()
+        text = base64.b64encode(message.encode()).decode()
+        return {"code": code, "message": text, "is_sound": is_sound}
+
+    def _is_contained(self) -> bool:
+        """A worker that can stay saves the seconds of importing PyTorch again."""
+        return self._case is None or self._case.is_contained()
 
 
 def serve(device_id: str, sources: list[str]) -> None:

@@ -1,0 +1,1 @@
+"""The side of `tiletune run` that lies within the command's processes."""
