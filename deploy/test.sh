@@ -33,7 +33,10 @@ python_tests "$PWD/build/venv" test_tuning_kernels test_sharing test_client.Whee
   test_worker_parts test_wheel
 install_torch
 python_tests "$PWD/.tools/torch" test_triton test_twins test_accelerate test_triton_reference \
+  test_run.TuningTest test_run_libraries test_run.MishapTest test_run.ShapesTest \
   test_one_answer test_deploying test_docs test_model_shapes test_record
+install_ascend
+python_tests "$PWD/.tools/ascend" test_triton_ascend.CompilerTest test_triton_ascend.LibraryTest
 
 wait "$builds" || { cat build/sanitized.log; fail "a sanitizer's build failed"; }
 # The doctor's report multiplies large matrices on the double, which takes minutes under ASan.

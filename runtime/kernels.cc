@@ -14,6 +14,7 @@
 #include "base/parse.h"
 #include "base/status_macros.h"
 #include "kernels/ascend/host/toolkit.h"
+#include "kernels/ascend/model/soc.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/target.h"
 #include "ops/operands.h"
@@ -172,6 +173,20 @@ const char* tiletune_cann_version() {
   static const std::string version =
       tiletune::ascend::FindToolkit().value_or(tiletune::ascend::Toolkit()).version;
   return version.c_str();
+}
+
+int32_t tiletune_describe_chip(const char* target, tiletune_chip* chip) {
+  return runtime::Report([&] {
+    TT_RETURN_IF_ERROR(runtime::RequireGiven("target", target));
+    TT_RETURN_IF_ERROR(runtime::RequireGiven("chip", chip));
+    TT_ASSIGN_OR_RETURN(const tiletune::ascend::Soc soc, tiletune::ascend::FindSoc(target));
+    *chip = {.cube_cores = soc.cube_cores,
+             .vector_cores = soc.vector_cores,
+             .l1_bytes = soc.l1_bytes,
+             .l0c_bytes = soc.l0c_bytes,
+             .ub_bytes = soc.ub_bytes};
+    return absl::OkStatus();
+  });
 }
 
 double tiletune_core_waits() { return tiletune::CoreWaits(getpid()).Seconds(); }

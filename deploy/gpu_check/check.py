@@ -1,7 +1,9 @@
 """What deploy/gpu-check.sh runs. It prints its figures, and exits 1 if a check fails."""
 
 import functools
+import importlib.util
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -35,7 +37,7 @@ MATMULS += [(512, 6144, 4096), (512, 4096, 14336)]
 # Its logits, and the attention scores of one token.
 SOFTMAXES = [(8, 128256), (32, 2048)]
 GROUPED = {"tokens": 256, "hidden": 4096, "inner": 1792, "experts": 8}
-MATMUL_BUDGET, OTHER_BUDGET = "28s", "14s"
+MATMUL_BUDGET, OTHER_BUDGET = "16s", "10s"
 if REHEARSES:
     MATMULS, SOFTMAXES = [(16, 32, 64)], [(2, 300)]
     GROUPED = {"tokens": 8, "hidden": 32, "inner": 32, "experts": 2}
@@ -220,6 +222,35 @@ def check_accelerate() -> None:
             require(is_right(out), "an accelerated layer is captured in a graph")
 
 
+def check_library() -> None:
+    """flash-linear-attention under Triton's own tuner, `run --tune` and `--widen`."""
+    if importlib.util.find_spec("fla") is None:
+        require(False, "flash-linear-attention is missing; run deploy/gpu-check.sh --fetch first")
+        return
+    program = [sys.executable, str(Path(__file__).with_name("linear_attention.py"))]
+    run = [find_program("tiletune"), f"--db={FOLDER}/library.db", "run"]
+
+    def figures(command: list[str], cache: str) -> tuple[float, list[float]]:
+        start, variables = time.monotonic(), {"TRITON_CACHE_DIR": f"{FOLDER}/{cache}"}
+        done = subprocess.run(
+            command, capture_output=True, text=True, env={**os.environ, **variables}, check=False
+        )
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr)
+        return time.monotonic() - start, [float(word) for word in done.stdout.split()]
+
+    print("\nflash-linear-attention    to tune   first pass   kernels")
+    row = "  {:22} {:7.1f} s {:10.2f} s {:8.1f} us".format
+    # The interpreter has no timer for Triton's tuner.
+    seconds, (first, kernels) = figures([*run, "--", *program] if REHEARSES else program, "theirs")
+    print(row("Triton's tuner", seconds, first, kernels))
+    # `--widen` finds the listed configs compiled, so its time is on top of that of `--tune`.
+    for flags in (["--tune"], ["--tune", "--widen", f"--budget={OTHER_BUDGET}"]):
+        seconds, _ = figures([*run, "--frozen", *flags, "--", *program], "ours")
+        _, (first, kernels) = figures([*run, "--require-tuned", "--", *program], "ours")
+        print(row(" ".join(["run", *flags[:2]]), seconds, first, kernels))
+
+
 def attempt(check: Callable[..., None], *arguments: Any) -> None:
     try:
         check(*arguments)
@@ -244,6 +275,7 @@ def main() -> None:
     print()
     attempt(check_drop_in)
     attempt(check_accelerate)
+    attempt(check_library)
     verdict = f"{len(failures)} checks failed" if failures else "All checks passed"
     print(f"\n{verdict}, in {time.monotonic() - start:.0f} s.")
     sys.exit(1 if failures else 0)

@@ -21,8 +21,8 @@ COMPILER_KNOBS: dict[str, list[Any]] = (
     if DEVICE == "npu"
     else {"num_warps": [4, 8], "num_stages": [3, 2, 4, 5]}
 )
-# An NPU takes no larger grid, so the kernel loops over its work.
-MOST_PROGRAMS = 65535
+# An NPU runs one program on each core at a time, so the kernels loop over their work.
+limits = tiletune.triton.limits
 
 
 @triton.jit
@@ -33,7 +33,9 @@ def multiply_groups(
     # Each program works out the tiles' layout itself, so the host never waits to read `ends`.
     numbers = tl.arange(0, EXPERTS)
     lasts = tl.load(ends + numbers, numbers < experts, 0)
-    firsts = tl.load(ends + numbers - 1, (numbers > 0) & (numbers < experts), 0)
+    # Triton-Ascend takes no negative offset, even under a mask.
+    earlier = (numbers[None, :] < numbers[:, None]) & (numbers[:, None] < experts)
+    firsts = tl.max(tl.where(earlier, lasts[None, :], 0), 1)
     tiles = (lasts - firsts + BLOCK_M - 1) // BLOCK_M
     tiles_until = tl.cumsum(tiles, 0)
     tiles_m = tl.sum(tiles, 0)
@@ -84,8 +86,8 @@ def is_valid(problem: tiletune.Custom, knobs: dict[str, Any]) -> bool:
         m < max(2 * problem.tokens, 32)
         and n < max(2 * problem.inner, 64)
         and k < max(2 * problem.hidden, 64)
-        and (m + n) * k * 2 * knobs.get("num_stages", 2) <= 227 * 1024
-        and m * n <= 4096 * knobs.get("num_warps", 8)
+        and (m + n) * k * 2 * knobs.get("num_stages", 2) <= limits().operand_bytes
+        and 4 * m * n <= min(limits().sum_bytes, 2**14 * knobs.get("num_warps", 16))
     )
 
 
@@ -118,7 +120,7 @@ def triton_grouped_matmul(
 ) -> None:
     experts, inner, hidden = weights.shape
     most_items = (len(x) // block_m + experts) * triton.cdiv(inner, block_n)
-    multiply_groups[(min(most_items, MOST_PROGRAMS),)](
+    multiply_groups[(min(most_items, limits().matrix_programs),)](
         x, weights, ends, out, hidden, inner, experts,
         triton.next_power_of_2(experts), block_m, block_n, block_k, **options,
     )  # fmt: skip

@@ -19,8 +19,8 @@ COMPILER_KNOBS: dict[str, list[Any]] = (
     if DEVICE == "npu"
     else {"num_warps": [4, 2, 8], "num_stages": [3, 2, 4, 5, 6]}
 )
-# An NPU takes no larger grid, so the kernels loop over their work.
-MOST_PROGRAMS = 65535
+# An NPU runs one program on each core at a time, so the kernels loop over their work.
+limits = tiletune.triton.limits
 REDUCED_AT_ONCE = 1024
 
 
@@ -81,8 +81,8 @@ def is_valid(problem: tiletune.Matmul, knobs: dict[str, Any]) -> bool:
         and k * split <= max(problem.k, 32)
         and (split == 1 or tiles_m * triton.cdiv(problem.n, n) * split <= 2048)
         and (knobs["group_m"] == 8 or tiles_m > 1)
-        and buffered <= 227 * 1024
-        and m * n <= 4096 * knobs.get("num_warps", 8)
+        and buffered <= limits().operand_bytes
+        and 4 * m * n <= min(limits().sum_bytes, 2**14 * knobs.get("num_warps", 16))
     )
 
 
@@ -119,10 +119,10 @@ def triton_matmul(
     # Slices are added in a fixed order, so every run gives the same bits.
     slices = out[None] if split_k == 1 else out.new_empty((split_k, m, n), dtype=torch.float32)
     items = triton.cdiv(m, block_m) * triton.cdiv(n, block_n) * split_k
-    multiply[(min(items, MOST_PROGRAMS),)](
+    multiply[(min(items, limits().matrix_programs),)](
         a, b, slices, bias, m, n, k, *a.stride(), *b.stride(), *slices.stride(),
         block_m, block_n, block_k, group_m, split_k, k % (block_k * split_k) == 0, **options,
     )  # fmt: skip
     if split_k > 1:
-        grid = (min(triton.cdiv(m * n, REDUCED_AT_ONCE), MOST_PROGRAMS),)
+        grid = (min(triton.cdiv(m * n, REDUCED_AT_ONCE), limits().vector_programs),)
         add_slices[grid](slices, out, m, n, *out.stride(), split_k, REDUCED_AT_ONCE)

@@ -19,8 +19,8 @@ DEVICE = tiletune.triton.device()
 COMPILER_KNOBS: dict[str, list[Any]] = (
     {"multibuffer": [True, False]} if DEVICE == "npu" else {"num_warps": [4, 1, 2, 8, 16]}
 )
-# An NPU takes no larger grid, so the kernels loop over their work.
-MOST_PROGRAMS = 65535
+# An NPU runs one program on each core at a time, so the kernels loop over their work.
+limits = tiletune.triton.limits
 
 
 @triton.jit
@@ -69,10 +69,11 @@ def finish_blocks(x, y, maxima, sums, items, length, BLOCK: tl.constexpr, BLOCKS
 
 def is_valid(problem: tiletune.Softmax, knobs: dict[str, Any]) -> bool:
     length, block, lines = problem.shape[1], knobs["block"], knobs["lines"]
+    most = limits().vector_bytes // 4
     if block < length:
-        return bool(lines == 1 and block >= 256 and length <= 1024 * block)
+        return bool(lines == 1 and 256 <= block <= most and length <= 1024 * block)
     # A block is cut down to the line, so only the first that holds the line is worth trying.
-    return bool(block < max(2 * length, 256) and lines * block <= 32768)
+    return bool(block < max(2 * length, 256) and lines * block <= most)
 
 
 @tiletune.tunable(
@@ -93,13 +94,13 @@ def triton_softmax(
     length = x.shape[-1]
     count = x.numel() // length
     if length <= block:
-        grid = (min(triton.cdiv(count, lines), MOST_PROGRAMS),)
+        grid = (min(triton.cdiv(count, lines), limits().vector_programs),)
         whole_lines[grid](x, out, count, length, lines, triton.next_power_of_2(length), **options)
         return
     blocks = triton.cdiv(length, block)
     items = count * blocks
     maxima, sums = (x.new_empty(items, dtype=torch.float32) for _ in range(2))
-    grid = (min(items, MOST_PROGRAMS),)
+    grid = (min(items, limits().vector_programs),)
     measure_blocks[grid](x, maxima, sums, items, length, block, **options)
     finish_blocks[grid](
         x, out, maxima, sums, items, length, block, triton.next_power_of_2(blocks), **options

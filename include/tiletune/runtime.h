@@ -27,6 +27,18 @@ const char* tiletune_kernel_version(void);
 // The release of the CANN toolkit that a daemon on this host would use, or "" if it has none.
 const char* tiletune_cann_version(void);
 
+// The cores of an Ascend chip, and the bytes of each core's buffers.
+typedef struct tiletune_chip {
+  int64_t cube_cores;
+  int64_t vector_cores;
+  int64_t l1_bytes;
+  int64_t l0c_bytes;
+  int64_t ub_bytes;
+} tiletune_chip;
+
+// Describes the chip of a target such as "Ascend910B3".
+int32_t tiletune_describe_chip(const char* target, tiletune_chip* chip);
+
 // The seconds for which this process's threads have been ready to run but had no core, added up.
 // If that grows while something is timed, other work has disturbed the timing.
 double tiletune_core_waits(void);

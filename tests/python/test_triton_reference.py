@@ -71,5 +71,6 @@ with tiletune.triton.tuning("t.db"):
     run(tuner, torch.ones(128))
     [thread.join() for thread in threads]
 """
+        del self.environment["TILETUNE_SERVER"]
         done = self.tuning("config(16), config(32)", "pass", after)
         self.assertEqual((done.stderr, len(self.lines("--db t.db list"))), ("", 4))

@@ -44,7 +44,9 @@ with tiletune.Client(db="t.db") as client:
         self.assertEqual({binding for binding in lent if binding[2].startswith("_Z")}, set())
 
     def test_no_requirement_can_replace_a_package_of_the_vendors_images(self):
-        wanted = {line.partition(";")[0].strip() for line in importlib.metadata.requires("tiletune")}
+        wanted = {
+            line.partition(";")[0].strip() for line in importlib.metadata.requires("tiletune")
+        }
         self.assertEqual(
             wanted, {"h2>=4.1", "numpy>=1.23", "protobuf>=3.20", "torch", "transformers"}
         )

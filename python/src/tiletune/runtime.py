@@ -29,6 +29,7 @@ _FUNCTIONS = {
     "target": (c_char_p, []),
     "kernel_version": (c_char_p, []),
     "cann_version": (c_char_p, []),
+    "describe_chip": (c_int32, [c_char_p, c_void_p]),
     "core_waits": (c_double, []),
     "open_answers": (c_int32, [_POINTER_TO_HANDLE]),
     "release_answers": (None, [c_void_p]),
@@ -137,6 +138,13 @@ def kernel_version() -> str:
 
 def cann_version() -> str:
     return str(library().tiletune_cann_version().decode())
+
+
+def describe_chip(target: str) -> list[int]:
+    """The fields of a tiletune_chip."""
+    fields = (c_int64 * 5)()
+    _check(library().tiletune_describe_chip(target.encode(), fields))
+    return list(fields)
 
 
 def core_waits() -> float:

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,6 +19,21 @@ MIB = 2**20
 
 class DeviceBroken(Exception):
     """The device reported an error, after which this process cannot use it."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one program of a Triton kernel can hold. The defaults are those of the largest GPU."""
+
+    # How many programs are worth starting, for a kernel that loops over its work.
+    matrix_programs: int = 2**31 - 1
+    vector_programs: int = 2**31 - 1
+    # A product's operands, with all their stages or buffers.
+    operand_bytes: int = 227 * 1024
+    # A product's sums.
+    sum_bytes: int = 128 * 1024
+    # One vector of an elementwise kernel.
+    vector_bytes: int = 128 * 1024
 
 
 class Device:
@@ -60,6 +76,10 @@ class Device:
     @classmethod
     def synchronize(cls, index: int | None = None) -> None:
         """Waits for the launches that are queued."""
+
+    @classmethod
+    def limits(cls) -> Limits:
+        return Limits()
 
     @classmethod
     def is_capturing(cls) -> bool:

@@ -7,8 +7,15 @@ from typing import Any, ClassVar
 
 from tiletune import runtime
 from tiletune.devices.accelerator import Accelerator
-from tiletune.devices.host import MIB
+from tiletune.devices.host import MIB, Limits
 from tiletune.model import Json
+
+
+@functools.cache
+def _limits_of(target: str) -> Limits:
+    cube_cores, vector_cores, l1_bytes, l0c_bytes, ub_bytes = runtime.describe_chip(target)
+    # A vector shares UB with its result and a copy of each that is in flight.
+    return Limits(cube_cores, vector_cores, l1_bytes, l0c_bytes, ub_bytes // 4)
 
 
 class Npu(Accelerator):
@@ -56,6 +63,10 @@ class Npu(Accelerator):
             with contextlib.suppress(importlib.metadata.PackageNotFoundError):
                 versions[package] = importlib.metadata.version(package)
         return {**versions, "CANN": runtime.cann_version()} if "triton-ascend" in versions else {}
+
+    @classmethod
+    def limits(cls) -> Limits:
+        return _limits_of(cls.current_target())
 
     @classmethod
     def is_unfit(cls, error: Exception) -> bool:

@@ -41,7 +41,7 @@ def count_key(kernel: str, key: str, is_served: bool) -> None:
         return
     path = Path(_folder, "keys")
     try:
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as file:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as file:
             file.write(f"{kernel} {key} {'served' if is_served else 'missed'}\n")
     except OSError:
         # Without the file, `run` knows that its counts are not whole.

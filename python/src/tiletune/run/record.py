@@ -77,7 +77,7 @@ class Record:
         # Only a whole file gets its name, whenever the process is killed.
         descriptor, temporary = tempfile.mkstemp(".part", dir=self.folder)
         try:
-            with open(descriptor, "wb") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 crc = 0
                 for piece in chain([memoryview(text)], data):
                     file.write(piece)
@@ -104,7 +104,7 @@ class Record:
     def _count(self, line: bytes) -> None:
         if self._shapes is None:
             descriptor, _ = tempfile.mkstemp(".shapes", dir=self.folder)
-            self._shapes = open(descriptor, "wb", buffering=0)  # noqa: SIM115
+            self._shapes = os.fdopen(descriptor, "wb", buffering=0)
         if (known := self._counts.get(line)) is not None:
             known[1] += 1
             os.pwrite(self._shapes.fileno(), _COUNT % known[1], known[0])

@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tiletune.triton.autotuner import Autotuner, autotune
-    from tiletune.triton.kernel import device
+    from tiletune.triton.kernel import device, limits
     from tiletune.triton.session import tuning
 
-__all__ = ["Autotuner", "autotune", "device", "tuning"]
-_HOMES = {"Autotuner": "autotuner", "autotune": "autotuner", "device": "kernel", "tuning": "session"}
+__all__ = ["Autotuner", "autotune", "device", "limits", "tuning"]
+_HOMES = {
+    "Autotuner": "autotuner",
+    "autotune": "autotuner",
+    "device": "kernel",
+    "limits": "kernel",
+    "tuning": "session",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from tiletune.kernels import serving
@@ -14,13 +15,31 @@ from tiletune.triton.points import is_same
 
 # The choice that leaves a key to the library's own tuner.
 _THEIRS = object()
+# Asking these types for an attribute that they lack would slow every launch.
+_NO_TENSORS = frozenset({int, bool, float, tuple, type(None), FunctionType})
 
+# The methods behind the hooks on plain kernels, which have nothing to do for a tuner's launch.
+unhooked: dict[object, Callable[..., Any]] = {}
 # What `tuning` has found in this process, by name, version and problem.
 tuned: dict[tuple[str, str, Custom], Json] = {}
 
 
+class _AlwaysHit(dict[Any, Any]):
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+    def __missing__(self, key: object) -> Any:
+        return self._config
+
+
 class Chooser(Attached):
     """Serves what is known, and never benchmarks."""
+
+    own_run: Callable[..., Any]
+    launches_through_own_run = False
 
     def __init__(self, tuner: Any, kernel: TritonKernel, choices: dict[Any, Any]) -> None:
         self.tuner, self.kernel, self.choices = tuner, kernel, choices
@@ -50,14 +69,14 @@ class Chooser(Attached):
             *[
                 (value.dtype, value.data_ptr() % ALIGNMENT == 0)
                 for value in named.values()
-                if type(value) is not int and hasattr(value, "data_ptr")
+                if type(value) not in _NO_TENSORS and hasattr(value, "data_ptr")
             ],
         )
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        self.begin()
-        named = dict(zip(self.kernel.arg_names, args, strict=False))
-        named.update(kwargs)
+        if not self.choices or getattr(self.tuner, self._list_name) != self._listed:
+            self.begin()
+        named = dict(zip(self.kernel.arg_names, args), **kwargs)  # noqa: B905
         # Triton's stand-ins for tensors, with which it only compiles, have no sizes.
         key = None if kwargs.get("warmup") else self.key_of(named)
         choice = self.choices.get(key)
@@ -99,10 +118,11 @@ class Chooser(Attached):
         return stored, borrowed
 
     def listed_answers(self, call: Call) -> tuple[list[Any], list[Any]]:
-        answers = serving.answers_for(self.kernel, call.problem, exact=not call.has_pruning)
-        offers = list(serving.offered_tilings(answers))
         if tuned and (own := tuned.get((self.kernel.name, self.kernel.version, call.problem))):
-            offers.insert(0, (own, "measured"))
+            offers = [(own, "measured")]
+        else:
+            answers = serving.answers_for(self.kernel, call.problem, exact=not call.has_pruning)
+            offers = list(serving.offered_tilings(answers))
         stored: list[Any] = []
         borrowed: list[Any] = []
         for tiling, source in offers:
@@ -115,19 +135,25 @@ class Chooser(Attached):
     def _launch(
         self, config: Any, args: Sequence[Any], kwargs: dict[str, Any], named: dict[str, Any]
     ) -> Any:
+        if config is _THEIRS:
+            return self.own_run(self.tuner, *args, **kwargs)
         self.tuner.best_config = config
         if self.is_exact and (replaced := getattr(config, "replaced", None)):
             args, kwargs = with_values(self.kernel.arg_names, args, kwargs, replaced)
             named = {**named, **replaced}
-        return self._launch_config(config, args, kwargs, named)
-
-    def _launch_config(
-        self, config: Any, args: Sequence[Any], kwargs: dict[str, Any], named: dict[str, Any]
-    ) -> Any:
+        if self.launches_through_own_run:
+            decided = object.__new__(type(self.tuner))
+            vars(decided).update(
+                vars(self.tuner), configs=[config], cache=_AlwaysHit(config), tiletune=False
+            )
+            return self.own_run(decided, *args, **kwargs)
         settings = config.all_kwargs()
         if config.pre_hook is not None:
             config.pre_hook({**named, **settings})
-        return self.tuner.fn.run(*args, **kwargs, **settings)
+        inner = self.tuner.fn
+        if (run := unhooked.get(getattr(inner.run, "__func__", None))) is not None:
+            return run(inner, *args, **kwargs, **settings)
+        return inner.run(*args, **kwargs, **settings)
 
 
 class LibraryChooser(Chooser):
@@ -146,7 +172,9 @@ class LibraryChooser(Chooser):
     def _is_frozen(self) -> bool:
         # Triton's interpreter mostly has no timer, and its tuner would then fail.
         try:
-            return plan.is_frozen or not (self.kernel.device_kind.compiles_triton or self.tuner.do_bench)
+            return plan.is_frozen or not (
+                self.kernel.device_kind.compiles_triton or self.tuner.do_bench
+            )
         except RuntimeError:
             return True
 
@@ -174,33 +202,8 @@ class LibraryChooser(Chooser):
             self.tuner.pre_hook({**call.named, **choices[0].all_kwargs()}, reset_only=True)
         return choices, is_final
 
-    def _launch(
-        self, config: Any, args: Sequence[Any], kwargs: dict[str, Any], named: dict[str, Any]
-    ) -> Any:
-        if config is _THEIRS:
-            return self.own_run(self.tuner, *args, **kwargs)
-        return Chooser._launch(self, config, args, kwargs, named)
-
-
-class _AlwaysHit(dict[Any, Any]):
-    def __init__(self, config: Any) -> None:
-        self._config = config
-
-    def __contains__(self, key: object) -> bool:
-        return True
-
-    def __missing__(self, key: object) -> Any:
-        return self._config
-
 
 class SubclassChooser(LibraryChooser):
     """A tuner with a `run` of its own may do more than choose, so that `run` still launches."""
 
-    def _launch_config(
-        self, config: Any, args: Sequence[Any], kwargs: dict[str, Any], named: dict[str, Any]
-    ) -> Any:
-        decided = object.__new__(type(self.tuner))
-        vars(decided).update(
-            vars(self.tuner), configs=[config], cache=_AlwaysHit(config), tiletune=False
-        )
-        return self.own_run(decided, *args, **kwargs)
+    launches_through_own_run = True

@@ -46,7 +46,9 @@ def globals_of(function: FunctionType) -> dict[str, Any]:
             if operation == _LOAD_GLOBAL:
                 names.add(code.co_names[(high | low) >> _FLAG_BITS])
             high = (high | low) << 8 if operation == dis.EXTENDED_ARG else 0
-    return {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
+    return {
+        name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())
+    }
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:

@@ -50,7 +50,9 @@ def _find_code(entry: Json) -> CodeType:
 
 
 class Decoder:
-    def __init__(self, functions: list[Json], storages: list[Storage], device: torch.device) -> None:
+    def __init__(
+        self, functions: list[Json], storages: list[Storage], device: torch.device
+    ) -> None:
         self._entries, self._storages, self._device = functions, storages, device
         self._made: dict[int, Any] = {}
         self.tensors: list[torch.Tensor] = []  # Those that have data.
@@ -96,7 +98,10 @@ class Decoder:
         if "storage" in layout:
             self.tensors.append(self._storages[layout["storage"]].view(layout))
             return self.tensors[-1]
-        dtype, device = getattr(torch, layout["dtype"]), self._device if "is_empty" in layout else "meta"
+        dtype, device = (
+            getattr(torch, layout["dtype"]),
+            self._device if "is_empty" in layout else "meta",
+        )
         return torch.empty_strided(layout["shape"], layout["strides"], dtype=dtype, device=device)
 
     def _function(self, place: int) -> Any:

@@ -32,14 +32,21 @@ _DEEPEST = 40
 def fingerprint(function: CodeType) -> str:
     """Tells functions apart that share their lines, within one release of Python."""
     parts = [
-        (inner.co_code, inner.co_names, [c for c in inner.co_consts if type(c) in (int, float, str)])
+        (
+            inner.co_code,
+            inner.co_names,
+            [c for c in inner.co_consts if type(c) in (int, float, str)],
+        )
         for inner in code.codes_in(function)
     ]
     return digest(repr(parts))
 
 
 def _is_importable(module: str | None) -> bool:
-    return module not in _SCRIPTS and getattr(sys.modules.get(module or ""), "__spec__", None) is not None
+    return (
+        module not in _SCRIPTS
+        and getattr(sys.modules.get(module or ""), "__spec__", None) is not None
+    )
 
 
 def _import_of(value: Any) -> list[str] | None:
@@ -47,7 +54,9 @@ def _import_of(value: Any) -> list[str] | None:
     if not _is_importable(module):
         return None
     for path in (name, getattr(value, "__name__", "")):
-        found = functools.reduce(lambda o, a: getattr(o, a, None), path.split("."), sys.modules[module or ""])
+        found: Any = sys.modules[str(module)]
+        for attribute in path.split("."):
+            found = getattr(found, attribute, None)
         # Triton's interpreter replaces the functions of Triton's own modules.
         if found is value or (found is not None and code.is_tritons(module)):
             return ["import", str(module), path]
@@ -58,7 +67,7 @@ class Encoder:
     def __init__(self) -> None:
         self.saver = Saver()
         self.functions: list[Json] = []
-        # Only the arguments' tensors are saved. Any other that a function refers to keeps its sizes.
+        # Only the arguments' tensors are saved. Another that a function has keeps its sizes.
         self.keeps_data = True
         self._places: dict[int, int] = {}
         self._count = self._depth = 0
@@ -165,7 +174,9 @@ class Encoder:
             self._add_jit(entry, function, jit)
         return place
 
-    def _encode_global(self, function: FunctionType, name: str, value: Any, wanted: set[str]) -> Any:
+    def _encode_global(
+        self, function: FunctionType, name: str, value: Any, wanted: set[str]
+    ) -> Any:
         if not _is_importable(function.__module__) or value is None:
             return self.encode(value, wanted)
         found = self.attempt(value)

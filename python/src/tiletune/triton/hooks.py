@@ -11,7 +11,7 @@ from typing import Any
 
 from tiletune.kernels import serving
 from tiletune.triton.call import warn_once
-from tiletune.triton.chooser import LibraryChooser, SubclassChooser
+from tiletune.triton.chooser import LibraryChooser, SubclassChooser, unhooked
 from tiletune.triton.plain import PlainKernel
 
 Run = Callable[..., Any]
@@ -26,19 +26,11 @@ def _attach(owner: Any, make: Callable[[], object]) -> Any:
     return owner.tiletune
 
 
-def _chooser_of(tuner: Any) -> Any:
-    chooser = tuner.__dict__.get("tiletune")
-    if chooser is False or (chooser is not None and chooser.tuner is tuner):
-        return chooser
+def _new_chooser(tuner: Any) -> Any:
     # Of the hooked methods that a launch passes, the first one chooses.
     runs = (vars(kind).get("run") for kind in type(tuner).__mro__)
-    make = next((run.make_chooser for run in runs if hasattr(run, "make_chooser")), None)
+    make = next(filter(None, (getattr(run, "make_chooser", None) for run in runs)), None)
     return make is not None and _attach(tuner, lambda: make(tuner))
-
-
-def _plain_of(jit: Any) -> Any:
-    plain = jit.__dict__.get("tiletune")
-    return _attach(jit, lambda: PlainKernel(jit)) if plain is None else plain
 
 
 def _hide_from_dynamo(run: Run) -> Run:
@@ -55,7 +47,9 @@ def _hook_tuner(kind: Any, chooser_kind: type[LibraryChooser]) -> None:
 
     @functools.wraps(own_run)
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        chooser = _chooser_of(self)
+        chooser = self.__dict__.get("tiletune")
+        if chooser is None or (chooser and chooser.tuner is not self):
+            chooser = _new_chooser(self)
         if chooser and chooser.own_run is own_run:
             return chooser.run(args, kwargs)
         return own_run(self, *args, **kwargs)
@@ -67,9 +61,12 @@ def _hook_tuner(kind: Any, chooser_kind: type[LibraryChooser]) -> None:
 def _hooked_plain(own_run: Run) -> Run:
     @functools.wraps(own_run)
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        plain = _plain_of(self)
+        plain = self.__dict__.get("tiletune")
+        if plain is None:
+            plain = _attach(self, lambda: PlainKernel(self))
         return plain.run(own_run, args, kwargs) if plain else own_run(self, *args, **kwargs)
 
+    unhooked[run] = own_run
     return _hide_from_dynamo(run)
 
 
@@ -129,14 +126,15 @@ def install(module: str) -> None:
     from triton.runtime.jit import JITFunction, KernelInterface
 
     JITFunction.run = _hooked_plain(JITFunction.run)
-    pending, seen = [KernelInterface], set()
+    pending = [KernelInterface]
+    seen: set[type] = set()
     while pending:
         for kind in set(pending.pop().__subclasses__()) - seen:
             seen.add(kind)
             pending.append(kind)
             _hook_subclass(kind)
 
-    def init_subclass(kind: Any, **kwargs: Any) -> None:
+    def init_subclass(kind: Any, /, **kwargs: Any) -> None:
         super(KernelInterface, kind).__init_subclass__(**kwargs)
         _hook_subclass(kind)
 

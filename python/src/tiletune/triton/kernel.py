@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any, Literal
 
 from tiletune.devices import KINDS, Device, Interpreter
+from tiletune.devices.host import Limits
 from tiletune.kernels import serving
 from tiletune.kernels.constants import triton_settings
 from tiletune.kernels.kernel import Knobs
@@ -29,6 +30,8 @@ _LONGEST_TRAITS = 512
 _SIZES_SHOWN = 6
 # Triton compiles other code for a pointer that is no multiple of this.
 ALIGNMENT = 16
+# What authors call the constants that size a tile or a loop's step.
+_LIKE_A_KNOB = re.compile(r"BLOCK|BLK|TILE|CHUNK|UNROLL|SPLIT|STAGES|ROWS|^B[A-Z]$", re.IGNORECASE)
 # The keywords of `run` that are not the kernel's.
 LAUNCH_WORDS = ("grid", "warmup")
 
@@ -36,6 +39,16 @@ LAUNCH_WORDS = ("grid", "warmup")
 def device() -> Literal["cuda", "npu"]:
     """The kind of device that this Triton is for. Triton-Ascend also imports as `triton`."""
     return "npu" if importlib.util.find_spec("torch_npu") else "cuda"
+
+
+@functools.cache
+def _kind() -> type[Device]:
+    return KINDS[device()]
+
+
+def limits() -> Limits:
+    """The cores and buffers of the current device, for sizing a grid and ruling tiles out."""
+    return (Interpreter if Interpreter.is_on() else _kind()).limits()
 
 
 def title_of(function: FunctionType) -> str:
@@ -80,7 +93,7 @@ class TritonKernel:
 
     @functools.cached_property
     def device_kind(self) -> type[Device]:
-        return Interpreter if Interpreter.is_on() else KINDS[device()]
+        return Interpreter if Interpreter.is_on() else _kind()
 
     @functools.cached_property
     def code(self) -> str:
@@ -132,15 +145,21 @@ class TritonKernel:
     def signature_of(self, named: Mapping[str, Any]) -> tuple[tuple[str, object], ...]:
         """All that a call's exact problem depends on, but for the configs."""
         return tuple(
-            (name, None if name == "grid" and callable(v) else _signature(v, name in self.constants))
+            (
+                name,
+                None if name == "grid" and callable(v) else _signature(v, name in self.constants),
+            )
             for name, v in named.items()
         )
 
     def exact_problem_of(self, named: Mapping[str, Any], points: Sequence[Knobs]) -> Custom:
-        sizes = [(name, named[name]) for name in self.arg_names if self._is_size(name, named.get(name))]
-        sizes.sort(key=lambda size: (size[0] not in self.keys, "stride" in size[0].lower()))
+        shown = [n for n in self.arg_names if "stride" not in n and not self.is_like_a_knob(n)]
+        sizes = [(name, named[name]) for name in shown if self._is_size(name, named.get(name))]
         signature = sorted(part for part in self.signature_of(named) if part[0] != "warmup")
         return Custom(dict(sizes[:_SIZES_SHOWN]), f"call={digest(repr((signature, points)))}")
+
+    def is_like_a_knob(self, name: str) -> bool:
+        return name in self.constants and _LIKE_A_KNOB.search(name) is not None
 
     @staticmethod
     def _is_size(name: str, value: object) -> bool:

@@ -26,6 +26,8 @@ class RecordedKernel(Kernel):
 
     def __init__(self, path: Path, is_exact: bool, search: Json) -> None:
         self.path = path
+        # The tensors that a vote has found to be inputs, which need no probing again.
+        self.inputs: set[str] = set()
         with reading(path) as file:
             header, choices = read_line(file), read_line(file)
             if "unsaved" in choices:

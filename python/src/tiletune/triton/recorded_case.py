@@ -34,7 +34,9 @@ class RecordedCase(Case):
         self.arguments, self.scratch = replay.arguments, set(replay.scratch)
         self._tensors = {k: v for k, v in super().array_arguments().items() if v.numel()}
         named = {id(tensor) for tensor in self._tensors.values()}
-        self._tensors |= {f"tensor {i}": t for i, t in enumerate(replay.tensors) if id(t) not in named}
+        self._tensors |= {
+            f"tensor {i}": t for i, t in enumerate(replay.tensors) if id(t) not in named
+        }
         # A config that writes beside its tensors would spoil the program's other data.
         self._arrays = dict(self._tensors)
         for storage in replay.storages:
@@ -131,7 +133,7 @@ class RecordedCase(Case):
         other knobs write there.
         """
         for name, array in self._tensors.items():
-            if 0 in array.stride() or name in self.scratch:
+            if 0 in array.stride() or name in self.scratch | self._kernel.inputs:
                 continue
             expected = widened(self.arrays, results[name])
             is_float = array.is_floating_point()
@@ -171,7 +173,7 @@ class RecordedCase(Case):
             try:
                 results = self._results(knobs, snapshot)
                 if not vote.has_begun:
-                    self._poison_outputs(knobs, results)
+                    self._poison_outputs(probed := knobs, results)
                     snapshot = Snapshot(self)
                     results = self._results(knobs, snapshot)
             except Exception as error:
@@ -183,6 +185,8 @@ class RecordedCase(Case):
                 break
         if not vote.has_begun:
             raise Unsupported(f"no config of {self._kernel.name} runs; {failure}")
+        if vote.winner() == probed:
+            self._kernel.inputs = self._tensors.keys() - self.outputs
         return vote.winner()
 
     def _sizes_grid(self, name: str, reference: Knobs) -> bool:

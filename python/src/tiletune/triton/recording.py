@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -19,9 +18,6 @@ from tiletune.run.record import Record
 from tiletune.triton.call import Call
 from tiletune.triton.encoding import Encoder
 from tiletune.triton.kernel import LAUNCH_WORDS
-
-# What authors call the constants that size a tile or a loop's step.
-_LIKE_A_KNOB = re.compile(r"BLOCK|BLK|TILE|CHUNK|UNROLL|SPLIT|STAGES|ROWS|^B[A-Z]$", re.IGNORECASE)
 
 
 def defaults_of(function: Any) -> dict[str, Any]:
@@ -75,12 +71,13 @@ def _header_of(call: Call) -> Json:
         "suggestions": [
             {"name": name, "values": sorted({max(value // 4, 1), value // 2, value, 2 * value})}
             for name, value in _constants_of(call).items()
-            if name in kernel.constants and type(value) is int and value > 1
-            if _LIKE_A_KNOB.search(name)
+            if kernel.is_like_a_knob(name) and type(value) is int and value > 1
         ],
     }
     if call.has_choice:
-        header["listed"] = Context(target, kernel.name, kernel.version, warm=warm).query(call.problem)
+        header["listed"] = Context(target, kernel.name, kernel.version, warm=warm).query(
+            call.problem
+        )
     return header
 
 

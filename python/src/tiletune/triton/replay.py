@@ -50,7 +50,9 @@ def _function_of(saved: Json, decoder: Decoder) -> Any:
 
 
 class Replay:
-    def __init__(self, kernel: RecordedKernel, device: torch.device, most_bytes: int | None) -> None:
+    def __init__(
+        self, kernel: RecordedKernel, device: torch.device, most_bytes: int | None
+    ) -> None:
         """Raises MemoryError if the tensors need more than `most_bytes`."""
         self._kernel = kernel
         with reading(kernel.path) as file:
@@ -81,7 +83,10 @@ class Replay:
         self._launches: dict[tuple[object, ...], tuple[Any, dict[str, Any], tuple[int, ...]]] = {}
 
     def _values(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self._defaults, **with_heuristics({**self.arguments, **keywords}, self._heuristics)}
+        return {
+            **self._defaults,
+            **with_heuristics({**self.arguments, **keywords}, self._heuristics),
+        }
 
     def _grid_of(self, knobs: Knobs, keywords: Mapping[str, Any]) -> tuple[int, ...]:
         sizing = [name for name in knobs if name in self._kernel.arg_names]
