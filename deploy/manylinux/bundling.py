@@ -90,7 +90,7 @@ class Bundle:
         shutil.copyfile(source, copy)
         copy.chmod(0o755)
         _output(self._strip, copy)
-        # conda writes its folder into libraries, and OpenSSL loads modules from there. On the user's
+        # conda writes its folder into libraries, and OpenSSL loads modules from there. On a user's
         # host a stranger might create that path, so it becomes one that only root can.
         if (source.parents[1] / "conda-meta").exists():
             folder = os.fsencode(source.parents[1])

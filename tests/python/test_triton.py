@@ -108,6 +108,27 @@ assert session.answers[0].raw["search"]["candidates_tried"] == 2
 """
         )
 
+    def test_a_factorys_kernels_have_versions_of_their_own(self):
+        self.python(
+            """
+import torch, triton, triton.language as tl, tiletune
+
+def make(factor):
+    @tiletune.triton.autotune([triton.Config({"BLOCK": b}) for b in (4, 8)], [])
+    @triton.jit
+    def fill(out, BLOCK: tl.constexpr):
+        tl.store(out + tl.arange(0, BLOCK), factor * tl.arange(0, BLOCK), tl.arange(0, BLOCK) < 4)
+    return fill
+
+out = torch.zeros(4)
+with tiletune.triton.tuning("t.db", budget=2) as session:
+    for factor in (2, 3):
+        make(tl.constexpr(factor))[(1,)](out)
+        assert out[1] == factor
+assert len({answer.raw["kernel_version"] for answer in session.answers}) == 2
+"""
+        )
+
     def test_the_gpu_check_runs_to_its_end(self):
         self.environment["PYTHON"] = sys.executable
         script = Path(__file__).resolve().parents[2] / "deploy" / "gpu-check.sh"
@@ -157,7 +178,7 @@ def copy(x):
     k.copy[lambda meta: (triton.cdiv(len(x), meta["BLOCK"]),)](x, out, count=len(x))
     return out
 
-def blocks_in_graph(x):
+def blocks_in_graph(x, dynamic=False):
     found = []
     def backend(graph, inputs):
         for node in graph.graph.nodes:
@@ -165,7 +186,8 @@ def blocks_in_graph(x):
                 kernel = kernel_side_table.get_kernel(node.kwargs["kernel_idx"])
                 found.extend(config.kwargs["BLOCK"] for config in kernel.configs)
         return lambda x: (x,)
-    torch.compile(copy, backend=backend, fullgraph=True, dynamic=False)(x)
+    torch._dynamo.reset()
+    torch.compile(copy, backend=backend, fullgraph=True, dynamic=dynamic)(x)
     return found
 
 kernel, x = k.copy.kernel, torch.ones(1000)
@@ -177,6 +199,6 @@ record = {
 open("bundle.jsonl", "w").write(json.dumps(record))
 tiletune.serve_from(bundle="bundle.jsonl", server="", target="cuda/h100")
 assert blocks_in_graph(x) == [256]
-assert blocks_in_graph(torch.ones(77)) == [16]
+assert blocks_in_graph(torch.ones(77)) == blocks_in_graph(x, dynamic=True) == [16]
 """
         )

@@ -129,9 +129,9 @@ for path in pathlib.Path("compiled").glob("*.call"):
     case = make_case(kernel, None, "meta", 0)
     ((name, values),) = kernel.knobs.items()
     for value in values:
+        print("compiled", kernel.name, value, flush=True)
         with only_compiling():
             case.launch(case.arguments, {name: value})
-        print("compiled")
 assert not ascend_stack.launched
 """
         self.assertEqual(self.python(self.prelude + compile_all).stdout.count("compiled"), 30)

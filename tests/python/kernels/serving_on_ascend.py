@@ -45,7 +45,7 @@ MBLOCK = [8, 16]
 ["vllm_ascend.ops.triton.kda.l2norm.l2norm_fwd_persistent_kernel"]
 MBLOCK = [8, 16]
 ["vllm_ascend.ops.triton.layernorm_gated._layer_norm_fwd_1pass_kernel_npu"]
-BLOCK_N = [128, 256]
+BLOCK_N = [32, 128]
 """
 
 

@@ -13,6 +13,7 @@ from tiletune.kernels.version import read_source
 from tiletune.triton import session
 from tiletune.triton.call import Call
 from tiletune.triton.chooser import Chooser
+from tiletune.triton.code import let_interpreter_see_closure
 from tiletune.triton.compiling import make_pin
 from tiletune.triton.configs import call_of
 from tiletune.triton.kernel import TritonKernel
@@ -25,6 +26,7 @@ class DropInKernel(TritonKernel):
     def __init__(self, tuner: Any) -> None:
         super().__init__(tuner, tuner.keys)
         self.name = self.function.__name__
+        let_interpreter_see_closure(self.jit)
         self.listed = points_of([config.all_kwargs() for config in tuner.configs])
         names = self.listed[0]
         self._knobs = checked_knobs({name: [p[name] for p in self.listed] for name in names})

@@ -70,6 +70,16 @@ def jit_of(kernel: Any) -> Any:
     return kernel
 
 
+def let_interpreter_see_closure(jit: Any) -> None:
+    """Triton's interpreter runs a function's text among its globals, and so loses its closure."""
+    function = jit.fn
+    if hasattr(jit, "rewriter") and function.__closure__:
+        # The interpreter's arithmetic fails with a constexpr to the left of a tensor.
+        values = {name: getattr(v, "value", v) for name, v in closure_of(function).items()}
+        namespace = {**function.__globals__, **values}
+        jit.rewriter.fn = FunctionType(function.__code__, namespace, closure=function.__closure__)
+
+
 def options_of(jit: Any) -> dict[str, Any]:
     return {name: value for name in _OPTIONS if (value := getattr(jit, name, None))}
 

@@ -120,6 +120,7 @@ class Decoder:
         self._made[place] = made
         namespace.update({name: self.decode(value) for name, value in entry["globals"].items()})
         for name, value in entry["closure"].items():
-            # The interpreter looks for a closure's values among the globals too.
-            namespace[name] = cells[name].cell_contents = self.decode(value)
+            cells[name].cell_contents = self.decode(value)
+        if "jit" in entry:
+            code.let_interpreter_see_closure(made)
         return made
