@@ -103,8 +103,8 @@ absl::StatusOr<v1::Source> Handlers::Answer(const v1::Query& query, const Lookup
   TT_RETURN_IF_ERROR(answer.status());
   // The answer is put in as an unknown field with its number, so that its bytes reach the wire
   // without being parsed.
-  *response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
-      Response::kAnswerFieldNumber) = std::move(answer->bytes);
+  response.GetReflection()->MutableUnknownFields(&response)->AddLengthDelimited(
+      Response::kAnswerFieldNumber, answer->bytes);
   return answer->source;
 }
 
