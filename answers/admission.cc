@@ -90,6 +90,8 @@ absl::StatusOr<v1::Answer> Admit(const Catalog& catalog, const v1::Answer& recor
     v1::CheckTilingRequest forms;
     *forms.mutable_tiling() = record.tiling();
     *forms.mutable_ascend() = record.ascend();
+    // The condition is worked out anew below, so an older record need not state it.
+    if (record.problem().has_matmul()) forms.mutable_ascend()->set_needs_intrinsics_check(true);
     if (const v1::CheckTilingResponse verdict = space->Judge(forms); !verdict.legal()) {
       return absl::InvalidArgumentError("illegal tiling: " +
                                         absl::StrJoin(verdict.violations(), "; "));

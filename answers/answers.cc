@@ -3,9 +3,11 @@
 #include <tuple>
 #include <utility>
 
+#include "answers/admission.h"
 #include "answers/borrowing.h"
 #include "answers/tables.h"
 #include "base/status_macros.h"
+#include "kernels/ascend/model/cube_tiling.h"
 #include "ops/key.h"
 
 namespace tiletune {
@@ -117,7 +119,9 @@ absl::StatusOr<v1::Answer> Answers::TableToSend(const TableIndex::Entry& stored)
 }
 
 void Answers::Put(const v1::Answer& record) {
-  records_.Put(record);
+  // An older release stored its launches without the condition on which they are right.
+  const bool is_outdated = ascend::IsSilentOnLongStrides(record.ascend());
+  records_.Put(is_outdated ? Admit(catalog_, record).value_or(record) : record);
   NoteChange(record.target());
 }
 

@@ -136,6 +136,9 @@ Table AnswerView(const v1::Answer& answer) {
   if (answer.has_borrowed_from()) table.Add({"from", Describe(answer.borrowed_from())});
   if (answer.has_measured_for()) table.Add({"note", DescribeMeasuredFor(answer)});
   table.Add({"tiling", Describe(answer.tiling())});
+  // A stock operator's kernel is the vendor's, and sees to this itself.
+  if (answer.ascend().needs_intrinsics_check() && !answer.ascend().has_bank_entry())
+    table.Add({"needs", "intrinsicsCheck in the kernel; without it the output is wrong"});
   if (answer.has_time_us()) {
     table.Add({"time", absl::StrCat(DescribeMicroseconds(answer.time_us()),
                                     Throughput(answer.problem(), answer.time_us()))});

@@ -7,13 +7,14 @@
 // Threads: there is no global state. Threads may share a const Answer or Kernel, but each needs its
 // own tiling to write to.
 // Errors: a refusal is a string literal, never to be freed, and null means success. Apply checks
-// the template, schedule, shape and bias, but not the data types or the SoC: ask for the right
-// ones.
+// the template, schedule, shape, bias and intrinsicsCheck, and that the fields agree with each
+// other. It knows neither the data types nor the SoC: ask for the right ones.
 // Stability: the names, the signatures and the values of Schedule are stable. The wording of a
 // refusal is not.
 #ifndef TILETUNE_ASCEND_APPLY_H_
 #define TILETUNE_ASCEND_APPLY_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -27,6 +28,9 @@ namespace apply {
 // define each mapping.
 enum Schedule { kOneBlockPerCore = 1, kRoundRobin = 2, kSplitK = 3, kStreamK = 4 };
 
+// No stride is too long for one copy if no size is above this, even once it is padded to 32.
+const int kLongestSafeSize = 65504;
+
 // The parts of an answer that a matmul kernel needs.
 struct Answer {
   std::string cube_tiling_bytes;  // The 200 bytes of a TCubeTiling.
@@ -35,6 +39,8 @@ struct Answer {
   int block_dim = 0;              // The number of cube cores to launch.
   int group_m = 0;                // Block rows in a band, under round-robin and stream-K.
   int slice_k = 0;                // The depth of a slice of K, under split-K and stream-K.
+  // Counts only for sizes above kLongestSafeSize, where it holds unless the answer denies it.
+  bool needs_intrinsics_check = true;
 };
 
 // Copies what a matmul kernel needs out of a tiletune.v1.Answer. FromMessage is a template so that
@@ -48,8 +54,51 @@ Answer FromMessage(const Message& message) {
   answer.block_dim = message.ascend().block_dim();
   answer.group_m = message.tiling().matmul().group_m();
   answer.slice_k = message.tiling().matmul().single_core_k();
+  answer.needs_intrinsics_check =
+      !message.ascend().has_needs_intrinsics_check() || message.ascend().needs_intrinsics_check();
   return answer;
 }
+
+namespace detail {
+
+// A TCubeTiling is 50 int32 fields. Each index is a field's position in the vendor's struct, and
+// Apply shows their names.
+typedef std::array<std::int32_t, 50> Fields;
+
+// All zeros, if the answer has no TCubeTiling.
+inline Fields FieldsOf(const Answer& answer) {
+  Fields field = {};
+  if (answer.cube_tiling_bytes.size() == sizeof(field))
+    std::memcpy(field.data(), answer.cube_tiling_bytes.data(), sizeof(field));
+  return field;
+}
+
+// The rules of `tiletune check` that hold for every data type and SoC.
+inline bool IsSound(const Answer& answer, const Fields& field) {
+  // The upper bound keeps the products below within 64 bits.
+  for (const int at : {0, 8, 9, 10, 11, 12, 13, 14, 26, 27}) {
+    if (field[at] < 1 || field[at] > 65536) return false;
+  }
+  for (const int at : {15, 17, 18}) {
+    if (field[at] != 0 && field[at] != 1) return false;
+  }
+  for (const int at : {30, 31, 32}) {
+    if (field[at] != 1 && field[at] != 2) return false;
+  }
+  const std::int64_t base_m = field[8];
+  const std::int64_t base_n = field[9];
+  const std::int64_t base_k = field[10];
+  const std::int64_t step_a = std::int64_t{field[13]} * field[26];
+  const std::int64_t step_b = std::int64_t{field[14]} * field[27];
+  return std::min({field[5], field[6], field[7]}) >= 1 &&
+         (answer.block_dim == 0 || answer.block_dim == field[0]) && base_m % 16 == 0 &&
+         base_n % 16 == 0 && base_k % 8 == 0 && (field[11] == step_a || field[11] == 2 * step_a) &&
+         (field[12] == step_b || field[12] == 2 * step_b) &&
+         field[19] >= (field[11] * base_m + field[12] * base_n) * base_k &&
+         field[20] >= 4 * base_m * base_n;
+}
+
+}  // namespace detail
 
 // Declares the template and the schedules that your kernel implements. A tiling for another
 // schedule would give wrong output, and a tiling for another template obeys other rules.
@@ -62,6 +111,12 @@ class Kernel {
     return *this;
   }
 
+  // Declares that the kernel's MatmulConfig has intrinsicsCheck on, as long strides need.
+  Kernel& EnablesIntrinsicsCheck() {
+    has_intrinsics_check_ = true;
+    return *this;
+  }
+
   // Returns null if the kernel can run the answer, and otherwise the reason why not.
   const char* Refusal(const Answer& answer) const {
     if (answer.matmul_template != matmul_template_) return "the answer is for another template";
@@ -69,12 +124,18 @@ class Kernel {
         (schedules_ >> answer.schedule) % 2 == 0) {
       return "the answer is for a schedule that the kernel does not declare";
     }
+    const detail::Fields field = detail::FieldsOf(answer);
+    if (answer.needs_intrinsics_check && !has_intrinsics_check_ &&
+        std::max({field[1], field[2], field[3], field[4]}) > kLongestSafeSize) {
+      return "the answer needs intrinsicsCheck, which the kernel does not declare";
+    }
     return nullptr;
   }
 
  private:
   std::string matmul_template_;
   unsigned schedules_ = 0;
+  bool has_intrinsics_check_ = false;
 };
 
 // Writes an answer into the optiling::TCubeTiling that the vendor's GetTiling has filled for the
@@ -82,12 +143,10 @@ class Kernel {
 // tiling as it was.
 template <typename CubeTiling>
 const char* Apply(const Answer& answer, const Kernel& kernel, CubeTiling& tiling) {
-  // A TCubeTiling is 50 int32 fields. Each index below is a field's position in the vendor's
-  // struct.
-  std::array<std::int32_t, 50> field{};
+  const detail::Fields field = detail::FieldsOf(answer);
   if (answer.cube_tiling_bytes.size() != sizeof(field)) return "the answer has no TCubeTiling";
   if (const char* refusal = kernel.Refusal(answer)) return refusal;
-  std::memcpy(field.data(), answer.cube_tiling_bytes.data(), sizeof(field));
+  if (!detail::IsSound(answer, field)) return "the answer's TCubeTiling is damaged";
   if (field[1] != tiling.get_M() || field[2] != tiling.get_N() || field[3] != tiling.get_Ka() ||
       field[4] != tiling.get_Kb()) {
     return "the answer is for another shape";

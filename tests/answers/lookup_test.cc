@@ -34,6 +34,19 @@ class LookupTest : public testing::Test {
   Answers answers_{catalog_};
 };
 
+TEST_F(LookupTest, AnOlderRecordGetsTheConditionOnWhichItIsRight) {
+  v1::Query query = QueryFor("matmul {m: 128 n: 256 k: 70000}");
+  query.set_target("Ascend910B1");
+  query.set_kernel_version("old");
+  v1::Answer record = Find(query);
+  record.set_source(v1::SOURCE_MEASURED);
+  record.set_time_us(7);
+  record.mutable_ascend()->clear_needs_intrinsics_check();
+  answers_.Put(record);
+  EXPECT_EQ(Find(query).time_us(), 7);
+  EXPECT_TRUE(Find(query).ascend().needs_intrinsics_check());
+}
+
 TEST_F(LookupTest, AnyOtherPartOfTheKeyMissesAndGetsNoTime) {
   Put(Query("cpu", ""), 1);
   EXPECT_EQ(Find(Query("", "")).source(), v1::SOURCE_MEASURED);

@@ -9,6 +9,7 @@
 #include "ops/matmul/block_schedule.h"
 #include "ops/matmul/shape.h"
 #include "ops/operands.h"
+#include "tiletune/ascend_apply.h"
 #include "tiletune/words.h"
 
 namespace tiletune::ascend {
@@ -100,7 +101,7 @@ void CheckBias(const MatmulShape& shape, const v1::CubeTiling& cube, v1::Schedul
 // Checks a TCubeTiling's core count, shareMode and shared sizes. CheckRules must have returned true
 // for the tiling, or the arithmetic on its sizes is unsafe.
 void CheckBookkeeping(const MatmulFacts& facts, const Soc& soc, const v1::CubeTiling& cube,
-                      const v1::MatmulTiling& tiling, bool schedule_implied,
+                      const v1::MatmulTiling& tiling, bool schedule_implied, bool is_whole,
                       Violations& violations) {
   if (schedule_implied && tiling.schedule() == v1::SCHEDULE_SPLIT_K) {
     const BlockSchedule blocks(facts.shape, tiling);
@@ -116,13 +117,33 @@ void CheckBookkeeping(const MatmulFacts& facts, const Soc& soc, const v1::CubeTi
     for (int64_t* bytes : {&halved.l0a_bytes, &halved.l0b_bytes, &halved.l0c_bytes}) *bytes /= 2;
     CheckRules(facts, halved, tiling, violations);
   }
-  const auto check_shared = [&](const char* name, int64_t given, int64_t used) {
-    violations.Advise(given >= used,
-                      "%s %d is below the %d bytes in use, so a later buffer may overlap them",
-                      name, given, used);
+  const auto check_shared = [&](const char* name, int64_t given, int64_t used, int64_t capacity) {
+    // A tiling that is written field by field may leave these sizes to the vendor's tiler.
+    if (given == 0 && !is_whole) {
+      violations.Advise(false, "%s is not given; it must be at least %d", name, used);
+      return;
+    }
+    violations.Require(given >= used,
+                       "%s %d is below the %d bytes in use, so a later buffer may overlap them",
+                       name, given, used);
+    violations.Require(given <= std::max(capacity, used), "%s %d is above the buffer's %d bytes",
+                       name, given, capacity);
   };
-  check_shared("shareL1Size", cube.sharel1size(), SharedL1Bytes(facts, soc, cube));
-  check_shared("shareL0CSize", cube.sharel0csize(), kSumBytes * cube.basem() * cube.basen());
+  check_shared("shareL1Size", cube.sharel1size(), SharedL1Bytes(facts, soc, cube), soc.l1_bytes);
+  check_shared("shareL0CSize", cube.sharel0csize(), kSumBytes * cube.basem() * cube.basen(),
+               soc.l0c_bytes);
+}
+
+// A kernel is given the bytes and a reader looks at the fields, so the two must agree.
+void CheckBytesMatch(const v1::CubeTiling& cube, const std::string& bytes, Violations& violations) {
+  const v1::CubeTiling copied = Deserialise(bytes);
+  for (int i = 0; i < v1::CubeTiling::descriptor()->field_count(); ++i) {
+    const auto* field = v1::CubeTiling::descriptor()->field(i);
+    const int32_t shown = v1::CubeTiling::GetReflection()->GetInt32(cube, field);
+    const int32_t given = v1::CubeTiling::GetReflection()->GetInt32(copied, field);
+    violations.Require(given == shown, "%s is %d in cube_tiling_bytes, but %d in cube_tiling",
+                       field->name(), given, shown);
+  }
 }
 
 v1::MatmulTiling TilingOf(const v1::CubeTiling& cube, v1::Schedule schedule,
@@ -191,23 +212,38 @@ v1::AscendLaunch LaunchOf(const MatmulFacts& facts, const Soc& soc,
   launch.set_block_dim(tiling.used_cores());
   launch.set_cube_tiling_bytes(Serialise(cube));
   *launch.mutable_cube_tiling() = std::move(cube);
+  const bool needs_check = NeedsIntrinsicsCheck(facts, soc);
+  if (needs_check || IsSilentOnLongStrides(launch)) launch.set_needs_intrinsics_check(needs_check);
   return launch;
+}
+
+bool IsSilentOnLongStrides(const v1::AscendLaunch& launch) {
+  const v1::CubeTiling& cube = launch.cube_tiling();
+  return !launch.has_needs_intrinsics_check() &&
+         std::max({cube.m(), cube.n(), cube.ka(), cube.kb()}) > apply::kLongestSafeSize;
 }
 
 std::optional<v1::MatmulTiling> ReadLaunch(const MatmulFacts& facts, const Soc& soc,
                                            const v1::AscendLaunch& launch,
                                            const v1::MatmulTiling& rest, Violations& violations) {
   const std::string& bytes = launch.cube_tiling_bytes();
-  if (!violations.Require(launch.has_cube_tiling() || bytes.size() == sizeof(Fields),
+  if (!violations.Require(bytes.empty() ? launch.has_cube_tiling() : bytes.size() == sizeof(Fields),
                           "ascend needs cube_tiling, or cube_tiling_bytes of %d bytes, not %d",
                           sizeof(Fields), bytes.size())) {
     return std::nullopt;
   }
-  const v1::CubeTiling cube = launch.has_cube_tiling() ? launch.cube_tiling() : Deserialise(bytes);
-  violations.Advise(bytes.empty() || bytes == Serialise(cube),
-                    "cube_tiling_bytes differs from cube_tiling, and was not judged");
-  violations.Advise(launch.block_dim() == 0 || launch.block_dim() == cube.usedcorenum(),
-                    "block_dim %d is not usedCoreNum %d", launch.block_dim(), cube.usedcorenum());
+  const v1::CubeTiling cube = bytes.empty() ? launch.cube_tiling() : Deserialise(bytes);
+  if (!bytes.empty() && launch.has_cube_tiling())
+    CheckBytesMatch(launch.cube_tiling(), bytes, violations);
+  violations.Require(launch.block_dim() == 0 || launch.block_dim() == cube.usedcorenum(),
+                     "block_dim %d is not usedCoreNum %d", launch.block_dim(), cube.usedcorenum());
+  violations.Require(launch.needs_intrinsics_check() || !NeedsIntrinsicsCheck(facts, soc),
+                     "the output is wrong unless the kernel enables intrinsicsCheck; if it does, "
+                     "say so with ascend.needs_intrinsics_check");
+  violations.Require(rest.schedule() != v1::SCHEDULE_SPLIT_K || rest.single_core_k() == 0 ||
+                         rest.single_core_k() == cube.singlecorek(),
+                     "singleCoreK %d is not the tiling's single_core_k, %d", cube.singlecorek(),
+                     rest.single_core_k());
   CheckSwitch("isBias", cube.isbias(), 0, violations);
   CheckSwitch("iterateOrder", cube.iterateorder(), 0, violations);
   CheckSwitch("shareMode", cube.sharemode(), 0, violations);
@@ -230,7 +266,8 @@ std::optional<v1::MatmulTiling> ReadLaunch(const MatmulFacts& facts, const Soc& 
       "singleCoreK must be K (%d) under stream-K, whose whole blocks are that deep, not %d",
       facts.shape.k, cube.singlecorek());
   if (Violations ignored(Violations::Mode::kCount); CheckRules(facts, soc, tiling, ignored)) {
-    CheckBookkeeping(facts, soc, cube, tiling, schedule_implied, violations);
+    CheckBookkeeping(facts, soc, cube, tiling, schedule_implied, /*is_whole=*/!bytes.empty(),
+                     violations);
   }
   return tiling;
 }

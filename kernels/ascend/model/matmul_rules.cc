@@ -168,7 +168,15 @@ void CheckSteps(const MatmulShape& shape, const v1::MatmulTiling& tiling, Violat
   if (tiling.schedule() == v1::SCHEDULE_STREAM_K) CheckMdlLoops(tiling, shape.k, violations);
 }
 
+int64_t LongestStrideOf(const MatmulFacts& facts) {
+  return std::max(facts.shape.a.stride, facts.nz ? facts.b_rows : facts.shape.b.stride);
+}
+
 }  // namespace
+
+bool NeedsIntrinsicsCheck(const MatmulFacts& facts, const Soc& soc) {
+  return soc.arch != kArch950 && LongestStrideOf(facts) > kLongestStride;
+}
 
 bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling& tiling,
                 Violations& violations) {
@@ -186,11 +194,10 @@ bool CheckRules(const MatmulFacts& facts, const Soc& soc, const v1::MatmulTiling
     violations.Require(!SplitsK(tiling.schedule()), "ring_depth %d cannot be used with %s",
                        tiling.ascend().ring_depth(), v1::Schedule_Name(tiling.schedule()));
   }
-  const int64_t stride = std::max(shape.a.stride, facts.nz ? facts.b_rows : shape.b.stride);
-  violations.Advise(soc.arch == kArch950 || stride <= kLongestStride,
+  violations.Advise(!NeedsIntrinsicsCheck(facts, soc),
                     "a contiguous dimension of %d is above %d, so the kernel must enable "
                     "intrinsicsCheck, as the built-in ones do",
-                    stride, kLongestStride);
+                    LongestStrideOf(facts), kLongestStride);
   return true;
 }
 

@@ -23,4 +23,7 @@ void RefuseMatMulV3Fields(const v1::AscendMatmulTiling& ascend, Violations& viol
 // The bytes of L1 and L0C that a tiling takes. CheckRules must have returned true for the tiling.
 BufferUse BuffersOf(const MatmulFacts& facts, const v1::MatmulTiling& tiling);
 
+// Whether a kernel gives wrong output for this problem unless it enables intrinsicsCheck.
+bool NeedsIntrinsicsCheck(const MatmulFacts& facts, const Soc& soc);
+
 }  // namespace tiletune::ascend

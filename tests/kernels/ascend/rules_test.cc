@@ -26,14 +26,14 @@ v1::CheckTilingResponse Judge(const std::string& changes, const std::string& pro
 TEST(AscendRulesTest, AcceptsWhatIsLegal) {
   EXPECT_THAT(Judge(""), SameAs(Parse<v1::CheckTilingResponse>("legal: true")));
   for (const auto& [changes, problem, rest] : std::vector<std::array<std::string, 3>>{
-           {"depthA1: 16 stepKa: 8", "", ""},  // Fills L1 exactly.
+           {"depthA1: 16 stepKa: 8 shareL1Size: 524288", "", ""},  // Fills L1 exactly.
            {"baseK: 128 dbL0A: 1 depthA1: 4 depthB1: 4", "", ""},
            {"usedCoreNum: 4 singleCoreM: 16", "m: 1", ""},
            {"usedCoreNum: 24 singleCoreM: 342 singleCoreK: 2048", "", ""},
            {"stepKa: 3 depthA1: 6", "", "ascend {template: 'norm'}"},
            {"usedCoreNum: 7", "", "tiling {matmul {schedule: SCHEDULE_ROUND_ROBIN}}"},
            {"Ka: 5000 Kb: 4096", "lda: 5000", ""},
-           {"isBias: 1", "bias: true", ""}}) {
+           {"isBias: 1 shareL1Size: 394240", "bias: true", ""}}) {
     EXPECT_THAT(Judge(changes, problem, rest).violations(), IsEmpty()) << changes;
   }
 }
@@ -58,6 +58,10 @@ TEST(AscendRulesTest, NamesEachBrokenRuleWithItsNumbers) {
             "L0A overflows: baseM 272 x baseK 64 x 2 bytes x 2 buffers"},
            {"baseM: 64 baseN: 272", "", "is 69632, above 65536"},
            {"dbL0C: 2", "", "L0C overflows: baseM 128 x baseN 256 x 4 bytes x dbL0C 2 is 262144"},
+           {"depthA1: 16 stepKa: 8", "", "shareL1Size 393216 is below the 524288 bytes"},
+           {"shareL0CSize: 32", "", "shareL0CSize 32 is below the 131072 bytes"},
+           {"shareL1Size: 600000", "", "shareL1Size 600000 is above the buffer's 524288"},
+           {"", "ldb: 70000", "wrong unless the kernel enables intrinsicsCheck"},
            {"shareMode: 1", "", "above 32768"},
            {"baseM: 64 baseN: 272 baseK: 32", "bias: true", "baseN 272 x 4 bytes is 1088"},
            {"depthB1: 16 stepKb: 8", "", "are 655360, above 524288"},
@@ -105,15 +109,33 @@ TEST(AscendRulesTest, LimitsAreThoseOfTheSoc) {
 }
 
 TEST(AscendRulesTest, WarnsOfWhatNeedsCare) {
-  const v1::CheckTilingResponse wide = Judge("", "ldb: 70000");
+  const v1::CheckTilingResponse wide =
+      Judge("", "ldb: 70000", "ascend {needs_intrinsics_check: true}");
   EXPECT_TRUE(wide.legal());
   EXPECT_THAT(wide.warnings(), Contains(HasSubstr("70000 is above 65535")));
   EXPECT_THAT(Judge("", "ldb: 70000", "", "Ascend950PR_9589").warnings(), IsEmpty());
   const v1::CheckTilingResponse trips = Judge("stepKb: 2 depthB1: 4 singleCoreK: 300", "k: 300");
   EXPECT_TRUE(trips.legal());
   EXPECT_THAT(trips.warnings(), Contains(HasSubstr("K 300 takes 2 steps of stepKa 4 and 3")));
-  EXPECT_THAT(Judge("depthA1: 16 stepKa: 8").warnings(),
-              Contains(HasSubstr("shareL1Size 393216 is below the 524288 bytes")));
+}
+
+TEST(AscendRulesTest, JudgesTheBytesThatAreCopied) {
+  const SpaceFor space(QueryFor(std::string("matmul {") + kProblem + "}"));
+  v1::CheckTilingRequest sound;
+  const v1::Answer answer = space.AnswerWith(Must(space->Default()));
+  *sound.mutable_tiling() = answer.tiling();
+  *sound.mutable_ascend() = answer.ascend();
+  ASSERT_TRUE(space->Judge(sound).legal());
+  for (int at = 0; at < 200; ++at) {
+    v1::CheckTilingRequest changed = sound;
+    (*changed.mutable_ascend()->mutable_cube_tiling_bytes())[at] ^= 1;
+    EXPECT_THAT(space->Judge(changed).violations(), Contains(HasSubstr("in cube_tiling_bytes")));
+  }
+  v1::CheckTilingRequest cut = sound;
+  cut.mutable_ascend()->mutable_cube_tiling_bytes()->resize(100);
+  EXPECT_THAT(space->Judge(cut).violations(), Contains(HasSubstr("200 bytes, not 100")));
+  sound.mutable_ascend()->set_block_dim(1);
+  EXPECT_THAT(space->Judge(sound).violations(), Contains(HasSubstr("block_dim 1 is not")));
 }
 
 }  // namespace

@@ -242,6 +242,50 @@ TEST(AscendApplyTest, OverwritesOnlyForADeclaredKernelAndTheSameShape) {
   EXPECT_EQ(std::memcmp(&tiling.raw, answer.cube_tiling_bytes.data(), 200), 0);
 }
 
+TEST(AscendApplyTest, TakesEveryCandidateAndRefusesDamagedBytes) {
+  const SpaceFor space(
+      QueryFor("matmul {m: 900 n: 500 k: 700 dtype: DTYPE_I8}", "schedules: SCHEDULE_ROUND_ROBIN"));
+  const auto apply_to_new = [](const apply::Answer& answer) {
+    HostTiling tiling;
+    const char* refusal =
+        Apply(answer, apply::Kernel(answer.matmul_template.c_str()).Implements(apply::kRoundRobin),
+              tiling);
+    EXPECT_EQ(tiling.raw.baseM == 0, refusal != nullptr);
+    return refusal;
+  };
+  for (const v1::Tiling& tiling : Must(space->Candidates()))
+    ASSERT_EQ(apply_to_new(apply::FromMessage(space.AnswerWith(tiling))), nullptr);
+  for (const auto& [offset, value] : {std::pair(offsetof(TCubeTiling, baseM), 4001),
+                                      {offsetof(TCubeTiling, shareL1Size), 32},
+                                      {offsetof(TCubeTiling, shareL0CSize), 0},
+                                      {offsetof(TCubeTiling, usedCoreNum), 99},
+                                      {offsetof(TCubeTiling, dbL0C), 3},
+                                      {offsetof(TCubeTiling, stepKa), INT32_MAX}}) {
+    apply::Answer answer = apply::FromMessage(space.AnswerWith(Must(space->Default())));
+    std::memcpy(&answer.cube_tiling_bytes[offset], &value, sizeof(value));
+    EXPECT_STREQ(apply_to_new(answer), "the answer's TCubeTiling is damaged") << offset;
+  }
+}
+
+TEST(AscendApplyTest, ALongStrideNeedsAKernelThatDeclaresIntrinsicsCheck) {
+  const auto answer_for = [](const std::string& sizes) {
+    const SpaceFor space(QueryFor("matmul {" + sizes + "}", "schedules: SCHEDULE_ROUND_ROBIN"));
+    return space.AnswerWith(Must(space->Default()));
+  };
+  apply::Kernel kernel = apply::Kernel("MDL").Implements(apply::kRoundRobin);
+  v1::Answer tall = answer_for("m: 70000 n: 500 k: 700");
+  EXPECT_EQ(kernel.Refusal(apply::FromMessage(tall)), nullptr);
+  // An older daemon's answer does not say, so the kernel must be ready for the worse case.
+  tall.mutable_ascend()->clear_needs_intrinsics_check();
+  const v1::Answer deep = answer_for("m: 900 n: 500 k: 70000");
+  EXPECT_TRUE(deep.ascend().needs_intrinsics_check());
+  for (const v1::Answer& answer : {tall, deep}) {
+    EXPECT_STREQ(kernel.Refusal(apply::FromMessage(answer)),
+                 "the answer needs intrinsicsCheck, which the kernel does not declare");
+  }
+  EXPECT_EQ(kernel.EnablesIntrinsicsCheck().Refusal(apply::FromMessage(deep)), nullptr);
+}
+
 TEST(AscendHostTest, ANewPartStartsFromItsFamily) {
   EXPECT_THAT(ascend::FindSoc("Ascend910B"), IsInvalid("Ascend910B1"));
   EXPECT_FALSE(ascend::FindSocOrSibling("Ascend910B").ok());
