@@ -7,13 +7,11 @@
 #include <filesystem>
 #include <map>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/files.h"
-#include "base/line_reader.h"
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "base/unique_fd.h"
+#include "client/bank_file.h"
 #include "kernels/stock_operator.h"
 
 namespace tiletune {
@@ -21,8 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The records that go into one file of a bank, by their entries' ids.
-using Winners = std::map<uint32_t, const v1::Answer*>;
+// The records that go into one file of a bank, by their entries' ids and whole keys.
+using Winners = std::map<std::pair<uint32_t, std::string>, const v1::Answer*>;
 
 double Saving(const v1::Answer& record) { return record.default_time_us() - record.time_us(); }
 
@@ -47,60 +45,45 @@ std::map<std::string, Winners> WinnersByFile(const std::vector<v1::Answer>& reco
         record.kernel_version() != latest[{record.target(), record.kernel()}]->kernel_version()) {
       continue;
     }
-    const v1::Answer*& held = files[record.ascend().bank_file()][stock->EntryId(record.problem())];
+    const std::string key =
+        stock->KeyOfLine(record.ascend().bank_entry()).value_or(std::nullopt).value_or("");
+    const v1::Answer*& held =
+        files[record.ascend().bank_file()][{stock->EntryId(record.problem()), key}];
     if (held == nullptr || Saving(record) > Saving(*held)) held = &record;
   }
   return files;
 }
 
-absl::Status MakeFolder(const fs::path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (!error) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat("cannot make ", path.string(), ": ", error.message()));
-}
-
-absl::Status Merge(const fs::path& path, const Winners& winners, BankSummary& summary) {
-  TT_RETURN_IF_ERROR(MakeFolder(path.parent_path()));
+absl::Status Merge(const fs::path& bank, const fs::path& name, const Winners& winners,
+                   BankSummary& summary) {
+  const fs::path folder = (bank / name).parent_path();
+  TT_RETURN_IF_ERROR(MakeBankFolder(folder));
   // The bank's folder is locked, since two writers would otherwise lose each other's entries.
-  const UniqueFd lock(open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
-  if (TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) {
-    return ErrnoError(absl::StatusCode::kUnavailable, "cannot lock " + path.parent_path().string());
-  }
-  const StockOperator& stock = *FindStockOperator(winners.begin()->second->kernel());
-  // The lines to write, by their ids.
-  std::map<uint32_t, std::string> lines;
-  for (const auto& [id, record] : winners) {
-    lines[id] = record->ascend().bank_entry();
-    if (!record->ascend().has_twin_bank_entry()) continue;
-    const std::string& twin = record->ascend().twin_bank_entry();
-    TT_ASSIGN_OR_RETURN(const std::optional<uint32_t> twin_id, stock.IdOfLine(twin));
-    if (twin_id) lines[*twin_id] = twin;
-  }
-  std::string text;
-  const auto keep = [&](absl::string_view old, int64_t /*number*/) {
-    TT_ASSIGN_OR_RETURN(const std::optional<uint32_t> id, stock.IdOfLine(old));
-    if (const auto line = id ? lines.find(*id) : lines.end(); line != lines.end()) {
-      if (absl::StripAsciiWhitespace(old) != line->second) ++summary.replaced;
-      return absl::OkStatus();
+  const UniqueFd lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  if (TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0)
+    return ErrnoError(absl::StatusCode::kUnavailable, "cannot lock " + folder.string());
+  BankFile file(*FindStockOperator(winners.begin()->second->kernel()), name);
+  TT_RETURN_IF_ERROR(file.Read(bank));
+  int64_t written = 0;
+  for (const auto& [key, record] : winners) {
+    const v1::AscendLaunch& launch = record->ascend();
+    for (const std::string& line : {launch.bank_entry(), launch.twin_bank_entry()}) {
+      if (line.empty()) continue;
+      TT_ASSIGN_OR_RETURN(const BankFile::Fate fate, file.AddOurs(line));
+      ++(fate == BankFile::Fate::kYielded ? summary.yielded : written);
+      if (fate == BankFile::Fate::kReplaced) ++summary.replaced;
     }
-    absl::StrAppend(&text, absl::StripAsciiWhitespace(old), "\n");
-    ++summary.kept;
-    return absl::OkStatus();
-  };
-  if (std::error_code ignored; fs::exists(path, ignored)) {
-    TT_RETURN_IF_ERROR(ForEachLine(path, keep));
   }
-  for (const auto& [id, line] : lines) absl::StrAppend(&text, line, "\n");
-  summary.written += std::ssize(lines);
-  return ReplaceFile(path, text);
+  summary.written += written;
+  summary.kept += file.size() - written;
+  return file.Write(bank);
 }
 
 }  // namespace
 
 absl::StatusOr<BankSummary> WriteBank(const std::string& folder,
                                       const std::vector<v1::Answer>& records) {
-  TT_RETURN_IF_ERROR(MakeFolder(folder));
+  TT_RETURN_IF_ERROR(MakeBankFolder(folder));
   std::error_code ignored;
   BankSummary summary = {.folder = fs::canonical(folder, ignored)};
   for (const auto& [file, winners] : WinnersByFile(records)) {
@@ -108,7 +91,7 @@ absl::StatusOr<BankSummary> WriteBank(const std::string& folder,
     if (relative.is_absolute() || std::ranges::count(relative, "..") > 0) {
       return absl::InvalidArgumentError(absl::StrCat("bank_file ", file, " leaves the bank"));
     }
-    TT_RETURN_IF_ERROR(Merge(folder / relative, winners, summary));
+    TT_RETURN_IF_ERROR(Merge(folder, relative, winners, summary));
   }
   return summary;
 }

@@ -63,9 +63,13 @@ class StockOperator {
   // bank holds one entry for each id.
   virtual uint32_t EntryId(const v1::Problem& problem) const = 0;
 
-  // The id of a line of the operator's bank, which another tool may have written; nothing if the
-  // line has none. Fails if the line is damaged.
-  virtual absl::StatusOr<std::optional<uint32_t>> IdOfLine(absl::string_view line) const = 0;
+  // The whole key of a line of the operator's bank, which another tool may have written, in a form
+  // that is only for comparing. Nothing if no problem of ours would find the line. Fails if the
+  // line is damaged.
+  virtual absl::StatusOr<std::optional<std::string>> KeyOfLine(absl::string_view line) const = 0;
+
+  // Whether devices of this target have the operator.
+  virtual bool RunsOn(absl::string_view /*target*/) const { return true; }
 
   // How the names of the operator's bank files end.
   virtual std::string BankFileSuffix() const = 0;

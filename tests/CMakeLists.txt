@@ -40,7 +40,8 @@ tiletune_test(unit_test
           api/field_text_test.cc
           base/child_process_test.cc client/report_test.cc db/store_test.cc server/anonymous_test.cc
           server/daemon_config_test.cc server/guide_test.cc server/job_queue_test.cc
-          server/layer_cover_test.cc server/records_test.cc server/resident_driver_test.cc
+          server/layer_cover_test.cc server/overflow_guard_test.cc
+          server/records_test.cc server/resident_driver_test.cc
           server/restart_driver_test.cc server/search_test.cc server/statistics_test.cc
           server/sweep_plan_test.cc server/user_kernel_test.cc
   DEPENDS tiletune::backends tiletune::cli tiletune::daemon_config tiletune::server)
@@ -63,14 +64,14 @@ tiletune_library(test_probes SOURCES support/probes.cc DEPENDS tiletune::base ti
 tiletune_test(e2e_test
   SOURCES e2e/access_test.cc e2e/ascend_test.cc e2e/bank_test.cc e2e/cli_test.cc e2e/cover_test.cc
           e2e/deployment_test.cc e2e/drill_test.cc e2e/record_trust_test.cc e2e/jobs_test.cc
-          e2e/ascend_host_test.cc
+          e2e/ascend_host_test.cc e2e/bank_serving_test.cc
           e2e/load_test.cc e2e/database_file_test.cc e2e/operations_test.cc e2e/rollout_test.cc
           e2e/erasing_test.cc e2e/service_test.cc e2e/stored_formats_test.cc e2e/toy_test.cc support/processes.cc
   DEPENDS tiletune::client tiletune::test_probes)
 add_subdirectory(support/fake_cann)
 add_subdirectory(support/toy)
 add_dependencies(e2e_test
-  fake_acl fake_aclnn faulty_disk faulty_worker own_kernel tiletune tiletuned toy tuned_matmul)
+  fake_acl fake_aclnn fake_model faulty_disk faulty_worker own_kernel tiletune tiletuned toy tuned_matmul)
 
 # Benchmarks are built on request. The linter compiles them all, so none can rot.
 add_subdirectory(bench EXCLUDE_FROM_ALL)

@@ -45,7 +45,9 @@ class BankSweep {
                            .time = i < workload.items.size() ? workload.items[i].weight : 0,
                            .route = std::move(routes[i])});
     }
-    TT_RETURN_IF_ERROR(DropUnconfirmed());
+    TT_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, client_.ListDevices());
+    const bool can_tune = CanTuneOn(devices);
+    TT_RETURN_IF_ERROR(DropUnconfirmed(devices));
     if (!AnyHasMoreToTry() && !invocation_.bank_out.empty()) {
       std::set<std::string> obstacles;
       for (const RoutedProblem& routed : problems_) obstacles.insert(routed.route.obstacle);
@@ -53,7 +55,8 @@ class BankSweep {
           "no problem of ", invocation_.file, " reaches a bank: ", absl::StrJoin(obstacles, "; ")));
     }
     while (AnyHasMoreToTry()) TT_RETURN_IF_ERROR(RunPass());
-    Report(workload);
+    // Without a device, a problem that has no record says nothing of what a bank can reach.
+    if (can_tune || failed_ == failed_before_) Report(workload);
     return swept_;
   }
 
@@ -63,9 +66,18 @@ class BankSweep {
                                [](const RoutedProblem& t) { return !t.route.operators.empty(); });
   }
 
+  bool CanTuneOn(const std::vector<v1::Device>& devices) const {
+    for (const RoutedProblem& routed : problems_) {
+      for (const StockOperator* op : routed.route.operators) {
+        const auto has_op = [&](const v1::Device& device) { return op->RunsOn(device.target()); };
+        if (std::ranges::any_of(devices, has_op)) return true;
+      }
+    }
+    return !AnyHasMoreToTry();
+  }
+
   // An operator whose format this host has not confirmed still serves a problem that has a record.
-  absl::Status DropUnconfirmed() {
-    TT_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, client_.ListDevices());
+  absl::Status DropUnconfirmed(const std::vector<v1::Device>& devices) {
     std::vector<std::pair<RoutedProblem*, const StockOperator*>> doubtful;
     std::vector<v1::Query> queries;
     for (RoutedProblem& routed : problems_) {
@@ -164,6 +176,7 @@ class BankSweep {
   const Invocation& invocation_;
   const Client& client_;
   int32_t& failed_;
+  int32_t failed_before_ = failed_;
   double start_ = MonotonicSeconds();
   std::vector<RoutedProblem> problems_;
   std::vector<WorkItem> swept_;
@@ -172,7 +185,8 @@ class BankSweep {
 }  // namespace
 
 absl::StatusOr<std::vector<WorkItem>> SweepForBank(const Invocation& invocation,
-                                                   const Workload& workload, const Client& client, int32_t& failed) {
+                                                   const Workload& workload, const Client& client,
+                                                   int32_t& failed) {
   return BankSweep(invocation, client, failed).Run(workload);
 }
 

@@ -5,9 +5,8 @@
 #include "absl/strings/str_format.h"
 #include "base/files.h"
 #include "base/status_macros.h"
+#include "client/cli/bank_commands.h"
 #include "client/cli/output.h"
-#include "client/cli/tables.h"
-#include "kernels/stock_operator.h"
 #include "tiletune/bundle.h"
 
 namespace tiletune::cli {
@@ -23,22 +22,13 @@ absl::StatusOr<Verdict> Backup(const Invocation& invocation, const Client& clien
 }
 
 absl::StatusOr<Verdict> Export(const Invocation& invocation, const Client& client) {
-  std::vector<v1::RecordFilter> filters = {invocation.filter};
-  if (!invocation.bank_out.empty() && invocation.filter.kernel().empty()) {
-    filters.clear();
-    for (const StockOperator* stock : StockOperators())
-      filters.emplace_back(invocation.filter).set_kernel(stock->name());
-  }
+  if (!invocation.bank_out.empty()) return ExportBank(invocation, client);
   std::vector<v1::Answer> records;
   ProvisionalCount provisional;
-  for (const v1::RecordFilter& filter : filters) {
-    TT_RETURN_IF_ERROR(client.Export(
-        filter, [&](const v1::Answer& record) { provisional.Add(records.emplace_back(record)); }));
-  }
-  if (!invocation.bank_out.empty()) TT_RETURN_IF_ERROR(ExpandBankTables(records, client));
-  TT_RETURN_IF_ERROR(invocation.bank_out.empty()
-                         ? Deliver(invocation, FormatBundle(std::move(records)))
-                         : DeliverBank(invocation, records));
+  TT_RETURN_IF_ERROR(client.Export(invocation.filter, [&](const v1::Answer& record) {
+    provisional.Add(records.emplace_back(record));
+  }));
+  TT_RETURN_IF_ERROR(Deliver(invocation, FormatBundle(std::move(records))));
   provisional.Warn();
   return Verdict::kDone;
 }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "api/json.h"
 #include "base/status_macros.h"
+#include "client/cli/bank_commands.h"
 #include "client/cli/output.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/views.h"
@@ -130,13 +131,26 @@ Result Cancel(const Invocation& invocation, const Client& client) {
 
 absl::StatusOr<Verdict> RunCommand(const Invocation& invocation, const Client& client) {
   const std::map<std::string, Result (*)(const Invocation&, const Client&)> commands = {
-      {"backup", Backup},   {"cancel", Cancel},   {"candidates", Candidates},
-      {"check", Check},     {"devices", Devices}, {"doctor", Doctor},
-      {"jobs", Jobs},       {"list", List},       {"lookup", Lookup},
-      {"measure", Measure}, {"trials", Trials},   {"tune", Tune},
-      {"export", Export},   {"forget", Forget},   {"import", Import},
-      {"misses", Misses},   {"report", Report},   {"sweep", Sweep},
-      {"warmup", Warmup}};
+      {"backup", Backup},
+      {"cancel", Cancel},
+      {"candidates", Candidates},
+      {"check", Check},
+      {"devices", Devices},
+      {"doctor", Doctor},
+      {"jobs", Jobs},
+      {"list", List},
+      {"lookup", Lookup},
+      {"measure", Measure},
+      {"trials", Trials},
+      {"tune", Tune},
+      {"export", Export},
+      {"forget", Forget},
+      {"import", Import},
+      {"misses", Misses},
+      {"report", Report},
+      {"sweep", Sweep},
+      {"warmup", Warmup},
+      {kBankForRunCommand, WriteBankForRun}};
   return commands.at(invocation.command)(invocation, client);
 }
 

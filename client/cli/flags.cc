@@ -149,15 +149,16 @@ void Flags::AddWorkloadCommands(CLI::App& app) {
       .add_option("--bank-out", result_.bank_out,
                   "Tune the stock operators, and add the winners to the knowledge bank there")
       ->type_name("DIR");
-  CLI::App& headroom =
-      *app.add_subcommand("headroom", "Bound the time that tuning could save in a profile");
-  headroom.add_option("profile", result_.file, "kernel_details.csv or op_summary_*.csv")
-      ->required();
-  headroom
-      .add_option("--target", *result_.query.mutable_target(),
-                  "The SoC that ran it, such as Ascend910B1")
-      ->type_name("SOC")
-      ->required();
+  CLI::App& headroom = AddWorkloadCommand(
+      app, "headroom", "Show what a workload could gain on an Ascend chip; needs no device");
+  headroom.get_option("--target")->required();
+  headroom.callback([this, &headroom] {
+    for (const CLI::Option* option : headroom.get_options()) {
+      if (!option->nonpositional()) continue;
+      for (const std::string& value : option->results())
+        result_.workload_flags.push_back(absl::StrCat(option->get_name(), "=", value));
+    }
+  });
   CLI::App& report = AddWorkloadCommand(app, "report", "Report on a workload, or on all records");
   report.add_option("-o,--out", result_.out, "In place of standard output")->type_name("FILE");
   report.add_option("--format", result_.format)
@@ -173,6 +174,9 @@ void Flags::AddRunCommand(CLI::App& app) {
       ->type_name("DIR");
   AddValue(run, "--record-limit", "SIZE", "The most that the record may hold (default: 8GiB)",
            Into(options.most_record_bytes, ParseBytes));
+  run.add_option("--bank", options.banks, "Serve this Ascend knowledge bank too; may be repeated")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   run.add_flag("--frozen", options.is_frozen, "Never benchmark: a key with no answer runs untuned");
   run.add_flag("--require-tuned", options.requires_tuned, "Exit 3 if a key had no answer");
   run.add_option("--summary", options.summary, "Write each kernel's counts of keys, as JSON Lines")

@@ -8,6 +8,7 @@
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "client/cli/bank_commands.h"
 #include "client/cli/flags.h"
 #include "client/cli/problem_flags.h"
 #include "kernels/stock_operator.h"
@@ -198,6 +199,9 @@ class Parser : private Flags {
         .add_option("--format", result_.format, "cann-bank adds to the knowledge bank in --out")
         ->transform(CLI::IsMember({"bundle", "cann-bank"}, CLI::ignore_case));
     AddFields(exporting, "Options", FilterFlags(), filter);
+    CLI::App& for_run = *app_.add_subcommand(kBankForRunCommand)->group("");
+    for_run.add_option("folder", result_.bank_out)->required();
+    for_run.add_option("bundles", result_.files);
     CLI::App& import = *app_.add_subcommand("import", "Add the records of bundles");
     import.add_option("files", result_.files, "Bundles; - for standard input")->required();
     import.add_flag("--allow-partial", result_.allow_partial,

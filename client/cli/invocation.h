@@ -17,6 +17,7 @@ namespace tiletune::cli {
 struct RunOptions {
   std::vector<std::string> command;
   std::string bundle;
+  std::vector<std::string> banks;
   std::string record;
   int64_t most_record_bytes = int64_t{8} << 30;
   bool tunes = false;
@@ -59,6 +60,7 @@ struct Invocation {
   std::string bank_out;
   std::string format = "html";
   WorkloadOptions workload;
+  std::vector<std::string> workload_flags;  // For `headroom`: its flags, as they were given.
   bool fused = false;
   int32_t shard = 0;
   int32_t shards = 1;

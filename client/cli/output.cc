@@ -1,15 +1,11 @@
 #include "client/cli/output.h"
 
 #include <csignal>
-#include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "client/cli/progress_display.h"
-#include "tiletune/bank.h"
-#include "tiletune/describe.h"
 
 namespace tiletune::cli {
 namespace {
@@ -38,27 +34,6 @@ absl::Status Deliver(const Invocation& invocation, const std::string& text) {
     return absl::OkStatus();
   }
   return WriteOutput(invocation.out, text, invocation.output_rules());
-}
-
-absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records) {
-  TT_ASSIGN_OR_RETURN(const BankSummary summary, WriteBank(invocation.bank_out, records));
-  // A problem that one operator ignored may have gone on to another.
-  std::set<std::string> told;
-  for (const v1::Answer& record : records) {
-    if (!record.search().entry_ignored()) told.insert(Describe(record.problem()));
-  }
-  for (const v1::Answer& record : records) {
-    if (!told.insert(Describe(record.problem())).second) continue;
-    Warn(absl::StrCat("no entry for ", Describe(record.problem()), ": ", kEntryIgnored));
-  }
-  Warn(absl::StrCat(summary.written, " entries for ", records.size(),
-                    " records were written, in place of ", summary.replaced, " different ones; ",
-                    summary.kept, " others were kept"));
-  const std::string line = absl::StrCat(
-      "export TUNE_BANK_PATH='", absl::StrReplaceAll(summary.folder, {{"'", R"('\'')"}}), "'\n");
-  // The `export` line goes to standard error when standard output must hold nothing but JSON.
-  (invocation.json || invocation.out == "-" ? std::cerr : std::cout) << line;
-  return absl::OkStatus();
 }
 
 absl::Status FollowJob(const Client& client,

@@ -54,9 +54,6 @@ void Warn(const std::string& text);
 // Writes a command's result to the file of --out, whole or not at all, or else to standard output.
 absl::Status Deliver(const Invocation& invocation, const std::string& text);
 
-// Adds the records' entries to the knowledge bank that was asked for, and says how to use it.
-absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records);
-
 // Shows the progress of the job that `start` starts. Ctrl-C cancels the job, unless other callers
 // are waiting for it too.
 absl::Status FollowJob(const Client& client,

@@ -10,6 +10,7 @@
 #include "api/json.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "client/cli/bank_commands.h"
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/run/run_program.h"
@@ -22,7 +23,7 @@ namespace {
 // A command that writes must own its --db. Any other shares the file, so that pipes and the ranks
 // of one job can use it together.
 bool Writes(const Invocation& invocation) {
-  return invocation.clear ||
+  return invocation.clear || invocation.command == kBankForRunCommand ||
          absl::c_linear_search(std::array{"tune", "measure", "sweep", "warmup", "import", "forget"},
                                invocation.command);
 }

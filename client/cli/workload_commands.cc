@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "base/parse.h"
 #include "base/status_macros.h"
+#include "client/cli/bank_commands.h"
 #include "client/cli/bank_sweep.h"
 #include "client/cli/output.h"
 #include "client/cli/sweep.h"

@@ -4,17 +4,26 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "api/json.h"
 #include "base/files.h"
 #include "base/status_macros.h"
 #include "base/system.h"
+#include "client/bank_file.h"
+#include "client/cli/bank_commands.h"
 #include "client/cli/output.h"
+#include "client/run/private_bank.h"
 #include "client/run/run_folder.h"
 #include "client/run/supervisor.h"
+#include "kernels/ascend/host/toolkit.h"
 #include "workload/record.h"
 
 namespace tiletune::run {
@@ -55,6 +64,20 @@ std::string SummaryOf(const std::map<std::string, KeyCounts>& kernels) {
   return text;
 }
 
+// A look at the text spares most programs the start of a daemon. A pipe can be read only once, and
+// is left to the command.
+bool NamesStockOperator(const std::string& bundle) {
+  std::ifstream file;
+  if (std::error_code ignored; fs::is_regular_file(bundle, ignored)) file.open(bundle);
+  for (std::string line; std::getline(file, line);) {
+    const auto is_named = [&](const StockOperator* op) {
+      return absl::StrContains(line, op->name());
+    };
+    if (std::ranges::any_of(StockOperators(), is_named)) return true;
+  }
+  return false;
+}
+
 class Program {
  public:
   explicit Program(const cli::Invocation& invocation)
@@ -67,7 +90,8 @@ class Program {
     if (supervisor_.stops() > 0) return W_EXITCODE(0, supervisor_.last_stop());
     const int status = supervisor_.Run({.words = options_.command, .environment = variables_});
     const bool was_stopped = supervisor_.stops() > 0;
-    const bool is_all_tuned = Report();
+    if (bank_) bank_->KeepIfChanged(folder_->path().string() + "-bank");
+    const bool is_all_tuned = Report() && !lacks_bank_;
     if (!record_.empty()) Tolerate(workload::WriteSuggestions(record_));
     if (options_.tunes) Tune(/*saw_all=*/status == 0 || was_stopped);
     if (status != 0) return status;
@@ -84,8 +108,10 @@ class Program {
     TT_RETURN_IF_ERROR(RequireWritable(options_.summary, rules));
     if (!options_.bundle.empty() && !Exists(options_.bundle))
       return absl::InvalidArgumentError("the bundle " + options_.bundle + " does not exist");
+    for (const std::string& bank : options_.banks) TT_RETURN_IF_ERROR(RequireBankFolder(bank));
     std::error_code ignored;
-    if (options_.tunes && !fs::is_directory(fs::path(Absolute(invocation_.db)).parent_path(), ignored))
+    if (options_.tunes &&
+        !fs::is_directory(fs::path(Absolute(invocation_.db)).parent_path(), ignored))
       return absl::InvalidArgumentError("the folder of " + invocation_.db + " does not exist");
     return absl::OkStatus();
   }
@@ -104,6 +130,7 @@ class Program {
     variables_["TILETUNE_RUN_RECORD"] = record_;
     variables_["TILETUNE_RUN_FROZEN"] = options_.is_frozen ? "1" : "";
     PrepareAnswers();
+    PrepareBank();
     return absl::OkStatus();
   }
 
@@ -112,7 +139,8 @@ class Program {
     record_ = Absolute(record_.empty() ? (folder_->path() / "record").string() : record_);
     const absl::StatusOr<int64_t> bytes = workload::OpenRecord(record_);
     if (absl::IsInvalidArgument(bytes.status())) return bytes.status();
-    if (!Tolerate(bytes.ok() ? folder_->SetRoom(options_.most_record_bytes - *bytes) : bytes.status()))
+    if (!Tolerate(bytes.ok() ? folder_->SetRoom(options_.most_record_bytes - *bytes)
+                             : bytes.status()))
       record_.clear();
     return absl::OkStatus();
   }
@@ -135,12 +163,56 @@ class Program {
     const std::string bundle = folder_->path() / "stored.jsonl";
     variables_["TILETUNE_BUNDLE"] = "";
     if (!Exists(invocation_.db)) {
-      if (!options_.tunes) Warn("the database " + invocation_.db + " does not exist, so nothing is stored");
+      if (!options_.tunes)
+        Warn("the database " + invocation_.db + " does not exist, so nothing is stored");
     } else if (RunHelper({"export", bundle}) != 0) {
       Warn("nothing of " + invocation_.db + " is served");
     } else if (std::error_code ignored; fs::file_size(bundle, ignored) > 0) {
       variables_["TILETUNE_BUNDLE"] = bundle;
     }
+  }
+
+  // The value that the command will find in a variable.
+  std::string VariableOfCommand(const char* name) const {
+    const auto given = variables_.find(name);
+    return given != variables_.end() ? given->second
+                                     : std::string(absl::NullSafeStringView(std::getenv(name)));
+  }
+
+  // Writes the entries of the command's answers to a bank, and returns whether there are any.
+  bool WriteStoredBank(const std::string& bank) {
+    const std::string bundle = VariableOfCommand("TILETUNE_BUNDLE");
+    Supervisor::Command helper = {.words = {SiblingProgram("tiletune")}, .is_helper = true};
+    if (!bundle.empty() && NamesStockOperator(bundle)) {
+      helper.words.insert(helper.words.end(), {"--db=" + bank + ".db", cli::kBankForRunCommand,
+                                               bank, Absolute(bundle)});
+    } else if (bundle.empty() && invocation_.db.empty() &&
+               !VariableOfCommand("TILETUNE_SERVER").empty() && ascend::FindToolkit().ok()) {
+      helper.words.insert(helper.words.end(), {cli::kBankForRunCommand, bank});
+      helper.environment = variables_;
+    } else {
+      return false;
+    }
+    lacks_bank_ = supervisor_.Run(helper) != 0;
+    if (lacks_bank_) Warn("the stock operators get no stored entries");
+    return !lacks_bank_ && Exists(fs::path(bank) / kOwnLinesFolder);
+  }
+
+  // After a failure the variable stays as it was, so that the command keeps the user's own bank.
+  void PrepareBank() {
+    std::vector<std::string> ours = options_.banks;
+    if (const std::string stored = folder_->path() / "stored-bank"; WriteStoredBank(stored))
+      ours.push_back(stored);
+    if (ours.empty() && !PrivateBank::IsNeededAnyway()) return;
+    const fs::path path = folder_->path() / "bank";
+    absl::StatusOr<PrivateBank> bank = PrivateBank::Make(path, ours);
+    if (!bank.ok()) {
+      Warn(absl::StrCat(bank.status().message(), ", so the stock operators get no tuned entries"));
+      lacks_bank_ = true;
+      return;
+    }
+    bank_ = *std::move(bank);
+    variables_[kBankVariable] = path;
   }
 
   int RunHelper(std::vector<std::string> words, const Environment& environment = {}) {
@@ -161,8 +233,8 @@ class Program {
         Warn(absl::StrCat("not tuned: ", counts.missed, " keys of ", kernel));
     }
     if (!kernels->empty()) {
-      Warn(absl::StrCat(all.served + all.missed, " keys of ", kernels->size(), " kernels: ",
-                        all.served, " served, ", all.missed, " missed"));
+      Warn(absl::StrCat(all.served + all.missed, " keys of ", kernels->size(),
+                        " kernels: ", all.served, " served, ", all.missed, " missed"));
     }
     if (!options_.summary.empty()) Tolerate(ReplaceFile(options_.summary, SummaryOf(*kernels)));
     const bool was_reached = !folder_->Python().empty();
@@ -203,6 +275,8 @@ class Program {
   std::unique_ptr<RunFolder> folder_;
   std::string record_;  // Empty if nothing is recorded.
   Environment variables_;
+  std::optional<PrivateBank> bank_;
+  bool lacks_bank_ = false;  // Whether entries that were to be served are not.
   bool has_failed_ = false;  // Whether tuning has.
 };
 

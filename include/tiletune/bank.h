@@ -1,8 +1,9 @@
 // Writes CANN knowledge banks, through which unmodified models get tuned tilings. Link
 // tiletune::client.
 //
-// Each file of a bank is replaced whole or not at all, and other tools' entries in it are kept.
-// Several processes may write to one bank at once.
+// Each file of a bank is replaced whole or not at all, and a line that tiletune did not write is
+// never replaced. Serve a bank with `tiletune run --bank`. Several processes may write to one bank
+// at once.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +16,11 @@
 namespace tiletune {
 
 struct BankSummary {
-  std::string folder;  // The bank's absolute path, which is the value for TUNE_BANK_PATH.
+  std::string folder;  // The bank's absolute path.
   int64_t written = 0;
-  int64_t replaced = 0;  // The number of older, different entries whose keys were written again.
+  int64_t replaced = 0;  // Older, different entries of tiletune's whose keys were written again.
   int64_t kept = 0;      // Entries for other keys, which the rewritten files keep.
+  int64_t yielded = 0;   // Entries that were not written, since another tool's line has their key.
 };
 
 // Adds the entries of stock operators' measured records to the bank in `folder`, and ignores other

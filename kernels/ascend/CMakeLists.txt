@@ -1,7 +1,7 @@
-# The chips' figures, the form of a launch and the stock operators' descriptions, which the client
-# needs too.
+# The chips' figures, the form of a launch, the stock operators' descriptions and the toolkit's
+# version, which the client needs too.
 target_sources(tiletune_core PRIVATE
-  model/attainable.cc model/cube_tiling.cc model/matmul_layout.cc model/matmul_rules.cc
+  host/toolkit.cc model/attainable.cc model/cube_tiling.cc model/matmul_layout.cc model/matmul_rules.cc
   model/soc.cc model/softmax_layout.cc stock/bank_key.cc stock/bank_line.cc stock/bank_operator.cc
   stock/gemm/description.cc stock/gemm/entry.cc stock/matmul_v3/bank_entry.cc
   stock/matmul_v3/description.cc)
@@ -30,7 +30,7 @@ tiletune_proto_library(ascend_inventory SHARED PROTOS host/inventory.proto DEPEN
 tiletune_library(ascend_backend
   SOURCES backend.cc host/acl.cc host/compiler.cc host/device_buffer.cc
           host/kernel_call.cc host/npu.cc host/runner.cc host/survey.cc
-          host/timer_exam.cc host/toolkit.cc host/utilisation_watch.cc stock/aclnn.cc
+          host/timer_exam.cc host/utilisation_watch.cc stock/aclnn.cc
           stock/aclnn_step.cc stock/confirmation.cc stock/stock_call.cc "${embedded}"
   DEPENDS tiletune::ascend_inventory tiletune::ascend_spaces ${CMAKE_DL_LIBS})
 tiletune_program(tiletune-npu-survey SOURCES host/survey_main.cc DEPENDS tiletune::ascend_backend)

@@ -61,8 +61,7 @@ TEST_F(BankTest, WarmupTurnsAProfileIntoABank) {
                 "has not confirmed MatMulV2's format; see `tiletune doctor` (10.2% of the time)"),
             HasSubstr("the banks reach 89.5% of the profile's time"),
             HasSubstr("they cannot reach 10.5%")));
-  EXPECT_EQ(LinesOf(warmup.out).back(),
-            "export TUNE_BANK_PATH='" + folder_.path() + R"(/it'\''s')");
+  EXPECT_THAT(warmup.err, HasSubstr("run --bank '" + folder_.path() + R"(/it'\''s' -- )"));
   const std::string written = ReadFile(file_);
   EXPECT_THAT(LinesOf(written), AllOf(SizeIs(5), Contains(foreign)));
   EXPECT_THAT(written, HasSubstr(R"("tilingEnable":4)"));
@@ -139,7 +138,7 @@ TEST_F(BankTest, MatMulV2IsTunedOnlyOnceTheToolkitsOwnBankHasConfirmedItsFormat)
   std::filesystem::create_directories(shipped.parent_path());
   Start();
   const std::string line = AnswerOf("lookup --target Ascend910B3" + problem).ascend().bank_entry();
-  for (const char* field : {"k_al1", "n_cub"}) {
+  for (const char* field : {"k_al1", "n_cub", "aub_double_num", "reserved_params6"}) {
     WriteFile(shipped, absl::StrReplaceAll(line, {{field, "renamed"}}));
     Stop(SIGTERM);
     Start();
@@ -164,6 +163,12 @@ TEST_F(BankTest, MatMulV2IsTunedOnlyOnceTheToolkitsOwnBankHasConfirmedItsFormat)
   OutputOf("import " + folder_ / "bundle");
   OutputOf(command);
   EXPECT_EQ(ReadFile(folder_ / "banks"), starts);
+
+  // Either spelling of the key of NZ weights finds the entry.
+  for (const char* undoubled : {"0", "1"}) {
+    WriteFile(folder_ / "nz_undoubled", undoubled);
+    EXPECT_GT(AnswerOf("tune --force" + problem + " --b-format nz").gain().low(), 1) << undoubled;
+  }
 }
 
 TEST_F(BankTest, AProfilesBudgetGoesWhereTimeCouldBeSaved) {

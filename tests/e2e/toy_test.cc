@@ -112,7 +112,7 @@ TEST_F(ToyTest, AnAddedStockOperatorIsTunedStoredBorrowedAndWrittenToABank) {
   Start();
   const std::string file = folder_ / "bank/toy/ToyStock.bank";
   std::filesystem::create_directories(folder_ / "bank/toy");
-  WriteFile(file, "5005 1\n8040 2\n");
+  WriteFile(file, "5005 1\n");
   WriteFile(folder_ / "shapes.csv", "op,rows,columns\nshift,1|8|64,40\nshift,8,4000\n");
   const Finished warmup =
       Cli("warmup " + folder_ / "shapes.csv" + " --kernel toystock --bank-out " + folder_ / "bank");

@@ -18,7 +18,7 @@ spec:
         # Your model's server goes here.
         - name: model
           image: tiletune
-          command: [sleep, infinity]
+          args: [sleep, infinity]
           resources:
             limits: {huawei.com/Ascend910: null, cpu: 1}
             requests: {cpu: 100m}

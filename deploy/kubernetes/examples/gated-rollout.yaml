@@ -1,5 +1,6 @@
 # A model server that starts only once the lookup service has all of its workload, as measured
-# on the pod's own kind of device.
+# on the pod's own kind of device. It runs under `tiletune run`, which gives it the stored configs
+# and a writable bank. Never point TUNE_BANK_PATH at a mount: see docs/ascend-banks.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -31,6 +32,8 @@ spec:
               set -- $(tiletune --db /tmp/none.db devices | sed -n 2p)
               until tiletune lookup -f /workload/workload.csv --require-measured \
                 --target "$2" --kernel-version "$4" >/dev/null; do sleep 5; done
+              # Only the gate has the token, and the model needs no service once it has this file.
+              tiletune --token-file /access/token export /tuned/model.jsonl
           env:
             - {name: TILETUNE_SERVER, value: "tiletune-lookup.tiletune.svc:7455"}
             - {name: TILETUNE_TLS_CA, value: /access/ca.crt}
@@ -45,15 +48,24 @@ spec:
             - {name: workload, mountPath: /workload, readOnly: true}
             - {name: ascend, mountPath: /usr/local/Ascend, readOnly: true}
             - {name: access, mountPath: /access, readOnly: true}
+            - {name: tuned, mountPath: /tuned}
             - {name: tmp, mountPath: /tmp}
       containers:
         - name: model
-          image: your-model-server
+          image: your-model-server # With the tiletune wheel.
+          command: [tiletune, run, --bundle, /tuned/model.jsonl, --]
+          args: [python, serve.py]
           resources:
             limits: {huawei.com/Ascend910: 1}
+          volumeMounts:
+            - {name: tuned, mountPath: /tuned, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: workload, configMap: {name: tiletune-workload}}
         - {name: ascend, hostPath: {path: /usr/local/Ascend, type: Directory}}
-        # Lookups need no token.
-        - {name: access, secret: {secretName: tiletune-access, items: [{key: ca.crt, path: ca.crt}]}}
+        - name: access
+          secret:
+            secretName: tiletune-access
+            items: [{key: ca.crt, path: ca.crt}, {key: token, path: token}]
+        - {name: tuned, emptyDir: {}}
         - {name: tmp, emptyDir: {}}

@@ -15,22 +15,19 @@ void Pack(std::string& bytes, std::initializer_list<T> values) {
   for (const T& value : values) bytes.append(reinterpret_cast<const char*>(&value), sizeof(T));
 }
 
-// A key as the vendor's own packed struct of 183 bytes, which is what an entry's id hashes.
-std::string Pack(const BankKey& key) {
+}  // namespace
+
+std::string BankKey::Bytes() const {
   std::string bytes;
-  Pack<int64_t>(bytes, {key.m, key.k, key.n, 1, 1, 1, 1, 1, 1, 1, 1});
-  Pack<float>(bytes, {0, 1, 1, 0});
-  for (const int64_t code :
-       {key.a_dtype, key.b_dtype, key.out_dtype, key.a_format, key.b_format, key.out_format}) {
+  Pack<int64_t>(bytes, {m, k, n, 1, 1, 1, 1, 1, 1, 1, 1});
+  const float doubled = doubles_ub ? 1 : 0;
+  Pack<float>(bytes, {0, doubled, doubled, 0});
+  for (const int64_t code : {a_dtype, b_dtype, out_dtype, a_format, b_format, out_format})
     Pack<int32_t>(bytes, {static_cast<int32_t>(code)});
-  }
-  Pack<bool>(bytes, {key.trans_a, key.trans_b, key.bias, key.per_channel, key.m_aligned,
-                     key.k_aligned, key.n_aligned});
+  Pack<bool>(bytes, {trans_a, trans_b, bias, per_channel, m_aligned, k_aligned, n_aligned});
   Pack<uint64_t>(bytes, {0, 0, 0, 0, 0, 0});
   return bytes;
 }
-
-}  // namespace
 
 BankKey BankKey::Of(const v1::Matmul& matmul) {
   const auto code = [](v1::Dtype dtype) {
@@ -61,7 +58,7 @@ BankKey BankKey::Of(const v1::Matmul& matmul) {
 }
 
 uint32_t BankKey::Id() const {
-  const std::string bytes = Pack(*this);
+  const std::string bytes = Bytes();
   uint32_t hash = 271828;
   uint32_t word = 0;
   const auto mix = [&] { hash ^= word + 0x9e3779b9 + (hash << 6) + (hash >> 2); };

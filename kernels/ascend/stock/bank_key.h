@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "tiletune/v1/problem.pb.h"
 
@@ -22,6 +23,8 @@ struct BankKey {
   // The largest size that still fits an int32 when a key has rounded it up.
   static constexpr int64_t kLargestSize = INT32_MAX - 32;
 
+  // The vendor's own packed struct of 183 bytes, which its loader compares, and their hash.
+  std::string Bytes() const;
   uint32_t Id() const;
 
   // The largest problem that has this key's sizes, types and layouts.
@@ -36,6 +39,7 @@ struct BankKey {
   bool bias = false;  // For W8A8, only an i32 bias counts.
   bool m_aligned = false, k_aligned = false, n_aligned = false;
   bool per_channel = false;  // The problem is W8A8, with a scale for each column.
+  bool doubles_ub = true;    // Whether aub_double_num and bub_double_num are both 1, or both 0.
 };
 
 }  // namespace tiletune

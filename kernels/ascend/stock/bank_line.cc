@@ -67,20 +67,63 @@ absl::StatusOr<BankKey> ReadKey(const Struct& info) {
       return absl::InvalidArgumentError("the entry is for a batch");
     }
   }
+  const Value& doubled = FieldOf(info, "aub_double_num");
+  key.doubles_ub = !doubled.has_number_value() || doubled.number_value() != 0;
   return key;
+}
+
+// The fields of a key that do not depend on its problem. The vendor writes the floats with a point.
+struct FixedField {
+  std::string name;
+  int value = 0;
+  bool is_float = false;
+};
+
+std::vector<FixedField> FixedFieldsOf(const BankKey& key) {
+  const int doubled = key.doubles_ub ? 1 : 0;
+  std::vector<FixedField> fields = {{"l1_fused_num", 0, true},
+                                    {"aub_double_num", doubled, true},
+                                    {"bub_double_num", doubled, true},
+                                    {"fused_double_operand_num", 0, true}};
+  for (int i = 1; i <= 4; ++i) {
+    for (const char* operand : {"batch_a", "batch_b"})
+      fields.push_back({.name = absl::StrCat(operand, i), .value = 1});
+  }
+  for (int i = 1; i <= 6; ++i) fields.push_back({.name = absl::StrCat("reserved_params", i)});
+  return fields;
+}
+
+absl::Status CheckForm(const Struct& line, const BankKey& key) {
+  const auto dropped = [](absl::string_view name, const char* type) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " is missing or no ", type, ", so the vendor's loader drops the line"));
+  };
+  for (const char* name : {"id", "version"}) {
+    if (!FieldOf(line, name).has_number_value()) return dropped(name, "number");
+  }
+  const Struct& info = FieldOf(line, "info_dict").struct_value();
+  for (const auto& [name, field] : kKeyFlags) {
+    if (!FieldOf(info, name).has_bool_value()) return dropped(name, "boolean");
+  }
+  for (const FixedField& field : FixedFieldsOf(key)) {
+    const Value& given = FieldOf(info, field.name.c_str());
+    if (!given.has_number_value()) return dropped(field.name, "number");
+    // The loader compares bytes, so to it -0.0 is not 0.
+    if (given.number_value() != field.value ||
+        (field.is_float && std::signbit(given.number_value()))) {
+      return absl::InvalidArgumentError(absl::StrCat(field.name, " is ", given.number_value(),
+                                                     ", so no problem would find the line"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 std::string FormatBankLine(absl::string_view op, const BankKey& key, const Knowledge& knowledge) {
-  std::map<std::string, std::string> info = {{"l1_fused_num", "0.0"},
-                                             {"aub_double_num", "1.0"},
-                                             {"bub_double_num", "1.0"},
-                                             {"fused_double_operand_num", "0.0"}};
-  for (int i = 1; i <= 4; ++i) {
-    for (const char* operand : {"batch_a", "batch_b"}) info[absl::StrCat(operand, i)] = "1";
-  }
-  for (int i = 1; i <= 6; ++i) info[absl::StrCat("reserved_params", i)] = "0";
+  std::map<std::string, std::string> info;
+  for (const FixedField& field : FixedFieldsOf(key))
+    info[field.name] = absl::StrCat(field.value, field.is_float ? ".0" : "");
   for (const auto& [name, field] : kKeyNumbers) info[name] = absl::StrCat(key.*field);
   for (const auto& [name, field] : kKeyFlags) info[name] = key.*field ? "true" : "false";
   const auto add_field = [](std::string* out, const auto& field) {
@@ -97,6 +140,7 @@ absl::StatusOr<ParsedBankLine> ParsedBankLine::Parse(absl::string_view line) {
   TT_RETURN_IF_ERROR(ParseJson(line, object));
   ParsedBankLine parsed = {.op = FieldOf(object, "op").string_value(),
                            .key = ReadKey(FieldOf(object, "info_dict").struct_value())};
+  parsed.form = parsed.key.ok() ? CheckForm(object, *parsed.key) : parsed.key.status();
   if (const Value& id = FieldOf(object, "id"); id.has_number_value()) parsed.id = id.number_value();
   for (const auto& [name, value] : FieldOf(object, "knowledge").struct_value().fields())
     parsed.knowledge[name] = ReadCount(name, value);

@@ -33,13 +33,16 @@ struct ParsedBankLine {
   std::string op;
   std::optional<double> id;
   absl::StatusOr<BankKey> key;
+  // OK if the vendor's loader takes the line, and `key` is all that there is to its key. A line
+  // that fails this can still be a seed.
+  absl::Status form;
   std::map<std::string, absl::StatusOr<int32_t>> knowledge;
 };
 
 // How the names of an operator's bank files end.
 std::string BankFileSuffixOf(absl::string_view op);
 
-// The file in which an operator looks for its entries, relative to TUNE_BANK_PATH.
+// The file in which an operator looks for its entries, relative to a bank's folder.
 std::string BankFileOf(absl::string_view op, absl::string_view soc, int cube_cores);
 
 }  // namespace tiletune::ascend

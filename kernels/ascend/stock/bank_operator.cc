@@ -61,13 +61,12 @@ uint32_t BankOperator::EntryId(const v1::Problem& problem) const {
   return BankKey::Of(problem.matmul()).Id();
 }
 
-// The vendor's own files have many ids that do not follow from their keys, so the key counts.
-absl::StatusOr<std::optional<uint32_t>> BankOperator::IdOfLine(absl::string_view text) const {
+// The vendor's loader ignores the value of a line's id, and compares the bytes of its key.
+absl::StatusOr<std::optional<std::string>> BankOperator::KeyOfLine(absl::string_view text) const {
   TT_ASSIGN_OR_RETURN(const ParsedBankLine line, ParsedBankLine::Parse(text));
-  if (const absl::StatusOr<BankKey> key = line.KeyFor(name()); key.ok()) return key->Id();
-  const double id = line.id.value_or(-1);
-  if (id < 0 || id > UINT32_MAX || id != std::floor(id)) return std::nullopt;
-  return static_cast<uint32_t>(id);
+  const absl::StatusOr<BankKey> key = line.KeyFor(name());
+  if (!key.ok() || !line.form.ok()) return std::nullopt;
+  return key->Bytes();
 }
 
 absl::StatusOr<std::optional<BankSeed>> BankOperator::ReadSeed(absl::string_view text) const {

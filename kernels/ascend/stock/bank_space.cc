@@ -106,12 +106,13 @@ v1::Matmul CubeProductOf(v1::Matmul matmul) {
   return matmul;
 }
 
-void CheckKeyOfLine(const BankKey& wanted, const BankKey& given, std::optional<double> id,
-                    Violations& violations) {
+void CheckKeyOfLine(const BankKey& wanted, const BankKey& given, const absl::Status& form,
+                    std::optional<double> id, Violations& violations) {
+  violations.Require(form.ok(), "bank_entry: %s", form.message());
   violations.Require(given == wanted, "bank_entry has the key of another problem");
   violations.Advise(
       id == static_cast<double>(wanted.Id()),
-      "bank_entry's id is not %d, the hash of its key; the operator seems to ignore ids",
+      "bank_entry's id is not %d, the hash of its key; the vendor's open loader ignores ids",
       wanted.Id());
 }
 

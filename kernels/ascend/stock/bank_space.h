@@ -60,8 +60,9 @@ class BankSpace : public Space {
 // bias.
 v1::Matmul CubeProductOf(v1::Matmul matmul);
 
-// Checks a line's key against a problem's, and warns of an id that does not follow from the key.
-void CheckKeyOfLine(const BankKey& wanted, const BankKey& given, std::optional<double> id,
-                    Violations& violations);
+// Checks a line's form, and its key against a problem's. Warns of an id that does not follow from
+// the key.
+void CheckKeyOfLine(const BankKey& wanted, const BankKey& given, const absl::Status& form,
+                    std::optional<double> id, Violations& violations);
 
 }  // namespace tiletune::ascend

@@ -24,6 +24,10 @@ absl::Status RequireOurFormat(const StockKernel& stock, const Soc& soc, absl::st
   const v1::Answer ours = space->MakeAnswer(key, v1::SOURCE_CANDIDATE, seed->tiling);
   TT_ASSIGN_OR_RETURN(const auto written, ParsedBankLine::Parse(ours.ascend().bank_entry()));
   TT_ASSIGN_OR_RETURN(const auto read, ParsedBankLine::Parse(text));
+  TT_RETURN_IF_ERROR(read.form);
+  TT_ASSIGN_OR_RETURN(const BankKey given, read.key);
+  if (!given.doubles_ub && given.b_format != BankKey::kNz)
+    return absl::InvalidArgumentError("aub_double_num is 0 for ND weights, where we would write 1");
   if (read.knowledge.size() == written.knowledge.size()) return absl::OkStatus();
   return absl::InvalidArgumentError("its entry has fields that we do not know");
 }

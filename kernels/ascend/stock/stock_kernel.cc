@@ -42,12 +42,14 @@ std::span<const StockKernel> StockKernels() {
               {R"({"m": 128, "n": 128, "k": 32768, "dtype": "DTYPE_F16"})",
                R"({"m": 1792, "n": 2816, "k": 3584, "dtype": "DTYPE_F16"})",
                R"({"m": 128, "n": 128, "k": 32768, "dtype": "DTYPE_BF16", "trans_b": true, "b_format": "WEIGHT_FORMAT_NZ"})"}},
-      // Real profiles show MatMulV2 running both of its probes.
+      // Real profiles show MatMulV2 running its first two probes. The last has a twin key.
       StockKernel{
           .description = MatMulV2(),
           .make_space = MakeGemmSpaceOf<MatMulV2>,
-          .probes = {R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_BF16", "trans_b": true})",
-                     R"({"m": 480, "n": 576, "k": 4608, "dtype": "DTYPE_BF16", "trans_b": true})"}},
+          .probes =
+              {R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_BF16", "trans_b": true})",
+               R"({"m": 480, "n": 576, "k": 4608, "dtype": "DTYPE_BF16", "trans_b": true})",
+               R"({"m": 8, "n": 3072, "k": 1536, "dtype": "DTYPE_BF16", "trans_b": true, "b_format": "WEIGHT_FORMAT_NZ"})"}},
       // The first probe is what vllm-ascend runs. The vendor's own bank has entries like the last.
       StockKernel{
           .description = QuantBatchMatmulV3(),

@@ -114,7 +114,9 @@ TEST(GemmTest, EveryEntryGivesItsTilingBackAndSuitsAllThatShareItsKey) {
       *whole.mutable_ascend() = small.AnswerWith(tiling).ascend();
       EXPECT_THAT(small->Judge(whole).violations(), IsEmpty());
       EXPECT_THAT(Judge(large, whole.ascend().bank_entry()), IsEmpty());
-      EXPECT_EQ(whole.ascend().has_twin_bank_entry(), quantised);
+      EXPECT_EQ(
+          whole.ascend().has_twin_bank_entry(),
+          quantised || whole.ascend().bank_entry().find(R"("b_format":29)") != std::string::npos);
       const GemmEntry read =
           Must(GemmEntry::Read(Must(ascend::ParsedBankLine::Parse(whole.ascend().bank_entry()))));
       const v1::MatmulTiling back = read.TilingFor(large.key.problem().matmul());

@@ -1,6 +1,8 @@
 #include <random>
 
+#include "absl/strings/str_replace.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
+#include "kernels/ascend/stock/matmul_v3/description.h"
 #include "tests/support/ascend_spaces.h"
 
 namespace tiletune::test {
@@ -111,6 +113,44 @@ TEST(StockTest, EveryEntryIsLegalForAllThatShareItsKey) {
       EXPECT_THAT(small->Judge(whole).violations(), IsEmpty());
     }
   }
+}
+
+TEST(StockTest, ALineCountsOnlyIfTheLoaderWouldFindIt) {
+  const SpaceFor space = Stock("m: 64 n: 64 k: 256 dtype: DTYPE_F16");
+  const std::string line = space.AnswerWith(Must(space->Default())).ascend().bank_entry();
+  const auto key = Must(ascend::MatMulV3().KeyOfLine(line));
+  EXPECT_THAT(key, testing::Optional(testing::SizeIs(183)));
+  for (const auto& [from, to] : {std::pair(R"("id")", R"("name")"),
+                                 {R"(,"version":0)", ""},
+                                 {R"("l1_fused_num":0.0)", R"("l1_fused_num":0.5)"},
+                                 {R"(ub_double_num":1.0)", R"(ub_double_num":0.0)"},
+                                 {R"("bub_double_num":1.0)", R"("bub_double_num":2.0)"},
+                                 {R"("batch_b4":1,)", ""},
+                                 {R"("bias_flag":false)", R"("bias_flag":0)"},
+                                 {R"("reserved_params6":0)", R"("reserved_params6":7)"}}) {
+    v1::CheckTilingRequest request;
+    request.mutable_ascend()->set_bank_entry(absl::StrReplaceAll(line, {{from, to}}));
+    const std::string& changed = request.ascend().bank_entry();
+    EXPECT_FALSE(space->Judge(request).legal()) << from;
+    EXPECT_NE(Must(ascend::MatMulV3().KeyOfLine(changed)), key) << from;
+    EXPECT_TRUE(Must(ascend::MatMulV3().ReadSeed(changed)).has_value()) << from;
+  }
+}
+
+// The shapes are from the logs of a 910B3.
+TEST(StockTest, ShapesThatReadTheBankGoToMatMulV3First) {
+  const auto reach = [](const std::string& matmul) {
+    return ascend::ReachOfMatMulV3(QueryFor("matmul {" + matmul + "}").problem().matmul());
+  };
+  for (const char* reader :
+       {"m: 192 n: 128 k: 16384 dtype: DTYPE_F16", "m: 384 n: 288 k: 15360 dtype: DTYPE_F32",
+        "m: 20992 n: 608 k: 144 dtype: DTYPE_BF16 trans_b: true",
+        "m: 40960 n: 192 k: 160 dtype: DTYPE_F16"})
+    EXPECT_EQ(reach(reader), Reach::kLikely) << reader;
+  for (const char* other :
+       {"m: 704 n: 512 k: 16385 dtype: DTYPE_F16", "m: 47 n: 3584 k: 12288 dtype: DTYPE_F16",
+        "m: 53248 n: 352 k: 384 dtype: DTYPE_F16"})
+    EXPECT_EQ(reach(other), Reach::kUnlikely) << other;
 }
 
 TEST(StockTest, LargeProblemsAreGroupedAndDeterminismForbidsAtomics) {

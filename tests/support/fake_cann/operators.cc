@@ -29,29 +29,32 @@ struct Work {
 int64_t DepthOf(const Product& p) { return p.a->columns(); }
 
 const Fields* FindEntry(const std::string& op, const Product& p) {
-  static std::map<std::string, std::map<int64_t, Fields>> banks;
-  if (!banks.contains(op)) banks[op] = ReadBank(op);
+  static std::map<std::string, Bank> banks;
+  const Bank& bank = banks.try_emplace(op, op).first->second;
+  // "nz_undoubled" makes MatMulV2 spell the key of NZ weights as an older tiler does.
+  const float doubled = op == "MatMulV2" && p.b->nz && Setting("nz_undoubled") > 0 ? 0 : 1;
   const bool quantised = p.channel_scales != nullptr;
   const int32_t type = p.a->type == kBf16 ? kF16 : p.a->type;
   const auto bf16_code = static_cast<int32_t>(std::max(Setting("bf16_code"), 1.0));
   const int64_t k = RoundUp(DepthOf(p), type == kF32 ? 8 : quantised ? 32 : 16);
-  const auto found =
-      banks[op].find(Hash({.m = RoundUp(p.c->rows(), 16),
-                           .k = k,
-                           .n = RoundUp(p.c->columns(), 16),
-                           .dtypes = {type, type,
-                                      p.c->type != kBf16 ? p.c->type
-                                      : quantised        ? bf16_code
-                                                         : kF16},
-                           .formats = {2, p.b->nz ? 29 : 2, 2},
-                           .trans_a = p.a->transposed(),
-                           .trans_b = p.b->transposed(),
-                           .bias = p.bias != nullptr && (!quantised || p.bias->type == kI32),
-                           .reserved = quantised,
-                           .m_aligned = p.c->rows() % 16 == 0,
-                           .k_aligned = k == DepthOf(p),
-                           .n_aligned = p.c->columns() % 16 == 0}));
-  return found == banks[op].end() || p.c->count() > 1 ? nullptr : &found->second;
+  const Fields* found =
+      bank.Find({.m = RoundUp(p.c->rows(), 16),
+                 .k = k,
+                 .n = RoundUp(p.c->columns(), 16),
+                 .fusion = {0, doubled, doubled, 0},
+                 .dtypes = {type, type,
+                            p.c->type != kBf16 ? p.c->type
+                            : quantised        ? bf16_code
+                                               : kF16},
+                 .formats = {2, p.b->nz ? 29 : 2, 2},
+                 .trans_a = p.a->transposed(),
+                 .trans_b = p.b->transposed(),
+                 .bias = p.bias != nullptr && (!quantised || p.bias->type == kI32),
+                 .reserved = quantised,
+                 .m_aligned = p.c->rows() % 16 == 0,
+                 .k_aligned = k == DepthOf(p),
+                 .n_aligned = p.c->columns() % 16 == 0});
+  return p.c->count() > 1 ? nullptr : found;
 }
 
 Work WorkOfMatMulV3(const Product& p, const Fields& t) {

@@ -32,9 +32,9 @@ class Stock final : public StockOperator {
     return SizeNamed(problem, "rows") * kMostColumns + SizeNamed(problem, "columns");
   }
 
-  absl::StatusOr<std::optional<uint32_t>> IdOfLine(absl::string_view line) const override {
+  absl::StatusOr<std::optional<std::string>> KeyOfLine(absl::string_view line) const override {
     TT_ASSIGN_OR_RETURN(const BankSeed seed, Read(line));
-    return seed.id;
+    return std::to_string(seed.id);
   }
 
   std::string BankFileSuffix() const override { return "ToyStock.bank"; }

@@ -29,7 +29,8 @@ class GemmSpace final : public BankSpace {
         key_(BankKey::Of(key.problem().matmul())),
         largest_(LargestOfKey(key.problem().matmul())),
         facts_(largest_, soc),
-        has_twin_(key_.per_channel && key.problem().matmul().out_dtype() == v1::DTYPE_BF16) {}
+        has_twin_(key_.per_channel ? key.problem().matmul().out_dtype() == v1::DTYPE_BF16
+                                   : key_.b_format == BankKey::kNz) {}
 
   double PriorCost(const v1::Tiling& tiling) const override {
     return MatmulCost(soc(), facts_, cold(), tiling.matmul());
@@ -113,9 +114,15 @@ class GemmSpace final : public BankSpace {
 
   // No entry that the vendor ships has bf16's own code, and the lookup is closed. So it is not
   // known whether a bf16 output is looked up under that code, or as f16 like MatMulV3's.
+  // Nor is MatMulV2's key for NZ weights known: an older tiler of the vendor's gives those no
+  // double buffers in UB, where the two open operators always do.
   BankKey TwinKey() const {
     BankKey twin = key_;
-    twin.out_dtype = BankKey::kBf16;
+    if (key_.per_channel) {
+      twin.out_dtype = BankKey::kBf16;
+    } else {
+      twin.doubles_ub = false;
+    }
     return twin;
   }
 
@@ -126,7 +133,8 @@ class GemmSpace final : public BankSpace {
     const absl::StatusOr<GemmEntry> entry = key.ok() ? GemmEntry::Read(*line) : key.status();
     if (!violations.Require(entry.ok(), "bank_entry: %s", entry.status().message()))
       return std::nullopt;
-    CheckKeyOfLine(has_twin_ && *key == TwinKey() ? TwinKey() : key_, *key, line->id, violations);
+    CheckKeyOfLine(has_twin_ && *key == TwinKey() ? TwinKey() : key_, *key, line->form, line->id,
+                   violations);
     return entry->TilingFor(largest_);
   }
 

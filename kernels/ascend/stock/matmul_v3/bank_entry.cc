@@ -129,7 +129,7 @@ std::string BankEntry::ToLine() const {
 
 absl::StatusOr<BankLine> BankLine::Parse(absl::string_view line) {
   TT_ASSIGN_OR_RETURN(const auto parsed, ascend::ParsedBankLine::Parse(line));
-  return BankLine{.id = parsed.id, .entry = BankEntry::Read(parsed)};
+  return BankLine{.form = parsed.form, .id = parsed.id, .entry = BankEntry::Read(parsed)};
 }
 
 }  // namespace tiletune

@@ -49,6 +49,7 @@ struct BankLine {
   // Parses one line of a bank. Fails only if the line is not a JSON object.
   static absl::StatusOr<BankLine> Parse(absl::string_view line);
 
+  absl::Status form;  // As ParsedBankLine::form.
   std::optional<double> id;
   absl::StatusOr<BankEntry> entry;  // An error if the line is for another operator, or a batch.
 };

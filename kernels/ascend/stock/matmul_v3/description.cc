@@ -20,6 +20,16 @@ bool PassesFullLoadGate(const v1::Matmul& p) {
          p.k() <= 20480 && p.n() > 9216 && p.n() <= 32768 && p.k() % 128 == 0 && p.n() % 128 == 0;
 }
 
+// On a 910B3, nearly all shapes that read the bank were of one of these four kinds. A few tall ones
+// did not, and each of those costs only a control.
+bool IsLikeLoggedReaders(const v1::Matmul& p) {
+  const bool is_wide = std::min(p.m(), p.n()) > 1100;
+  const bool is_deep = p.k() > 20000;
+  const bool is_small_and_deep = p.k() >= 15000 && p.k() / 40 >= std::max(p.m(), p.n());
+  const bool is_tall = p.m() >= 15000 && p.k() <= 320;
+  return is_wide || is_deep || is_small_and_deep || is_tall;
+}
+
 class Description final : public BankOperator {
  public:
   std::string name() const override { return kStockKernel; }
@@ -69,11 +79,7 @@ Reach ReachOfMatMulV3(const v1::Matmul& matmul) {
                                       : PassesSplitKGate(matmul) || PassesFullLoadGate(matmul)) {
     return Reach::kSure;
   }
-  // On a 910B3, nearly all shapes that read the bank were this wide or this deep.
-  constexpr int kWide = 1100;
-  constexpr int kDeep = 20000;
-  return std::min(matmul.m(), matmul.n()) > kWide || matmul.k() > kDeep ? Reach::kLikely
-                                                                        : Reach::kUnlikely;
+  return IsLikeLoggedReaders(matmul) ? Reach::kLikely : Reach::kUnlikely;
 }
 
 }  // namespace tiletune::ascend

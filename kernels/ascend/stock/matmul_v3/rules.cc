@@ -127,7 +127,7 @@ std::optional<v1::MatmulTiling> ReadBankEntry(const StockProblem& problem, const
     return std::nullopt;
   }
   const BankKey& key = problem.key;
-  CheckKeyOfLine(key, entry->key, parsed->id, violations);
+  CheckKeyOfLine(key, entry->key, parsed->form, parsed->id, violations);
   const BankKnowledge& knowledge = entry->knowledge;
   for (const int buffers : {knowledge.db_l0a, knowledge.db_l0b, knowledge.db_l0c}) {
     violations.Require(buffers == 1 || buffers == 2, "dbL0A, dbL0B and dbL0C must be 1 or 2");

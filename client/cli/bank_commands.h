@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "client/cli/commands.h"
+
+namespace tiletune::cli {
+
+// The command that `run` calls to have its stored entries written: FOLDER [BUNDLE]. It is not for
+// users, and --help does not list it.
+constexpr const char* kBankForRunCommand = "bank-for-run";
+
+// Adds the records' entries to the knowledge bank that was asked for, and says how to use it.
+absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Answer>& records);
+
+// `export --format cann-bank`.
+absl::StatusOr<Verdict> ExportBank(const Invocation& invocation, const Client& client);
+
+absl::StatusOr<Verdict> WriteBankForRun(const Invocation& invocation, const Client& client);
+
+}  // namespace tiletune::cli
