@@ -1,15 +1,18 @@
 tiletune_library(search
   SOURCES measure/race.cc measure/statistics.cc measure/student_t.cc search/embedding.cc
-          search/forest.cc search/gaussian_process.cc search/guide.cc search/search.cc
+          search/forest.cc search/gaussian_process.cc search/guide.cc search/need_model.cc
+          search/search.cc
   NO_PRECOMPILED)
 target_link_libraries(tiletune_search PRIVATE Eigen3::Eigen)
 target_include_directories(tiletune_search SYSTEM PRIVATE "${BOOST_MATH_INCLUDE_DIR}")
 tiletune_library(tuning
   SOURCES tuning/budget.cc tuning/candidates.cc tuning/disturbance.cc tuning/engine.cc
-          tuning/experience.cc tuning/launch_planner.cc tuning/playoff.cc tuning/race.cc
+          tuning/experience.cc tuning/launch_planner.cc tuning/overflow_guard.cc tuning/playoff.cc
+          tuning/race.cc
           tuning/resident_driver.cc tuning/restart_driver.cc tuning/rounds.cc tuning/screening.cc
           tuning/trial_log.cc tuning/verdict.cc
   DEPENDS tiletune::kernels tiletune::search)
+target_link_libraries(tiletune_tuning PRIVATE PkgConfig::RE2)
 
 add_subdirectory(worker)
 

@@ -85,20 +85,26 @@ class Search::State {
         others.push_back(other);
     };
     std::ranges::for_each(planned, offer);
+    const auto offer_if_likely = [&](size_t other) {
+      if (ChanceOf(other) >= kLeastChanceAhead) offer(other);
+    };
+    if (!HasOpenPoint()) return others;
     if (improvement_.size() == 0) {
-      for (int draw = 0; draw < 2 * compiled_at_once_; ++draw) offer(DrawOpeningPoint());
+      for (int draw = 0; draw < 2 * compiled_at_once_; ++draw) offer_if_likely(DrawOpeningPoint());
       offered_.insert(offered_.end(), others.begin(), others.end());
       return others;
     }
     std::vector<int> places(improvement_.size());
     std::iota(places.begin(), places.end(), 0);
     std::ranges::stable_sort(places, std::greater(), [&](int i) { return improvement_[i]; });
-    for (const int i : places) offer(pool_[i]);
+    for (const int i : places) offer_if_likely(pool_[i]);
     return others;
   }
 
+  void SetChances(std::vector<double> chances) { chances_ = std::move(chances); }
+
   std::optional<size_t> Next() {
-    if (trials_.size() == tried_.size()) return std::nullopt;
+    if (!HasOpenPoint()) return std::nullopt;
     if (std::ssize(trials_) < kOpeningTrials) return NextOpeningPoint();
     UpdateModel();
     const GaussianProcess::Prediction prediction = model_.Predict(Targets(modelled_));
@@ -106,25 +112,31 @@ class Search::State {
     if (std::ssize(trials_) < kTrialsLedByPrior && trials_.size() % 3 == 0 &&
         prediction.prior_slope > 0) {
       for (const int point : embedding_.by_prior) {
-        if (!tried_[point]) return point;
+        if (IsOpen(point)) return point;
       }
     }
     // A point that needs a compile must promise this many times the gain. The factor grows with the
     // number compiled at once, since that many are waiting to be used.
     const float penalty = std::log(2 * static_cast<float>(std::max(compiled_at_once_, 1)));
     const auto worth = [&](int i) {
-      return improvement_[i] - (IsCompiled(pool_[i]) ? 0 : penalty);
+      const float doubt = chances_.empty() ? 0 : static_cast<float>(std::log(ChanceOf(pool_[i])));
+      return improvement_[i] + doubt - (IsCompiled(pool_[i]) ? 0 : penalty);
     };
     std::optional<int> best;
     for (int i = 0; i < std::ssize(pool_); ++i) {
-      if (!tried_[pool_[i]] && (!best || worth(i) > worth(*best))) best = i;
+      if (IsOpen(pool_[i]) && (!best || worth(i) > worth(*best))) best = i;
     }
-    return best ? pool_[*best] : AnyUntried();
+    return best ? pool_[*best] : AnyOpenPoint();
+  }
+
+  void Exclude(size_t point) {
+    if (!tried_[point]) ++tried_count_;
+    tried_[point] = true;
+    StartCompiling(point);
   }
 
   void Report(size_t point, std::optional<double> time) {
-    tried_[point] = true;
-    StartCompiling(point);
+    Exclude(point);
     const float log_time = time ? static_cast<float>(std::log(*time)) : kFailed;
     trials_.push_back({.point = static_cast<int>(point), .log_time = log_time});
     if (log_time < last_gain_ - kRealGain) {
@@ -134,9 +146,8 @@ class Search::State {
   }
 
   bool converged() const {
-    return trials_.size() == tried_.size() ||
-           std::ssize(trials_) >=
-               std::max<int64_t>(kFewestTrialsToConverge, 2 * trials_at_last_gain_);
+    return !HasOpenPoint() || std::ssize(trials_) >= std::max<int64_t>(kFewestTrialsToConverge,
+                                                                       2 * trials_at_last_gain_);
   }
 
  private:
@@ -149,9 +160,19 @@ class Search::State {
   // libraries.
   int RandomBelow(size_t limit) { return static_cast<int>(random_() % limit); }
 
-  int AnyUntried() {
+  double ChanceOf(size_t point) const { return point < chances_.size() ? chances_[point] : 1; }
+  bool IsOpen(size_t point) const { return !tried_[point] && ChanceOf(point) > 0; }
+
+  bool HasOpenPoint() const {
+    for (size_t point = 0; point < tried_.size(); ++point) {
+      if (IsOpen(point)) return true;
+    }
+    return false;
+  }
+
+  int AnyOpenPoint() {
     int point = RandomBelow(tried_.size());
-    while (tried_[point]) point = (point + 1) % static_cast<int>(tried_.size());
+    while (!IsOpen(point)) point = (point + 1) % static_cast<int>(tried_.size());
     return point;
   }
 
@@ -173,7 +194,7 @@ class Search::State {
 
   int NextOpeningPoint() {
     for (const size_t point : offered_) {
-      if (!tried_[point]) return static_cast<int>(point);
+      if (IsOpen(point)) return static_cast<int>(point);
     }
     return DrawOpeningPoint();
   }
@@ -185,18 +206,18 @@ class Search::State {
     const size_t top_ranked =
         trials_.size() % 4 == 3 ? 0
                                 : std::min(embedding_.by_prior.size(), size_t{1} << trials_.size());
-    int farthest = AnyUntried();
+    int farthest = AnyOpenPoint();
     float farthest_distance = -1;
     for (int draw = 0; draw < kOpeningDraws; ++draw) {
       const int point =
-          top_ranked > 0 ? embedding_.by_prior[RandomBelow(top_ranked)] : AnyUntried();
+          top_ranked > 0 ? embedding_.by_prior[RandomBelow(top_ranked)] : AnyOpenPoint();
       float distance = std::numeric_limits<float>::max();
       for (const Trial& trial : trials_) {
         distance = std::min(
             distance, (embedding_.coordinates.row(point) - embedding_.coordinates.row(trial.point))
                           .lpNorm<1>());
       }
-      if (!tried_[point] && distance > farthest_distance) {
+      if (IsOpen(point) && distance > farthest_distance) {
         farthest = point;
         farthest_distance = distance;
       }
@@ -303,7 +324,7 @@ class Search::State {
       for (int i = 0; i < distances.size(); ++i) distances[i] += IsCompiled(i) ? 0 : 1e3F;
       take_least(distances, std::identity(), kPoolSize / 8);
     }
-    const size_t size = std::min<size_t>(kPoolSize, tried_.size() - trials_.size());
+    const size_t size = std::min<size_t>(kPoolSize, tried_.size() - tried_count_);
     while (pool.size() < size) {
       int point = RandomBelow(taken.size());
       while (taken[point]) point = (point + 1) % static_cast<int>(taken.size());
@@ -327,6 +348,8 @@ class Search::State {
   std::mt19937 random_;
   int compiled_at_once_;
   std::vector<bool> tried_;
+  size_t tried_count_ = 0;
+  std::vector<double> chances_;
   std::vector<int> variants_;    // The variant of each point.
   std::vector<bool> compiled_;   // Whether each variant has been compiled, or is being.
   std::vector<size_t> offered_;  // The points that were compiled ahead for the opening.
@@ -350,6 +373,10 @@ void Search::Extend(const std::vector<SearchPoint>& points) { state_->Extend(poi
 std::vector<size_t> Search::CompileWith(size_t point, const std::vector<size_t>& planned) {
   return state_->CompileWith(point, planned);
 }
+
+void Search::SetChances(std::vector<double> chances) { state_->SetChances(std::move(chances)); }
+
+void Search::Exclude(size_t point) { state_->Exclude(point); }
 
 std::optional<size_t> Search::Next() { return state_->Next(); }
 

@@ -18,6 +18,9 @@ struct SearchPoint {
   int variant = 0;
 };
 
+// A point with a smaller chance to fit the chip is not compiled before its turn.
+inline constexpr double kLeastChanceAhead = 0.93;
+
 // Chooses the candidate to try next: first a few candidates that lie far apart, and then those from
 // which a model of all trials so far expects the most gain. The search knows no operator and no
 // device. Equal seeds and reported times give equal choices.
@@ -37,15 +40,22 @@ class Search {
   // choose.
   std::vector<size_t> CompileWith(size_t point, const std::vector<size_t>& planned);
 
-  // Returns the index of an untried point, or nothing once all points have been tried.
+  // Sets each point's chance to fit the chip, which is 1 beyond the end of the list. A point with
+  // no chance is held back.
+  void SetChances(std::vector<double> chances);
+
+  // Returns the index of an untried point, or nothing if all are tried or held back.
   std::optional<size_t> Next();
 
   // Records the time of an untried point, or no time if the trial failed. The point need not have
   // come from Next.
   void Report(size_t point, std::optional<double> time);
 
-  // The search has converged when every point was tried, or when the search is long enough to judge
-  // and the later half of its trials brought no gain.
+  // Counts an untried point as tried, though it says nothing about the times of the points near it.
+  void Exclude(size_t point);
+
+  // The search has converged when every point is tried or held back, or when the search is long
+  // enough to judge and the later half of its trials brought no gain.
   bool converged() const;
 
  private:

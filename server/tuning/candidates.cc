@@ -11,13 +11,18 @@ namespace {
 // The best tilings of this many near lessons become candidates, since a sampled space may lack
 // them.
 constexpr size_t kMostLeadersAdopted = 24;
+// The guide knows nothing of overflows, so it is asked for this many more points than are needed.
+constexpr size_t kSpareGuidedPoints = 16;
 
 }  // namespace
 
 Candidates::Candidates(const JobSettings& settings, const Space& space,
                        std::vector<v1::Tiling> ranked, const v1::Tiling& baseline,
                        int compiled_at_once)
-    : settings_(settings), space_(space), compiled_at_once_(compiled_at_once) {
+    : settings_(settings),
+      space_(space),
+      compiled_at_once_(compiled_at_once),
+      guard_(points_, /*has_variants=*/compiled_at_once > 0, settings.seed) {
   const std::vector leaders(ranked.begin(),
                             ranked.begin() + static_cast<ptrdiff_t>(space.CountLeaders(ranked)));
   for (v1::Tiling& tiling : ranked) Add(std::move(tiling));
@@ -78,6 +83,22 @@ void Candidates::AddNeighboursOfBest() {
   if (points_.size() == tilings_.size()) return;
   MakePoints();
   search_->Extend(points_);
+  UpdateChances();
+}
+
+void Candidates::UpdateChances() {
+  chances_ = guard_.Chances(tried_, /*gives_up=*/!settings_.exhaustive);
+  search_->SetChances(chances_);
+}
+
+// The guide's next points whose chance to fit is above `least_chance`.
+std::vector<size_t> Candidates::GuidedPoints(size_t count, double least_chance) {
+  if (guide_ == nullptr) return {};
+  if (chances_.empty()) return guide_->Next(count);
+  std::vector<size_t> points = guide_->Next(count + kSpareGuidedPoints);
+  std::erase_if(points, [&](size_t point) { return chances_[point] <= least_chance; });
+  points.resize(std::min(points.size(), count));
+  return points;
 }
 
 std::vector<v1::Tiling> Candidates::CompiledWith(const v1::Tiling& next) {
@@ -85,10 +106,12 @@ std::vector<v1::Tiling> Candidates::CompiledWith(const v1::Tiling& next) {
   std::vector<v1::Tiling> tilings;
   if (compiled_at_once_ == 0 || !index) return tilings;
   std::vector<size_t> planned(opening_.begin(), opening_.end());
-  if (guide_ != nullptr)
-    std::ranges::copy(guide_->Next(compiled_at_once_), std::back_inserter(planned));
-  for (const size_t other : search_->CompileWith(*index, planned))
+  std::ranges::copy(GuidedPoints(compiled_at_once_, kLeastChanceAhead),
+                    std::back_inserter(planned));
+  for (const size_t other : search_->CompileWith(*index, planned)) {
+    guard_.NoteCompile(other);
     tilings.push_back(tilings_[other]);
+  }
   return tilings;
 }
 
@@ -97,10 +120,8 @@ const v1::Tiling* Candidates::Next(const Contender& baseline) {
   if (!opening_.empty()) return &tilings_[opening_.front()];
   if (!std::exchange(recalled_, true)) RecallHistory(baseline);
   if (settings_.most_candidates > 0 && reported_ >= settings_.most_candidates) return nullptr;
-  if (guide_ != nullptr) {
-    if (settings_.may_settle && guide_->is_settled()) return nullptr;
-    if (const std::vector<size_t> next = guide_->Next(1); !next.empty()) return &tilings_[next[0]];
-  }
+  if (guide_ != nullptr && settings_.may_settle && guide_->is_settled()) return nullptr;
+  if (const std::vector<size_t> next = GuidedPoints(1, 0); !next.empty()) return &tilings_[next[0]];
   AddNeighboursOfBest();
   if (search_->converged() && !settings_.exhaustive) return nullptr;
   const std::optional<size_t> next = search_->Next();
@@ -118,14 +139,23 @@ bool Candidates::Report(const Contender& screened) {
   // The search must hear of each candidate, to move on. A disturbed one goes in as failed, since
   // its time is unknown.
   Tell(*index,
-       screened.failed || screened.disturbed ? std::nullopt : std::optional(screened.time_us));
+       screened.failed || screened.disturbed ? std::nullopt : std::optional(screened.time_us),
+       screened.failure);
+  UpdateChances();
   return true;
 }
 
-void Candidates::Tell(size_t index, std::optional<double> time_us) {
+void Candidates::Tell(size_t index, std::optional<double> time_us, absl::string_view failure) {
   tried_[index] = true;
   ++reported_;
-  search_->Report(index, time_us);
+  if (const std::optional<Overflow> overflow = OverflowIn(failure)) {
+    // As a failure, an overflow would turn the search away from the fast candidates beside it.
+    guard_.NoteOverflow(index, *overflow, /*was_chosen=*/recalled_);
+    search_->Exclude(index);
+  } else {
+    if (time_us) guard_.NoteFit(index);
+    search_->Report(index, time_us);
+  }
   if (guide_ != nullptr) guide_->Report(index, time_us);
 }
 
@@ -171,8 +201,10 @@ void Candidates::RecallHistory(const Contender& baseline) {
     if (!scale || !index || tried_[*index] || trial.outcome() == v1::OUTCOME_TIMED_OUT ||
         trial.outcome() == v1::OUTCOME_DISTURBED)
       continue;
-    Tell(*index, trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt);
+    Tell(*index, trial.has_time_us() ? std::optional(trial.time_us() * *scale) : std::nullopt,
+         trial.detail());
   }
+  UpdateChances();
 }
 
 }  // namespace tiletune

@@ -13,11 +13,13 @@
 #include "server/search/search.h"
 #include "server/tuning/contender.h"
 #include "server/tuning/job_settings.h"
+#include "server/tuning/overflow_guard.h"
 
 namespace tiletune {
 
-// The candidates of one job, and the order in which to try them: the stored winner, the listed ones, the seeds, the
-// default and the best of each other algorithm, and then whatever the guide and the search pick.
+// The candidates of one job, and the order in which to try them: the stored winner, the listed
+// ones, the seeds, the default and the best of each other algorithm, and then whatever the guide
+// and the search pick. Those two leave out what is unlikely to fit the chip's buffers.
 class Candidates {
  public:
   // `ranked` is what Space::Candidates gave. The baseline need not be a candidate.
@@ -50,11 +52,13 @@ class Candidates {
   std::optional<size_t> IndexOf(const v1::Tiling& tiling) const;
   std::optional<size_t> Add(v1::Tiling tiling);
   std::optional<size_t> AddToOpening(const v1::Tiling& tiling);
-  void Tell(size_t index, std::optional<double> time_us);
+  void Tell(size_t index, std::optional<double> time_us, absl::string_view failure);
   void RecallHistory(const Contender& baseline);
   void Learn(const v1::Tiling& default_tiling);
   void MakePoints();
   void AddNeighboursOfBest();
+  void UpdateChances();
+  std::vector<size_t> GuidedPoints(size_t count, double least_chance);
 
   const JobSettings& settings_;
   const Space& space_;
@@ -63,6 +67,8 @@ class Candidates {
   std::vector<bool> tried_;
   int compiled_at_once_;
   std::vector<SearchPoint> points_;
+  OverflowGuard guard_;
+  std::vector<double> chances_;  // As OverflowGuard::Chances last gave them.
   absl::flat_hash_map<std::string, int> variant_numbers_;
   std::set<int> variants_tried_;
   double best_us_ = std::numeric_limits<double>::infinity();

@@ -17,7 +17,7 @@ struct Contender {
   // The contender is the kernel's rival. Its tiling is then the baseline's, only to plan launches
   // by.
   bool is_rival = false;
-  std::string failure;          // Why the rival failed. A tiling's failure is in the job's trials.
+  std::string failure;          // Why the contender's last launch failed.
   double screened_us = 0;       // The quickest launch of the tiling's screening.
   double time_us = 0;           // The latest estimate of the tiling's time.
   double check_seconds = 0;     // How long a checked launch of the tiling took.

@@ -15,10 +15,8 @@ std::string DescribeFailure(const v1::Trial& trial) {
 
 void TrialLog::Add(v1::Stage stage, Contender& contender, const LaunchResult& result,
                    size_t samples) {
-  if (contender.is_rival) {
-    if (result.outcome != v1::OUTCOME_OK) contender.failure = result.detail;
-    return;
-  }
+  if (result.outcome != v1::OUTCOME_OK) contender.failure = result.detail;
+  if (contender.is_rival) return;
   v1::Trial& trial = trials_.emplace_back();
   *trial.mutable_tiling() = contender.tiling;
   trial.set_stage(stage);
