@@ -8,8 +8,8 @@ tiletune_library(workload
           model/checkpoint.cc model/config.cc
           model/family.cc model/formula.cc model/json_file.cc model/layers.cc model/module_names.cc
           model/projections.cc model/quantisation.cc model/safetensors.cc native_csv.cc numbers.cc
-          other_formats.cc profile.cc record.cc routing.cc trace.cc trace_events.cc trace_operators.cc
-          trace_timeline.cc tracelens.cc tunable_op.cc workload.cc
+          other_formats.cc profile.cc record.cc routing.cc trace.cc trace_events.cc trace_npu.cc
+          trace_operators.cc trace_timeline.cc tracelens.cc tunable_op.cc workload.cc
           "${CMAKE_CURRENT_BINARY_DIR}/family_tables.cc"
   DEPENDS tiletune::core tiletune::calls)
 target_link_libraries(tiletune_workload PRIVATE PkgConfig::RE2 tomlplusplus::tomlplusplus ZLIB::ZLIB)

@@ -11,6 +11,7 @@
 #include "ops/key.h"
 #include "ops/operator.h"
 #include "ops/problem.h"
+#include "workload/routing.h"
 
 namespace tiletune::workload {
 namespace {
@@ -55,7 +56,10 @@ absl::Status Builder::Add(WorkItem item, bool keeps_type) {
     WorkItem& first = workload_.items[position->second];
     first.weight += item.weight;
     first.calls += item.calls;
-    if (first.name == kMissName) first.name = Printable(item.name);
+    first.fused_weight += item.fused_weight;
+    first.fused_calls += item.fused_calls;
+    if (first.name == kMissName || (IsFusedOperator(first.name) && !IsFusedOperator(item.name)))
+      first.name = Printable(item.name);
     return absl::OkStatus();
   }
   if (std::ssize(workload_.items) == kMaxWorkloadProblems) {
@@ -73,12 +77,12 @@ void Builder::EndTrace(const std::string& whole) {
   whole_ = whole;
   double kept_us = 0;
   for (const WorkItem& item : workload_.items) kept_us += item.weight;
-  if (all_us_ > 0) workload_.traced_share = kept_us / all_us_;
+  if (all_us_ > 0 && !workload_.profiled_us) workload_.traced_share = kept_us / all_us_;
   if (kept_us > 0 || workload_.items.empty()) return;
   Note("assumed: weights by arithmetic, as the trace has no time for these problems");
-  for (WorkItem& item : workload_.items) {
-    item.weight = std::exchange(item.calls, 0) * WorkOf(item.query.problem());
-  }
+  workload_.profiled_us.reset();
+  if (all_us_ > 0) workload_.traced_share = 0;
+  for (WorkItem& item : workload_.items) item.weight = item.calls * WorkOf(item.query.problem());
 }
 
 Builder::Tally& Builder::Count(const std::string& reason, int64_t rows) {

@@ -14,6 +14,7 @@
 #include "tiletune/words.h"
 #include "workload/numbers.h"
 #include "workload/readers.h"
+#include "workload/routing.h"
 
 namespace tiletune::workload {
 namespace {
@@ -27,6 +28,13 @@ struct Kernel {
   std::vector<Shape> inputs, outputs;
   Cells input_types, input_formats, output_types;
   bool is_scaled = false;  // Whether its inputs are laid out as those of QuantBatchMatmulV3.
+};
+
+// MoeDistributeDispatch writes the tokens that a rank's experts get into a buffer that is sized for
+// the worst case, in which every rank sends all that it can to this one.
+struct Dispatch {
+  int32_t buffer_rows = 0;
+  int64_t routed_rows = 0;  // What each rank sends, and so what a rank gets on average.
 };
 
 Cells SplitTensors(absl::string_view cell) {
@@ -174,7 +182,7 @@ absl::Status PutBatchFirst(Kernel& kernel, Builder& builder) {
 }
 
 // Replaces a GroupedMatmul by the matmul of one expert that has the average share of the tokens.
-absl::Status TakeOneExpert(Kernel& kernel, Builder& builder) {
+absl::Status TakeOneExpert(Kernel& kernel, const Dispatch& dispatch, Builder& builder) {
   constexpr size_t kBias = 2;
   constexpr size_t kChannelScales = 3;
   constexpr size_t kTokenScales = 8;
@@ -185,7 +193,10 @@ absl::Status TakeOneExpert(Kernel& kernel, Builder& builder) {
       kernel.outputs[0].size() != 2) {
     return absl::InvalidArgumentError("its experts are not stacked in one tensor");
   }
-  const auto rows = static_cast<int32_t>(CeilDiv(inputs[0][0], inputs[1][0]));
+  const bool is_dispatched = dispatch.routed_rows > 0 && dispatch.buffer_rows == inputs[0][0];
+  const int64_t tokens =
+      is_dispatched ? std::min<int64_t>(dispatch.routed_rows, inputs[0][0]) : inputs[0][0];
+  const auto rows = static_cast<int32_t>(CeilDiv(tokens, inputs[1][0]));
   inputs[0][0] = kernel.outputs[0][0] = rows;
   for (const size_t stacked : {size_t{1}, kBias, kChannelScales}) {
     if (!inputs[stacked].empty()) inputs[stacked].erase(inputs[stacked].begin());
@@ -198,17 +209,19 @@ absl::Status TakeOneExpert(Kernel& kernel, Builder& builder) {
     kernel.input_types = {types[0], types[1],     types[kChannelScales],
                           "",       types[kBias], types[kTokenScales]};
   }
-  builder.NoteRow("assumed: each expert of " + kernel.type +
-                  " has the average share of the tokens");
+  builder.NoteRow(absl::StrCat("assumed: each expert of ", kernel.type,
+                               " has the average share of the tokens",
+                               is_dispatched ? " that the dispatch before it routes" : ""));
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<v1::Problem>> AnyMatmuls(Kernel kernel, Builder& builder) {
+absl::StatusOr<std::vector<v1::Problem>> AnyMatmuls(Kernel kernel, const Dispatch& dispatch,
+                                                    Builder& builder) {
   kernel.is_scaled = absl::StartsWithIgnoreCase(kernel.type, "quant");
   if (absl::StartsWithIgnoreCase(kernel.type, "transpose"))
     TT_RETURN_IF_ERROR(PutBatchFirst(kernel, builder));
   if (absl::StartsWithIgnoreCase(kernel.type, "grouped"))
-    TT_RETURN_IF_ERROR(TakeOneExpert(kernel, builder));
+    TT_RETURN_IF_ERROR(TakeOneExpert(kernel, dispatch, builder));
   return Matmuls(kernel);
 }
 
@@ -233,8 +246,9 @@ bool KeepUsualW8A8Layout(std::vector<v1::Problem>& layouts) {
          std::erase_if(layouts, std::not_fn(is_usual)) > 0;
 }
 
-absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
-  auto problems = is_matmul ? AnyMatmuls(kernel, builder) : Softmaxes(kernel);
+absl::Status AddKernel(const Kernel& kernel, bool is_matmul, const Dispatch& dispatch,
+                       Builder& builder) {
+  auto problems = is_matmul ? AnyMatmuls(kernel, dispatch, builder) : Softmaxes(kernel);
   const absl::Status usable =
       problems.ok() ? CanonicalProblem(problems->front()).status() : problems.status();
   if (!usable.ok()) {
@@ -255,15 +269,31 @@ absl::Status AddKernel(const Kernel& kernel, bool is_matmul, Builder& builder) {
     WorkItem item = {.weight = kernel.duration / static_cast<double>(problems->size()),
                      .name = kernel.type,
                      .calls = share};
+    if (IsFusedOperator(kernel.type)) {
+      item.fused_weight = item.weight;
+      item.fused_calls = item.calls;
+    }
     *item.query.mutable_problem() = problem;
     TT_RETURN_IF_ERROR(builder.Add(std::move(item)));
   }
   return absl::OkStatus();
 }
 
+// The dispatch's first inputs are the tokens and, for each, the experts that it goes to.
+Dispatch DispatchOf(absl::string_view input_shapes, absl::string_view output_shapes) {
+  const absl::StatusOr<std::vector<Shape>> inputs = Shapes(input_shapes);
+  const absl::StatusOr<std::vector<Shape>> outputs = Shapes(output_shapes);
+  if (!inputs.ok() || !outputs.ok() || inputs->size() < 2 || (*inputs)[1].size() != 2 ||
+      outputs->front().size() != 2)
+    return {};
+  return {.buffer_rows = outputs->front()[0],
+          .routed_rows = int64_t{(*inputs)[1][0]} * (*inputs)[1][1]};
+}
+
 enum Column { kType, kDuration, kInputs, kInputTypes, kInputFormats, kOutputs, kOutputTypes };
 
-absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Builder& builder) {
+absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Dispatch& dispatch,
+                     Builder& builder) {
   if (cells.size() <= std::ranges::max(columns)) {
     return absl::InvalidArgumentError("the row has fewer cells than the header");
   }
@@ -287,6 +317,9 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
               (type.size() == family.size() + 2 && type[family.size()] == 'v'));
     });
   };
+  if (is({"moedistributedispatch"})) dispatch = DispatchOf(cell(kInputs), cell(kOutputs));
+  // This other way of routing, as in prefill, has no spare rows.
+  if (absl::StartsWith(type, "moeinitrouting")) dispatch = {};
   const bool is_matmul = is({"matmul", "batchmatmul", "quantbatchmatmul", "matmulcommon",
                              "batchmatmulnd", "transposebatchmatmul", "groupedmatmul"});
   if (!is_matmul && !is({"softmax", "logsoftmax", "scaledmaskedsoftmax"})) {
@@ -312,7 +345,7 @@ absl::Status ReadRow(const Cells& cells, const std::vector<size_t>& columns, Bui
   kernel.input_types = SplitTensors(cell(kInputTypes));
   kernel.input_formats = SplitTensors(cell(kInputFormats));
   kernel.output_types = SplitTensors(cell(kOutputTypes));
-  return AddKernel(kernel, is_matmul, builder);
+  return AddKernel(kernel, is_matmul, dispatch, builder);
 }
 
 }  // namespace
@@ -332,7 +365,9 @@ absl::StatusOr<CsvSplitter::Visit> ProfileReader(const Cells& header, Builder& b
                                                      "\"; record it at profiler level 1 or above"));
     }
   }
-  return [columns, &builder](const Cells& cells) { return ReadRow(cells, columns, builder); };
+  return [columns, dispatch = Dispatch(), &builder](const Cells& cells) mutable {
+    return ReadRow(cells, columns, dispatch, builder);
+  };
 }
 
 }  // namespace tiletune::workload

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "ops/problem.h"
 
@@ -28,6 +29,8 @@ std::vector<const StockOperator*> CandidatesFor(const WorkItem& item, const v1::
 }
 
 Route RouteOf(const WorkItem& item, const v1::Problem& problem, const Leaks& leaks) {
+  if (item.query.kernel().empty() && IsFusedOperator(item.name))
+    return {.obstacle = item.name + " reads no bank"};
   const std::vector<const StockOperator*> candidates = CandidatesFor(item, problem);
   if (candidates.empty()) return {.obstacle = item.query.kernel() + " is no stock operator"};
   Route route;
@@ -43,6 +46,12 @@ Route RouteOf(const WorkItem& item, const v1::Problem& problem, const Leaks& lea
 }
 
 }  // namespace
+
+bool IsFusedOperator(absl::string_view name) {
+  return absl::StartsWithIgnoreCase(name, "GroupedMatmul") ||
+         absl::StartsWithIgnoreCase(name, "TransposeBatchMatMul") ||
+         absl::StartsWithIgnoreCase(name, "ScaledMaskedSoftmax");
+}
 
 std::vector<Route> RoutesOf(const std::vector<WorkItem>& items) {
   std::vector<v1::Problem> problems;

@@ -15,6 +15,10 @@ struct Route {
   std::string obstacle;  // Why the problem reaches no bank, or not that of its likeliest operator.
 };
 
+// Whether a profile's operator does more than the problem that is read from it, as GroupedMatmul
+// does. Its time is then not that problem's, and no route replaces it.
+bool IsFusedOperator(absl::string_view name);
+
 // Routes each item of a workload. An item's kernel decides if it has one, then the operator that a
 // profile names for it, and else the vendor's open gates.
 std::vector<Route> RoutesOf(const std::vector<WorkItem>& items);

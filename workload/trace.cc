@@ -13,6 +13,7 @@
 #include "base/status_macros.h"
 #include "workload/readers.h"
 #include "workload/trace_events.h"
+#include "workload/trace_npu.h"
 #include "workload/trace_operators.h"
 #include "workload/trace_timeline.h"
 
@@ -24,6 +25,7 @@ class TraceReader {
   explicit TraceReader(Builder& builder) : builder_(builder) {}
 
   void Read(const TraceEvent& event, int64_t line) {
+    if (npu_.Take(event)) return;
     const std::string category = absl::AsciiStrToLower(event.category);
     if (category == "kernel") {
       timeline_.AddKernel(event);
@@ -36,6 +38,12 @@ class TraceReader {
   }
 
   absl::Status Finish() && {
+    if (!npu_.empty()) {
+      builder_.AddProfiled(npu_.Flush());
+      builder_.Note(
+          "kernel_details.csv, from the same profile, says more: it has the layouts, W8A8 and the "
+          "experts");
+    }
     const bool has_kernels = timeline_.has_kernels();
     const Timeline::Totals totals = std::move(timeline_).Sum(accounts_.size());
     std::vector<std::pair<double, std::string>> others = {{totals.wrappers.time_us, kAtenMatmul}};
@@ -107,6 +115,8 @@ class TraceReader {
     }
     WorkItem item = {
         .weight = total.time_us, .name = account.name, .calls = static_cast<double>(total.events)};
+    // The longest kernel is the product itself, and says which of the vendor's operators ran.
+    if (!npu_.empty() && total.time_us > 0) item.name = npu_.TypeNumbered(total.longest_type);
     *item.query.mutable_problem() = account.traced->problem;
     return builder_.Add(std::move(item));
   }
@@ -130,6 +140,7 @@ class TraceReader {
 
   Builder& builder_;
   Timeline timeline_;
+  NpuKernels npu_{timeline_};
   std::vector<Account> accounts_;
   absl::flat_hash_map<std::pair<std::string, std::string>, size_t> positions_;
 };

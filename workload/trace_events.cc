@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/parse.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/reader.h"
@@ -75,6 +76,8 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
     if (double id = 0;
         IsAt(kArgument, "correlation") && absl::SimpleAtod(text, &id) && id >= 0 && id < 0x1p63)
       event_.correlation = static_cast<int64_t>(id);
+    if (IsAt(kArgument, "Task Type")) event_.task_type = std::string(text);
+    if (IsAt(kArgument, "Input type") || IsAt(kArgument, "Input Dims")) SetListFromText(text);
     if (IsAt(kList, "Input type")) event_.types.emplace_back(text);
     if (IsAt(kList, "Concrete Inputs")) event_.scalars.emplace_back(text);
     std::vector<std::vector<double>>* lists = ListsAt(kList + 1);
@@ -121,7 +124,26 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   static constexpr int kArgument = 4;
   static constexpr int kList = 5;
 
+  // torch_npu writes a list as one text, such as "8,64;\r\n64,32".
+  void SetListFromText(absl::string_view text) {
+    // No operator has more, and each item takes far more memory than its text.
+    constexpr int kMostItems = 64;
+    if (text.empty()) return;
+    for (const absl::string_view item : absl::StrSplit(text, absl::MaxSplits(';', kMostItems))) {
+      if (key_ == "Input type") {
+        event_.types.emplace_back(absl::StripAsciiWhitespace(item));
+        continue;
+      }
+      std::vector<double>& sizes = event_.sizes.emplace_back();
+      for (const absl::string_view size : absl::StrSplit(item, ',', absl::SkipWhitespace())) {
+        if (!absl::SimpleAtod(size, &sizes.emplace_back())) sizes.back() = std::nan("");
+      }
+    }
+  }
+
   void SetMember(absl::string_view text) {
+    if (key_ == "ph") event_.phase = std::string(text);
+    if (key_ == "id") event_.id = std::string(text);
     if (key_ == "name") event_.name = std::string(text);
     if (key_ == "cat") event_.category = std::string(text);
     if (key_ == "pid") process_ = std::string(text);

@@ -15,7 +15,9 @@ namespace tiletune::workload {
 struct TraceEvent {
   std::string name;
   std::string category;
-  std::string thread;  // With its process.
+  std::string phase, id;  // The two events of a flow share an id.
+  std::string task_type;  // Of a task on an NPU.
+  std::string thread;     // With its process.
   std::optional<double> start_us;
   double duration_us = 0;
   std::optional<int64_t> correlation;  // The number that a kernel shares with its launch.

@@ -76,7 +76,8 @@ absl::StatusOr<std::vector<int32_t>> SizesOf(const TraceEvent& event, size_t arg
   }
   std::vector<int32_t> sizes;
   for (const double size : event.sizes[argument]) {
-    if (std::isnan(size) || size < 1 || size > INT32_MAX) {
+    if (std::isnan(size)) return absl::InvalidArgumentError("a size is not a number");
+    if (size < 1 || size > INT32_MAX) {
       return absl::InvalidArgumentError("it is empty, or a size is above 2147483647");
     }
     sizes.push_back(static_cast<int32_t>(size));

@@ -25,10 +25,11 @@ void Timeline::AddLaunch(const TraceEvent& event) {
        .kind = absl::StrContains(event.name, "GraphLaunch") ? Kind::kGraphLaunch : Kind::kLaunch});
 }
 
-void Timeline::AddKernel(const TraceEvent& event) {
+void Timeline::AddKernel(const TraceEvent& event, int type) {
   Total& total = kernels_[event.correlation.value_or(-1)];
   ++total.events;
   total.time_us += event.duration_us;
+  total.NoteKernel(event.duration_us, type);
 }
 
 // Sorts a thread's spans so that callers come first, and marks the wrappers that call a product.
@@ -61,7 +62,10 @@ void Timeline::TakeKernels(const Span& launch, Total* caller, Totals& totals) {
   if (is_graph) ++totals.graphs.events;
   Total* total = is_graph ? &totals.graphs : caller;
   if (total == nullptr) return;
-  if (const auto taken = kernels_.extract(launch.id)) total->time_us += taken.mapped().time_us;
+  if (const auto taken = kernels_.extract(launch.id)) {
+    total->time_us += taken.mapped().time_us;
+    total->NoteKernel(taken.mapped().longest_us, taken.mapped().longest_type);
+  }
 }
 
 void Timeline::SumThread(std::vector<Span>& spans, bool of_kernels, Totals& totals) {

@@ -26,8 +26,16 @@ class Timeline {
   };
 
   struct Total {
+    void NoteKernel(double duration_us, int type) {
+      if (duration_us <= longest_us) return;
+      longest_us = duration_us;
+      longest_type = type;
+    }
+
     int64_t events = 0;
     double time_us = 0;
+    double longest_us = 0;  // Of one kernel.
+    int longest_type = 0;
   };
   struct Totals {
     std::vector<Total> accounts;
@@ -39,7 +47,8 @@ class Timeline {
   // `account` is the caller's number for all operators whose times are to be added up.
   void AddOperator(const TraceEvent& event, Kind kind, size_t account);
   void AddLaunch(const TraceEvent& event);
-  void AddKernel(const TraceEvent& event);
+  // `type` is the caller's number for the kind of kernel.
+  void AddKernel(const TraceEvent& event, int type = 0);
 
   // If so, the totals are the kernels' times, since an operator's own is only that of a launch.
   bool has_kernels() const { return !kernels_.empty(); }

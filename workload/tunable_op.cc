@@ -77,6 +77,7 @@ absl::Status ReadTunableOpRow(const Cells& row, Builder& builder) {
   }
   matmul.set_dtype(*dtype);
   matmul.set_bias(has_bias);
+  item.calls = 1;
   item.weight = WorkOf(item.query.problem());
   return builder.Add(std::move(item));
 }

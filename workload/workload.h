@@ -37,7 +37,8 @@ struct WorkloadOptions {
   std::string op;
   std::vector<std::string> names;
 
-  // For a record: whether every call is also a problem at its very sizes, or else which kernels' are.
+  // For a record: whether every call is also a problem at its very sizes, or else which kernels'
+  // are.
   bool widen = false;
   FreedKnobs knobs;
   // For a record: whether to keep the problems that no kernel could tune.
@@ -52,8 +53,12 @@ struct WorkItem {
   v1::Query query;
   double weight = 1;  // The problem's share of the time, on any scale.
   std::string name;   // From a profile: the operator that ran the problem.
-  double calls =
-      0;  // From a profile: how often it ran. `weight` is then their sum, in microseconds.
+  // How often the problem runs, if that is known. From a profile, `weight` is the time of all these
+  // calls, in microseconds.
+  double calls = 0;
+  // The parts of `weight` and `calls` that a server runs inside a larger kernel, as it does
+  // experts.
+  double fused_weight = 0, fused_calls = 0;
   bool runs_on_stock = false;  // From a record: whether one of the vendor's operators ran it.
 };
 
@@ -61,9 +66,10 @@ struct Workload {
   // The workload's problems, valid and distinct, in the file's order.
   std::vector<WorkItem> items;
   std::vector<std::string> notes;  // Notes on what the reader skipped or assumed.
-  // For a profile: the time of all its kernels, in microseconds, the skipped ones too.
+  // For a profile or a trace of an NPU: the time of all its kernels, in microseconds, the skipped
+  // ones too.
   std::optional<double> profiled_us;
-  // For a trace: the share of its time, from 0 to 1, that all of `items` stand for.
+  // For any other trace: the share of its time, from 0 to 1, that all of `items` stand for.
   std::optional<double> traced_share;
   bool is_partial = false;  // Whether the notes name matmuls or softmaxes that were left out.
   bool is_damaged = false;  // Whether they name files of a record that could not be read.

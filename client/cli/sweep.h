@@ -9,8 +9,12 @@
 
 namespace tiletune::cli {
 
-// Gives each problem of a profile the weight by which it shares a sweep's budget. On an Ascend
-// target that is the time that could be saved, and not the time spent.
+// Fails if all the problems need an NPU, the daemon's host has none, and none of them is stored.
+absl::Status RequireNpuFor(const Invocation& invocation, const std::vector<WorkItem>& items,
+                           const Client& client);
+
+// Gives each problem the weight by which it shares a sweep's budget. On an Ascend target that is
+// what the problem has to gain, and not the time that it takes.
 absl::StatusOr<std::vector<WorkItem>> WeighForSweep(const Invocation& invocation,
                                                     const Workload& workload, const Client& client);
 

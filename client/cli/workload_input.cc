@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
 #include "client/cli/output.h"
+#include "client/cli/sweep.h"
 
 namespace tiletune::cli {
 namespace {
@@ -33,6 +34,9 @@ absl::StatusOr<Workload> ReadWorkloadOf(const Invocation& invocation, const Clie
   options.as_pytorch =
       !invocation.fused && (options.quantize || IsForCpu(invocation.query, client));
   TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkload(invocation.file, options));
+  // A missing NPU makes the notes moot, so it goes before them.
+  if (client != nullptr && (invocation.command == "sweep" || invocation.command == "warmup"))
+    TT_RETURN_IF_ERROR(RequireNpuFor(invocation, workload.items, *client));
   for (const std::string& note : workload.notes) Warn(invocation.file + ": " + note);
   // A gate or a bundle for a workload with no problems would vouch for nothing.
   if (workload.items.empty() && !may_be_empty)

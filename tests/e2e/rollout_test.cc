@@ -80,8 +80,36 @@ TEST_F(RolloutTest, AMissingDeviceIsOneCauseAndIsSaidOnce) {
   const Finished warmup =
       Alone("tilings.db", "warmup --target Ascend910B1" + File("w.csv", "m,n,k\n1..21,64,64\n"));
   EXPECT_NE(warmup.exit_code, 0);
-  EXPECT_THAT(std::vector<std::string>(absl::StrSplit(warmup.err, "no such device")), SizeIs(2))
-      << warmup.err;
+  const auto says_only_that = testing::MatchesRegex("tiletune: this host has no NPU[^\n]*\n");
+  EXPECT_THAT(warmup.err, says_only_that);
+  const std::string with_note = File("noted.csv", "B,m,n,k\n1,16,64,64\n");
+  EXPECT_THAT(Alone("tilings.db", "warmup --bank-out " + folder_ / "bank" + with_note).err,
+              says_only_that);
+  EXPECT_THAT(Alone("tilings.db", "sweep --kernel MatMulV3" + with_note).err, says_only_that);
+
+  const Finished elsewhere = Alone(
+      "tilings.db", "warmup --target cpu/other/neon/4c" + File("w.csv", "m,n,k\n1..21,64,64\n"));
+  EXPECT_THAT(std::vector<std::string>(absl::StrSplit(elsewhere.err, "no such device")), SizeIs(2))
+      << elsewhere.err;
+}
+
+TEST_F(RolloutTest, HeadroomPlansForAConfigurationWithoutADevice) {
+  const std::string config = File("config.json", R"({"model_type": "mixtral", "hidden_size": 4096,
+      "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8,
+      "num_hidden_layers": 2, "vocab_size": 32000, "torch_dtype": "bfloat16"})");
+  const std::string command = "headroom --target Ascend910B3 --tokens 8,4096 --name [qe]*" + config;
+  const Finished plan = Alone("tilings.db", command);
+  ASSERT_EQ(plan.exit_code, 0) << plan.err;
+  EXPECT_THAT(plan.err, HasSubstr("nothing was measured"));
+  EXPECT_THAT(plan.out,
+              testing::ContainsRegex("ROUTE\nmatmul 8x6144x4096 [^\n]* MatMulV2 .* medium "));
+  EXPECT_THAT(plan.out, testing::ContainsRegex("4096x6144x4096 [^\n]* low +MatMulV3 bank\n"));
+  EXPECT_THAT(plan.out, testing::ContainsRegex("expert_down +GroupedMatmul [^\n]* none\n"));
+  EXPECT_THAT(plan.out, HasSubstr("config.json --target=Ascend910B3 --tokens=8,4096 '--name=[qe]*' "
+                                  "--bank-out bank --total-budget 12m\n"));
+  const std::string json = Alone("tilings.db", "--json " + command).out;
+  EXPECT_THAT(json, HasSubstr(R"("measured":false)"));
+  EXPECT_THAT(json, Not(testing::ContainsRegex("profiled_us|saving|doctor")));
 }
 
 TEST_F(RolloutTest, AnNpuKernelWithoutItsToolkitLeavesTheCpuAlone) {

@@ -128,17 +128,71 @@ MatMulV3|596.4|4096,7168;2112,7168|DT_BF16;DT_BF16|ND;ND|4096,2112|DT_BF16
 QuantBatchMatmulV3|15.12|8,1536;96,96,16,32;3072;3072|INT8;INT8;FLOAT;INT32|ND;FRACTAL_NZ;ND;ND|8,3072|DT_BF16
 BatchMatMulV2|53.2|16,4096,128;16,128,512|DT_BF16;DT_BF16|ND;ND|16,4096,512|DT_BF16
 )");
-  const std::vector<Headroom> all = Must(HeadroomOf(workload.items, "Ascend910B4-1"));
+  const std::vector<Headroom> all = Must(HeadroomOf(workload, "Ascend910B4-1"));
   ASSERT_EQ(all.size(), 5);
-  EXPECT_GT(all[0].time_us(), 2 * all[0].bound_us);
-  EXPECT_NEAR(all[0].saving_us(), 2 * (99.24 - all[0].bound_us), 1e-9);
+  EXPECT_GT(all[0].time_us, 2 * all[0].bound_us.value_or(1e9));
+  EXPECT_NEAR(all[0].saving_us, 2 * (99.24 - all[0].bound_us.value_or(0)), 1e-9);
   EXPECT_EQ(all[0].limit, "memory");
-  EXPECT_GT(all[1].time_us(), 2 * all[1].bound_us);
+  EXPECT_GT(all[1].time_us, 2 * all[1].bound_us.value_or(1e9));
   EXPECT_THAT(all[1].route, HasSubstr("own kernel"));
   EXPECT_EQ(all[2].route, "none");
+  EXPECT_GT(all[2].time_us, all[2].bound_us);
+  EXPECT_EQ(all[2].saving_us, 0) << "no route reaches its time";
   EXPECT_EQ(all[3].route, "QuantBatchMatmulV3 bank");
-  EXPECT_LT(all[4].bound_us, all[4].time_us()) << "its output stays in L2";
-  EXPECT_THAT(HeadroomOf(workload.items, "cpu"), IsInvalid("not a supported SoC"));
+  EXPECT_LT(all[4].bound_us, all[4].time_us) << "its output stays in L2";
+  EXPECT_THAT(HeadroomOf(workload, "cpu"), IsInvalid("not a supported SoC"));
+}
+
+TEST_F(AscendProfileTest, TheTimeOfAllExpertsIsNoHeadroomOfOne) {
+  const Workload workload = ReadProfile(R"(
+GroupedMatmul|900|64,2048;16,2048,768|DT_BF16;DT_BF16|ND;ND|64,768|DT_BF16
+GroupedMatmul|900|64,768;16,768,2048|DT_BF16;DT_BF16|ND;ND|64,2048|DT_BF16
+MatMulV3|14.8|4,768;768,2048|DT_BF16;DT_BF16|ND;ND|4,2048|DT_BF16
+)");
+  EXPECT_THAT(Routes(workload), ElementsAre("GroupedMatmul reads no bank", "MatMulV3 "));
+  const std::vector<Headroom> all = Must(HeadroomOf(workload, "Ascend910B3"));
+  EXPECT_EQ(all[0].route, "none");
+  EXPECT_EQ(all[0].weight, 0);
+  EXPECT_FALSE(all[0].bound_us);
+  EXPECT_NEAR(all[1].saving_us, 10, 1e-9) << "only the plain call counts";
+}
+
+TEST_F(AscendProfileTest, AnExpertsRowsComeFromTheDispatchAndNotFromItsBuffer) {
+  // 16 ranks each send 24 tokens to 2 of 64 experts.
+  const Workload workload = ReadProfile(R"(
+MoeDistributeDispatchV2|9|24,256;24,2;;|DT_BF16;INT32;;|ND;ND;;|768,256;768;98304;4|DT_BF16
+GroupedMatmul|9|768,256;4,256,64|DT_BF16;DT_BF16|ND;ND|768,64|DT_BF16
+SwiGlu|9|768,64|DT_BF16|ND|768,32|DT_BF16
+GroupedMatmul|9|768,32;4,32,256|DT_BF16;DT_BF16|ND;ND|768,256|DT_BF16
+GroupedMatmul|9|400,256;4,256,64|DT_BF16;DT_BF16|ND;ND|400,64|DT_BF16
+MoeInitRoutingV3|9|384,256;384,2|DT_BF16;INT32|ND;ND|768,256|DT_BF16
+GroupedMatmul|9|768,256;4,256,64|DT_BF16;DT_BF16|ND;ND|768,64|DT_BF16
+MoeDistributeDispatch|9|N/A|N/A|N/A|N/A|N/A
+)");
+  EXPECT_THAT(Problems(workload), ElementsAre("matmul 12x64x256 bf16", "matmul 12x256x32 bf16",
+                                              "matmul 100x64x256 bf16", "matmul 192x64x256 bf16"));
+  EXPECT_THAT(workload.notes, Contains(HasSubstr("that the dispatch before it routes (2 rows")));
+}
+
+TEST_F(AscendProfileTest, WithoutTimesTheBudgetGoesToShapesThatUsuallyHaveRoom) {
+  const std::vector<Headroom> all = Must(HeadroomOf(Must(Read(R"(m,n,k,dtype,batch,weight
+4096,8192,4096,bf16,1,100
+192,128,24576,f16,1,1
+64,64,64,f16,8,1
+)")),
+                                                    "Ascend910B3"));
+  EXPECT_EQ(all[0].route, "MatMulV3 bank");
+  EXPECT_EQ(all[0].prospect, "low");
+  EXPECT_EQ(all[1].runs_on, "MatMulV3");
+  EXPECT_EQ(all[1].prospect, "high");
+  EXPECT_GT(all[1].weight, 10 * all[0].weight);
+  EXPECT_EQ(all[2].route, "own kernel");
+  for (const Headroom& headroom : all) {
+    EXPECT_FALSE(headroom.time_us);
+    EXPECT_EQ(headroom.saving_us, 0);
+  }
+  const Workload deep = Must(Read("m,n,k,dtype\n192,128,24576,f16\n"));
+  EXPECT_EQ(Must(HeadroomOf(deep, "Ascend950PR_9589"))[0].route, "own kernel");
 }
 
 }  // namespace

@@ -142,5 +142,64 @@ TEST_F(TraceTest, AVeryLongShapeIsFolded) {
               ElementsAre(Pair(HasSubstr("6x7x4"), 9)));
 }
 
+// An operator as torch_npu writes it. Times are text, and count from the epoch.
+std::string NpuOperator(const char* name, int start, int duration, const char* sizes) {
+  return absl::StrFormat(
+      R"({"ph": "X", "name": "%s", "pid": 9, "tid": 9, "ts": "1750000000000%03d.130", "dur": %d.5, )"
+      R"("cat": "cpu_op", "args": {"Input Dims": "%s", "Input type": )"
+      R"("c10::BFloat16;\r\nc10::BFloat16;\r\nc10::BFloat16;\r\nScalar"}})",
+      name, start, duration, sizes);
+}
+
+std::string NpuTask(const char* name, const char* type, int start, int duration) {
+  return absl::StrFormat(
+      R"({"name": "%s", "pid": 800, "tid": 2, "ts": "1750000000000%03d.870", "dur": %d, "ph": "X", )"
+      R"("args": {"Task Type": "%s", "connection_id": 1}})",
+      name, start, duration, type);
+}
+
+std::string NpuFlow(int from, int to) {
+  return absl::StrFormat(
+      R"({"ph": "s", "name": "torch_to_npu", "id": 1750000000000%2$03d870, "pid": 9, "tid": 9, )"
+      R"("ts": "1750000000000%1$03d.130", "cat": "async_npu"},)"
+      R"({"ph": "f", "name": "torch_to_npu", "id": 1750000000000%2$03d870, "pid": 800, "tid": 2, )"
+      R"("ts": "1750000000000%2$03d.870", "cat": "async_npu"})",
+      from, to);
+}
+
+TEST_F(TraceTest, TorchNpusKernelsAreFoundByTheirFlowsInAnyOrder) {
+  std::vector<std::string> events = {
+      NpuOperator("aten::linear", 10, 30, R"(2,4,64;\r\n32,64;\r\n)"),
+      NpuOperator("aten::matmul", 12, 20, R"(2,4,64;\r\n64,32)"),
+      NpuOperator("aclnnMatmul", 15, 5, ""),
+      NpuOperator("aten::addmm", 50, 20, R"(16;\r\n8,32;\r\n32,16;\r\n;\r\n)"),
+      NpuOperator("aten::add", 80, 5, "8,16"),
+      NpuOperator("aten::mm", 90, 5, R"(8,x;\r\n32,16)"),
+      NpuTask("aclnnMatmul_TransData_TransData", "AI_VECTOR_CORE", 100, 5),
+      NpuTask("aclnnMatmul_MatMulV3Common_MatMulV3", "AI_CORE", 110, 35),
+      NpuTask("EVENT_WAIT", "EVENT_WAIT", 150, 400),
+      NpuTask("aclnnAddmm_MatMulCommon_MatMulV2", "MIX_AIC", 600, 30),
+      NpuTask("aclnnAdd_AddAiCore_Add", "KERNEL_AIVEC", 700, 10),
+      NpuTask("MatMulV2_ND_ND_FP16", "AI_CORE", 800, 20),
+      NpuFlow(15, 100),
+      NpuFlow(15, 110),
+      NpuFlow(50, 600),
+      NpuFlow(80, 700)};
+  for (int turn = 0; turn < 2; ++turn) {
+    const std::string trace = "[" + absl::StrJoin(events, ",") + "]";
+    EXPECT_THAT(Problems(trace),
+                UnorderedElementsAre(Pair("matmul 8x32x64 bf16 trans_b", 40),
+                                     Pair("matmul 8x16x32 bf16 trans_b bias", 30)));
+    EXPECT_THAT(notes_, AllOf(HasSubstr("led by aten::add: 10%"), HasSubstr("is not a number"),
+                              ContainsRegex("kernels with no operator[^\n]*: 20%")));
+    const Workload workload = Must(Read(trace));
+    EXPECT_EQ(workload.profiled_us, 100);
+    EXPECT_FALSE(workload.traced_share);
+    for (const WorkItem& item : workload.items)
+      EXPECT_EQ(item.name, item.weight == 40 ? "MatMulV3" : "MatMulV2");
+    std::ranges::reverse(events);
+  }
+}
+
 }  // namespace
 }  // namespace tiletune::test

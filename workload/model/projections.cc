@@ -153,7 +153,12 @@ absl::Status Projections::Add(const Operation& operation, int64_t tokens) {
     if (operation.scheme.has_int_bias) matmul.set_bias_dtype(v1::DTYPE_I32);
   }
   const int64_t active = std::min(operation.experts, tokens * operation.chosen);
-  item.weight = operation.calls * static_cast<double>(active) * WorkOf(item.query.problem());
+  item.calls = operation.calls * static_cast<double>(active);
+  item.weight = item.calls * WorkOf(item.query.problem());
+  if (operation.experts > 1 || (operation.k == 0 && operation.name == "attention")) {
+    item.fused_calls = item.calls;
+    item.fused_weight = item.weight;
+  }
   if (options_.quantize && operation.k > 0 && !operation.scheme.scales)
     return AddQuantized(std::move(item));
   // The options' type has been applied to the activations, and must not undo a quantisation.
