@@ -26,7 +26,8 @@ inline absl::StatusOr<toml::table> ParseToml(absl::string_view text) {
   const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
     if (std::ranges::count(line, '.') > kMostDotsInALine)
-      return absl::InvalidArgumentError(absl::StrCat("a line has over ", kMostDotsInALine, " dots"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("a line has over ", kMostDotsInALine, " dots"));
   }
   try {
     return toml::parse(lines);

@@ -32,7 +32,7 @@ fi
 # Triton's kernels cannot have Python's types, so outside the package a function may go without any.
 MYPYPATH=python/src:deploy/manylinux "$tools/mypy" --no-error-summary --config-file python/pyproject.toml \
   --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators \
-  setup.py examples/python deploy/gpu_check
+  setup.py examples/python deploy/gpu_check deploy/npu_check
 tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"
 
 build lint

@@ -35,6 +35,7 @@ install_torch
 python_tests "$PWD/.tools/torch" test_triton test_twins test_accelerate test_triton_reference \
   test_run.TuningTest test_run_libraries test_run.MishapTest test_run.ShapesTest \
   test_one_answer test_deploying test_docs test_model_shapes test_record
+.tools/torch/bin/python tests/npu_check/test_rehearsal.py
 install_ascend
 python_tests "$PWD/.tools/ascend" test_triton_ascend.CompilerTest test_triton_ascend.LibraryTest
 

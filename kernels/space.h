@@ -73,7 +73,8 @@ class Space {
     return {};
   }
 
-  // The tilings that the kernel's own tuner would time. A search tries these first, and all of them.
+  // The tilings that the kernel's own tuner would time. A search tries these first, and all of
+  // them.
   virtual std::vector<v1::Tiling> Listed() const { return {}; }
   // Whether the space has others too. The fastest listed one then takes the baseline's place.
   virtual bool GoesBeyondList() const { return false; }

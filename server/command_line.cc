@@ -78,7 +78,8 @@ void AddPythonFlags(CLI::App& app, DaemonOptions& options) {
   const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
     return app.add_option(name, value, help)->type_name(type)->group("Python kernels");
   };
-  add("--load", options.load, "SOURCE", "A file or module of your own kernels, or a record; may be repeated")
+  add("--load", options.load, "SOURCE",
+      "A file or module of your own kernels, or a record; may be repeated")
       ->default_str("");
   add("--python", options.python, "FILE", "The interpreter that runs them")
       ->envname("TILETUNE_PYTHON");

@@ -106,8 +106,9 @@ absl::Status LoadPythonKernels(const DaemonOptions& options, SchedulerOptions& p
   // torch_npu cannot be imported without CANN's variables, which a service's daemon lacks.
   const absl::StatusOr<ascend::Toolkit> toolkit = ascend::FindToolkit();
   const Environment environment = toolkit.ok() ? ascend::EnvironmentOf(*toolkit) : Environment();
-  TT_ASSIGN_OR_RETURN(parsed.backends.python_kernels,
-                      WithContext("--load", user::Library::Load(options.python, options.load, environment)));
+  TT_ASSIGN_OR_RETURN(
+      parsed.backends.python_kernels,
+      WithContext("--load", user::Library::Load(options.python, options.load, environment)));
   for (const auto& [name, library] : parsed.backends.kernels) {
     if (parsed.backends.python_kernels->Find(name) != nullptr)
       return absl::InvalidArgumentError("--load and --ascend-kernel both have a kernel " + name);

@@ -50,7 +50,8 @@ absl::Status ReadTables(const toml::table& file, FreedKnobs& freed) {
       if (!IsIdentifier(name) || list == nullptr || list->empty())
         return ErrorAt(node.source(), "expected an argument and its values, as BLOCK = [64, 128]");
       for (const toml::node& value : *list)
-        TT_RETURN_IF_ERROR(AddValue(value, *(*freed[kernel].mutable_fields())[name].mutable_list_value()));
+        TT_RETURN_IF_ERROR(
+            AddValue(value, *(*freed[kernel].mutable_fields())[name].mutable_list_value()));
     }
   }
   return freed.empty() ? absl::InvalidArgumentError("it frees no knob") : absl::OkStatus();

@@ -16,8 +16,8 @@
 #include "base/status_macros.h"
 #include "base/system.h"
 #include "base/unique_fd.h"
-#include "ops/custom/knobs.h"
 #include "calls.pb.h"
+#include "ops/custom/knobs.h"
 
 namespace tiletune::workload {
 namespace {
@@ -54,7 +54,8 @@ absl::StatusOr<CallHeader> ReadHeader(const fs::path& path) {
 // A call that could not be saved has a file that says why, which a later run may make obsolete.
 bool IsCall(const fs::path& path, const std::set<fs::path>& files) {
   return path.extension() == ".call" ||
-         (path.extension() == ".unsaved" && !files.contains(fs::path(path).replace_extension(".call")));
+         (path.extension() == ".unsaved" &&
+          !files.contains(fs::path(path).replace_extension(".call")));
 }
 
 class RecordReader {
@@ -70,7 +71,8 @@ class RecordReader {
       if (IsCall(path, files)) NoteDamage(path, ReadCall(path));
     }
     for (const auto& [kernel, knobs] : options_.knobs) {
-      if (!kernels_.contains(kernel)) builder_.Note("--knobs names " + kernel + ", which never ran");
+      if (!kernels_.contains(kernel))
+        builder_.Note("--knobs names " + kernel + ", which never ran");
     }
     if (!fixed_.empty()) {
       std::error_code ignored;
@@ -116,7 +118,8 @@ class RecordReader {
     // A kernel's calls are not counted, so each key weighs as much as an average shape.
     const double weight = shapes_ > 0 ? calls_ / shapes_ : 1;
     if (header.has_listed())
-      TT_RETURN_IF_ERROR(Add({.query = header.listed(), .weight = weight, .name = header.kernel()}));
+      TT_RETURN_IF_ERROR(
+          Add({.query = header.listed(), .weight = weight, .name = header.kernel()}));
     if (options_.widen || options_.knobs.contains(header.kernel()))
       return Add({.query = header.exact(), .weight = weight, .name = header.kernel()});
     if (!header.has_listed()) fixed_.insert(header.kernel());
@@ -192,7 +195,8 @@ absl::Status WriteSuggestions(const fs::path& folder) {
     }
   }
   if (kernels.empty()) return absl::OkStatus();
-  std::string text = "# Constants that look like knobs. Each run rewrites this file, so edit a copy.\n";
+  std::string text =
+      "# Constants that look like knobs. Each run rewrites this file, so edit a copy.\n";
   for (const auto& [kernel, knobs] : kernels) {
     absl::StrAppend(&text, "\n['", kernel, "']\n");
     for (const auto& [name, values] : knobs)

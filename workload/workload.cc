@@ -204,7 +204,8 @@ absl::Status ReadPath(const std::filesystem::path& path, Builder& builder) {
   if (is_folder && !std::filesystem::exists(path / "config.json", ignored)) {
     return absl::InvalidArgumentError(
         path.string() +
-        " is no record, and has neither a model's safetensors nor its config.json; GGUF, ONNX and PyTorch's own "
+        " is no record, and has neither a model's safetensors nor its config.json; GGUF, ONNX and "
+        "PyTorch's own "
         "checkpoints are not read, and a profile or a trace is given as a file");
   }
   if (path.filename() != "config.json" && absl::EndsWith(path.string(), "config.json") &&

@@ -11,6 +11,7 @@ namespace tiletune::cli {
 // the time the banks reach. Returns each problem once for each operator that it was tried on, with
 // that as its kernel.
 absl::StatusOr<std::vector<WorkItem>> SweepForBank(const Invocation& invocation,
-                                                   const Workload& workload, const Client& client, int32_t& failed);
+                                                   const Workload& workload, const Client& client,
+                                                   int32_t& failed);
 
 }  // namespace tiletune::cli

@@ -63,8 +63,7 @@ void Flags::AddWorkloadOptions(CLI::App& command) {
                  Into(options.tokens, workload::ParseSizes)),
         AddValue(command, "--tp", "N", "For a model: its tensor-parallel degree",
                  Into(options.tensor_parallel, ParseInt32)),
-        AddValue(command, "--ep", "N",
-                 "For a model: the ranks that share its experts, each whole",
+        AddValue(command, "--ep", "N", "For a model: the ranks that share its experts, each whole",
                  Into(options.expert_parallel, ParseInt32)),
         AddValue(command, "--sampled", "N", "For a model: the most rows of its logits",
                  Into(options.sampled, ParseInt32)),
@@ -124,7 +123,8 @@ void Flags::AddSweepOptions(CLI::App& command) {
   command.add_option("-o,--out", result_.out, "Write the workload's bundle")->type_name("FILE");
 }
 
-CLI::App& Flags::AddWorkloadCommand(CLI::App& app, const std::string& name, const std::string& description) {
+CLI::App& Flags::AddWorkloadCommand(CLI::App& app, const std::string& name,
+                                    const std::string& description) {
   CLI::App& command = *app.add_subcommand(name, description);
   command
       .add_option("workload", result_.file,
@@ -201,10 +201,12 @@ absl::Status Flags::SettleRun(const CLI::App& command) {
     return absl::InvalidArgumentError("only run takes --bundle, or a command after --");
   }
   if (options.command.empty() || command.count("words") > 0)
-    return absl::InvalidArgumentError("run needs a command after --, as in: run -- python serve.py");
+    return absl::InvalidArgumentError(
+        "run needs a command after --, as in: run -- python serve.py");
   if (options.tunes && result_.db.empty()) return absl::InvalidArgumentError("--tune needs --db");
   if (result_.out == "-" || options.summary == "-")
-    return absl::InvalidArgumentError("--out and --summary need a file: standard output is the command's");
+    return absl::InvalidArgumentError(
+        "--out and --summary need a file: standard output is the command's");
   for (const CLI::Option* option : command.get_options()) {
     if (option->get_group() != kTuningGroup || option->count() == 0) continue;
     if (!options.tunes) return absl::InvalidArgumentError(option->get_name() + " needs --tune");

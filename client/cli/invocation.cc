@@ -1,6 +1,5 @@
 #include "client/cli/invocation.h"
 
-
 #include "absl/strings/str_cat.h"
 #include "api/address.h"
 #include "api/json.h"
@@ -183,7 +182,8 @@ class Parser : private Flags {
           ->group("Python kernels, with --db")
           ->excludes(&server);
     };
-    add("--load", "SOURCE", "A file or module of your own kernels, or a record; may be repeated")->take_all();
+    add("--load", "SOURCE", "A file or module of your own kernels, or a record; may be repeated")
+        ->take_all();
     add("--python", "FILE", "The interpreter that runs them (or $TILETUNE_PYTHON)");
     add("--launch-timeout", "DURATION", "A longer launch counts as hung (default: 10s)");
     add("--compile-timeout", "DURATION", "The limit of one compile (default: 2m)");

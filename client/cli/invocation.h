@@ -38,8 +38,8 @@ struct Invocation {
   OutputRules output_rules() const {
     OutputRules rules = {.inputs = sources, .is_backup = command == "backup", .force = force};
     rules.inputs.insert(rules.inputs.end(),
-                        {db, run.bundle, file, file + "/config.json", credentials.ca, credentials.certificate,
-                         credentials.key, credentials.token});
+                        {db, run.bundle, file, file + "/config.json", credentials.ca,
+                         credentials.certificate, credentials.key, credentials.token});
     return rules;
   }
 

@@ -88,10 +88,9 @@ absl::StatusOr<Verdict> Run(const Invocation& invocation) {
     if (!can_do_alone || client.ListDevices().ok()) return RunCommand(invocation, client);
   }
   TT_ASSIGN_OR_RETURN(const std::vector<std::string> flags, DaemonFlagsFor(invocation));
-  TT_ASSIGN_OR_RETURN(
-      const std::unique_ptr<PrivateDaemon> daemon,
-      PrivateDaemon::StartWith(SiblingProgram("tiletuned"), invocation.db,
-                               /*only_reads=*/!Writes(invocation), flags));
+  TT_ASSIGN_OR_RETURN(const std::unique_ptr<PrivateDaemon> daemon,
+                      PrivateDaemon::StartWith(SiblingProgram("tiletuned"), invocation.db,
+                                               /*only_reads=*/!Writes(invocation), flags));
   return RunCommand(invocation, Client(daemon->address()));
 }
 

@@ -78,9 +78,12 @@ int HostExtensions(absl::string_view instruction_set) {
          bit(__builtin_cpu_supports("avx512bf16"), kBf16Dots);
 #elif defined(__aarch64__)
   if (instruction_set != "neon") return 0;
+  // HWCAP2_I8MM and HWCAP2_BF16, which the headers of glibc 2.28 lack.
+  constexpr uint64_t kHasI8mm = 1 << 13;
+  constexpr uint64_t kHasBf16 = 1 << 14;
   return bit((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, kByteDots) |
-         bit((getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0, kBf16Dots) |
-         bit((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, kByteMatrices);
+         bit((getauxval(AT_HWCAP2) & kHasBf16) != 0, kBf16Dots) |
+         bit((getauxval(AT_HWCAP2) & kHasI8mm) != 0, kByteMatrices);
 #else
   return 0;
 #endif

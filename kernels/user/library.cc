@@ -42,7 +42,8 @@ absl::Status RequireOwnName(const std::string& name) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Library>> Library::Load(std::string python,
-                                                             std::vector<std::string> sources, const Environment& environment) {
+                                                             std::vector<std::string> sources,
+                                                             const Environment& environment) {
   std::shared_ptr<Library> library(new Library(std::move(python), std::move(sources), environment));
   const MutexLock lock(library->mutex_);
   absl::StatusOr<Inventory> inventory = library->Start();

@@ -17,11 +17,11 @@ namespace tiletune::user {
 // processes, of which one stays to answer questions about their rules. Thread-safe.
 class Library {
  public:
-  // `sources` are files, modules or records. INVALID_ARGUMENT, with Python's message, if one does not load.
-  // Every Python process has `environment` added to the daemon's own.
+  // `sources` are files, modules or records. INVALID_ARGUMENT, with Python's message, if one does
+  // not load. Every Python process has `environment` added to the daemon's own.
   static absl::StatusOr<std::shared_ptr<const Library>> Load(std::string python,
                                                              std::vector<std::string> sources,
- const Environment& environment = {});
+                                                             const Environment& environment = {});
 
   const Inventory& inventory() const { return inventory_; }
 
@@ -44,7 +44,9 @@ class Library {
   };
 
   Library(std::string python, std::vector<std::string> sources, Environment environment)
-      : python_(std::move(python)), sources_(std::move(sources)), environment_(std::move(environment)) {}
+      : python_(std::move(python)),
+        sources_(std::move(sources)),
+        environment_(std::move(environment)) {}
 
   absl::StatusOr<Inventory> Start() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Receive(double seconds, google::protobuf::Message& message) const

@@ -50,7 +50,8 @@ std::vector<Point> AllPoints(const Kernel& kernel) {
 
 }  // namespace
 
-std::vector<Point> SplitPoints(const Kernel& kernel, const google::protobuf::RepeatedField<int32_t>& indices) {
+std::vector<Point> SplitPoints(const Kernel& kernel,
+                               const google::protobuf::RepeatedField<int32_t>& indices) {
   std::vector<Point> points;
   const int width = kernel.knobs_size();
   for (auto next = indices.begin(); width > 0 && indices.end() - next >= width; next += width)

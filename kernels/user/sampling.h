@@ -17,7 +17,8 @@ using Point = std::vector<int32_t>;
 using KeepValid = absl::FunctionRef<std::vector<Point>(std::vector<Point>)>;
 
 // Cuts a list of indices into points.
-std::vector<Point> SplitPoints(const Kernel& kernel, const google::protobuf::RepeatedField<int32_t>& indices);
+std::vector<Point> SplitPoints(const Kernel& kernel,
+                               const google::protobuf::RepeatedField<int32_t>& indices);
 
 // Whether the kernel has too many points for all to be candidates.
 bool IsSampled(const Kernel& kernel);

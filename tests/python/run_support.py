@@ -31,7 +31,7 @@ class RunTest(DaemonTest):
         sizes = ",".join(f"{s['name']}={s['value']}" for s in record["problem"]["custom"]["sizes"])
         trials = self.lines(
             f"--db t.db trials custom --sizes {sizes or 'none'}",
- f"--traits={record['problem']['custom']['traits']}",
+            f"--traits={record['problem']['custom']['traits']}",
             *(
                 f"--{name.replace('_', '-')}={record[name]}"
                 for name in ("kernel", "kernel_version", "target")

@@ -36,6 +36,25 @@ print(u.double(torch.rand(200)), len(u.benchmarks))"""
         serve = "print(u.double(torch.rand(256)), u.double(torch.rand(2, 128)), len(u.benchmarks))"
         self.assertEqual(self.under("run --db t.db --require-tuned", serve).stdout, "128 64 0\n")
 
+    def test_a_size_that_covers_a_length_never_shrinks_and_a_served_key_stays_warm(self):
+        program = """
+x, total = torch.arange(80.0), torch.ones(1)
+u.accumulate[(1,)](x[:64], torch.tensor([9]), total)
+"""
+        self.under("--db t.db run --tune --widen --budget 20s", program)
+        records = self.lines("--db t.db list")
+        (exact,) = (record for record in records if record["kernel_version"].endswith("-exact"))
+        failed = {(knobs["BLOCK"], reason) for knobs, reason in self.failed_trials(exact)}
+        self.assertEqual(
+            failed, {(32, "BLOCK may have to cover a length that is given in a tensor")}
+        )
+        unaligned = (
+            "u.accumulate[(1,)](x[1:65], torch.tensor([2]), total); print(total, u.benchmarks)"
+        )
+        self.assertEqual(
+            self.under("run --db t.db", program + unaligned).stdout, "tensor([39.]) []\n"
+        )
+
     def test_knobs_tune_a_plain_kernel_but_not_the_constant_of_its_grid(self):
         program = """
 from triton.runtime.interpreter import GridExecutor
@@ -143,6 +162,16 @@ class MishapTest(RunTest):
 
 
 class ShapesTest(RunTest):
+    def test_a_programs_own_kernel_for_an_operator_still_runs(self):
+        program = """
+import torch
+library = torch.library.Library("aten", "IMPL")
+library.impl("linear", lambda x, weight, bias=None: torch.full((2, 4), 7.0), "CPU")
+print(torch.nn.functional.linear(torch.ones(2, 3), torch.ones(4, 3))[0, 0].item())
+"""
+        self.assertEqual(self.under("run --record calls", program).stdout, "7.0\n")
+        self.assertIn("matmul,2,4,3,", self.cli("shapes calls").stdout)
+
     def test_a_transformers_script_gives_the_shapes_that_record_does(self):
         program = """
 import torch, tiletune.torch
@@ -166,8 +195,8 @@ tiletune.torch.record(work).save("own.csv")
         )
         self.python(program)
         ours, theirs = (
-            sorted(row.rpartition(",")[0] for row in self.cli(f"shapes {name}").stdout.splitlines())
+            sorted(row.split(",")[:14] for row in self.cli(f"shapes {name}").stdout.splitlines())
             for name in ("calls", "own.csv")
         )
         self.assertEqual(ours, theirs)
-        self.assertTrue(any(row.startswith("matmul,6,17,8,") for row in ours), ours)
+        self.assertTrue(["matmul", "6", "17", "8"] in [row[:4] for row in ours], ours)

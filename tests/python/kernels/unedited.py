@@ -89,3 +89,15 @@ def negated(x):
     out = torch.empty_like(x)
     negate[(triton.cdiv(len(x), 32),)](x, out, len(x), BLOCK=32)
     assert torch.equal(out, -x)
+
+
+@triton.jit
+def add_first(x, length, total, BLOCK: tl.constexpr):
+    """Right only if BLOCK covers the length."""
+    places = tl.arange(0, BLOCK)
+    tl.atomic_add(total, tl.sum(tl.load(x + places, places < tl.load(length), 0.0)))
+
+
+accumulate = triton.autotune(configs(64, 128), [], reset_to_zero=["total"], do_bench=bench)(
+    add_first
+)

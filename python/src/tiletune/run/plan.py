@@ -11,17 +11,21 @@ from tiletune.store import log
 
 _folder = os.environ.get("TILETUNE_RUN", "")
 _record = os.environ.get("TILETUNE_RUN_RECORD", "") if _folder else ""
+# The room that this process found, of which minor calls leave half.
+_first_room: list[int] = []
 
 
-def _take_room(size: int) -> bool:
+def _take_room(size: int, is_minor: bool) -> bool:
     """Takes bytes from those that all processes together may still record."""
     with Path(_folder, "room").open("r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        left = int(file.read()) - size
-        if left >= 0:
-            file.seek(0)
-            file.write(f"{left:20}")
-    return left >= 0
+        left = int(file.read())
+        _first_room[:] = _first_room or [left]
+        if left - size < (_first_room[0] // 2 if is_minor else 0):
+            return False
+        file.seek(0)
+        file.write(f"{left - size:20}")
+    return True
 
 
 is_running = bool(_folder)

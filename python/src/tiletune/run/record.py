@@ -37,7 +37,9 @@ def _line(value: Json) -> bytes:
 
 
 class Record:
-    def __init__(self, folder: Path, take_room: Callable[[int], bool] = lambda size: True) -> None:
+    def __init__(
+        self, folder: Path, take_room: Callable[[int, bool], bool] = lambda *_: True
+    ) -> None:
         self.folder = folder
         self._take_room = take_room
         self._begin_shapes()
@@ -72,7 +74,9 @@ class Record:
         text = b"".join(map(_line, lines))
         size += len(text) + _CRC_BYTES
         text = _line({**header, "bytes": size}) + text
-        if not self._take_room(size + text.index(b"\n")):
+        # Calls with no choice of configs are many, and are tuned only on request.
+        is_minor = name.endswith(SAVED) and "listed" not in header
+        if not self._take_room(size + text.index(b"\n"), is_minor):
             raise Unsupported(_FULL)
         # Only a whole file gets its name, whenever the process is killed.
         descriptor, temporary = tempfile.mkstemp(".part", dir=self.folder)
@@ -110,7 +114,7 @@ class Record:
             os.pwrite(self._shapes.fileno(), _COUNT % known[1], known[0])
             return
         start, text = self._shapes.tell(), _COUNT % 1 + line
-        if not self._take_room(len(text)):
+        if not self._take_room(len(text), False):
             raise Unsupported(_FULL)
         if self._shapes.write(text) != len(text):
             self._shapes.truncate(start)

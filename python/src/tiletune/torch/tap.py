@@ -77,12 +77,24 @@ def _note(record: Record, operator: Any, args: Any, kwargs: Any, out: Any) -> No
     record.count_shape(line)
 
 
-def _kernel_of(record: Record, operator: Any, decomposes: bool) -> Any:
+def _under_autograd(operator: Any, backend: str, *args: Any, **kwargs: Any) -> Any:
+    """What the dispatcher would do at a backend's autograd key, were the tap not there."""
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    # A program may have registered a kernel of its own, as for results that no batch size changes.
+    if not has_kernel(backend):
+        return operator._op_dk(_COMPOSITE, *args, **kwargs)
+    if has_kernel("Autograd"):
+        return operator._op_dk(torch._C.DispatchKey.Autograd, *args, **kwargs)
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(*args, **kwargs)
+
+
+def _kernel_of(record: Record, operator: Any, key: str) -> Any:
     name = operator._schema.name
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if decomposes:
-            run = functools.partial(operator._op_dk, _COMPOSITE)
+        if key != _KEY:
+            run = functools.partial(_under_autograd, operator, key.removeprefix("Autograd"))
         else:
             run = functools.partial(operator.redispatch, keys & _BELOW)
         if _thread.is_inside_call or (name == MATMUL and args[0].device.type != "npu"):
@@ -121,5 +133,5 @@ def install() -> None:
             is_whole = name in (LINEAR, ATTENTION) and overload == "default"
             for key in (_KEY, *_AUTOGRAD_KEYS) if is_whole else (_KEY,):
                 if not torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key):
-                    kernel = _kernel_of(plan.record, operator, decomposes=key != _KEY)
+                    kernel = _kernel_of(plan.record, operator, key)
                     library.impl(operator, kernel, key, with_keyset=True)

@@ -57,7 +57,9 @@ class Call:
         version = self.kernel.exact_version
         for answer in serving.answers_for(self.kernel, self.exact_problem, True, version):
             if answer.is_stored:
+                self.kernel.exact_misses = 0
                 return resolve(answer.tiling, self.points, self.settings)
+        self.kernel.exact_misses += 1
         return None
 
     def count(self, is_served: bool) -> None:

@@ -50,6 +50,10 @@ class Chooser(Attached):
         kernel.jit.tiletune = False
         serving.choices.append(choices)
 
+    @property
+    def launched_exact(self) -> bool:
+        return hasattr(getattr(self.tuner, "best_config", None), "replaced")
+
     def call_of(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         return call_of(self.kernel, self.tuner, args, kwargs)
 
@@ -59,7 +63,7 @@ class Chooser(Attached):
         if not self.choices or listed != self._listed:
             self.choices.clear()
             self._listed = copy.copy(listed)
-            self.is_exact = self.kernel.has_exact_answers()
+            self.is_exact = not self.kernel.has_given_up and self.kernel.has_exact_answers()
 
     def key_of(self, named: dict[str, Any]) -> object:
         if self.is_exact:
@@ -110,6 +114,8 @@ class Chooser(Attached):
     def _known(self, call: Call, is_real: bool) -> tuple[list[Any], list[Any]]:
         """The stored configs of a call and the borrowed ones. It counts the key."""
         found = call.exact_answer() if self.is_exact and is_real else None
+        if self.is_exact and self.kernel.has_given_up:
+            self._listed = ()
         stored, borrowed = self.listed_answers(call) if call.has_choice else ([], [])
         if found is not None:
             stored.insert(0, config_with(call.configs[found[0]], found[1], call))
@@ -162,7 +168,8 @@ class LibraryChooser(Chooser):
     def __init__(self, tuner: Any, own_run: Callable[..., Any]) -> None:
         super().__init__(tuner, TritonKernel(tuner, tuner.keys), {})
         self.own_run = own_run
-        self._met: set[object] = set()
+        # By Triton's own keys, which ignore alignment: the listed config that was served, if any.
+        self._met: dict[object, Any] = {}
 
     def _tritons_key(self, named: dict[str, Any]) -> object:
         own = {name: value for name, value in named.items() if name in self.kernel.arg_names}
@@ -195,7 +202,10 @@ class LibraryChooser(Chooser):
             warn_once(f"{self.kernel.title} has no answer, because of {error!r}")
             plan.count_key(self.kernel.title, "unknown", is_served=False)
             return list(self.tuner.configs) if plan.is_frozen else [_THEIRS], is_real
-        self._met.add(key)
+        listed = [config for config in stored if not hasattr(config, "replaced")]
+        earlier = self._met[key] = self._met.get(key) or next(iter(listed), None)
+        # Triton would have reused that config, where its cold cache would now make it benchmark.
+        stored += [config for config in call.configs if config is earlier and not listed]
         choices = [*stored, *borrowed, *call.configs] if is_frozen else [*stored, _THEIRS]
         # Triton zeroes `reset_to_zero` at a key's first launch, and a caller may count on that.
         if is_real and is_new and call.has_choice and choices[0] is not _THEIRS:

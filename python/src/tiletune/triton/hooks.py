@@ -76,12 +76,17 @@ def _hook_entry(kind: Any) -> None:
 
     @functools.wraps(own_run)
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = list(map(len, self.kernel_cache))
         result = own_run(self, *args, **kwargs)
+        if before == list(map(len, self.kernel_cache)):
+            return result
         inner = self.fn
         while inner is not None and not getattr(inner, "tiletune", None):
             inner = getattr(inner, "fn", None)
-        if inner is not None and inner.tiletune.is_exact:
-            self.kernel_cache = tuple({} for _ in self.kernel_cache)
+        if inner is not None and inner.tiletune.launched_exact:
+            for cache, size in zip(self.kernel_cache, before, strict=True):
+                while len(cache) > size:
+                    cache.popitem()
         return result
 
     kind.run = run

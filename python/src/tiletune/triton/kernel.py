@@ -28,6 +28,7 @@ _MOST_SIZES = 16
 _LONGEST_TRAITS = 512
 # An exact problem shows only so many of its integers. Its traits have a digest of all.
 _SIZES_SHOWN = 6
+_MOST_EXACT_MISSES = 1024
 # Triton compiles other code for a pointer that is no multiple of this.
 ALIGNMENT = 16
 # What authors call the constants that size a tile or a loop's step.
@@ -86,6 +87,7 @@ class TritonKernel:
         self.keys = list(keys.values() if isinstance(keys, Mapping) else keys)
         annotations = self.function.__annotations__
         self.constants = {name for name in annotations if "constexpr" in str(annotations[name])}
+        self.exact_misses = 0  # In a row.
         # What lies between a tuner and the Triton function.
         self.wrappers = []
         while outer is not self.jit and (outer := outer.fn) is not self.jit:
@@ -114,6 +116,11 @@ class TritonKernel:
     @property
     def exact_version(self) -> str:
         return f"{self.version}-exact"
+
+    @property
+    def has_given_up(self) -> bool:
+        """A kernel that is given a seed or a counter would make a lookup at every launch."""
+        return self.exact_misses >= _MOST_EXACT_MISSES
 
     def has_exact_answers(self) -> bool:
         try:

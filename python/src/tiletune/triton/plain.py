@@ -18,6 +18,7 @@ class PlainKernel(Attached):
         self.kernel = TritonKernel(jit)
         self._choices: dict[object, dict[str, Any]] = {}
         self._left = _MOST_RECORDED if plan.record else 0
+        self.launched_exact = False
 
     @functools.cached_property
     def is_exact(self) -> bool:
@@ -30,6 +31,7 @@ class PlainKernel(Attached):
                 values = self._values_for(args, kwargs)
             except Exception as error:
                 warn_once(f"{self.kernel.title} runs as it is, because of {error!r}")
+        self.launched_exact = bool(values)
         if values:
             try:
                 changed, keywords = with_values(self.kernel.arg_names, args, kwargs, values)
@@ -48,9 +50,10 @@ class PlainKernel(Attached):
         if values is not None:
             return values
         call = Call(self.kernel, named)
-        found = call.exact_answer() if self.is_exact else None
+        asks = self.is_exact and not self.kernel.has_given_up
+        found = call.exact_answer() if asks else None
         values = found[1] if found else {}
-        if self.is_exact:
+        if asks:
             call.count(is_served=found is not None)
         if self._left:
             if not call.record():

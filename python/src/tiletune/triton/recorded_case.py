@@ -11,6 +11,7 @@ from tiletune.kernels.kernel import Knobs, Unsupported
 from tiletune.triton.recorded import RecordedKernel
 from tiletune.triton.replay import Replay
 from tiletune.triton.varying import vary
+from tiletune.triton.vetting import Vetting
 from tiletune.triton.vote import Vote, in_voting_order
 from tiletune.worker.arrays import TorchArrays
 from tiletune.worker.case import Arguments, Case, Snapshot
@@ -18,7 +19,6 @@ from tiletune.worker.channel import describe
 from tiletune.worker.expectation import (
     Expectation,
     Unchanged,
-    WrongResult,
     expect_near,
     poison_for,
     widened,
@@ -45,14 +45,17 @@ class RecordedCase(Case):
                 if place in ("before", "after") or self.scratch.isdisjoint(names):
                     self._arrays[f"the memory {place} {names[0]}"] = array
         self._expectations: dict[str, Expectation] = {}
-        self._grid_sizers: list[str] = []
+        self._vetting: Vetting | None = None
+        self._has_escaped = False
+        self._blank: Arguments = {}  # The outputs as they are before a launch.
         self._announce: Callable[[Knobs], None] = lambda knobs: None
 
     def array_arguments(self) -> Arguments:
         return self._arrays
 
     def is_contained(self) -> bool:
-        return all(storage.has_intact_guards() for storage in self._replay.storages)
+        storages = self._replay.storages
+        return not self._has_escaped and all(storage.has_intact_guards() for storage in storages)
 
     @property
     def has_hooks(self) -> bool:
@@ -72,9 +75,6 @@ class RecordedCase(Case):
             self._hooks["post"]({**arguments, **self._replay.plan(knobs)[1]}, exception=error)
 
     def launch(self, arguments: Arguments, knobs: Knobs) -> Any:
-        for name in self._grid_sizers:
-            if knobs[name] != self._kernel.constants[name]:
-                raise WrongResult(f"{name} also sizes the caller's grid, so it cannot vary")
         self._replay.launch(arguments, knobs)
 
     def own_time(self, knobs: Knobs) -> float | None:
@@ -98,6 +98,7 @@ class RecordedCase(Case):
                 self.launch(self.arguments, knobs)
                 return {name: self._arrays[name].clone() for name in names or self._arrays}
         finally:
+            self._has_escaped = not self.is_contained()
             snapshot.restore()
 
     def _differs(self, first: Any, second: Any) -> Any:
@@ -189,26 +190,6 @@ class RecordedCase(Case):
             self._kernel.inputs = self._tensors.keys() - self.outputs
         return vote.winner()
 
-    def _sizes_grid(self, name: str, reference: Knobs) -> bool:
-        """Whether the caller has divided a size by a constant to get its grid.
-
-        A larger value would pass every check there, while most of its programs did nothing.
-        """
-        value = reference[name]
-        if type(value) is not int or value < 2:
-            return False
-        sizes = {size for size in self.arguments.values() if type(size) is int}
-        sizes |= {size for t in self._tensors.values() for size in (*t.shape, t.numel())}
-        grid, halved = self._replay.plan(reference)[2], {**reference, name: value // 2}
-        if not any(-(-size // value) in grid and size > value for size in sizes):
-            return False
-        try:
-            if self._replay.plan(halved)[2] == grid:
-                self._verify(self._results(halved, Snapshot(self)))
-        except Exception as error:
-            return isinstance(error, WrongResult)
-        return False
-
     def prepare(self, device: Device) -> None:
         if self.reference is None:
             raise Unsupported(f"no reference was chosen for {self._kernel.name}")
@@ -217,8 +198,19 @@ class RecordedCase(Case):
         self._expectations = self._expect(self._results(self.reference, Snapshot(self)))
         unchanged = {name for name, e in self._expectations.items() if isinstance(e, Unchanged)}
         self.weights |= unchanged & self.arguments.keys()
-        freed = self._kernel.freed
-        self._grid_sizers = [name for name in freed if self._sizes_grid(name, self.reference)]
+        if self._kernel.goes_beyond_list:
+            inputs = [tensor for name, tensor in self._tensors.items() if name not in self.outputs]
+            self._vetting = Vetting(self._kernel, self._replay, self.reference, inputs, self._try)
+            self._blank = {name: self._arrays[name].clone() for name in self.outputs}
+
+    def _try(self, knobs: Knobs) -> None:
+        for name, poisoned in self._blank.items():
+            self._arrays[name].copy_(poisoned)
+        self._verify(self._results(knobs, Snapshot(self)))
+
+    def admit(self, knobs: Knobs) -> None:
+        if self._vetting is not None:
+            self._vetting.admit(knobs)
 
     def may_write(self) -> set[str]:
         return set(self._arrays)

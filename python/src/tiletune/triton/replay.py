@@ -63,6 +63,11 @@ class Replay:
                 raise MemoryError
             self.storages = [Storage(plan, device, file) for plan in saved["storages"]]
         _enter_surroundings(saved)
+        # A kernel that makes its own descriptors needs scratch memory, which its library provides.
+        if hasattr(triton, "set_allocator"):
+            triton.set_allocator(
+                lambda size, *_: torch.empty(size, dtype=torch.int8, device=device)
+            )
         decoder = Decoder(saved["functions"], self.storages, device)
         self.arguments = {name: decoder.decode(value) for name, value in saved["arguments"].items()}
         self.tensors = list(decoder.tensors)

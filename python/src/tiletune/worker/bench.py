@@ -53,7 +53,10 @@ class Bench:
     def check(self, knobs: Knobs) -> float:
         """Launches once on poisoned outputs, verifies them, and returns the launch's time."""
         case = self.case
+        if self._is_dirty:
+            self._snapshot.restore()
         self._is_dirty = True
+        case.admit(knobs)
         with case.finishing(knobs):
             time_us, returned = self._time_alone(case.arguments, knobs, self._snapshot.all())
             case.verify(returned)

@@ -47,6 +47,9 @@ class Case(ABC):
         """The arrays that a launch may change. Any other must be left as it was."""
         return self.outputs | self.scratch
 
+    def admit(self, knobs: Knobs) -> None:  # noqa: B027
+        """Raises WrongResult for knobs that must not be used even if their output is right."""
+
     def is_contained(self) -> bool:
         """Whether it is known that no launch has written beyond the case's memory."""
         return False
