@@ -52,8 +52,9 @@ absl::StatusOr<v1::Answer> BorrowOrDefault(const Catalog& catalog, const RecordI
     if (!space->MayBorrowFrom(neighbour.kernel_version())) continue;
     if (!space->KnowsItsRules()) *unchecked.add_tilings() = neighbour.tiling();
     const std::optional<v1::Tiling> tiling = space->Adapt(neighbour.problem(), neighbour.tiling());
-    if (!tiling || WorseThanDefault(catalog, neighbour,
-                                    space->PriorCost(*tiling) / space->PriorCost(default_tiling))) {
+    if (!tiling || space->NeedsProof(*tiling) ||
+        WorseThanDefault(catalog, neighbour,
+                         space->PriorCost(*tiling) / space->PriorCost(default_tiling))) {
       continue;
     }
     v1::Answer answer = space->MakeAnswer(key, v1::SOURCE_BORROWED, *tiling);

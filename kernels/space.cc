@@ -19,6 +19,7 @@ absl::StatusOr<v1::Tiling> Space::Default() const {
   std::pair<int, double> best_score = {std::numeric_limits<int>::max(), 0};
   for (const Breadth breadth : {Breadth::kLikely, Breadth::kAll}) {
     Propose(breadth, [&](const v1::Tiling& tiling) {
+      if (NeedsProof(tiling)) return;
       const int violations = CountViolations(tiling);
       const std::pair score(violations, violations == 0 ? PriorCost(tiling) : 0.0);
       if (score < best_score) {

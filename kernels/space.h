@@ -82,6 +82,9 @@ class Space {
   // Whether a lookup may serve a tiling that won at another size, under this version of the kernel.
   virtual bool MayBorrowFrom(const std::string& /*kernel_version*/) const { return true; }
 
+  // Whether a tiling may be served only where tuning chose it: never as the default, nor borrowed.
+  virtual bool NeedsProof(const v1::Tiling& /*tiling*/) const { return false; }
+
   // False for a kernel whose code the daemon lacks, so that it cannot tell which tilings are legal.
   virtual bool KnowsItsRules() const { return true; }
 

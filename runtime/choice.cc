@@ -42,12 +42,13 @@ absl::StatusOr<v1::Answer> ChooseTiling(const v1::Problem& problem, const v1::An
     TT_ASSIGN_OR_RETURN(*record.mutable_problem(),
                         CanonicalProblem(known.has_problem() ? known.problem() : problem));
     TT_RETURN_IF_ERROR(RequireRunnable(record.problem(), record.tiling()));
-    if (StableBytesOf(record.problem()) == StableBytesOf(key.problem()))
+    if (StableBytesOf(record.problem()) == StableBytesOf(key.problem()) &&
+        cpu::MayLaunch(known.tiling()))
       return MakeAnswer(key, known.source(), known.tiling());
     if (record.has_table()) {
       TT_RETURN_IF_ERROR(RequireRunnableRows(record));
-      if (const std::optional<v1::Tiling> covered = TilingFromTable(record, key.problem()))
-        return MakeAnswer(key, v1::SOURCE_COVERED, *covered);
+      const std::optional<v1::Tiling> covered = TilingFromTable(record, key.problem());
+      if (covered && cpu::MayLaunch(*covered)) return MakeAnswer(key, v1::SOURCE_COVERED, *covered);
     }
     if (record.problem().op_case() != key.problem().op_case())
       return absl::InvalidArgumentError("the answer is for another operator than the problem");

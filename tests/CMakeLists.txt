@@ -20,14 +20,16 @@ function(tiletune_test name)
 endfunction()
 
 tiletune_library(test_kernels
-  SOURCES support/instruction_sets.cc support/naive.cc support/random_cases.cc
+  SOURCES support/amx_model.cc support/instruction_sets.cc support/naive.cc support/random_cases.cc
   DEPENDS tiletune::backends)
 
 tiletune_test(kernels_test
-  SOURCES kernels/catalog_test.cc kernels/cpu/contention_test.cc kernels/cpu/kernel_test.cc
+  SOURCES kernels/catalog_test.cc kernels/cpu/amx_model_test.cc kernels/cpu/amx_test.cc
+          kernels/cpu/contention_test.cc kernels/cpu/kernel_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
           ops/block_schedule_test.cc ops/reference_test.cc runtime/runtime_test.cc
-  DEPENDS tiletune::runtime tiletune::test_kernels)
+          ../runtime/choice.cc
+  DEPENDS tiletune::answers tiletune::runtime tiletune::test_kernels)
 
 tiletune_test(ascend_test
   SOURCES kernels/ascend/device_test.cc kernels/ascend/gemm_test.cc kernels/ascend/rules_test.cc

@@ -59,7 +59,8 @@ class WeightPacker {
 // each with its own workspace.
 class Kernel {
  public:
-  // Fails if the problem is invalid or the tiling is illegal on this CPU.
+  // Fails if the problem is invalid or the tiling is illegal on this CPU. In a process that cannot
+  // use AMX, an AMX tiling runs on vector instructions.
   static absl::StatusOr<std::unique_ptr<Kernel>> Create(const v1::Problem& problem,
                                                         const v1::Tiling& tiling);
 

@@ -81,6 +81,7 @@ typedef struct tiletune_kernel tiletune_kernel;
 //   - an answer for this problem, whose tiling must be legal here;
 //   - an answer with a table that covers the problem;
 //   - an answer for another problem, which is borrowed from if a lookup would do so.
+// In a process that cannot use AMX, the default takes the place of an AMX tiling.
 // The default and an adapted tiling use at most `cores` cores; 0 stands for all of this host's.
 int32_t tiletune_prepare(const char* problem, const char* answer, int32_t cores,
                          tiletune_kernel** kernel);

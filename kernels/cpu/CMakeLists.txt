@@ -19,9 +19,10 @@ endif()
 
 # What a program links to run the kernels.
 tiletune_library(cpu_kernels
-  SOURCES kernel.cc layout.cc matmul/base_tiles.cc matmul/block_product.cc matmul/kernel.cc
-          matmul/orientation.cc matmul/panel_loader.cc matmul/plan.cc matmul/strip_product.cc
-          matmul/weight_packer.cc rules.cc softmax/kernel.cc target.cc thread_pool.cc
+  SOURCES amx/ops.cc kernel.cc layout.cc matmul/base_tiles.cc matmul/block_product.cc
+          matmul/kernel.cc matmul/orientation.cc matmul/panel_loader.cc matmul/plan.cc
+          matmul/strip_product.cc matmul/weight_packer.cc rules.cc softmax/kernel.cc target.cc
+          thread_pool.cc
   DEPENDS tiletune::cpu_simd tiletune::kernels)
 
 tiletune_library(cpu_spaces

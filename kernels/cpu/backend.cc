@@ -37,9 +37,10 @@ class CpuBackend final : public Backend {
     device.set_target(host_name_);
     device.set_cores(host_.cores);
     device.set_kernel_version(version_);
-    device.set_description(absl::StrFormat("%d-lane vectors, L1 %s, L2 %s, L3 %s", host_.isa.lanes,
-                                           size(host_.l1_bytes), size(host_.l2_bytes),
-                                           size(host_.l3_bytes)));
+    device.set_description(
+        absl::StrFormat("%d-lane vectors%s, L1 %s, L2 %s, L3 %s", host_.isa.lanes,
+                        (host_.isa.extensions & kAmx) != 0 ? ", AMX" : "", size(host_.l1_bytes),
+                        size(host_.l2_bytes), size(host_.l3_bytes)));
     return {device};
   }
 

@@ -28,8 +28,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> Kernel::Create(const v1::Problem& proble
     return absl::InvalidArgumentError(
         absl::StrCat("illegal tiling: ", absl::StrJoin(violations.messages(), "; ")));
   }
-  return canonical.has_matmul() ? MakeMatmulKernel(canonical, tiling.matmul())
-                                : MakeSoftmaxKernel(canonical, tiling.softmax());
+  if (!canonical.has_matmul()) return MakeSoftmaxKernel(canonical, tiling.softmax());
+  v1::MatmulTiling matmul = tiling.matmul();
+  if (!MayLaunch(tiling))
+    ReplaceAmx(MatmulShape(canonical.matmul()), HostInstructionSet(), *matmul.mutable_cpu());
+  return MakeMatmulKernel(canonical, matmul);
 }
 
 Kernel::Kernel(const v1::Problem& problem, int64_t workspace_floats)

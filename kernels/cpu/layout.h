@@ -20,14 +20,17 @@ Element ElementOf(v1::Dtype dtype);
 
 inline bool UsesStrips(v1::CpuMicroKernel kind) { return kind >= v1::CPU_MICRO_KERNEL_STRIP; }
 
+inline bool UsesAmx(v1::CpuMicroKernel kind) { return kind == v1::CPU_MICRO_KERNEL_STRIP_AMX; }
+
 // Whether a micro-kernel sums in i32. The outer and column products widen i8 to f32.
 inline bool MultipliesIntegers(v1::CpuMicroKernel kind, v1::Dtype dtype) {
   return dtype == v1::DTYPE_I8 && (UsesStrips(kind) || kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT);
 }
 
+// AMX takes its operands in the form of the dot products.
 inline Arithmetic ArithmeticOf(v1::CpuMicroKernel kind) {
   if (kind == v1::CPU_MICRO_KERNEL_STRIP_MATRIX) return kMatrixProducts;
-  return kind == v1::CPU_MICRO_KERNEL_STRIP_DOT ? kDotProducts : kWidening;
+  return kind == v1::CPU_MICRO_KERNEL_STRIP_DOT || UsesAmx(kind) ? kDotProducts : kWidening;
 }
 
 // The bytes of one packed B: its strips, one after another.

@@ -1,5 +1,6 @@
 #include "kernels/cpu/rules.h"
 
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/simd/ops.h"
 #include "ops/matmul/shape.h"
@@ -29,6 +30,11 @@ bool CheckRegisterTile(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa
       CheckSide("register_m", cpu.register_m(), limits.unit_m, limits.most_m, violations);
   const bool n_ok =
       CheckSide("register_n", cpu.register_n(), limits.unit_n, limits.most_n, violations);
+  if (m_ok && n_ok && UsesAmx(cpu.micro_kernel())) {
+    return violations.Require(FitsRegisters(cpu, isa),
+                              "a %dx%d register tile does not fit the %d tiles of AMX",
+                              cpu.register_m(), cpu.register_n(), kAmxTiles);
+  }
   return m_ok && n_ok &&
          violations.Require(FitsRegisters(cpu, isa),
                             "a %dx%d register tile does not fit the %d registers of %s",
@@ -87,12 +93,32 @@ void CheckStrips(const MatmulShape& shape, const v1::MatmulTiling& tiling,
 }  // namespace
 
 bool HasInstructionsFor(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa) {
+  if (UsesAmx(kind)) {
+    constexpr int kBesideAmx = kByteDots | kBf16Dots;
+    const bool could_have = isa.name == "avx512" && (isa.extensions & kBesideAmx) == kBesideAmx;
+    return (dtype == v1::DTYPE_I8 || dtype == v1::DTYPE_BF16) &&
+           (could_have || (isa.extensions & kAmx) != 0);
+  }
   const Arithmetic arithmetic = ArithmeticOf(kind);
   if (arithmetic == kWidening) return true;
   if (arithmetic == kMatrixProducts && isa.name != "neon") return false;
   const Extension for_bytes = arithmetic == kMatrixProducts ? kByteMatrices : kByteDots;
   const int needed = dtype == v1::DTYPE_I8 ? for_bytes : dtype == v1::DTYPE_BF16 ? kBf16Dots : 0;
   return (isa.extensions & needed) != 0;
+}
+
+bool MayLaunch(const v1::Tiling& tiling) {
+  return !UsesAmx(tiling.matmul().cpu().micro_kernel()) || AskForAmx();
+}
+
+void ReplaceAmx(const MatmulShape& shape, const InstructionSet& isa, v1::CpuMatmulTiling& cpu) {
+  const bool has_dots = HasInstructionsFor(v1::CPU_MICRO_KERNEL_STRIP_DOT, shape.a.dtype, isa);
+  cpu.set_micro_kernel(has_dots ? v1::CPU_MICRO_KERNEL_STRIP_DOT : v1::CPU_MICRO_KERNEL_STRIP);
+  cpu.clear_stream_b();
+  if (isa.lanes < kStripColumns) cpu.set_register_n(kStripColumns);
+  cpu.set_register_m(kMaxTileRows);
+  while (!FitsRegisters(cpu, isa) && cpu.register_m() > 1) cpu.set_register_m(cpu.register_m() - 1);
+  if (!ReadsAInPlace(cpu.micro_kernel(), shape)) cpu.set_pack_a(true);
 }
 
 bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape) {
@@ -104,6 +130,12 @@ bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape) {
 }
 
 RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
+  if (UsesAmx(kind)) {
+    return {.unit_m = kAmxSide,
+            .unit_n = kStripColumns,
+            .most_m = kMaxAmxHeight,
+            .most_n = kMaxAmxStrips};
+  }
   if (UsesStrips(kind))
     return {.unit_n = kStripColumns, .most_m = kMaxTileRows, .most_n = kMaxStrips};
   if (kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT)
@@ -117,6 +149,7 @@ RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
 bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa) {
   const int m = cpu.register_m();
   const int n = cpu.register_n();
+  if (UsesAmx(cpu.micro_kernel())) return AmxTileFits(m / kAmxSide, n / kStripColumns);
   if (UsesStrips(cpu.micro_kernel())) {
     return StripTileFits(ArithmeticOf(cpu.micro_kernel()), m, n / static_cast<int>(kStripColumns),
                          isa.lanes, isa.registers);
@@ -145,6 +178,8 @@ bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const Instru
                           "cpu.micro_kernel is missing or unknown")) {
     return false;
   }
+  violations.Require(!matmul.cpu().stream_b() || UsesAmx(micro_kernel),
+                     "only the strip_amx micro-kernel can use stream_b");
   if (UsesStrips(micro_kernel)) {
     CheckStrips(shape, matmul, isa, violations);
   } else {

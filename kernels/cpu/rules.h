@@ -20,8 +20,15 @@ RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa);
 
 bool FitsRegisters(const v1::CpuMatmulTiling& cpu, const InstructionSet& isa);
 
-// Whether a processor can run a strip micro-kernel on a type.
+// Whether a processor can run a strip micro-kernel on a type. AMX is legal on every target whose
+// name a processor with AMX could have; MayLaunch has the last word.
 bool HasInstructionsFor(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa);
+
+// False for an AMX tiling, if this process cannot get the use of the tiles.
+bool MayLaunch(const v1::Tiling& tiling);
+
+// Replaces the AMX micro-kernel with the best other one that is legal with the same blocks.
+void ReplaceAmx(const MatmulShape& shape, const InstructionSet& isa, v1::CpuMatmulTiling& cpu);
 
 // Whether a strip micro-kernel can read A as it is stored.
 bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/status_macros.h"
 #include "kernels/cpu/contention.h"
+#include "kernels/cpu/rules.h"
 #include "kernels/cpu/trial_data.h"
 #include "ops/reference/elements.h"
 
@@ -63,6 +64,8 @@ class CpuRunner final : public Runner {
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Load(const v1::Tiling& tiling) {
+    // The kernel would fall back on other instructions, whose time is not this tiling's.
+    if (!MayLaunch(tiling)) return absl::InvalidArgumentError("this process cannot use AMX");
     TT_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, make_kernel_(problem_, tiling));
     if (kernel->workspace_bytes() > std::ssize(workspace_.data())) {
       workspace_ = {};

@@ -18,6 +18,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/simd/ops.h"
 
 namespace tiletune::cpu {
@@ -190,6 +191,7 @@ InstructionSet HostInstructionSet() {
   InstructionSet isa =
       *std::ranges::find(kInstructionSets, CopyOpsForHost().isa_name, &InstructionSet::name);
   isa.extensions = HostExtensions(isa.name);
+  if (AmxOpsForHost() != nullptr) isa.extensions |= kAmx;
   return isa;
 }
 

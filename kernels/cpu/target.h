@@ -16,9 +16,12 @@ constexpr int kMaxCores = 4096;
 
 // Instructions beyond those of an instruction set, as bits.
 enum Extension : uint8_t {
-  kByteDots = 1,     // VNNI, or Arm's dot products.
-  kBf16Dots = 2,     // AVX512_BF16, or Arm's bf16 instructions, which have matrix products too.
-  kByteMatrices = 4  // Arm's i8mm.
+  kByteDots = 1,      // VNNI, or Arm's dot products.
+  kBf16Dots = 2,      // AVX512_BF16, or Arm's bf16 instructions, which have matrix products too.
+  kByteMatrices = 4,  // Arm's i8mm.
+  // Intel's AMX. No name shows it, so only this host's is known. Hosts of one name then share their
+  // records, whether or not their operating systems offer the tiles.
+  kAmx = 8,
 };
 
 struct InstructionSet {

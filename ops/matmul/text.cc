@@ -84,6 +84,7 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
     if (cpu.pack_a() || cpu.pack_b()) {
       absl::StrAppend(&text, ", pack ", cpu.pack_a() ? "A" : "", cpu.pack_b() ? "B" : "");
     }
+    if (cpu.stream_b()) text += ", stream B";
   }
   if (tiling.has_ascend()) text += DescribeAscendPart(tiling.ascend());
   if (tiling.double_buffer()) text += ", double buffer";

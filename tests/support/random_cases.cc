@@ -78,7 +78,7 @@ v1::Tiling RandomCases::LegalTiling(const v1::Problem& problem, const cpu::Instr
     Violations violations(Violations::Mode::kCount);
     v1::Tiling tiling;
     if (problem.has_matmul()) {
-      tiling = MatmulTiling(problem.matmul(), isa.lanes, cores);
+      tiling = MatmulTiling(problem.matmul(), isa, cores);
       cpu::CheckRules(MatmulShape(problem.matmul()), tiling, isa, cores, violations);
     } else {
       tiling = SoftmaxTiling(problem.softmax(), cores);
@@ -88,7 +88,8 @@ v1::Tiling RandomCases::LegalTiling(const v1::Problem& problem, const cpu::Instr
   }
 }
 
-v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, int lanes, int cores) {
+v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, const cpu::InstructionSet& isa,
+                                     int cores) {
   const auto piece = [&](int extent) {
     return Between(0, 5) == 0 ? Size(extent) : static_cast<int>(CeilDiv(extent, Between(1, 3)));
   };
@@ -117,13 +118,17 @@ v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, int lanes, int co
   if (strips) {
     cpu.set_micro_kernel(OneOf({v1::CPU_MICRO_KERNEL_STRIP, v1::CPU_MICRO_KERNEL_STRIP_DOT,
                                 v1::CPU_MICRO_KERNEL_STRIP_MATRIX}));
+    if ((isa.extensions & cpu::kAmx) != 0 && Flip()) {
+      cpu.set_micro_kernel(v1::CPU_MICRO_KERNEL_STRIP_AMX);
+      if (Flip()) cpu.set_stream_b(true);
+    }
     const auto cut = [](int size, int unit) { return static_cast<int>(RoundUp(size, unit)); };
     t.set_single_core_n(std::min(cut(t.single_core_n(), cpu::kStripColumns), matmul.n()));
     t.set_single_core_k(std::min(cut(t.single_core_k(), cpu::kStripDepthUnit), matmul.k()));
     t.set_base_n(cut(t.base_n(), cpu::kStripColumns));
     t.set_base_k(cut(t.base_k(), cpu::kStripDepthUnit));
   }
-  const cpu::RegisterLimits limits = cpu::LimitsOf(cpu.micro_kernel(), {.lanes = lanes});
+  const cpu::RegisterLimits limits = cpu::LimitsOf(cpu.micro_kernel(), isa);
   cpu.set_register_m(Between(1, limits.most_m) * limits.unit_m);
   cpu.set_register_n(Between(1, limits.most_n) * limits.unit_n);
   cpu.set_pack_a(Flip());

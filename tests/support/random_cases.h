@@ -41,7 +41,7 @@ class RandomCases {
   void AddCpuOptions(v1::Matmul& matmul);
 
   v1::Dtype FloatType() { return OneOf({v1::DTYPE_F32, v1::DTYPE_F16, v1::DTYPE_BF16}); }
-  v1::Tiling MatmulTiling(const v1::Matmul& matmul, int lanes, int cores);
+  v1::Tiling MatmulTiling(const v1::Matmul& matmul, const cpu::InstructionSet& isa, int cores);
   v1::Tiling SoftmaxTiling(const v1::Softmax& softmax, int cores);
 
   std::mt19937 random_;

@@ -30,6 +30,8 @@ int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
 
 void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
                      v1::CpuMatmulTiling& cpu) {
+  if (UsesAmx(cpu.micro_kernel()) && !HasInstructionsFor(cpu.micro_kernel(), shape.a.dtype, isa))
+    ReplaceAmx(shape, isa, cpu);
   if (UsesStrips(cpu.micro_kernel())) {
     // A strip micro-kernel balances its own rows, so only another processor's tile needs changing.
     if (!HasInstructionsFor(cpu.micro_kernel(), shape.a.dtype, isa))

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/orientation.h"
 #include "kernels/cpu/simd/dot_ops.h"
@@ -33,6 +34,7 @@ struct MatmulPlan : OrientedMatmul {
   const DotOps& dot_ops;
   const StripKernels& strip_kernels = StripKernelsForHost();
   const StripCopyOps& strip_copy_ops = StripCopyOpsForHost();
+  const AmxOps* amx_ops = AmxOpsForHost();
 };
 
 inline int64_t ByteOffset(const OperandLayout& operand, int64_t batch_item, int64_t row,

@@ -48,7 +48,8 @@ class MatmulSpace final : public Space {
                      Flag(cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_COLUMN_PRODUCT),
                      Flag(cpu.pack_a()), Flag(cpu.pack_b()), Flag(UsesStrips(cpu.micro_kernel())),
                      Flag(ArithmeticOf(cpu.micro_kernel()) == kDotProducts),
-                     Flag(ArithmeticOf(cpu.micro_kernel()) == kMatrixProducts)});
+                     Flag(ArithmeticOf(cpu.micro_kernel()) == kMatrixProducts),
+                     Flag(UsesAmx(cpu.micro_kernel())), Flag(cpu.stream_b())});
     return features;
   }
 
@@ -56,6 +57,11 @@ class MatmulSpace final : public Space {
   int AlgorithmOf(const v1::Tiling& tiling) const override {
     const v1::CpuMicroKernel kind = tiling.matmul().cpu().micro_kernel();
     return UsesStrips(kind) ? kind : 0;
+  }
+
+  // The prior of AMX has never been compared with a measurement.
+  bool NeedsProof(const v1::Tiling& tiling) const override {
+    return UsesAmx(tiling.matmul().cpu().micro_kernel());
   }
 
   int64_t WorkspaceBytes(const v1::Tiling& tiling) const override {
@@ -80,8 +86,7 @@ class MatmulSpace final : public Space {
     v1::MatmulTiling& t = *tiling.mutable_matmul();
     for (const v1::CpuMatmulTiling& micro_kernel : ProposeMicroKernels(shape_, target_.isa, all)) {
       *t.mutable_cpu() = micro_kernel;
-      const BlockUnits units = {
-          .m = micro_kernel.register_m(), .n = micro_kernel.register_n(), .k = kLineFloats};
+      const BlockUnits units = UnitsOf(micro_kernel);
       for (const CoreGrid& grid : grids) {
         ApplyGrid(shape_, constraints_, grid, units, t);
         if (SplitsFewRows(t)) continue;
@@ -112,10 +117,16 @@ class MatmulSpace final : public Space {
                 {.shape = shape_,
                  .constraints = constraints_,
                  .cores = target_.cores,
-                 .units = {.m = cpu.register_m(), .n = cpu.register_n(), .k = kLineFloats}},
+                 .units = UnitsOf(cpu)},
                 [&](const v1::Tiling& adapted) {
                   if (!SplitsFewRows(adapted.matmul())) visit(adapted);
                 });
+  }
+
+  BlockUnits UnitsOf(const v1::CpuMatmulTiling& cpu) const {
+    return {.m = cpu.register_m(),
+            .n = cpu.register_n(),
+            .k = DepthUnit(cpu.micro_kernel(), shape_.a.dtype)};
   }
 
   // Constraints, or an N too narrow to split, may leave no other way to use the cores.

@@ -2,7 +2,9 @@
 #include "kernels/cpu/matmul/strip_cost.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/cycles.h"
 #include "kernels/cpu/matmul/strip_proposals.h"
@@ -24,6 +26,19 @@ constexpr double kExposedWithoutPrefetch = 0.7;
 constexpr double kOneStream = 0.6;
 // Cycles to copy one element on its own, where no vector instruction can.
 constexpr double kScalarCopy = 1.5;
+
+// AMX's constants are estimates too, and no measurement has checked them.
+
+// Cycles until a product of tiles can add to the same sums again. One can start every 16.
+constexpr double kAmxLatency = 52;
+// Cycles to load a tile from L1, and to store one.
+constexpr double kAmxLoad = 8;
+constexpr double kAmxStore = 16;
+// Cycles for the last product and its store to finish. Tiles are not renamed, so the next register
+// tile waits for both.
+constexpr double kAmxDrain = 200;
+// For the same reason, this large share of the wait for a tile from beyond L1 adds to the time.
+constexpr double kAmxExposedReload = 0.5;
 
 class StripModel {
  public:
@@ -71,6 +86,32 @@ class StripModel {
     return Overlapped(parts * issue + constants_.step, reload, constants_.exposed_reload);
   }
 
+  // The cycles of one register tile over all of `k`, without those that every micro-kernel has.
+  double AmxCycles(double rows, double strips, int64_t k) const {
+    const double height = std::ceil(rows / kAmxSide);
+    const double issue =
+        std::max({height * strips * kAmxSide, (rows / kAmxSide + strips) * kAmxLoad, kAmxLatency});
+    const double a_panel = 1.0 * layout_.base_m * layout_.base_k * a_bytes_;
+    const double b_strips = strips * kStripColumns * layout_.base_k * b_bytes_;
+    const double a_rows = rows * layout_.base_k * a_bytes_;
+    // Streamed strips come from L2 on every pass, but do not push A out of L1.
+    const double b_line =
+        std::max(Line(b_strips + a_rows), cpu_.stream_b() ? constants_.l2_line : 0);
+    const bool straddles = !cpu_.pack_a() && shape_.a.stride * a_bytes_ % kLineBytes != 0;
+    const double a_line = Line(a_panel + (cpu_.stream_b() ? 0 : b_strips)) + (straddles ? 1 : 0);
+    const double product =
+        Overlapped(issue, strips * kAmxSide * b_line + rows * a_line, kAmxExposedReload);
+    // A base tile that ends within a tile of K copies that end of A's rows.
+    const auto base_tile = [&](int64_t depth) {
+      return CeilDiv(depth, AmxDepth(element_)) * product + kAmxDrain +
+             height * strips * kAmxStore +
+             (depth % AmxDepth(element_) != 0 ? 4 * constants_.copy * rows : 0);
+    };
+    const int64_t whole = k / layout_.base_k;
+    const int64_t rest = k % layout_.base_k;
+    return whole * base_tile(layout_.base_k) + (rest > 0 ? base_tile(rest) : 0);
+  }
+
   double MultiplyCycles(int64_t k) const {
     const int64_t m = tiling_.single_core_m();
     const int64_t passes = m / layout_.base_m * CeilDiv(layout_.base_m, cpu_.register_m()) +
@@ -87,8 +128,10 @@ class StripModel {
         constants_.call + rows * strips *
                               (constants_.store_sum * kStripColumns / target_.isa.lanes +
                                (depths > 1 ? 0.5 * Line(revisited) : 0));
-    return passes * groups *
-           (CeilDiv(k, StepDepth(element_)) * StepCycles(rows, strips) + depths * call);
+    const double products = UsesAmx(cpu_.micro_kernel())
+                                ? AmxCycles(rows, strips, k)
+                                : CeilDiv(k, StepDepth(element_)) * StepCycles(rows, strips);
+    return passes * groups * (products + depths * call);
   }
 
   double PackingOfB(double elements) const {

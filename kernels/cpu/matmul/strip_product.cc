@@ -48,7 +48,9 @@ StripProduct::StripProduct(const MatmulPlan& plan, const Operands& operands, flo
       row_starts_(reinterpret_cast<int32_t*>(
           scratch + (pack_a_ ? plan.layout.base_m * plan.layout.a_stride : 0))),
       b_panel_(reinterpret_cast<std::byte*>(scratch + plan.layout.a_panel)),
-      sums_(scratch + plan.layout.a_panel + plan.layout.b_panel) {}
+      sums_(scratch + plan.layout.a_panel + plan.layout.b_panel) {
+  if (UsesAmx(plan.tiling.cpu().micro_kernel())) amx_.emplace(*plan.amx_ops);
+}
 
 void StripProduct::Compute(const Block& block, float* partial) {
   const BaseTiles tiles(plan_, operands_, block, sums_, partial);
@@ -110,8 +112,7 @@ void StripProduct::FetchPlainWeights(const Region& next, const Block& tile, Stri
       CeilDiv(lines + lines / 16, calls * CeilDiv(args.steps, args.steps_between_fetches));
 }
 
-void StripProduct::Multiply(const Block& tile, const std::optional<Block>& next,
-                            StripArgs args) const {
+void StripProduct::Multiply(const Block& tile, const std::optional<Block>& next, StripArgs args) {
   const int64_t strips = register_n_ / kStripColumns;
   const int64_t passes = CeilDiv(tile.m, register_m_);
   const bool looks_far = double_buffer_ && !pack_b_;
@@ -122,7 +123,17 @@ void StripProduct::Multiply(const Block& tile, const std::optional<Block>& next,
     args.ahead = !looks_far        ? AddressOf(args.b) + (pack_b_ ? 0 : kNearBytes[strips - 1])
                  : is_last && next ? AddressOf(StripsOf(*next))
                                    : AddressOf(args.b) + strips * strip_bytes_;
-    MultiplyRows(args, tile.m, std::min(register_n_, tile.n - column));
+    const int64_t columns = std::min(register_n_, tile.n - column);
+    if (amx_) {
+      amx_->Multiply({.strips = args,
+                      .element = element_,
+                      .rows = tile.m,
+                      .columns = columns,
+                      .register_m = register_m_,
+                      .stream_b = plan_.tiling.cpu().stream_b()});
+    } else {
+      MultiplyRows(args, tile.m, columns);
+    }
     if (is_last) return;
     args.b += strips * strip_bytes_;
     args.c += register_n_;

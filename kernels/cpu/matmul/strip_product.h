@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/matmul/base_tiles.h"
 #include "kernels/cpu/matmul/plan.h"
 #include "kernels/cpu/simd/strip_ops.h"
@@ -26,7 +27,7 @@ class StripProduct {
   const std::byte* StripsOf(const Block& tile) const;
   StripArgs ArgsOf(const BaseTiles& tiles, const Block& tile) const;
   void FetchPlainWeights(const Region& next, const Block& tile, StripArgs& args);
-  void Multiply(const Block& tile, const std::optional<Block>& next, StripArgs args) const;
+  void Multiply(const Block& tile, const std::optional<Block>& next, StripArgs args);
   void MultiplyRows(StripArgs args, int64_t rows, int64_t columns) const;
   void MultiplyEdge(StripArgs args, int64_t rows, int64_t columns) const;
 
@@ -44,6 +45,7 @@ class StripProduct {
   // The base tile that the panels were last loaded for. The next block may find them ready.
   std::optional<Block> loaded_;
   Lookahead lookahead_;
+  std::optional<AmxScope> amx_;  // Only for the AMX micro-kernel.
 };
 
 }  // namespace tiletune::cpu

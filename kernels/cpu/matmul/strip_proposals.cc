@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
 #include "ops/sizes.h"
@@ -37,6 +38,31 @@ void AddRegisterTiles(const MatmulShape& shape, const InstructionSet& isa, bool 
   }
 }
 
+// A register tile of 2x2 AMX tiles loads least for each product. Lower ones are for few rows, where
+// the number of strips is the number of streams from memory.
+void AddAmxTiles(const MatmulShape& shape, std::vector<v1::CpuMatmulTiling>& choices) {
+  v1::CpuMatmulTiling choice;
+  choice.set_micro_kernel(v1::CPU_MICRO_KERNEL_STRIP_AMX);
+  choice.set_pack_b(!shape.packed_b);
+  const auto add = [&](int height, int64_t strips) {
+    choice.set_register_m(height * kAmxSide);
+    choice.set_register_n(static_cast<int32_t>(strips * kStripColumns));
+    // A copy of A starts its rows on cache lines, without which each row of a tile takes two.
+    for (const bool pack_a : {false, true}) {
+      if (!pack_a && !ReadsAInPlace(choice.micro_kernel(), shape)) continue;
+      choice.set_pack_a(pack_a);
+      choice.clear_stream_b();
+      choices.push_back(choice);
+      choice.set_stream_b(true);
+      choices.push_back(choice);
+    }
+  };
+  const int64_t strips = CeilDiv(shape.n, kStripColumns);
+  if (shape.m > kAmxSide) add(2, std::min<int64_t>(strips, 2));
+  if (shape.m <= kAmxSide && strips > 2) add(1, 2);
+  if (CeilDiv(shape.m, kAmxSide) <= 3) add(1, std::min<int64_t>(strips, kMaxAmxStrips));
+}
+
 // A shallow base tile keeps its strips in L1, and a deep one revisits its sums less often.
 Sizes Depths(const MatmulShape& shape, const Target& target, const v1::MatmulTiling& t, bool all) {
   const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape.k;
@@ -46,11 +72,16 @@ Sizes Depths(const MatmulShape& shape, const Target& target, const v1::MatmulTil
   // Packing a B whose rows run along N reads long runs only from a shallow and wide panel.
   if (t.cpu().pack_b() && !shape.trans_b) wanted.back() = in_l1 / 4;
   Sizes depths;
-  for (const int64_t depth : wanted) AddOnce(depths, Balanced(k, depth, kLineFloats));
+  const int64_t unit = DepthUnit(t.cpu().micro_kernel(), shape.b.dtype);
+  for (const int64_t depth : wanted) AddOnce(depths, Balanced(k, depth, unit));
   return depths;
 }
 
 }  // namespace
+
+int64_t DepthUnit(v1::CpuMicroKernel kind, v1::Dtype dtype) {
+  return UsesAmx(kind) ? AmxDepth(ElementOf(dtype)) : kLineFloats;
+}
 
 int64_t BytesOfLoadedA(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa) {
   if (ArithmeticOf(kind) != kWidening) return ElementBytes(dtype);
@@ -74,6 +105,10 @@ std::vector<v1::CpuMatmulTiling> ProposeStripKernels(const MatmulShape& shape,
     if (kind == v1::CPU_MICRO_KERNEL_STRIP && is_beaten) break;
     choice.set_micro_kernel(kind);
     if (HasInstructionsFor(kind, dtype, isa)) AddRegisterTiles(shape, isa, all, choice, choices);
+  }
+  if (all && (isa.extensions & kAmx) != 0 &&
+      HasInstructionsFor(v1::CPU_MICRO_KERNEL_STRIP_AMX, dtype, isa)) {
+    AddAmxTiles(shape, choices);
   }
   return choices;
 }

@@ -14,6 +14,9 @@ namespace tiletune::cpu {
 std::vector<v1::CpuMatmulTiling> ProposeStripKernels(const MatmulShape& shape,
                                                      const InstructionSet& isa, bool all);
 
+// The multiple in which K is best cut for a micro-kernel.
+int64_t DepthUnit(v1::CpuMicroKernel kind, v1::Dtype dtype);
+
 // Calls visit(base_m, base_n, base_k) for a tiling whose other fields are set.
 void ProposeStripBaseTiles(const MatmulShape& shape, const Target& target,
                            const v1::MatmulTiling& tiling, bool all,

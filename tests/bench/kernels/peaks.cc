@@ -1,11 +1,13 @@
 #include "tests/bench/kernels/peaks.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "absl/strings/str_format.h"
 #include "base/clock.h"
 #include "base/status_macros.h"
+#include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
 #include "ops/operator.h"
@@ -35,6 +37,33 @@ double MedianSeconds(absl::FunctionRef<void()> work) {
   return Median(seconds);
 }
 
+// Runs the largest AMX register tile on operands that stay in L1, and returns the number of
+// operations. All rows of A are one row, and both strips one strip.
+double RunAmxProducts(cpu::Element element) {
+  constexpr int64_t kSide = int64_t{2} * cpu::kAmxSide;
+  constexpr int64_t kStepsInL1 = 384;  // A strip of 24 KiB.
+  alignas(cpu::kLineBytes) std::array<float, kStepsInL1 * cpu::kStripColumns> operand;
+  operand.fill(1.2345F);  // Zeros would draw less power than real data, and allow a higher clock.
+  alignas(cpu::kLineBytes) std::array<float, kSide * kSide> sums;
+  const std::array<int32_t, kSide> row_starts{};
+  cpu::AmxScope tiles(*cpu::AmxOpsForHost());
+  for (int64_t done = 0; done < kSteps; done += kStepsInL1) {
+    const auto* const b = reinterpret_cast<const std::byte*>(operand.data());
+    tiles.Multiply({.strips = {.a = operand.data(),
+                               .row_starts = row_starts.data(),
+                               .b = b,
+                               .c = sums.data(),
+                               .c_stride = kSide,
+                               .steps = kStepsInL1},
+                    .element = element,
+                    .rows = kSide,
+                    .columns = kSide,
+                    .register_m = kSide});
+  }
+  return static_cast<double>(2 * kSide * kSide * RoundUp(kSteps, kStepsInL1) *
+                             cpu::StepDepth(element));
+}
+
 }  // namespace
 
 absl::StatusOr<Peaks> Peaks::Create(cpu::ThreadPool& pool) {
@@ -57,23 +86,24 @@ void Peaks::ReadNextPiece() {
   pool_.Run(pool_.size(), [&](int core) { cpu::ReadBytes(piece + core * share, share, streams_); });
 }
 
-double Peaks::Multiply(cpu::Arithmetic arithmetic, v1::Dtype dtype) {
+double Peaks::Multiply(v1::CpuMicroKernel kind, v1::Dtype dtype) {
   std::atomic<double> operations = 0;
   pool_.Run(pool_.size(), [&](int /*core*/) {
-    operations += cpu::RunMultiplyAdds(arithmetic, cpu::ElementOf(dtype), kSteps);
+    operations += cpu::UsesAmx(kind) ? RunAmxProducts(cpu::ElementOf(dtype))
+                                     : cpu::RunMultiplyAdds(cpu::ArithmeticOf(kind),
+                                                            cpu::ElementOf(dtype), kSteps);
   });
   return operations;
 }
 
-cpu::Arithmetic Peaks::FastestArithmetic(v1::Dtype dtype) {
-  std::vector<std::pair<double, cpu::Arithmetic>> rates;
-  for (const v1::CpuMicroKernel kind : {v1::CPU_MICRO_KERNEL_STRIP, v1::CPU_MICRO_KERNEL_STRIP_DOT,
-                                        v1::CPU_MICRO_KERNEL_STRIP_MATRIX}) {
+v1::CpuMicroKernel Peaks::FastestKind(v1::Dtype dtype) {
+  std::vector<std::pair<double, v1::CpuMicroKernel>> rates;
+  for (const v1::CpuMicroKernel kind :
+       {v1::CPU_MICRO_KERNEL_STRIP, v1::CPU_MICRO_KERNEL_STRIP_DOT,
+        v1::CPU_MICRO_KERNEL_STRIP_MATRIX, v1::CPU_MICRO_KERNEL_STRIP_AMX}) {
     if (!cpu::HasInstructionsFor(kind, dtype, cpu::HostInstructionSet())) continue;
-    const cpu::Arithmetic arithmetic = cpu::ArithmeticOf(kind);
-    rates.emplace_back(
-        Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }),
-        arithmetic);
+    if (cpu::UsesAmx(kind) && !cpu::AskForAmx()) continue;
+    rates.emplace_back(Multiply(kind, dtype) / MedianSeconds([&] { Multiply(kind, dtype); }), kind);
   }
   return std::ranges::max(rates).second;
 }
@@ -90,25 +120,23 @@ std::optional<Limit> Peaks::LimitOf(const v1::Problem& problem) {
                  .scale = static_cast<double>(shape.b.Bytes()) / kPieceBytes};
   }
   if (std::min({shape.m, shape.n, shape.k}) < kLargeSize) return std::nullopt;
-  const cpu::Arithmetic arithmetic = FastestArithmetic(shape.a.dtype);
-  const auto multiply = [this, arithmetic,
-                         dtype = shape.a.dtype](const cpu::Operands& /*operands*/) {
-    Multiply(arithmetic, dtype);
+  const v1::CpuMicroKernel kind = FastestKind(shape.a.dtype);
+  const auto multiply = [this, kind, dtype = shape.a.dtype](const cpu::Operands& /*operands*/) {
+    Multiply(kind, dtype);
     return absl::OkStatus();
   };
-  return Limit{
-      .entrant = {.name = "peak", .launch = multiply},
-      .scale = OperatorOf(problem).WorkOf(problem).amount / Multiply(arithmetic, shape.a.dtype)};
+  return Limit{.entrant = {.name = "peak", .launch = multiply},
+               .scale = OperatorOf(problem).WorkOf(problem).amount / Multiply(kind, shape.a.dtype)};
 }
 
 std::string Peaks::Describe() {
   std::string text = absl::StrFormat("reads %.1f GB/s; peaks in GOP/s:",
                                      1e-9 * kPieceBytes / MedianSeconds([&] { ReadNextPiece(); }));
   for (const v1::Dtype dtype : {v1::DTYPE_F32, v1::DTYPE_BF16, v1::DTYPE_I8}) {
-    const cpu::Arithmetic arithmetic = FastestArithmetic(dtype);
+    const v1::CpuMicroKernel kind = FastestKind(dtype);
     absl::StrAppendFormat(
         &text, " %s %.0f", Word(dtype),
-        1e-9 * Multiply(arithmetic, dtype) / MedianSeconds([&] { Multiply(arithmetic, dtype); }));
+        1e-9 * Multiply(kind, dtype) / MedianSeconds([&] { Multiply(kind, dtype); }));
   }
   return text;
 }

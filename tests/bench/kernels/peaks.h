@@ -4,9 +4,9 @@
 #include <string>
 
 #include "kernels/cpu/guarded_buffer.h"
-#include "kernels/cpu/simd/strip_ops.h"
 #include "tests/bench/kernels/contest.h"
 #include "tiletune/cpu_thread_pool.h"
+#include "tiletune/v1/tiling.pb.h"
 
 namespace tiletune::bench {
 
@@ -35,8 +35,8 @@ class Peaks {
       : pool_(pool), memory_(std::move(memory)) {}
 
   void ReadNextPiece();
-  double Multiply(cpu::Arithmetic arithmetic, v1::Dtype dtype);
-  cpu::Arithmetic FastestArithmetic(v1::Dtype dtype);
+  double Multiply(v1::CpuMicroKernel kind, v1::Dtype dtype);
+  v1::CpuMicroKernel FastestKind(v1::Dtype dtype);
 
   cpu::ThreadPool& pool_;
   cpu::GuardedBuffer memory_;
