@@ -35,10 +35,10 @@ absl::Status TileUnit::LoadConfig(const cpu::AmxConfig& config) {
       return TileFault("#GP", "a reserved byte is set");
     for (size_t tile = 0; tile < config.rows.size(); ++tile) {
       const int side = tile < tiles_.size() ? cpu::kAmxSide : 0;
-      if (config.rows[tile] > side || config.row_bytes[tile] > 4 * side)
-        return TileFault("#GP", "a tile is too large");
-      if ((config.rows[tile] == 0) != (config.row_bytes[tile] == 0))
-        return TileFault("#GP", "a tile has only one side");
+      const int rows = config.rows[tile];
+      const int row_bytes = config.row_bytes[tile];
+      if (rows > side || row_bytes > 4 * side) return TileFault("#GP", "a tile is too large");
+      if ((rows == 0) != (row_bytes == 0)) return TileFault("#GP", "a tile has only one side");
     }
   }
   config_ = config.palette == 0 ? cpu::AmxConfig() : config;
@@ -74,7 +74,7 @@ absl::Status TileUnit::Load(int tile, const void* from, int64_t stride) {
   TT_RETURN_IF_ERROR(RequireMovable(tile));
   for (int row = config_.start_row; row < cpu::kAmxSide; ++row) {
     tiles_[tile][row] = {};
-    if (row >= config_.rows[tile]) continue;
+    if (row >= RowsOf(tile)) continue;
     std::memcpy(tiles_[tile][row].data(), static_cast<const std::byte*>(from) + row * stride,
                 config_.row_bytes[tile]);
   }
@@ -84,7 +84,7 @@ absl::Status TileUnit::Load(int tile, const void* from, int64_t stride) {
 
 absl::Status TileUnit::Store(int tile, void* to, int64_t stride) {
   TT_RETURN_IF_ERROR(RequireMovable(tile));
-  for (int row = config_.start_row; row < config_.rows[tile]; ++row) {
+  for (int row = config_.start_row; row < RowsOf(tile); ++row) {
     std::memcpy(static_cast<std::byte*>(to) + row * stride, tiles_[tile][row].data(),
                 config_.row_bytes[tile]);
   }
@@ -106,7 +106,7 @@ absl::Status TileUnit::AddProducts(int sums, int a, int b, Dot dot) {
   for (int n = 0; n < config_.row_bytes[sums] / 4; ++n) {
     Row column{};
     for (int k = 0; k < depth; ++k) column[k] = tiles_[b][k][n];
-    for (int m = 0; m < config_.rows[sums]; ++m)
+    for (int m = 0; m < RowsOf(sums); ++m)
       result[m][n] = dot(tiles_[sums][m][n], tiles_[a][m], column, depth);
   }
   tiles_[sums] = result;

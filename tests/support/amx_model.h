@@ -30,6 +30,7 @@ class TileUnit {
   absl::Status AddSignedTimesUnsigned(int sums, int a, int b);    // TDPBSUD
 
  private:
+  int RowsOf(int tile) const { return config_.rows[tile]; }
   absl::Status RequireConfigured(int tile) const;
   absl::Status RequireWords(int tile) const;
   absl::Status RequireMovable(int tile) const;
