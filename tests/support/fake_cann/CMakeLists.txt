@@ -20,7 +20,7 @@ foreach(target fake_acl fake_aclnn fake_driver own_kernel)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
   target_compile_options(${target} PRIVATE ${TILETUNE_WARNINGS})
 endforeach()
-tiletune_program(fake_model SOURCES model.cc DEPENDS tiletune::base)
+tiletune_program(fake_model SOURCES model.cc DEPENDS tiletune::base NO_PRECOMPILED)
 configure_file(bisheng.sh "${root}/bin/bisheng" @ONLY
                FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 file(CONFIGURE OUTPUT "${root}/share/info/runtime/version.info" CONTENT "Version=0.0.double\n")
