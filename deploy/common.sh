@@ -58,6 +58,7 @@ unpack_debs() {
 }
 
 # wheel [ARCH] prints the path of the wheel that was built last for this host's processor, or for ARCH.
+# shellcheck disable=SC2120
 wheel() {
   compgen -G "$PWD/build/wheels/tiletune-*_${1:-$(uname -m)}.whl" ||
     fail "there is no wheel in build/wheels; run deploy/wheel.sh${1:+ --arch $1} first"

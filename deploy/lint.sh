@@ -30,9 +30,12 @@ fi
 "$tools/ruff" check --quiet
 (cd python && "$tools/mypy" --no-error-summary src setup.py)
 # Triton's kernels cannot have Python's types, so outside the package a function may go without any.
-MYPYPATH=python/src:deploy/manylinux "$tools/mypy" --no-error-summary --config-file python/pyproject.toml \
-  --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators \
-  setup.py examples/python deploy/gpu_check deploy/npu_check
+loosely() {
+  MYPYPATH=python/src:deploy/manylinux "$tools/mypy" --no-error-summary --config-file python/pyproject.toml \
+    --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators "$@"
+}
+loosely setup.py examples/python deploy/gpu_check
+loosely deploy/npu_check
 tests/kernels/ascend/check_aicore.sh "$tools/clang++-22"
 
 build lint
@@ -46,6 +49,6 @@ tidy() {
 }
 export -f tidy
 export tools
-jq --raw-output '.[].file' build-lint/compile_commands.json | grep -v -e /generated/ -e precompiled |
+jq --raw-output '.[].file' build-lint/compile_commands.json | grep -v -e /generated/ -e precompiled -e /device_sources.cc |
   xargs --max-procs "$(nproc)" --max-args 1 bash -c 'tidy "$@"' tidy
 echo "Lint is clean."

@@ -24,8 +24,8 @@ podman() {
   unshare --mount podman --root "$work/images" --runroot "$work/run" --tmpdir "$work/podman" \
     --runtime "$(command -v runc)" --cgroup-manager cgroupfs --events-backend none "$@"
 }
-# Podman's default limits may be above the host's own.
-limits=(--network host --ulimit "nofile=$(ulimit -Sn)" --ulimit "nproc=$(ulimit -Su)")
+# Podman's default limits may be above the host's own, and it lowers its own on processes to pid_max.
+limits=(--network host --ulimit "nofile=$(ulimit -Sn)" --ulimit nproc=4096)
 # The certificates are for a package mirror with a private one.
 build_image() {
   podman build --quiet --pull-never "${limits[@]}" --volume /etc/ssl/certs:/etc/ssl/certs:ro \

@@ -104,6 +104,17 @@ void Supervisor::Become(const Command& command, pid_t parent) const {
   _exit(error == ENOENT ? kNotFound : kCannotExecute);
 }
 
+void Supervisor::PassOn(int signal, const Command& command, pid_t child) {
+  const bool is_stop = std::ranges::count(kStops, signal) > 0;
+  if (is_stop) {
+    const double now = MonotonicSeconds();
+    if (signal != last_stop_ || now - last_stop_seconds_ > kSameStopSeconds) ++stops_;
+    last_stop_ = signal;
+    last_stop_seconds_ = now;
+  }
+  if (!WasSentToGroup(signal) && (is_stop || !command.is_helper)) kill(child, signal);
+}
+
 int Supervisor::Run(const Command& command) {
   const pid_t parent = getpid();
   const pid_t child = fork();
@@ -127,14 +138,7 @@ int Supervisor::Run(const Command& command) {
         if (ended == child) return status;
       }
     } else if (signal > 0 && info.si_pid != parent) {
-      if (std::ranges::count(kStops, signal) > 0) {
-        const double now = MonotonicSeconds();
-        if (signal != last_stop_ || now - last_stop_seconds_ > kSameStopSeconds) ++stops_;
-        last_stop_ = signal;
-        last_stop_seconds_ = now;
-      }
-      const bool is_for_child = !command.is_helper || std::ranges::count(kStops, signal) > 0;
-      if (!WasSentToGroup(signal) && is_for_child) kill(child, signal);
+      PassOn(signal, command, child);
     }
   }
 }

@@ -37,6 +37,7 @@ class Supervisor {
 
  private:
   void Become(const Command& command, pid_t parent) const;
+  void PassOn(int signal, const Command& command, pid_t child);
   bool WasSentToGroup(int signal) const;
 
   sigset_t watched_{}, inherited_{};

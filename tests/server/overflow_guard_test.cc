@@ -27,7 +27,9 @@ std::vector<TileKnobs> TileGrid() {
       for (const double k : {32, 64, 128, 256})
         for (const double stages : {1, 2, 3})
           for (const double doubling : {0, 1})
-            for (const double warps : {4, 8}) grid.push_back({m, n, k, stages, doubling, warps});
+            for (const double warps : {4, 8})
+              grid.push_back(
+                  {.m = m, .n = n, .k = k, .stages = stages, .doubling = doubling, .warps = warps});
   return grid;
 }
 
@@ -69,7 +71,8 @@ struct TightChip final : Device {
       std::vector<double> sorted(grid.size());
       std::ranges::transform(grid, sorted.begin(), needs[buffer]);
       std::ranges::sort(sorted);
-      const double size = sorted[fitting_share * grid.size()];
+      const double size =
+          sorted[static_cast<size_t>(fitting_share * static_cast<double>(grid.size()))];
       for (size_t i = 0; i < grid.size(); ++i) {
         if (needs[buffer](grid[i]) <= size) continue;
         complaints[i] = absl::StrFormat(
@@ -105,10 +108,9 @@ struct TightChip final : Device {
 
   // The share of the compiles that overflowed, but for the first `skipped`.
   double Waste(int skipped = 20) const {
-    return 1.0 *
-           std::count_if(compiled.begin() + skipped, compiled.end(),
-                         [&](int number) { return !complaints[number].empty(); }) /
-           (compiled.size() - skipped);
+    const auto wasted = std::count_if(compiled.begin() + skipped, compiled.end(),
+                                      [&](int number) { return !complaints[number].empty(); });
+    return static_cast<double>(wasted) / static_cast<double>(compiled.size() - skipped);
   }
 
   std::vector<std::string> complaints;

@@ -81,10 +81,11 @@ struct FixedField {
 
 std::vector<FixedField> FixedFieldsOf(const BankKey& key) {
   const int doubled = key.doubles_ub ? 1 : 0;
-  std::vector<FixedField> fields = {{"l1_fused_num", 0, true},
-                                    {"aub_double_num", doubled, true},
-                                    {"bub_double_num", doubled, true},
-                                    {"fused_double_operand_num", 0, true}};
+  std::vector<FixedField> fields = {
+      {.name = "l1_fused_num", .value = 0, .is_float = true},
+      {.name = "aub_double_num", .value = doubled, .is_float = true},
+      {.name = "bub_double_num", .value = doubled, .is_float = true},
+      {.name = "fused_double_operand_num", .value = 0, .is_float = true}};
   for (int i = 1; i <= 4; ++i) {
     for (const char* operand : {"batch_a", "batch_b"})
       fields.push_back({.name = absl::StrCat(operand, i), .value = 1});

@@ -6,6 +6,7 @@
 
 #include "tests/support/fake_cann/bank.h"
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an entry without baseK must fail the test.
 int main(int argc, char** argv) {
   const tiletune::fake::Bank bank("MatMulV3");
   for (const char* word : std::span(argv, argc).subspan(1)) {
