@@ -8,16 +8,16 @@ source deploy/manylinux/toolchain.sh
 
 if [[ ${1:-} == --inside ]]; then
   # The mounts belong to emulate.sh's namespace, so they end with this process.
-  work=$2 sysroot=$3 python=$4 root=$2/root
-  mount -t tmpfs none "$root"
-  mkdir -p "$root"/{dev,lib64,proc,python,sys,tmp,work}
-  ln -s lib64 "$root/lib"
-  for folder in dev proc sys; do mount --rbind "/$folder" "$root/$folder"; done
-  mount --bind "$sysroot/lib64" "$root/lib64"
-  mount --bind "$python" "$root/python"
-  mount --bind "$work" "$root/work"
-  run=(env -i HOME=/tmp TILETUNE_ASSUME_QUIET=1 "QEMU_CPU=$QEMU_CPU" QEMU_PAGESIZE=65536 "$(command -v chroot)" "$root")
-  [[ $sysroot == *aarch64* ]] || umount "$root/proc/cpuinfo"
+  work=$2 sysroot=$3 python=$4 jail=$2/root
+  mount -t tmpfs none "$jail"
+  mkdir -p "$jail"/{dev,lib64,proc,python,sys,tmp,work}
+  ln -s lib64 "$jail/lib"
+  for folder in dev proc sys; do mount --rbind "/$folder" "$jail/$folder"; done
+  mount --bind "$sysroot/lib64" "$jail/lib64"
+  mount --bind "$python" "$jail/python"
+  mount --bind "$work" "$jail/work"
+  run=(env -i HOME=/tmp TILETUNE_ASSUME_QUIET=1 "QEMU_CPU=$QEMU_CPU" QEMU_PAGESIZE=65536 "$(command -v chroot)" "$jail")
+  [[ $sysroot == *aarch64* ]] || umount "$jail/proc/cpuinfo"
   "${run[@]}" /python/bin/python -m venv /tmp/venv
   "${run[@]}" /tmp/venv/bin/pip install --quiet --no-compile --no-index --find-links /work/wheels tiletune
   "${run[@]}" /tmp/venv/bin/python /work/first_use.py "${@:5}"

@@ -10,6 +10,12 @@
 #include "cores.h"
 #include "narrow.h"
 
+// Arm's own header, which Abseil includes, has another type of this name.
+#ifdef __aarch64__
+#include <arm_neon.h>
+#define bfloat16_t standin_bfloat16_t
+#endif
+
 namespace standin {
 
 // The buffer sizes of the Ascend 910B, the smaller of the supported families.
