@@ -31,10 +31,10 @@ build_image() {
   podman build --quiet --pull-never "${limits[@]}" --volume /etc/ssl/certs:/etc/ssl/certs:ro \
     --env PIP_CERT=/etc/ssl/certs/ca-certificates.crt --file deploy/Containerfile "$@" .
 }
-# base NAME [PACKAGES] makes a Debian image.
+# base NAME PACKAGES [OPTION...] makes a Debian image.
 base() {
   [[ -f .tools/$1.tar ]] || {
-    mmdebstrap --quiet --variant minbase "--include=${2:-}" bookworm ".tools/$1.new.tar"
+    mmdebstrap --quiet --variant minbase "--include=$2" bookworm ".tools/$1.new.tar"
     mv ".tools/$1.new.tar" ".tools/$1.tar"
   }
   podman import --quiet --change 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin' "${@:3}" ".tools/$1.tar" "$1"
@@ -50,7 +50,7 @@ lost=$(comm -23 <(packages vendor) <(packages layered))
 [[ -z $lost ]] || fail "the layer replaced $lost"
 podman run --rm "${limits[@]}" layered tiletune --db /tmp/t.db tune softmax --shape 8,1000
 
-base debian "" --change 'CMD ["sleep", "infinity"]'
+base debian ca-certificates --change 'CMD ["sleep", "infinity"]'
 build_image --build-arg BASE=localhost/debian --tag docker.io/library/tiletune:0.3.0
 podman tag debian docker.io/library/pause
 podman save --quiet --output "$work/pause.tar" docker.io/library/pause

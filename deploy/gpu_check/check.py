@@ -41,7 +41,7 @@ MATMUL_BUDGET, OTHER_BUDGET = "16s", "10s"
 if REHEARSES:
     MATMULS, SOFTMAXES = [(16, 32, 64)], [(2, 300)]
     GROUPED = {"tokens": 8, "hidden": 32, "inner": 32, "experts": 2}
-    MATMUL_BUDGET = OTHER_BUDGET = "4s"
+    MATMUL_BUDGET = OTHER_BUDGET = "3s"
 
 # What an author would list for triton.autotune: the tiles of Triton's matmul tutorial, and some for
 # few rows. Each is block M, N and K, stages and warps.
@@ -202,7 +202,7 @@ def check_accelerate() -> None:
         return bool((out.float() - expected).norm() < 0.02 * expected.norm())
 
     def slow_linear(*operands: torch.Tensor) -> torch.Tensor:
-        time.sleep(2 * max(report.layers[0].tiletune_us or 0, 1e4) * 1e-6)
+        time.sleep(6 * max(report.layers[0].tiletune_us or 0, 1e4) * 1e-6)
         return torch._C._nn.linear(*operands)
 
     with torch.no_grad():

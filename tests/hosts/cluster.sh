@@ -16,12 +16,18 @@ await() {
 
 # Hides what the kubelet and containerd would change on the machine.
 seal_off_machine() {
-  local folder options
+  local folder options setting
   for folder in /run /var/lib /var/log /usr/libexec; do mount -t tmpfs none "$folder"; done
   mount --bind "$work/state" /var/lib
   # Only the settings under net belong to a namespace.
   for folder in /proc/sys/{fs,kernel,vm} /sys/module; do
     mount --bind -o ro "$folder" "$folder"
+  done
+  # The kubelet insists on these settings, so it is shown plain files that have them.
+  for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
+    kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+    echo "${setting#*=}" >"$work/${setting//\//.}"
+    mount --bind "$work/${setting//\//.}" "/proc/sys/${setting%=*}"
   done
   # Mounted anew, each hierarchy starts at this process's own cgroup.
   findmnt --raw --noheadings --types cgroup,cgroup2 --output TARGET,FSTYPE,FS-OPTIONS >"$work/cgroups"
@@ -62,7 +68,8 @@ start_control_plane() {
     kubectl config use-context test
   } >/dev/null
   serve etcd --data-dir "$work/etcd"
-  serve kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$node_address" \
+  # conda-forge's etcd is too old for the API server's cache.
+  serve kube-apiserver --watch-cache=false --etcd-servers http://127.0.0.1:2379 --advertise-address "$node_address" \
     --tls-cert-file "$work/api.crt" --tls-private-key-file "$work/api.key" --token-auth-file "$work/tokens.csv" \
     --service-account-issuer https://test --service-account-key-file "$work/api.crt" \
     --service-account-signing-key-file "$work/api.key" --service-cluster-ip-range "$services" \
@@ -102,8 +109,6 @@ failSwapOn: false
 evictionHard: {memory.available: 100Mi}
 imageGCHighThresholdPercent: 100
 oomScoreAdj: 0
-# With this gate, the kubelet goes on though it cannot change the machine's settings.
-featureGates: {KubeletInUserNamespace: true}
 END
   cat >"$work/Corefile" <<END
 cluster.local {

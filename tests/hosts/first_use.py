@@ -40,7 +40,7 @@ def tune_restart_and_look_up():
     cli("--db t.db export --out t.jsonl")
     with tiletune.Client(db="t.db") as client:
         assert client.lookup(tiletune.Softmax((3, 100))).raw["tiling"] == found["tiling"]
-    return found["key"]["target"]
+    return found["target"]
 
 
 def tune_and_call_a_python_kernel():
@@ -60,7 +60,7 @@ def tune_and_call_a_python_kernel():
 
 def read_the_files_of(other):
     bundle = (other / "t.jsonl").read_bytes()
-    target = json.loads(bundle.splitlines()[0])["key"]["target"]
+    target = json.loads(bundle.splitlines()[0])["target"]
     shutil.copy(other / "t.db", "copied.db")
     cli(f"--db imported.db import {other}/t.jsonl")
     for db in ("copied.db", "imported.db"):

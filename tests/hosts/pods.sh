@@ -21,7 +21,7 @@ start_control_plane
 start_node "$work"/{pause,tiletune}.tar
 
 kubectl apply -f deploy/kubernetes/namespace.yaml
-certificate tls DNS:tiletune-lookup.tiletune.svc
+certificate tls DNS:tiletune-lookup.tiletune.svc,DNS:localhost
 kubectl create secret generic tiletune-access --from-file "ca.crt=$work/tls.crt" --from-file "$work/tls.crt" \
   --from-file "$work/tls.key" --from-literal "token=$(openssl rand -hex 16)"
 kubectl apply -k tests/hosts/pods
@@ -32,9 +32,8 @@ gate_says() {
 sweeping() {
   kubectl get pods --selector app=tiletune-sweep --field-selector status.phase=Running --output name | grep .
 }
-# The lookup service's certificate names the service, so the service asks itself through it.
 ask() {
-  kubectl exec tiletune-lookup-0 -- tiletune --server tiletune-lookup.tiletune.svc:7455 \
+  kubectl exec tiletune-lookup-0 -- tiletune --server localhost:7455 \
     --tls-ca /access/ca.crt --token-file /access/token "$@"
 }
 

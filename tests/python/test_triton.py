@@ -185,7 +185,7 @@ def blocks_in_graph(x, dynamic=False):
             if "kernel_idx" in node.kwargs:
                 kernel = kernel_side_table.get_kernel(node.kwargs["kernel_idx"])
                 found.extend(config.kwargs["BLOCK"] for config in kernel.configs)
-        return lambda x: (x,)
+        return lambda *inputs: inputs[-1:]
     torch._dynamo.reset()
     torch.compile(copy, backend=backend, fullgraph=True, dynamic=dynamic)(x)
     return found

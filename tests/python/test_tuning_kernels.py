@@ -137,7 +137,7 @@ class TuningTest(DaemonTest):
         for source, message in {
             "def broken(:": "SyntaxError",
             "import absent": "No module named 'absent' (k.py:1)",
-            "x = 1": "declares no kernel",
+            "x = 1": "declares no tunable kernel",
             "import os; os.abort()": "Aborted",
             declare.format("{'x': [0.5]}", "f"): "the knob x has the value 0.5",
             declare.format("{'y': [1]}", "f"): "no parameter for its knob y",

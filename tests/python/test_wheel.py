@@ -23,7 +23,7 @@ for name in ("torch", "grpc", "google.protobuf.descriptor"):
         importlib.import_module(name)
 import tiletune, tiletune.runtime
 kernel = tiletune.runtime.Kernel(tiletune.Matmul(4, 64, 64), None, 1, 0)
-assert kernel.answer.raw["key"]["target"] == tiletune.runtime.target()
+assert kernel.answer.raw["target"] == tiletune.runtime.target()
 with tiletune.Client(db="t.db") as client:
     client.tune(tiletune.Softmax((2, 9)))
 """)

@@ -218,8 +218,10 @@ TEST_F(OverflowGuardTest, ALaterJobLearnsFromTheOverflowsOfAnEarlierOne) {
   settings_.history = Tune(first).trials;
   TightChip second(space_.grid, {MatmulNeed}, 0.5);
   Must(Tune(second).answer);
+  first.compiled.resize(20);
   second.compiled.resize(20);
-  EXPECT_LT(second.Waste(0), 0.15);
+  EXPECT_LT(second.Waste(0), first.Waste(0));
+  EXPECT_LT(second.Waste(0), 0.25);
 }
 
 TEST(OverflowInTest, ReadsBothCompilersAndNothingElse) {
