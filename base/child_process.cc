@@ -45,6 +45,9 @@ std::vector<std::string> OurVariablesWith(const Environment& environment) {
 absl::StatusOr<pid_t> Spawn(std::vector<std::string> arguments,
                             const std::vector<ChildProcess::Redirect>& redirects,
                             const Environment& environment, bool own_group) {
+  // Under an emulator, posix_spawn cannot tell that a program is missing.
+  if (arguments[0].find('/') != std::string::npos && access(arguments[0].c_str(), X_OK) != 0)
+    return ErrnoError(absl::StatusCode::kUnavailable, absl::StrCat("cannot start ", arguments[0]));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const ChildProcess::Redirect& redirect : redirects) {

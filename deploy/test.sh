@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds, and runs every test: nearly all again under ASan and UBSan, a
 # short set against a daemon under TSan, and the Python tests on the plain client and on the wheel.
+# TILETUNE_TEST_ALL=1 adds what takes longest: ASan on the SIMD kernels, and whole Triton libraries.
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -10,9 +11,11 @@ build release
 # Tests spend much of their time waiting, so the sanitizers' builds take what they leave of the cores.
 build_sanitized() {
   renice 19 "$BASHPID" >/dev/null
-  build asan e2e_test kernels_test ascend_test unit_test workload_test
+  local simd=$PWD/build/kernels/cpu/libtiletune_cpu_simd.a
   # Only the daemon gets TSan. The SIMD kernels share nothing but their operands.
-  TILETUNE_SIMD_LIBRARY=$PWD/build/kernels/cpu/libtiletune_cpu_simd.a build tsan tiletuned
+  TILETUNE_SIMD_LIBRARY=$simd build tsan tiletuned
+  [[ -z ${TILETUNE_TEST_ALL:-} ]] || simd=
+  TILETUNE_SIMD_LIBRARY=$simd build asan e2e_test kernels_test ascend_test unit_test workload_test
 }
 # With job control the builds get a process group, which ends with this script.
 set -m
@@ -32,12 +35,14 @@ python_tests "$PWD/build/venv" test_client.ClientTest
 python_tests "$PWD/build/venv" test_tuning_kernels test_sharing test_client.WheelClientTest test_workers \
   test_worker_parts test_wheel
 install_torch
-python_tests "$PWD/.tools/torch" test_triton test_twins test_accelerate test_triton_reference \
-  test_run.TuningTest test_run_libraries test_run.MishapTest test_run.ShapesTest \
-  test_one_answer test_deploying test_docs test_model_shapes test_record
-.tools/torch/bin/python tests/npu_check/test_rehearsal.py
+python_tests "$PWD/.tools/torch" test_triton test_one_answer test_twins test_accelerate test_run.TuningTest \
+  test_triton_reference test_docs test_run_libraries test_deploying test_model_shapes test_run.MishapTest \
+  test_run.ShapesTest test_record
+.tools/torch/bin/python tests/npu_check/test_rehearsal.py &
+rehearsal=$!
 install_ascend
-python_tests "$PWD/.tools/ascend" test_triton_ascend.CompilerTest test_triton_ascend.LibraryTest
+python_tests "$PWD/.tools/ascend" test_triton_ascend.CompilerTest ${TILETUNE_TEST_ALL:+test_triton_ascend.LibraryTest}
+wait "$rehearsal"
 
 wait "$builds" || { cat build/sanitized.log; fail "a sanitizer's build failed"; }
 # The doctor's report multiplies large matrices on the double, which takes minutes under ASan.

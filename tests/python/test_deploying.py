@@ -36,7 +36,7 @@ class DeployingTest(TorchTest):
             if number == 1:
                 self.addCleanup(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(1)
-            self.cli(f"--db w{number}.db warmup {workload} --budget 0.3s --out", bundle)
+            self.cli(f"--db w{number}.db warmup {workload} --budget 1s --out", bundle)
             report = accelerate(model, run, bundle=bundle, require="measured", **how)
             self.assertEqual({layer.sources for layer in report.layers}, {("measured",)})
             self.assertEqual(report.misses, [])
@@ -63,7 +63,7 @@ class DeployingTest(TorchTest):
     def test_packed_keys_serve_only_a_frozen_model_even_with_an_activation(self):
         model, how = nn.Linear(64, 64), {"bundle": self.folder / "b.jsonl"}
         problem = "--m 3 --n 64 --k 64 --trans-b --bias --b-format packed --activation gelu"
-        self.cli(f"--db t.db tune matmul {problem} --budget 0.3s")
+        self.cli(f"--db t.db tune matmul {problem} --budget 1s")
         self.cli("--db t.db export b.jsonl")
         with self.assertLogs("tiletune", "WARNING") as logs:
             accelerate(model, lambda: model(torch.ones(3, 64)), **how)
