@@ -145,7 +145,7 @@ class TuningTest(DaemonTest):
         }.items():
             (self.folder / "k.py").write_text(source)
             self.assertIn(message, self.cli("--db t.db --load k.py devices", code=2).stderr)
-        self.assertIn("not a file", self.cli("--db t.db --load no.py devices", code=2).stderr)
+        self.assertIn("neither a file", self.cli("--db t.db --load no.py devices", code=2).stderr)
 
     def test_the_c_example_is_right_on_ragged_and_transposed_problems(self):
         self.start("--load=tiletune.examples.c_matmul")
