@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs every test: nearly all again under ASan and UBSan, a
-# short set against a daemon under TSan, and the Python tests on the plain client and on the wheel.
-# TILETUNE_TEST_ALL=1 adds what takes longest: ASan on the SIMD kernels, and whole Triton libraries.
+# Installs what is missing, builds, and runs the tests: those of the readers and the kernels again
+# under ASan and UBSan, and the Python tests on the plain client and on the wheel.
+# TILETUNE_TEST_ALL=1 adds what takes longest: ASan on all else, a daemon under TSan, the rehearsal of
+# the GPU check, and whole Triton libraries.
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -12,10 +13,13 @@ build release
 build_sanitized() {
   renice 19 "$BASHPID" >/dev/null
   local simd=$PWD/build/kernels/cpu/libtiletune_cpu_simd.a
+  if [[ -z ${TILETUNE_TEST_ALL:-} ]]; then
+    TILETUNE_SIMD_LIBRARY=$simd build asan kernels_test ascend_test workload_test
+    return
+  fi
+  build asan e2e_test kernels_test ascend_test unit_test workload_test
   # Only the daemon gets TSan. The SIMD kernels share nothing but their operands.
   TILETUNE_SIMD_LIBRARY=$simd build tsan tiletuned
-  [[ -z ${TILETUNE_TEST_ALL:-} ]] || simd=
-  TILETUNE_SIMD_LIBRARY=$simd build asan e2e_test kernels_test ascend_test unit_test workload_test
 }
 # With job control the builds get a process group, which ends with this script.
 set -m
@@ -45,6 +49,10 @@ python_tests "$PWD/.tools/ascend" test_triton_ascend.CompilerTest ${TILETUNE_TES
 wait "$rehearsal"
 
 wait "$builds" || { cat build/sanitized.log; fail "a sanitizer's build failed"; }
+if [[ -z ${TILETUNE_TEST_ALL:-} ]]; then
+  ctest --preset asan --parallel "$(nproc)" --label-regex '^(kernels|ascend|workload)_test$'
+  exit
+fi
 # The doctor's report multiplies large matrices on the double, which takes minutes under ASan.
 ctest --preset asan --parallel "$(nproc)" --exclude-regex TheDoctorsReport
 TILETUNE_TEST_DAEMON=$PWD/build-asan/bin/tiletuned python_tests "$PWD/build/venv" test_tuning_kernels.TuningTest

@@ -1,7 +1,9 @@
 """The Triton examples and the drop-in. They need PyTorch and Triton, but no device."""
 
 import json
+import os
 import sys
+import unittest
 from pathlib import Path
 
 from support import DaemonTest
@@ -129,6 +131,7 @@ assert len({answer.raw["kernel_version"] for answer in session.answers}) == 2
 """
         )
 
+    @unittest.skipUnless(os.environ.get("TILETUNE_TEST_ALL"), "it takes minutes")
     def test_the_gpu_check_runs_to_its_end(self):
         self.environment["PYTHON"] = sys.executable
         script = Path(__file__).resolve().parents[2] / "deploy" / "gpu-check.sh"
