@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # A Kubernetes cluster of one node, with the real control plane, kubelet and containerd. The caller
 # has given this process network, mount, process, host name and cgroup namespaces of its own.
+# It has also set `work` to an empty folder.
+# shellcheck disable=SC2154
 
 node_address=10.244.0.1
 services=10.96.0.0/24

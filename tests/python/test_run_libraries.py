@@ -21,7 +21,7 @@ class LibrariesTest(RunTest):
             return [torch.load(self.folder / folder / f"rank{rank}.pt") for rank in range(2)]
 
         recorded = run("run --record calls", "first")
-        self.cli(f"--db t.db sweep calls --budget {len(WORKS)}s")
+        self.cli("--db t.db sweep calls --budget 2s")
         self.cli("--db t.db export b.jsonl")
         served = run("run --bundle b.jsonl --require-tuned --summary summary", "second")
         torch.testing.assert_close(served, recorded, rtol=1e-3, atol=1e-3)
