@@ -49,6 +49,6 @@ tidy() {
 }
 export -f tidy
 export tools
-jq --raw-output '.[].file' build-lint/compile_commands.json | grep -v -e /generated/ -e precompiled -e /device_sources.cc |
+jq --raw-output '.[].file' build-lint/compile_commands.json | grep -v -e /generated/ -e precompiled |
   xargs --max-procs "$(nproc)" --max-args 1 bash -c 'tidy "$@"' tidy
 echo "Lint is clean."

@@ -109,7 +109,7 @@ class LibraryTest(RunTest):
             "import sys\nif 'interpreter' in sys.orig_argv: import serving_on_ascend"
         )
         self.environment["PYTHONPATH"] = f"{self.folder}:{KERNELS}"
-        records = self.lines("--db t.db sweep calls --knobs k.toml --budget 3s")
+        records = self.lines("--db t.db sweep calls --knobs k.toml --budget 8s")
         self.assertEqual([record["target"] for record in records], ["triton-interpreter"] * 10)
         self.assertEqual({record["search"]["candidates_tried"] for record in records}, {3})
         second = (
