@@ -4,11 +4,12 @@ set(entries "")
 foreach(path IN LISTS FILES)
   file(READ "${path}" text)
   cmake_path(GET path FILENAME name)
-  string(APPEND entries "{\"${name}\", R\"source(${text})source\"},\n")
+  string(APPEND entries "{.name = \"${name}\", .text = R\"source(${text})source\"},\n")
 endforeach()
 file(WRITE "${OUT}" "#include \"kernels/ascend/host/device_sources.h\"
 namespace tiletune::ascend {
 std::span<const SourceFile> DeviceSources() {
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the compiler counts the files.
   static constexpr SourceFile kFiles[] = {${entries}};
   return kFiles;
 }
