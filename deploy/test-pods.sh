@@ -26,7 +26,7 @@ podman() {
 }
 # Podman's default limits may be above the host's own, and it lowers its own on processes to pid_max.
 limits=(--network host --ulimit "nofile=$(ulimit -Sn)" --ulimit nproc=4096)
-# The certificates are for a package mirror with a private one.
+# The build gets the host's certificates, so that it trusts what the host trusts.
 build_image() {
   podman build --quiet --pull-never "${limits[@]}" --volume /etc/ssl/certs:/etc/ssl/certs:ro \
     --env PIP_CERT=/etc/ssl/certs/ca-certificates.crt --file deploy/Containerfile "$@" .
