@@ -40,7 +40,11 @@ absl::StatusOr<UniqueFd> OpenDatabaseFile(const std::string& path, bool writable
       open(path.c_str(), (writable ? O_RDWR | O_CREAT : O_RDONLY) | O_NONBLOCK | O_CLOEXEC, 0666));
   struct stat info = {};
   if (!fd.valid() || fstat(fd.get(), &info) != 0) {
-    return ErrnoError(absl::StatusCode::kInvalidArgument, "cannot open the database " + path);
+    // A program that would also tune goes on serving from a file that it may not write.
+    const bool is_denied = writable && (errno == EACCES || errno == EPERM || errno == EROFS);
+    return ErrnoError(
+        is_denied ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kInvalidArgument,
+        "cannot open the database " + path);
   }
   if (!S_ISREG(info.st_mode)) return absl::InvalidArgumentError(path + " is not a regular file");
   TT_RETURN_IF_ERROR(InspectHeader(fd.get(), path));
@@ -54,7 +58,7 @@ absl::Status LockDatabaseFile(int fd, const std::string& path, bool read_only, T
   // good.
   const off_t bytes = tenure == Tenure::kLasting ? 1 : 2;
   struct flock lock = ByteLock(read_only ? F_RDLCK : F_WRLCK, kOwnerLockOffset, bytes);
-  const bool waits = tenure == Tenure::kTakesTurns && !read_only;
+  const bool waits = tenure == Tenure::kWaits && !read_only;
   const auto announce = [&](int type) {
     struct flock waiting = ByteLock(type, kWaitingLockOffset);
     if (waits) fcntl(fd, F_OFD_SETLK, &waiting);

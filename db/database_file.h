@@ -14,7 +14,7 @@ enum class Tenure : uint8_t {
   kLasting,
   kPrivate,  // Until the program that started it is done.
   // Likewise, and it waits for the file while another private daemon holds it.
-  kTakesTurns,
+  kWaits,
 };
 
 // Opens the database file, and creates a missing one if `writable`. Refuses a file that is not a

@@ -167,10 +167,10 @@ int DaemonMain(MakeBackends make_backends, int argc, const char* const* argv) {
       ->envname("TILETUNE_ASSUME_QUIET");
   app.add_flag("--private", options.is_private,
                "Stop with the parent process, as `tiletune --db` asks");
-  app.add_flag(
-         "--take-turns", options.takes_turns,
-         "Wait for the database while a private daemon has it, and stop when idle and awaited")
+  app.add_flag("--wait", options.waits, "Wait for the database while a private daemon has it")
       ->needs("--private");
+  app.add_flag("--take-turns", options.takes_turns, "Stop when idle, if another daemon waits")
+      ->needs("--wait");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -73,7 +73,7 @@ db::StoreOptions StoreOptionsOf(const DaemonOptions& options, const Catalog& cat
   db::StoreOptions store = {.read_only = options.read_only,
                             .shared = options.shared,
                             .max_trials = options.max_trials,
-                            .tenure = options.takes_turns  ? db::Tenure::kTakesTurns
+                            .tenure = options.waits        ? db::Tenure::kWaits
                                       : options.is_private ? db::Tenure::kPrivate
                                                            : db::Tenure::kLasting};
   for (const v1::Device& device : catalog.devices()) store.host_targets.push_back(device.target());

@@ -40,6 +40,7 @@ struct DaemonOptions {
   std::string log_level;
   bool tune_on_miss = false;
   bool is_private = false;
+  bool waits = false;
   bool takes_turns = false;
 };
 

@@ -52,6 +52,8 @@ class Parser : private Flags {
     app_.add_option("--db", result_.db, "Work on this database, with no daemon running")
         ->type_name("FILE")
         ->excludes(server);
+    app_.add_flag("--wait", result_.waits, "Wait while another command writes the database")
+        ->needs("--db");
     app_.add_option("--bundle", result_.run.bundle, "For run: serve this bundle")
         ->type_name("FILE")
         ->excludes("--db");

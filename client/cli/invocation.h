@@ -49,6 +49,7 @@ struct Invocation {
   bool server_is_default = false;
   CredentialFiles credentials = CredentialFiles::FromEnvironment();
   std::string db;
+  bool waits = false;  // Whether to wait while another command writes the database.
   std::vector<std::string> daemon_flags;  // What is passed on to a private daemon.
   std::vector<std::string> sources;       // The values of those flags, such as --load's files.
   bool json = false;

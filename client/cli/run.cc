@@ -49,6 +49,7 @@ absl::Status RequireDatabase(const Invocation& invocation) {
 absl::StatusOr<std::vector<std::string>> DaemonFlagsFor(const Invocation& invocation) {
   constexpr size_t kLongestVariable = 120 << 10;
   std::vector<std::string> flags = invocation.daemon_flags;
+  if (invocation.waits) flags.emplace_back("--wait");
   if (!Writes(invocation) || !workload::HasKernelCalls(invocation.file)) return flags;
   flags.push_back("--load=" + std::filesystem::absolute(invocation.file).string());
   google::protobuf::Struct search;

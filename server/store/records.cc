@@ -100,12 +100,10 @@ absl::StatusOr<Records::Selection> Records::Select(const v1::ForgetRequest& requ
     return selected;
   }
   TT_ASSIGN_OR_RETURN(const v1::Query key, catalog_.MakeKey(request.query()));
-  if (const std::optional<v1::Answer> record = index().Find(key))
+  if (const std::optional<v1::Answer> record = index().Find(key)) {
     selected.keys.push_back(KeyOf(*record));
-  for (const Layer& layer : Layer::AllOf(key)) {
-    for (const TableIndex::Entry& table : answers_.tables().Of(layer, key.kernel_version())) {
-      if (RowOf(table->table(), layer.size()) != nullptr) selected.tables.push_back(*table);
-    }
+  } else if (const TableIndex::Entry table = answers_.tables().Covering(key)) {
+    selected.tables.push_back(*table);
   }
   return selected;
 }

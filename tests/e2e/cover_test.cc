@@ -50,6 +50,17 @@ TEST_F(CoverTest, EverySizeIsServedALegalTilingHereAndAfterAnImport) {
   EXPECT_EQ(Must(Connect().Lookup(QueryAt(23))).source(), v1::SOURCE_DEFAULT);
 }
 
+TEST_F(CoverTest, ForgettingASizeErasesItsRecordAndOnlyThenItsTable) {
+  Cover("1|6,48,40,\n");
+  OutputOf("tune --budget 1s matmul --m 6 --n 48 --k 40");
+  for (const bool keeps_table : {true, false}) {
+    OutputOf("forget matmul --m 6 --n 48 --k 40");
+    const v1::Source source = Must(Connect().Lookup(QueryAt(6))).source();
+    EXPECT_EQ(source == v1::SOURCE_COVERED, keeps_table);
+    EXPECT_NE(source, v1::SOURCE_MEASURED);
+  }
+}
+
 TEST_F(CoverTest, ImportingTablesThatOverlapLosesNoSize) {
   Cover("1|6,48,40,\n", " --out " + folder_ / "low.jsonl");
   OutputOf("forget --all");

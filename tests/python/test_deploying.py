@@ -1,5 +1,9 @@
 """From a tuning host to a serving host, with `accelerate`."""
 
+import os
+import signal
+import sys
+
 import torch
 import transformers
 from torch import nn
@@ -110,12 +114,33 @@ class DeployingTest(TorchTest):
         self.assertIn("cannot reach tiletuned", warning(server=self.address))
         self.start("--tune-devices=none")
         self.assertIn("is in use by tiletuned", warning(db=self.folder / "t.db"))
+        self.daemon.send_signal(signal.SIGSTOP)
+        try:
+            self.assertIn("did not answer in time", warning(server=self.address))
+        finally:
+            self.daemon.send_signal(signal.SIGCONT)
         (self.folder / "empty.jsonl").write_text("")
         self.assertIn("holds no records", warning(bundle=self.folder / "empty.jsonl"))
         problem = "matmul --m 3 --n 8 --k 8 --trans-b --bias"
         self.cli(f"--db warm.db tune {problem} --cache-mode warm --budget 0.5s")
         self.cli("--db warm.db export warm.jsonl")
         self.assertRegex(warning(bundle=self.folder / "warm.jsonl"), "cold; .* warm")
+
+    def test_a_database_that_may_not_be_written_serves_what_it_has(self):
+        self.cli("--db t.db tune matmul --m 3 --n 8 --k 8 --trans-b --bias --budget 0.5s")
+        (self.folder / "t.db").chmod(0o444)
+        program = """
+import torch, tiletune.torch
+model = torch.nn.Linear(8, 8)
+with torch.no_grad():
+    run = lambda: [model(torch.ones(m, 8)) for m in (3, 4)]
+    print(*tiletune.torch.accelerate(model, run, db="t.db").layers[0].sources)
+"""
+        # Root may write any file, unless it gives that right up.
+        unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+        done = self.run_program(*unprivileged, sys.executable, "-c", program)
+        self.assertIn("measured", done.stdout)
+        self.assertIn("1 problems were not tuned", done.stderr)
 
     def test_ranks_that_share_a_new_database_tune_once(self):
         done = self.python(

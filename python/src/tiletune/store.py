@@ -62,6 +62,11 @@ class Store:
             self._said.add(text)
             log.warning("%s", text)
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether the daemon has lately failed to answer, and is being left alone."""
+        return time.monotonic() < self._silent_until
+
     def read(self, client: Client) -> None:
         """Takes up a database's records as they are now, through a client of that database."""
         for page in client.export():
@@ -69,7 +74,7 @@ class Store:
 
     def fetch(self, context: Context, problems: Sequence[Problem], exact: bool) -> None:
         """Asks the daemon for many problems at once, and keeps its answers. That is no miss."""
-        if self._client is None:
+        if self._client is None or self.is_silent:
             return
         try:
             answers = self._client.about(context, _START_SECONDS).lookup_all(
@@ -110,7 +115,7 @@ class Store:
         # A kernel that has no record at all is unknown, which is an error.
         with contextlib.suppress(TiletuneError):
             answers.append(self._answers.lookup(context.query(problem), exact=True))
-        if self._client is not None and time.monotonic() >= self._silent_until:
+        if self._client is not None and not self.is_silent:
             try:
                 client = self._client.about(context)
                 answers += client.lookup_all([problem], uncounted=True, exact=True)
@@ -120,7 +125,7 @@ class Store:
         return {v for answer in answers if answer for v in answer.raw.get("stored_versions", [])}
 
     def _ask(self, context: Context, problem: Problem, exact: bool) -> Answer | None:
-        if self._client is None or time.monotonic() < self._silent_until:
+        if self._client is None or self.is_silent:
             return None
         try:
             client = self._client.about(context)

@@ -29,6 +29,8 @@ _WINDOW_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**16
 # A call without a deadline still gives up on a host that does not answer.
 _CONNECT_SECONDS = 20
+# A job reports five times a second, so a daemon that has begun to answer and falls silent is hung.
+_SILENCE_SECONDS = 60
 _CONFIGURATION = H2Configuration(
     header_encoding="latin-1",
     validate_outbound_headers=False,
@@ -97,7 +99,8 @@ class _Connection:
         received, fields, has_ended = bytearray(), dict[str, str](), False
         while not has_ended:
             unsent = self._send_what_fits(stream, unsent)
-            self.socket.settimeout(_seconds_until(deadline))
+            silence = _SILENCE_SECONDS if self.has_heard else None
+            self.socket.settimeout(_seconds_until(deadline) or silence)
             if outgoing := self._h2.data_to_send():
                 self.socket.sendall(outgoing)
             if not (piece := self.socket.recv(_PIECE_BYTES)):

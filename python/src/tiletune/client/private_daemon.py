@@ -124,7 +124,7 @@ class Database:
         with self._locks.setdefault((pid, writes), threading.Lock()):
             daemon = self._daemons.get((pid, writes))
             if daemon is None or not daemon.is_running:
-                flags = [*self._flags, "--take-turns" if writes else "--shared"]
+                flags = [*self._flags, *(("--wait", "--take-turns") if writes else ("--shared",))]
                 daemon = PrivateDaemon(flags, self._environment, self._cwd)
                 self._daemons[pid, writes] = daemon
         # A reader serves the records as they were at its start.

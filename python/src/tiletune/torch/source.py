@@ -1,6 +1,7 @@
 """Where one accelerated model gets its tilings, and has the missing ones tuned."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -106,7 +107,7 @@ class Source:
             )
 
     def can_tune(self, budget: float) -> bool:
-        return budget > 0 and bool(self.store.db or self.store.server)
+        return budget > 0 and bool(self.store.db or self.store.server) and not self.store.is_silent
 
     def prepare(self, problems: Mapping[Problem, float], budget: float, cover: bool) -> int:
         """Has what is missing tuned, as far as can be, and returns for how many problems it was."""
@@ -134,14 +135,27 @@ class Source:
             store.server, db=store.db, load=[self._file] if self._file else []
         ) as any_kernel:
             client = any_kernel.about(self._context)
+            missing = self._missing(problems)
             if store.db is not None:
-                # Another rank may have tuned while this one waited.
+                start, before = time.monotonic(), len(missing)
                 client.take_turn()
                 store.read(client)
-            missing = self._missing(problems)
+                missing = self._missing(problems)
+                # Another rank that tuned these problems meanwhile has spent their budget.
+                if len(missing) < before:
+                    budget -= time.monotonic() - start
             if not missing and not cover:
                 return 0
-            wanted = problems if cover else {problem: problems[problem] for problem in missing}
+            if budget <= 0:
+                log.warning("%d problems were not tuned within the budget", len(missing))
+                return 0
+            # The sweep passes over what is stored, unless that is provisional.
+            answers = self._answers(problems)
+            wanted = {
+                problem: weight
+                for problem, weight in problems.items()
+                if cover or not answers[problem].is_stored or answers[problem].provisional
+            }
             jobs: deque[Json] = deque(maxlen=1)
             warmup = client.warmup(
                 wanted, total_budget=budget, cover="m" if cover else None, on_progress=jobs.append
