@@ -82,7 +82,7 @@ install_ascend() {
   local pip=(.tools/ascend/bin/pip install --quiet --disable-pip-version-check --root-user-action ignore)
   install_tools ascend
   "${pip[@]}" triton-ascend==3.2.0 ascendnpu-ir==1.2.0 pybind11 setuptools h2 protobuf
-  [[ -z ${TILETUNE_TEST_ALL:-} ]] || "${pip[@]}" --no-deps vllm-ascend==0.23.0
+  "${pip[@]}" --no-deps vllm-ascend==0.23.0
   "${pip[@]}" --force-reinstall --no-deps "$(wheel)"
 }
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Checks tiletune on an Ascend NPU, unattended and in under 15 minutes, and writes one report that
 # names no host or user. It needs the wheel that deploy/wheel.sh builds, or $TILETUNE_WHEEL, and
-# installs nothing. Its Triton step needs torch_npu and Triton-Ascend in Python (or $PYTHON).
-# --help lists its flags.
+# installs nothing. Its Triton step needs torch_npu, Triton-Ascend, h2 and protobuf in Python (or
+# $PYTHON). --help lists its flags.
 started_in=$PWD
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"

@@ -45,7 +45,7 @@ python_tests "$PWD/.tools/torch" test_triton test_one_answer test_twins test_acc
 .tools/torch/bin/python tests/npu_check/test_rehearsal.py &
 rehearsal=$!
 install_ascend
-python_tests "$PWD/.tools/ascend" test_triton_ascend.CompilerTest ${TILETUNE_TEST_ALL:+test_triton_ascend.LibraryTest}
+python_tests "$PWD/.tools/ascend" test_triton_ascend.LibraryTest test_triton_ascend.CompilerTest
 wait "$rehearsal"
 
 wait "$builds" || { cat build/sanitized.log; fail "a sanitizer's build failed"; }

@@ -68,7 +68,7 @@ class StockOperator {
   // line is damaged.
   virtual absl::StatusOr<std::optional<std::string>> KeyOfLine(absl::string_view line) const = 0;
 
-  // Whether devices of this target have the operator.
+  // Whether devices of this target have the operator, and it reads a bank there.
   virtual bool RunsOn(absl::string_view /*target*/) const { return true; }
 
   // How the names of the operator's bank files end.

@@ -84,7 +84,7 @@ Headroom UnmeasuredHeadroom(const ascend::Soc& soc, const WorkItem& item,
                             const v1::Problem& problem, const Route& route) {
   const ascend::Attainable bound = ascend::AttainableTime(soc, problem);
   const bool is_named = IsFusedOperator(item.name);
-  const bool is_fused = is_named || (item.calls > 0 && item.fused_calls >= item.calls);
+  const bool is_fused = is_named || item.is_only_fused();
   Headroom headroom = {
       .item = item,
       .runs_on = is_named ? item.name : LikeliestOperator(problem, route, is_fused),

@@ -1,7 +1,10 @@
 #include "workload/routing.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -31,6 +34,8 @@ std::vector<const StockOperator*> CandidatesFor(const WorkItem& item, const v1::
 Route RouteOf(const WorkItem& item, const v1::Problem& problem, const Leaks& leaks) {
   if (item.query.kernel().empty() && IsFusedOperator(item.name))
     return {.obstacle = item.name + " reads no bank"};
+  if (item.query.kernel().empty() && item.is_only_fused())
+    return {.obstacle = "a server runs it inside a larger kernel, which reads no bank"};
   const std::vector<const StockOperator*> candidates = CandidatesFor(item, problem);
   if (candidates.empty()) return {.obstacle = item.query.kernel() + " is no stock operator"};
   Route route;
@@ -67,6 +72,28 @@ std::vector<Route> RoutesOf(const std::vector<WorkItem>& items) {
   routes.reserve(items.size());
   for (size_t i = 0; i < items.size(); ++i) routes.push_back(RouteOf(items[i], problems[i], leaks));
   return routes;
+}
+
+std::vector<WorkItem> JoinSharedEntries(std::vector<WorkItem> items) {
+  std::ranges::stable_sort(items, std::greater(), &WorkItem::weight);
+  const std::vector<Route> routes = RoutesOf(items);
+  std::map<std::tuple<std::string, const StockOperator*, uint32_t>, size_t> places;
+  std::vector<WorkItem> joined;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const v1::Query& query = items[i].query;
+    const absl::StatusOr<v1::Problem> problem = CanonicalProblem(query.problem());
+    size_t place = joined.size();
+    if (problem.ok() && !routes[i].operators.empty()) {
+      const StockOperator* op = routes[i].operators.front();
+      place = places.try_emplace({query.target(), op, op->EntryId(*problem)}, place).first->second;
+    }
+    if (place < joined.size()) {
+      joined[place].weight += items[i].weight;
+    } else {
+      joined.push_back(std::move(items[i]));
+    }
+  }
+  return joined;
 }
 
 }  // namespace tiletune

@@ -23,4 +23,8 @@ bool IsFusedOperator(absl::string_view name);
 // profile names for it, and else the vendor's open gates.
 std::vector<Route> RoutesOf(const std::vector<WorkItem>& items);
 
+// Of the items that share an entry of a bank, keeps the heaviest, with the weight of them all. A
+// bank would drop the others' results. The heaviest items come first.
+std::vector<WorkItem> JoinSharedEntries(std::vector<WorkItem> items);
+
 }  // namespace tiletune

@@ -50,6 +50,8 @@ struct WorkloadOptions {
 inline constexpr const char* kMissName = "miss";
 
 struct WorkItem {
+  bool is_only_fused() const { return calls > 0 && fused_calls >= calls; }
+
   v1::Query query;
   double weight = 1;  // The problem's share of the time, on any scale.
   std::string name;   // From a profile: the operator that ran the problem.

@@ -35,8 +35,9 @@ absl::StatusOr<std::vector<v1::Answer>> StockRecords(v1::RecordFilter filter,
 }
 
 // A bundle may have been edited, so its entries are judged by a daemon, as any import's are.
-absl::Status ImportStockRecords(const std::string& bundle, const std::string& scratch,
-                                const Client& client) {
+// Returns whether all were taken.
+absl::StatusOr<bool> ImportStockRecords(const std::string& bundle, const std::string& scratch,
+                                        const Client& client) {
   TT_ASSIGN_OR_RETURN(const BundleFile file, ReadBundle(bundle));
   std::vector<v1::Answer> records;
   for (const BundleFile::Line& line : file.lines) {
@@ -46,17 +47,19 @@ absl::Status ImportStockRecords(const std::string& bundle, const std::string& sc
   }
   TT_RETURN_IF_ERROR(ReplaceFile(scratch, FormatBundle(std::move(records))));
   TT_ASSIGN_OR_RETURN(const ImportSummary summary, ImportBundle(client, scratch));
-  if (const int64_t rejected = summary.rejected + file.rejected.count(); rejected > 0) {
+  const int64_t rejected = summary.rejected + file.rejected.count();
+  if (rejected > 0) {
     Warn(absl::StrCat(rejected, " records of ", bundle,
                       " are not served; `tiletune import` says why"));
   }
-  return absl::OkStatus();
+  return rejected == 0;
 }
 
 // An entry that was checked and timed under another toolkit says nothing of this one's operators.
-void KeepToolkitsOwn(std::vector<v1::Answer>& records) {
+// Returns false if there were only such entries.
+bool KeepToolkitsOwn(std::vector<v1::Answer>& records) {
   const absl::StatusOr<ascend::Toolkit> toolkit = ascend::FindToolkit();
-  if (!toolkit.ok()) return;
+  if (!toolkit.ok()) return true;
   const std::string version = ascend::StockVersion(*toolkit);
   std::set<std::string> others;
   std::erase_if(records, [&](const v1::Answer& record) {
@@ -64,9 +67,10 @@ void KeepToolkitsOwn(std::vector<v1::Answer>& records) {
     others.insert(record.kernel_version());
     return true;
   });
-  if (!records.empty() || others.empty()) return;
+  if (!records.empty() || others.empty()) return true;
   Warn(absl::StrCat("the stock operators were tuned for ", absl::StrJoin(others, " and "),
                     ", and this host has ", version, ", so they run untuned"));
+  return false;
 }
 
 }  // namespace
@@ -113,12 +117,16 @@ absl::StatusOr<Verdict> ExportBank(const Invocation& invocation, const Client& c
 }
 
 absl::StatusOr<Verdict> WriteBankForRun(const Invocation& invocation, const Client& client) {
-  for (const std::string& bundle : invocation.files)
-    TT_RETURN_IF_ERROR(ImportStockRecords(bundle, invocation.bank_out + ".jsonl", client));
+  bool is_whole = true;
+  for (const std::string& bundle : invocation.files) {
+    TT_ASSIGN_OR_RETURN(const bool all_taken,
+                        ImportStockRecords(bundle, invocation.bank_out + ".jsonl", client));
+    is_whole &= all_taken;
+  }
   TT_ASSIGN_OR_RETURN(std::vector<v1::Answer> records, StockRecords({}, client));
-  KeepToolkitsOwn(records);
+  is_whole &= KeepToolkitsOwn(records);
   TT_RETURN_IF_ERROR(WriteBank(invocation.bank_out, records).status());
-  return Verdict::kDone;
+  return is_whole ? Verdict::kDone : Verdict::kGateNotMet;
 }
 
 }  // namespace tiletune::cli

@@ -16,6 +16,7 @@ absl::Status DeliverBank(const Invocation& invocation, const std::vector<v1::Ans
 // `export --format cann-bank`.
 absl::StatusOr<Verdict> ExportBank(const Invocation& invocation, const Client& client);
 
+// The gate is not met if stored entries had to be left out. The rest are written all the same.
 absl::StatusOr<Verdict> WriteBankForRun(const Invocation& invocation, const Client& client);
 
 }  // namespace tiletune::cli

@@ -46,6 +46,7 @@ class BankSweep {
                            .route = std::move(routes[i])});
     }
     TT_ASSIGN_OR_RETURN(const std::vector<v1::Device> devices, client_.ListDevices());
+    DropThoseWithoutBanks();
     const bool can_tune = CanTuneOn(devices);
     TT_RETURN_IF_ERROR(DropUnconfirmed(devices));
     if (!AnyHasMoreToTry() && !invocation_.bank_out.empty()) {
@@ -74,6 +75,17 @@ class BankSweep {
       }
     }
     return !AnyHasMoreToTry();
+  }
+
+  // A record has the matmuls of any chip. One that has no bank would get the whole sweep refused.
+  void DropThoseWithoutBanks() {
+    for (RoutedProblem& routed : problems_) {
+      const std::string& target = routed.item.query.target();
+      const auto lacks_bank = [&](const StockOperator* op) { return !op->RunsOn(target); };
+      if (routed.item.runs_on_stock && !target.empty() &&
+          std::erase_if(routed.route.operators, lacks_bank) > 0)
+        routed.route.obstacle = target + " reads no bank";
+    }
   }
 
   // An operator whose format this host has not confirmed still serves a problem that has a record.

@@ -16,6 +16,7 @@
 #include "client/cli/workload_input.h"
 #include "tiletune/bundle.h"
 #include "tiletune/describe.h"
+#include "workload/routing.h"
 
 namespace tiletune::cli {
 namespace {
@@ -113,6 +114,20 @@ absl::Status Ship(const Invocation& invocation, const Results& answers, const Cl
                                 : Deliver(invocation, FormatBundle(std::move(records)));
 }
 
+// A server meets hundreds of token counts, and up to 15 of them share an entry of a bank.
+void JoinRecordedMatmuls(Workload& workload) {
+  std::vector<WorkItem>& items = workload.items;
+  const auto stock = std::ranges::stable_partition(items, std::not_fn(&WorkItem::runs_on_stock));
+  const std::vector<WorkItem> joined = JoinSharedEntries({stock.begin(), stock.end()});
+  if (joined.size() < stock.size()) {
+    Warn(absl::StrCat(stock.size() - joined.size(),
+                      " recorded matmuls share a bank's entry with a more frequent one, which is "
+                      "tuned for them"));
+  }
+  items.erase(stock.begin(), stock.end());
+  items.insert(items.end(), joined.begin(), joined.end());
+}
+
 // Tunes a workload, and returns its problems as they were tuned. Those for the vendor's operators
 // have then been given to an operator, or left out if none reads a bank for them.
 absl::StatusOr<std::vector<WorkItem>> TuneAll(const Invocation& invocation,
@@ -127,21 +142,22 @@ absl::StatusOr<std::vector<WorkItem>> TuneAll(const Invocation& invocation,
   std::erase_if(own.items, is_for_bank);
   std::erase_if(stock.items, std::not_fn(is_for_bank));
   TT_ASSIGN_OR_RETURN(std::vector<WorkItem> items, WeighForSweep(invocation, own, client));
-  // The two sweeps share a total budget by their numbers of problems.
-  const auto with_share_of = [&](const Workload& part) {
+  // The two sweeps share a total budget by the numbers of problems that they can tune.
+  const auto own_count = static_cast<double>(own.items.size());
+  const auto stock_count = static_cast<double>(std::ranges::count_if(
+      RoutesOf(stock.items), [](const Route& route) { return !route.operators.empty(); }));
+  const auto with_share_for = [&](double count) {
     Invocation shared = invocation;
-    if (shared.total_budget_seconds && !part.items.empty()) {
-      *shared.total_budget_seconds *=
-          static_cast<double>(part.items.size()) / static_cast<double>(workload.items.size());
-    }
+    if (shared.total_budget_seconds && count > 0)
+      *shared.total_budget_seconds *= count / (own_count + stock_count);
     return shared;
   };
   if (!items.empty() || stock.items.empty()) {
-    TT_ASSIGN_OR_RETURN(failed, RunSweep(with_share_of(own), items, client));
+    TT_ASSIGN_OR_RETURN(failed, RunSweep(with_share_for(own_count), items, client));
   }
   if (stock.items.empty()) return items;
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> routed,
-                      SweepForBank(with_share_of(stock), stock, client, failed));
+                      SweepForBank(with_share_for(stock_count), stock, client, failed));
   items.insert(items.end(), routed.begin(), routed.end());
   return items;
 }
@@ -185,7 +201,8 @@ absl::StatusOr<Verdict> LookupWorkload(const Invocation& invocation, const Clien
 }
 
 absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const Workload workload, ReadWorkloadOf(invocation, &client));
+  TT_ASSIGN_OR_RETURN(Workload workload, ReadWorkloadOf(invocation, &client));
+  JoinRecordedMatmuls(workload);
   int32_t failed = 0;
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
                       TuneAll(invocation, workload, client, failed));
@@ -201,8 +218,9 @@ absl::StatusOr<Verdict> Sweep(const Invocation& invocation, const Client& client
 }
 
 absl::StatusOr<Verdict> Warmup(const Invocation& invocation, const Client& client) {
-  TT_ASSIGN_OR_RETURN(const Workload workload,
+  TT_ASSIGN_OR_RETURN(Workload workload,
                       ReadWorkloadOf(invocation, &client, /*may_be_empty=*/false));
+  JoinRecordedMatmuls(workload);
   int32_t failed = 0;
   TT_ASSIGN_OR_RETURN(const std::vector<WorkItem> items,
                       TuneAll(invocation, workload, client, failed));

@@ -193,9 +193,11 @@ class Program {
     } else {
       return false;
     }
-    lacks_bank_ = supervisor_.Run(helper) != 0;
-    if (lacks_bank_) Warn("the stock operators get no stored entries");
-    return !lacks_bank_ && Exists(fs::path(bank) / kOwnLinesFolder);
+    const int status = supervisor_.Run(helper);
+    lacks_bank_ = status != 0;
+    const bool is_written = status == 0 || status == W_EXITCODE(cli::kGateNotMetExitCode, 0);
+    if (!is_written) Warn("the stock operators get no stored entries");
+    return is_written && Exists(fs::path(bank) / kOwnLinesFolder);
   }
 
   // After a failure the variable stays as it was, so that the command keeps the user's own bank.
@@ -250,7 +252,8 @@ class Program {
       return;
     }
     std::vector<std::string> words = invocation_.daemon_flags;
-    words.insert(words.end(), {"sweep", record_});
+    // Ranks that share a database end together, and their records do not outlast this process.
+    words.insert(words.end(), {"--wait", "sweep", record_});
     words.insert(words.end(), options_.sweep_flags.begin(), options_.sweep_flags.end());
     if (!saw_all && Exists(invocation_.out)) {
       Warn(invocation_.out + " is not replaced, since the command failed");

@@ -54,6 +54,12 @@ def toolkit_environment() -> dict[str, str]:
     return variables | {"ASCEND_HOME_PATH": str(root)}
 
 
+def is_installed(module: str) -> bool:
+    with suppress(ModuleNotFoundError):
+        return importlib.util.find_spec(module) is not None
+    return False
+
+
 class Check:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
@@ -88,7 +94,9 @@ class Check:
         try:
             self.note("ok", step, action())
         except Exception as error:
-            self.note("failed", step, str(error) if isinstance(error, StepError) else repr(error))
+            detail = str(error) if isinstance(error, StepError) else repr(error)
+            # A chip that has no banks disproves nothing about them.
+            self.note("absent" if "takes bank entries on" in detail else "failed", step, detail)
 
     def execute(self, words: list[str], **variables: str) -> tuple[str, str]:
         """Returns a command's output, and why it failed, if it did."""
@@ -221,8 +229,10 @@ class Check:
         self.attempt("tuned bank", tuned)
 
     def try_triton(self) -> None:
-        needed = ["torch", "triton", *([] if self.options.rehearse else ["torch_npu"])]
-        if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        # The wheel is only unpacked, so pip has not installed what it needs.
+        needed = ["h2", "google.protobuf", "torch", "triton"]
+        needed += [] if self.options.rehearse else ["torch_npu"]
+        if missing := [name for name in needed if not is_installed(name)]:
             self.note("absent", "Triton", f"this Python lacks {', '.join(missing)}")
             return
         # A copy keeps the checkout's path out of the kernel's name.

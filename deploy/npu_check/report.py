@@ -41,7 +41,8 @@ class Finding:
 def hide_private(text: str, folder: Path) -> str:
     """Leaves of a path only its last part, and takes out addresses, the host and the user."""
     text = text.replace(str(folder), "")
-    text = re.sub(r"(?<![\w.])~?(/[^\s/:'\"]+)+/(?=[^\s/])", ".../", text)
+    # A path may be joined to a compiler's flag, as in -I/home/me/include.
+    text = re.sub(r"(?<![\w.])(-[A-Za-z]+)?~?(/[^\s/:'\"]+)+/(?=[^\s/])", r"\1.../", text)
     text = re.sub(r"(?<![\w.])(?<!driver )(?<!CANN )\d{1,3}(\.\d{1,3}){3}\b", "ADDRESS", text)
     names = {socket.gethostname(): "HOST", socket.gethostname().split(".")[0]: "HOST"}
     # A container's user may have no name.

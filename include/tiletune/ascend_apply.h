@@ -41,6 +41,9 @@ struct Answer {
   int slice_k = 0;                // The depth of a slice of K, under split-K and stream-K.
   // Counts only for sizes above kLongestSafeSize, where it holds unless the answer denies it.
   bool needs_intrinsics_check = true;
+  // The tiling's single_core_m and single_core_n. Unless they are 0, the bytes must agree.
+  int block_m = 0;
+  int block_n = 0;
 };
 
 // Copies what a matmul kernel needs out of a tiletune.v1.Answer. FromMessage is a template so that
@@ -54,6 +57,8 @@ Answer FromMessage(const Message& message) {
   answer.block_dim = message.ascend().block_dim();
   answer.group_m = message.tiling().matmul().group_m();
   answer.slice_k = message.tiling().matmul().single_core_k();
+  answer.block_m = message.tiling().matmul().single_core_m();
+  answer.block_n = message.tiling().matmul().single_core_n();
   answer.needs_intrinsics_check =
       !message.ascend().has_needs_intrinsics_check() || message.ascend().needs_intrinsics_check();
   return answer;
@@ -73,7 +78,14 @@ inline Fields FieldsOf(const Answer& answer) {
   return field;
 }
 
-// The rules of `tiletune check` that hold for every data type and SoC.
+// Smaller blocks than the tiling's would leave part of the output, or of its sums, unwritten.
+inline bool HasTheTilingsBlocks(const Answer& answer, const Fields& field) {
+  return (answer.block_m == 0 || answer.block_m == field[5]) &&
+         (answer.block_n == 0 || answer.block_n == field[6]) &&
+         (answer.slice_k == 0 || answer.slice_k == field[7] || answer.schedule == kStreamK);
+}
+
+// The rules of `tiletune check` that need no data type, SoC or problem.
 inline bool IsSound(const Answer& answer, const Fields& field) {
   // The upper bound keeps the products below within 64 bits.
   for (const int at : {0, 8, 9, 10, 11, 12, 13, 14, 26, 27}) {
@@ -90,7 +102,7 @@ inline bool IsSound(const Answer& answer, const Fields& field) {
   const std::int64_t base_k = field[10];
   const std::int64_t step_a = std::int64_t{field[13]} * field[26];
   const std::int64_t step_b = std::int64_t{field[14]} * field[27];
-  return std::min({field[5], field[6], field[7]}) >= 1 &&
+  return std::min({field[5], field[6], field[7]}) >= 1 && HasTheTilingsBlocks(answer, field) &&
          (answer.block_dim == 0 || answer.block_dim == field[0]) && base_m % 16 == 0 &&
          base_n % 16 == 0 && base_k % 8 == 0 && (field[11] == step_a || field[11] == 2 * step_a) &&
          (field[12] == step_b || field[12] == 2 * step_b) &&

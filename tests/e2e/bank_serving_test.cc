@@ -1,6 +1,7 @@
 // What a model finds under `tiletune run`, by the double of the vendor's loader.
 #include <filesystem>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/ascend/stock/matmul_v3/bank_entry.h"
 #include "tests/support/fake_npu_test.h"
@@ -140,6 +141,9 @@ TEST_F(BankServingTest, AnEntryThatIsIllegalOrOfAnotherToolkitIsNotServed) {
       absl::StrReplaceAll(LineFor(48, 64), {{R"("baseK":64)", R"("baseK":65)"}}));
   v1::Answer older = RecordFor(48, 64);
   older.set_kernel_version("cann8.1");
+  // The link is how a Python process says that `run` has reached it.
+  const std::string gate =
+      "$T run --bundle bundle.jsonl --require-tuned -- sh -c 'ln -s python $TILETUNE_RUN/python'";
   for (const auto& [text, message] :
        {std::pair(ToJson(illegal), "1 records of"),
         {ToJson(older), "tuned for cann8.1, and this host has cann0.0.double"},
@@ -148,7 +152,10 @@ TEST_F(BankServingTest, AnEntryThatIsIllegalOrOfAnotherToolkitIsNotServed) {
     const Finished run = Shell("$T run --bundle bundle.jsonl -- $MODEL");
     EXPECT_EQ(run.out, "16 32 none ");
     EXPECT_THAT(run.err, HasSubstr(message));
+    EXPECT_EQ(Shell(gate).exit_code, 3) << message;
   }
+  WriteFile(bundle_, ToJson(RecordFor(48, 64)));
+  EXPECT_EQ(Shell(gate).exit_code, 0);
   const Finished mistyped = Shell("$T run --bank nowhere -- $MODEL");
   EXPECT_EQ(mistyped.exit_code, 2);
   EXPECT_THAT(mistyped.err, HasSubstr("nowhere is no bank"));
@@ -172,6 +179,24 @@ TEST_F(BankServingTest, RecordedMatmulsAreTunedAndThenServed) {
   EXPECT_GT(record.gain().low(), 1);
   EXPECT_EQ(Shell("$T run --bundle new.jsonl -- $MODEL").out,
             absl::StrCat("16 32 ", record.tiling().matmul().base_k(), " "));
+}
+
+TEST_F(BankServingTest, RanksWaitForTheDatabaseAndTuneOneMatmulForEachEntry) {
+  const auto shape = [](const char* target, int m, int calls) {
+    return absl::StrFormat(R"({"calls":%d,"query":{"target":"%s","problem":{"matmul":)"
+                           R"({"m":%d,"n":160,"k":192,"dtype":"DTYPE_F16"}}}})"
+                           "\n",
+                           calls, target, m);
+  };
+  WriteFile(folder_ / "seen", shape("Ascend910B1", 33, 1) + shape("Ascend910B1", 40, 5) +
+                                  shape("Ascend910B1", 47, 2) + shape("Ascend950PR_9599", 48, 2));
+  const std::string rank =
+      "$T --db new.db run --tune -- sh -c 'cp seen $TILETUNE_RUN_RECORD/1.shapes'";
+  const Finished tuned = Shell(rank + " & " + rank + "; wait $!; $T --db new.db export new.jsonl");
+  ASSERT_EQ(tuned.exit_code, 0) << tuned.err;
+  EXPECT_THAT(tuned.err, AllOf(HasSubstr("2 recorded matmuls share"),
+                               HasSubstr("Ascend950PR_9599 reads no bank")));
+  EXPECT_THAT(LinesOf(ReadFile(folder_ / "new.jsonl")), ElementsAre(HasSubstr(R"("m":40,)")));
 }
 
 TEST_F(BankServingTest, WithoutAnNpuOnlyStoredRecordsMakeABank) {

@@ -106,7 +106,7 @@ TEST_F(RolloutTest, HeadroomPlansForAConfigurationWithoutADevice) {
   EXPECT_THAT(plan.out, testing::ContainsRegex("4096x6144x4096 [^\n]* low +MatMulV3 bank\n"));
   EXPECT_THAT(plan.out, testing::ContainsRegex("expert_down +GroupedMatmul [^\n]* none\n"));
   EXPECT_THAT(plan.out, HasSubstr("config.json --target=Ascend910B3 --tokens=8,4096 '--name=[qe]*' "
-                                  "--bank-out bank --total-budget 12m\n"));
+                                  "--bank-out bank --total-budget 4m\n"));
   const std::string json = Alone("tilings.db", "--json " + command).out;
   EXPECT_THAT(json, HasSubstr(R"("measured":false)"));
   EXPECT_THAT(json, Not(testing::ContainsRegex("profiled_us|saving|doctor")));

@@ -54,6 +54,12 @@ class RehearsalTest(unittest.TestCase):
             self.assertRegex(report, f"holds +{assumption}")
         self.assertRegex(report, "open +The vendor's compiler")
 
+    def test_a_sound_host_passes_its_kernels_and_shows_which_key_it_reads(self):
+        report = self.rehearse("--only kernels", 0)
+        for assumption in ("The vendor's compiler", "Launches can be", "The driver", "A bf16 out"):
+            self.assertRegex(report, f"holds +{assumption}")
+        self.assertRegex(report, "keys of QuantBatchMatmulV3 .* it reads the first key")
+
     def test_it_goes_on_after_a_compiler_that_fails_and_a_core_exception(self):
         kernels = ("matmul", "fused_matmul", "scaled_matmul", "scaled_fused_matmul")
         faults = {f"{name}.asc.fails": "" for name in kernels} | {"operators_fault": "1"}
@@ -97,6 +103,13 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(
             hide_private(text, Path("/nowhere")),
             'File ".../run.py", at ADDRESS:80; Ascend driver 24.1.0.3; 2/3',
+        )
+
+    def test_a_path_that_is_joined_to_a_flag_is_hidden(self):
+        text = "cc -I/data/acme/include '-L/mnt/team/lib' -isystem/opt/x/y -Wl,-rpath,/srv/z/lib"
+        self.assertEqual(
+            hide_private(text, Path("/nowhere")),
+            "cc -I.../include '-L.../lib' -isystem.../y -Wl,-rpath,.../lib",
         )
 
 

@@ -157,6 +157,20 @@ MatMulV3|14.8|4,768;768,2048|DT_BF16;DT_BF16|ND;ND|4,2048|DT_BF16
   EXPECT_NEAR(all[1].saving_us, 10, 1e-9) << "only the plain call counts";
 }
 
+TEST_F(AscendProfileTest, AConfigurationsExpertsAndAttentionReachNoBank) {
+  const Workload workload = Must(Read(R"({"model_type": "mixtral", "hidden_size": 64,
+      "intermediate_size": 160, "num_attention_heads": 4, "num_hidden_layers": 2,
+      "vocab_size": 320, "torch_dtype": "bfloat16"})"));
+  const std::vector<std::string> routes = Routes(workload);
+  for (size_t i = 0; i < routes.size(); ++i) {
+    const std::string& name = workload.items[i].name;
+    EXPECT_EQ(routes[i].find("inside a larger kernel") != std::string::npos,
+              name.starts_with("expert") || name == "attention")
+        << name;
+  }
+  EXPECT_THAT(routes, testing::Contains(testing::HasSubstr("inside a larger kernel")));
+}
+
 TEST_F(AscendProfileTest, AnExpertsRowsComeFromTheDispatchAndNotFromItsBuffer) {
   // 16 ranks each send 24 tokens to 2 of 64 experts.
   const Workload workload = ReadProfile(R"(

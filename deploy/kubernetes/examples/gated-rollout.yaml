@@ -30,8 +30,10 @@ spec:
             - |
               # The first row of the table is the pod's device, with its target and kernel version.
               set -- $(tiletune --db /tmp/none.db devices | sed -n 2p)
+              # On an NPU the workload names stock operators, whose version is the toolkit's alone.
+              case $2 in Ascend*) version=${4#*-} ;; *) version=$4 ;; esac
               until tiletune lookup -f /workload/workload.csv --require-measured \
-                --target "$2" --kernel-version "$4" >/dev/null; do sleep 5; done
+                --target "$2" --kernel-version "$version" >/dev/null; do sleep 5; done
               # Only the gate has the token, and the model needs no service once it has this file.
               tiletune --token-file /access/token export /tuned/model.jsonl
           env:

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "kernels/ascend/model/soc.h"
 #include "ops/problem.h"
 #include "ops/sizes.h"
 
@@ -59,6 +60,11 @@ absl::Status BankOperator::RequireKey(const v1::Problem& problem) const {
 
 uint32_t BankOperator::EntryId(const v1::Problem& problem) const {
   return BankKey::Of(problem.matmul()).Id();
+}
+
+bool BankOperator::RunsOn(absl::string_view target) const {
+  const absl::StatusOr<Soc> soc = FindSocOrSibling(target);
+  return soc.ok() && soc->arch == kArch910B;
 }
 
 // The vendor's loader ignores the value of a line's id, and compares the bytes of its key.

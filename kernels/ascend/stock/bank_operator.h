@@ -3,7 +3,6 @@
 #include <initializer_list>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "kernels/ascend/stock/bank_line.h"
 #include "kernels/stock_operator.h"
 
@@ -30,7 +29,7 @@ class BankOperator : public StockOperator {
   v1::Tiling NoEntry() const final { return tiletune::NoEntry(); }
   uint32_t EntryId(const v1::Problem& problem) const final;
   absl::StatusOr<std::optional<std::string>> KeyOfLine(absl::string_view text) const final;
-  bool RunsOn(absl::string_view target) const final { return absl::StartsWith(target, "Ascend"); }
+  bool RunsOn(absl::string_view target) const final;
   std::string BankFileSuffix() const final { return BankFileSuffixOf(name()); }
   absl::StatusOr<std::optional<BankSeed>> ReadSeed(absl::string_view text) const final;
   std::optional<double> Distance(const BankSeed& seed, const v1::Problem& problem) const final;

@@ -259,6 +259,9 @@ TEST(AscendApplyTest, TakesEveryCandidateAndRefusesDamagedBytes) {
                                       {offsetof(TCubeTiling, shareL1Size), 32},
                                       {offsetof(TCubeTiling, shareL0CSize), 0},
                                       {offsetof(TCubeTiling, usedCoreNum), 99},
+                                      {offsetof(TCubeTiling, singleCoreM), 7},
+                                      {offsetof(TCubeTiling, singleCoreN), 7},
+                                      {offsetof(TCubeTiling, singleCoreK), 350},
                                       {offsetof(TCubeTiling, dbL0C), 3},
                                       {offsetof(TCubeTiling, stepKa), INT32_MAX}}) {
     apply::Answer answer = apply::FromMessage(space.AnswerWith(Must(space->Default())));
