@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds both manylinux wheels on an x86-64 host, and uses each in a root that has only glibc 2.28
-# and Python: the Arm one under qemu-user, with 64 KiB pages. Each then reads the other's results.
+# and Python: the Arm one under qemu-user. Each then reads the other's results. Pages have 4 KiB,
+# since with larger ones qemu 7.2 crashes in the loader.
 # shellcheck source=deploy/common.sh
 source "$(dirname "$0")/common.sh"
 # shellcheck source=deploy/manylinux/toolchain.sh
@@ -16,7 +17,7 @@ if [[ ${1:-} == --inside ]]; then
   mount --bind "$sysroot/lib64" "$jail/lib64"
   mount --bind "$python" "$jail/python"
   mount --bind "$work" "$jail/work"
-  run=(env -i HOME=/tmp TILETUNE_ASSUME_QUIET=1 "QEMU_CPU=$QEMU_CPU" QEMU_PAGESIZE=65536 "$(command -v chroot)" "$jail")
+  run=(env -i HOME=/tmp TILETUNE_ASSUME_QUIET=1 "QEMU_CPU=$QEMU_CPU" "$(command -v chroot)" "$jail")
   [[ $sysroot == *aarch64* ]] || umount "$jail/proc/cpuinfo"
   "${run[@]}" /python/bin/python -m venv /tmp/venv
   "${run[@]}" /tmp/venv/bin/pip install --quiet --no-compile --no-index --find-links /work/wheels tiletune
