@@ -14,4 +14,5 @@ before=$(.tools/oldest/bin/pip freeze)
 [[ $(.tools/oldest/bin/pip freeze --exclude tiletune) == "$before" ]] || fail "installing the wheel changed other packages"
 
 python_tests "$PWD/.tools/oldest" test_triton test_twins test_accelerate test_triton_reference test_one_answer \
-  test_deploying test_record test_tuning_kernels test_sharing test_client test_workers test_worker_parts test_wheel
+  test_deploying test_record test_tuning_kernels test_sharing test_client test_workers test_worker_parts test_wheel \
+  test_run.TuningTest test_run.MishapTest

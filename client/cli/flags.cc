@@ -152,9 +152,11 @@ void Flags::AddWorkloadCommands(CLI::App& app) {
   CLI::App& headroom = AddWorkloadCommand(
       app, "headroom", "Show what a workload could gain on an Ascend chip; needs no device");
   headroom.get_option("--target")->required();
-  headroom.callback([this, &headroom] {
+  headroom.callback([this, &app, &headroom] {
     for (const CLI::Option* option : headroom.get_options()) {
-      if (!option->nonpositional()) continue;
+      // Later releases of CLI11 also list the options that a command inherits, such as --db.
+      if (!option->nonpositional() || app.get_option_no_throw(option->get_name()) == option)
+        continue;
       for (const std::string& value : option->results())
         result_.workload_flags.push_back(absl::StrCat(option->get_name(), "=", value));
     }

@@ -21,7 +21,7 @@ using AscendHostTest = FakeNpuTest;
 TEST_F(AscendHostTest, AContainerThatSourcedNoScriptLoadsTheRuntimeAndCompiles) {
   launcher_ = {"/usr/bin/env", "-i", "TILETUNE_ASSUME_QUIET=1"};
   for (const char* name : {"ASCEND_HOME_PATH", "TILETUNE_TEST_ACL", "TILETUNE_KERNEL_CACHE",
-                           "TILETUNE_LOCK_DIR", "ASAN_OPTIONS"}) {
+                           "TILETUNE_LOCK_DIR", "ASAN_OPTIONS", "QEMU_CPU", "QEMU_LD_PREFIX"}) {
     if (const char* value = std::getenv(name)) launcher_.push_back(absl::StrCat(name, "=", value));
   }
   Start();

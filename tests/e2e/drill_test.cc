@@ -243,8 +243,8 @@ TEST_F(DrillTest, ManyClientsLookUpDuringASweepWithNoErrorAndNoGrowth) {
   EXPECT_EQ(Must(Connect().Lookup(queries[0])).source(), v1::SOURCE_MEASURED)
       << "the lookups must include hits";
   // In the full drill, a leak of 16 bytes a lookup would exceed 10 MiB. The limit cannot apply
-  // under a sanitizer, which holds on to freed memory.
-  if (!HasSanitizer(daemon_->pid())) {
+  // under a sanitizer, which holds on to freed memory, or to an emulator's memory.
+  if (!HasSanitizer(daemon_->pid()) && !IsEmulated()) {
     EXPECT_LT(resident.back() - resident.front(), 10);
   }
 }

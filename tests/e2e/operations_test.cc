@@ -71,6 +71,8 @@ TEST_F(OperationsTest, MetricsCountAndEachLogLineIsJson) {
 
   const std::string log = Stop(SIGTERM).err;
   for (const absl::string_view line : absl::StrSplit(log, '\n', absl::SkipEmpty())) {
+    // The emulator has its own word on a worker's crash.
+    if (IsEmulated() && absl::StartsWith(line, "qemu: ")) continue;
     google::protobuf::Struct entry;
     EXPECT_OK(ParseJson(line, entry)) << line;
   }

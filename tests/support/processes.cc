@@ -71,6 +71,8 @@ double MebibytesOf(pid_t pid, const std::string& figure) {
 // ASan and TSan reserve terabytes of address space, far beyond anything that a daemon maps.
 bool HasSanitizer(pid_t pid) { return MebibytesOf(pid, "VmSize") > 0x1p20; }
 
+bool IsEmulated() { return std::getenv("QEMU_CPU") != nullptr; }
+
 Process::Process(std::vector<std::string> arguments)
     : child_(StartCaptured(std::move(arguments), folder_)) {}
 

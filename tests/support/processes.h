@@ -36,6 +36,9 @@ double MebibytesOf(pid_t pid, const std::string& figure);
 // Whether a process runs under ASan or TSan, which make its use of memory meaningless.
 bool HasSanitizer(pid_t pid);
 
+// Whether the tests run under tests/hosts/emulate.sh.
+bool IsEmulated();
+
 struct Finished {
   int exit_code = -1;  // 128 + the signal's number, if a signal killed the program.
   std::string out;
