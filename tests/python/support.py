@@ -7,11 +7,14 @@ import sys
 import tempfile
 import time
 import unittest
+from contextlib import ExitStack
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
 SCRIPTS = Path(sys.executable).parent
 DAEMON = os.environ.get("TILETUNE_TEST_DAEMON", SCRIPTS / "tiletuned")
+# Whether the tests run under tests/hosts/emulate.sh, where the host's own tools are foreign.
+IS_EMULATED = "QEMU_CPU" in os.environ
 
 
 def wait_until(condition):
@@ -39,6 +42,12 @@ class DaemonTest(unittest.TestCase):
         }
         self.daemon = None
         self.addCleanup(self.stop)
+
+    def enter(self, context):
+        """As enterContext, which Python 3.10 lacks."""
+        stack = ExitStack()
+        self.addCleanup(stack.close)
+        return stack.enter_context(context)
 
     def start(self, *flags, db="t.db"):
         self.stop()

@@ -4,9 +4,10 @@ import itertools
 import json
 import signal
 import sys
+import unittest
 from pathlib import Path
 
-from support import KERNELS, DaemonTest
+from support import IS_EMULATED, KERNELS, DaemonTest
 
 from tiletune import Client, Custom, Matmul
 
@@ -147,6 +148,7 @@ class TuningTest(DaemonTest):
             self.assertIn(message, self.cli("--db t.db --load k.py devices", code=2).stderr)
         self.assertIn("neither a file", self.cli("--db t.db --load no.py devices", code=2).stderr)
 
+    @unittest.skipIf(IS_EMULATED, "cc builds for the host")
     def test_the_c_example_is_right_on_ragged_and_transposed_problems(self):
         self.start("--load=tiletune.examples.c_matmul")
         tiling = {"tile_rows": 5, "tile_vectors": 3, "unroll": 4, "block_rows": 2}
@@ -268,6 +270,7 @@ class ServingTest(DaemonTest):
 
 
 class WheelTest(DaemonTest):
+    @unittest.skipIf(IS_EMULATED, "ldd reads only the host's programs")
     def test_the_programs_need_no_library_from_outside_but_the_c_library(self):
         package = Path(sys.modules["tiletune"].__file__).parent
         for program in (package / "bin").iterdir():

@@ -1,14 +1,16 @@
 """What a kernel starts, kills or allocates costs one candidate, and ends with the daemon."""
 
 import subprocess
+import unittest
 from pathlib import Path
 
-from support import KERNELS, SCRIPTS, DaemonTest, wait_until
+from support import IS_EMULATED, KERNELS, SCRIPTS, DaemonTest, wait_until
 
 LOAD = f"--load={KERNELS / 'unruly.py'}"
 
 
 class WorkerTest(DaemonTest):
+    @unittest.skipIf(IS_EMULATED, "qemu-user keeps no limit on memory")
     def test_only_the_knobs_that_are_killed_or_take_too_much_memory_fail(self):
         self.start(LOAD, "--max-trial-memory=64MiB")
         problem = "matmul --m 4 --n 4 --k 4 --kernel starter"
