@@ -124,6 +124,24 @@ absl::Status BorrowThreads(tiletune_parallel_for parallel_for, void* context,
   return absl::OkStatus();
 }
 
+// A tiletune_parallel_for whose context is GOMP_parallel.
+int32_t ForOnOpenMp(int64_t begin, int64_t end, int64_t /*grain*/, tiletune_task task,
+                    void* task_context, void* parallel) {
+  std::atomic<int64_t> next = begin;
+  auto work = [&] {
+    for (int64_t i = next++; i < end; i = next++) task(i, i + 1, task_context);
+  };
+  if (end - begin <= 1) {
+    work();
+    return 0;
+  }
+  // The team keeps its usual size, since OpenMP would end the threads that a smaller one leaves
+  // out.
+  reinterpret_cast<tiletune_openmp_parallel>(parallel)(
+      [](void* data) { (*static_cast<decltype(work)*>(data))(); }, &work, 0, 0);
+  return 0;
+}
+
 void RunTasks(int64_t first, int64_t last, void* task) {
   for (int64_t i = first; i < last; ++i)
     (*static_cast<absl::FunctionRef<void(int)>*>(task))(static_cast<int>(i));
@@ -239,6 +257,11 @@ int32_t tiletune_start_threads(int32_t count, tiletune_threads** threads) {
 int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context,
                                 tiletune_threads** threads) {
   return runtime::Report([&] { return cpu::BorrowThreads(parallel_for, context, threads); });
+}
+
+int32_t tiletune_borrow_openmp(tiletune_openmp_parallel parallel, tiletune_threads** threads) {
+  return tiletune_borrow_threads(parallel != nullptr ? cpu::ForOnOpenMp : nullptr,
+                                 reinterpret_cast<void*>(parallel), threads);
 }
 
 void tiletune_release_threads(tiletune_threads* threads) { delete threads; }

@@ -54,7 +54,8 @@ def multiply(
             from_a += BLOCK_K * a_across
             from_b += BLOCK_K * b_down
         if bias is not None:
-            sums += tl.load(bias + columns, (columns < n) & (part == 0), 0.0)[None, :]
+            # Only the first slice has the bias.
+            sums += tl.load(bias + columns, columns < n - part * n, 0.0)[None, :]
         to = c + part * c_slice + rows[:, None].to(tl.int64) * c_down + columns[None, :] * c_across
         tl.store(to, sums, (rows[:, None] < m) & (columns[None, :] < n))
 

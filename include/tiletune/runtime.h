@@ -139,6 +139,11 @@ int32_t tiletune_start_threads(int32_t count, tiletune_threads** threads);
 // Uses the caller's threads, and starts none. `context` is passed to `parallel_for`.
 int32_t tiletune_borrow_threads(tiletune_parallel_for parallel_for, void* context,
                                 tiletune_threads** threads);
+// Uses the caller's OpenMP threads. `parallel` is its run-time's GOMP_parallel, which those of GCC,
+// LLVM and Intel all have.
+typedef void (*tiletune_openmp_parallel)(void (*body)(void*), void* data, unsigned threads,
+                                         unsigned flags);
+int32_t tiletune_borrow_openmp(tiletune_openmp_parallel parallel, tiletune_threads** threads);
 void tiletune_release_threads(tiletune_threads* threads);
 
 // Runs a kernel, and allocates nothing. With null `threads` it runs on the calling thread alone.

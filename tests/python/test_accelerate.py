@@ -11,7 +11,7 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from math import inf, nan
-from unittest import mock
+from unittest import mock, skipIf
 
 import torch
 from torch import nn
@@ -116,6 +116,14 @@ class AccelerateTest(ModelTest):
             self.assertEqual([code.count(f"tiletune.{operator}") for code in graphs], [15])
             self.assertEqual(frozen_in(model), count)
 
+    def test_a_strict_export_has_only_pytorchs_operators(self):
+        model, x = nn.Sequential(nn.Linear(64, 64), nn.ReLU()), torch.rand(3, 64)
+        accelerate(model, lambda: model(x))
+        exported = torch.export.export(model, (x,), strict=True)
+        self.assertNotIn("tiletune", exported.graph_module.code)
+        assert_close(exported.module()(x), model(x))
+
+    @skipIf(torch.__version__.startswith("2.7."), "its Dynamo compiles each switched block anew")
     def test_frozen_blocks_share_their_compiled_code(self):
         model, x = (
             nn.Sequential(*(nn.Sequential(nn.Linear(8, 8)) for _ in range(12))),
@@ -250,7 +258,7 @@ class ChoiceTest(ModelTest):
         self.addCleanup(os.sched_setaffinity, 0, cores)
         os.sched_setaffinity(0, {min(cores)})
         for _ in range(2):
-            busy = self.enterContext(subprocess.Popen(["timeout", "60", "sha1sum", "/dev/zero"]))
+            busy = self.enter(subprocess.Popen(["timeout", "60", "sha1sum", "/dev/zero"]))
             self.addCleanup(busy.terminate)
         report = accelerate(model, lambda: model(x), {"linear": 0.05})
         self.assertEqual((report.layers[0].runs, report.interval), ("tiletune", None))

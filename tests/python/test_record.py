@@ -1,4 +1,5 @@
 import torch
+import transformers
 from torch_support import TorchTest, gpt2, llama, tokens
 
 import tiletune
@@ -18,7 +19,9 @@ class RecordTest(TorchTest):
         self.assertEqual(workload[tiletune.Softmax((1, 4, 5, 5))], 2)
         self.assertEqual(sum(n for p, n in workload.items() if getattr(p, "batch", 1) == 4), 4)
         self.assertEqual(recorded("cpu", torch.inference_mode), workload)
-        self.assertEqual(recorded("meta", torch.enable_grad), workload)
+        # The plain model of transformers 4 fails on the meta device, in its autocast.
+        device = "cpu" if transformers.__version__.startswith("4.") else "meta"
+        self.assertEqual(recorded(device, torch.enable_grad), workload)
 
     def test_a_saved_workload_is_read_by_the_command_line(self):
         model = gpt2()

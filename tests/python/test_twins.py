@@ -256,7 +256,7 @@ class Twin:
     def export(self):
         layer = self._layer()
         x = torch.ones(3, getattr(layer, "in_features", None) or layer.nx)
-        return torch.export.export(layer, (x,)).module()(2 * x)
+        return torch.export.export(layer, (x,), strict=False).module()(2 * x)
 
     def compile(self):
         torch.compiler.reset()
@@ -306,7 +306,8 @@ def assert_near(ours, theirs, tolerance):
 class TwinsTest(TorchTest):
     def setUp(self):
         super().setUp()
-        self.enterContext(warnings.catch_warnings(action="ignore"))
+        self.enter(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
         logging.disable(logging.WARNING)
         self.addCleanup(logging.disable, logging.NOTSET)
 

@@ -77,8 +77,8 @@ class TorchTest(DaemonTest):
     def setUp(self):
         super().setUp()
         environment = {k: v for k, v in self.environment.items() if k != "TILETUNE_SERVER"}
-        self.enterContext(mock.patch.dict(os.environ, environment))
-        self.enterContext(torch.no_grad())
+        self.enter(mock.patch.dict(os.environ, environment))
+        self.enter(torch.no_grad())
         # Another test runs beside this one, and two threads would spin while they wait for a core.
         self.addCleanup(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(self.threads or torch.get_num_threads())

@@ -52,11 +52,18 @@ int32_t Backwards(int64_t begin, int64_t end, int64_t /*grain*/, tiletune_task t
   return 0;
 }
 
+// A team of two threads, of which the second comes late.
+void TeamOfTwo(void (*body)(void*), void* data, unsigned /*threads*/, unsigned /*flags*/) {
+  body(data);
+  body(data);
+}
+
 TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
   int calls = 0;
-  std::array<tiletune_threads*, 3> threads{};
+  std::array<tiletune_threads*, 4> threads{};
   ASSERT_EQ(tiletune_start_threads(2, &threads[1]), 0);
   ASSERT_EQ(tiletune_borrow_threads(Backwards, &calls, &threads[2]), 0);
+  ASSERT_EQ(tiletune_borrow_openmp(TeamOfTwo, &threads[3]), 0);
   RandomCases cases(3, /*cpu_options=*/true);
   for (int i = 0; i < 90; ++i) {
     const v1::Problem problem = i % 5 == 0 ? cases.Softmax(3000) : cases.Matmul(120);
@@ -79,7 +86,7 @@ TEST(RuntimeTest, LaunchesAreRightOnAnyThreadsAndAllocateNothing) {
     std::vector<std::byte> workspace(tiletune_workspace_bytes(kernel.get()));
     const int64_t before = allocations;
     const int32_t code = tiletune_launch(kernel.get(), &operands, workspace.data(),
-                                         std::ssize(workspace), threads[i % 3]);
+                                         std::ssize(workspace), threads[i % 4]);
     ASSERT_EQ(allocations - before, 0);
     ASSERT_EQ(code, 0) << tiletune_last_error();
     ASSERT_EQ(CompareWithNaive(problem, buffers), "");

@@ -49,6 +49,7 @@ _FUNCTIONS = {
     "pack": (c_int32, [c_void_p] * 3),
     "unpack": (c_int32, [c_void_p] * 3),
     "quantize_rows": (c_int32, [c_int32, c_void_p, c_int64, c_int64, c_void_p, c_void_p]),
+    "borrow_openmp": (c_int32, [c_void_p, _POINTER_TO_HANDLE]),
     "borrow_threads": (c_int32, [c_void_p, c_void_p, _POINTER_TO_HANDLE]),
     "launch": (c_int32, [c_void_p, c_char_p, c_void_p, c_int64, c_void_p]),
 }
@@ -156,6 +157,13 @@ def borrow_threads(parallel_for: int) -> int:
     """Threads for Kernel, from the address of a function like torch_parallel_for."""
     threads = c_void_p()
     _check(library().tiletune_borrow_threads(parallel_for, None, threads))
+    return threads.value or 0
+
+
+def borrow_openmp(parallel: int) -> int:
+    """Threads for Kernel, from the address of GOMP_parallel."""
+    threads = c_void_p()
+    _check(library().tiletune_borrow_openmp(parallel, threads))
     return threads.value or 0
 
 

@@ -15,6 +15,9 @@ class Driver:
     def get_current_stream(self, device):
         return 0
 
+    def get_benchmarker(self):
+        """Triton 3.2 asks for it whenever a tuner is made."""
+
 
 triton.runtime.driver.set_active(Driver())
 # Dynamo recognises Triton's kernels only where this finds a device.

@@ -16,12 +16,17 @@ MOST_PREPARED = 4096
 @functools.cache
 def _threads() -> int:
     # A name is also looked for in the libraries that this one has loaded.
-    function = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)
-    if function is None:
-        raise TiletuneError(
-            "FAILED_PRECONDITION", f"PyTorch {torch.__version__} is older than 2.10"
-        )
-    return runtime.borrow_threads(ctypes.cast(function, ctypes.c_void_p).value or 0)
+    library = ctypes.CDLL(torch._C.__file__)
+    # The first of these came with PyTorch 2.10.
+    for name, borrow in (
+        ("torch_parallel_for", runtime.borrow_threads),
+        ("GOMP_parallel", runtime.borrow_openmp),
+    ):
+        if (function := getattr(library, name, None)) is not None:
+            return borrow(ctypes.cast(function, ctypes.c_void_p).value or 0)
+    raise TiletuneError(
+        "FAILED_PRECONDITION", f"PyTorch {torch.__version__} is older than 2.10, and has no OpenMP"
+    )
 
 
 def default_kernel(problem: Problem) -> runtime.Kernel:

@@ -5,6 +5,7 @@ question about its shape or type is noticed, whatever that use is, and acts on t
 """
 
 import contextlib
+import ctypes
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -59,7 +60,10 @@ def asks_for_fact(func: Any) -> bool:
 
 def _users_of(storage: torch.UntypedStorage) -> int:
     """The tensors that use a storage. The storage's own Python object does not count."""
-    return int(torch._C._storage_Use_Count(storage._cdata)) - 1
+    if hasattr(torch._C, "_storage_Use_Count"):
+        return int(torch._C._storage_Use_Count(storage._cdata)) - 1
+    # PyTorch 2.7 has that function only with CUDA. The count follows the object's vtable pointer.
+    return ctypes.c_uint32.from_address(storage._cdata + 8).value - 1
 
 
 def obstacle_to(parameter: object) -> str:

@@ -125,6 +125,17 @@ def switch_of(module: nn.Module) -> Switch | None:
     return switch
 
 
+def _is_really_exporting() -> bool:
+    """The Dynamo of PyTorch 2.7 takes is_exporting() for true in any compile."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    return bool(torch.compiler._is_exporting_flag or InstructionTranslator.current_tx().export)
+
+
+# torch.compiler.assume_constant_result does only this, but would first import all of Dynamo.
+_is_really_exporting._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def is_watched() -> bool:
     """Whether PyTorch must see each operator: for gradients, autocast, a trace or a transform."""
     core = torch._C
@@ -136,7 +147,7 @@ def is_watched() -> bool:
     ):
         return True
     if is_dynamo_compiling():
-        return bool(torch.compiler.is_exporting())
+        return bool(torch.compiler.is_exporting() and _is_really_exporting())
     return bool(
         core._len_torch_dispatch_stack()
         or core._is_tracing()

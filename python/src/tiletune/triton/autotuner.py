@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from triton.runtime import autotuner
+from triton.runtime import autotuner, driver
 
 from tiletune.kernels.kernel import checked_knobs
 from tiletune.kernels.version import read_source
@@ -42,11 +42,16 @@ class _DropInChooser(Chooser):
         return call_of(self.kernel, self.tuner.tritons_own(), args, kwargs)
 
 
+def _drivers_bench(*args: Any, **kwargs: Any) -> Any:
+    """Without a do_bench, Triton 3.2 would need a device as soon as a kernel is declared."""
+    return driver.active.get_benchmarker()(*args, **kwargs)
+
+
 class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
     """Launches the best known config, and never benchmarks."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, **{"do_bench": _drivers_bench, **kwargs})
         # Triton's own tuner keeps the user's pruning, since this one's is replaced by the pin.
         self.own = autotuner.Autotuner.__new__(autotuner.Autotuner)
         vars(self.own).update(vars(self))

@@ -44,6 +44,9 @@ class Session:
         if (chooser, key) in self._seen or chooser.kernel.device_kind.is_capturing():
             return
         with self._lock:
+            # A thread that has no session of its own may have waited for one that has now ended.
+            if self._is_closed and (other := current()):
+                other.meet(chooser, args, kwargs)
             if (chooser, key) in self._seen or self._is_closed:
                 return
             try:
