@@ -21,7 +21,7 @@ answer=$(tiletune lookup matmul --m 8 --n 256 --k 384 --trans-b --b-format packe
 if ldd "$work/outside/packed_matmul" | grep grpc; then exit 1; fi
 
 script=$(sed -n '/- |$/,/env:$/p' "$top/deploy/kubernetes/common/sweep.yaml" | sed '1d;$d')
-workload=$top/deploy/kubernetes/workload.csv
+workload=$top/deploy/kubernetes/cpu/workload.csv
 status=0
 tiletune lookup -f "$workload" --require-measured &>/dev/null || status=$?
 ((status == 3))
