@@ -119,7 +119,7 @@ class Source:
             missing or (cover and any(isinstance(p, Matmul) for p in problems))
         ):
             try:
-                tuned = self._tune(problems, budget, cover)
+                tuned = self._tune(problems, len(missing), budget, cover)
             except TiletuneError as error:
                 if error.code == "INVALID_ARGUMENT":
                     raise
@@ -129,28 +129,31 @@ class Source:
             log.warning("%s has none of this model's %d problems", self._where, len(problems))
         return tuned
 
-    def _tune(self, problems: Mapping[Problem, float], budget: float, cover: bool) -> int:
+    def _tune(
+        self, problems: Mapping[Problem, float], were_missing: int, budget: float, cover: bool
+    ) -> int:
         store = self.store
         with Client(
             store.server, db=store.db, load=[self._file] if self._file else []
         ) as any_kernel:
             client = any_kernel.about(self._context)
-            missing = self._missing(problems)
+            waited = 0.0
             if store.db is not None:
-                start, before = time.monotonic(), len(missing)
+                start = time.monotonic()
                 client.take_turn()
                 store.read(client)
-                missing = self._missing(problems)
-                # Another rank that tuned these problems meanwhile has spent their budget.
-                if len(missing) < before:
-                    budget -= time.monotonic() - start
+                waited = time.monotonic() - start
+            answers = self._answers(problems)
+            missing = [problem for problem, answer in answers.items() if not answer.is_stored]
+            # Another rank that tuned these problems meanwhile has spent their budget.
+            if len(missing) < were_missing:
+                budget -= waited
             if not missing and not cover:
                 return 0
             if budget <= 0:
                 log.warning("%d problems were not tuned within the budget", len(missing))
                 return 0
             # The sweep passes over what is stored, unless that is provisional.
-            answers = self._answers(problems)
             wanted = {
                 problem: weight
                 for problem, weight in problems.items()
