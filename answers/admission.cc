@@ -112,7 +112,8 @@ bool Precedes(const v1::Answer& a, const v1::Answer& b) {
     // A stored record with a date in the future must not stay the newest for ever.
     const google::protobuf::Timestamp& time = record.provenance().time();
     return std::tuple(!IsProvisional(record), !record.search().entry_ignored(), IsConverged(record),
-                      IsInTheFuture(time) ? 0 : time.seconds(), time.nanos());
+                      IsInTheFuture(time) ? 0 : time.seconds(), time.nanos(),
+                      record.table().allowed_by_rule());
   };
   return trust(a) != trust(b) ? trust(a) > trust(b) : StableBytesOf(a) > StableBytesOf(b);
 }

@@ -32,13 +32,15 @@ absl::StatusOr<SerialisedAnswer> Answers::Serve(v1::Query& key,
                                                 const LookupOptions& options) const {
   SerialisedAnswer answer = {.source = v1::SOURCE_MEASURED, .bytes = records_.FindBytes(key)};
   if (answer.bytes.empty()) {
-    if (options.only_measured || (options.only_covered && (options.exact || !Covering(key))))
+    if (options.only_measured ||
+        (options.only_covered && (options.exact || !Covering(key, options.applies_rule))))
       return absl::NotFoundError("no record is stored");
-    TT_ASSIGN_OR_RETURN(answer, memo_.Get(IdentityOf(key) + (options.exact ? "e" : "a"),
-                                          [&] { return AnswerWithoutRecord(key, options.exact); }));
+    const char* kind = options.exact ? "e" : options.applies_rule ? "r" : "a";
+    TT_ASSIGN_OR_RETURN(answer, memo_.Get(IdentityOf(key) + kind,
+                                          [&] { return AnswerWithoutRecord(key, options); }));
   }
   if (options.tables_sent == nullptr || options.exact) return answer;
-  const TableIndex::Entry table = Covering(key);
+  const TableIndex::Entry table = Covering(key, options.applies_rule);
   if (table == nullptr || !options.tables_sent->insert(table).second) return answer;
   TT_ASSIGN_OR_RETURN(const SerialisedAnswer sent,
                       memo_.Get(StableBytesOf(*table) + "t", [&] { return TableToSend(table); }));
@@ -47,16 +49,20 @@ absl::StatusOr<SerialisedAnswer> Answers::Serve(v1::Query& key,
   return answer;
 }
 
-TableIndex::Entry Answers::Covering(const v1::Query& key) const {
+TableIndex::Entry Answers::Covering(const v1::Query& key, bool applies_rule) const {
   TableIndex::Entry table = tables_.Covering(key);
   if (table == nullptr || !table->tiling().has_knobs()) return table;
   // A row's knobs have not run at most of its sizes, so a table is a kind of borrowing.
   const absl::StatusOr<std::unique_ptr<Space>> space = catalog_.MakeSpace(KeyOf(*table));
-  return space.ok() && (*space)->MayBorrowFrom(table->kernel_version()) ? table : nullptr;
+  if (!space.ok() || !(*space)->MayBorrowFrom(table->kernel_version())) return nullptr;
+  return (*space)->KnowsItsRules() || table->table().allowed_by_rule() || applies_rule ? table
+                                                                                       : nullptr;
 }
 
-absl::StatusOr<v1::Answer> Answers::AnswerWithoutRecord(v1::Query key, bool exact) const {
-  if (const TableIndex::Entry table = exact ? nullptr : Covering(key))
+absl::StatusOr<v1::Answer> Answers::AnswerWithoutRecord(v1::Query key,
+                                                        const LookupOptions& options) const {
+  const bool exact = options.exact;
+  if (const TableIndex::Entry table = exact ? nullptr : Covering(key, options.applies_rule))
     return CoveredAnswer(catalog_, *table, key);
   std::vector<std::string> versions;
   if (key.kernel_version().empty()) versions = records_.KnobVersions(key.kernel());

@@ -15,6 +15,7 @@ namespace tiletune {
 // The options of LookupRequest and BatchLookupRequest, which service.proto documents.
 struct LookupOptions {
   bool exact = false;
+  bool applies_rule = false;
   bool only_measured = false;
   bool only_covered = false;
   // If not null, an answer gets its table, unless this set shows that another has had it.
@@ -42,7 +43,7 @@ class Answers {
   absl::StatusOr<SerialisedAnswer> Serve(v1::Query& key, const LookupOptions& options) const;
 
   // The table that may serve a canonical key, or null.
-  TableIndex::Entry Covering(const v1::Query& key) const;
+  TableIndex::Entry Covering(const v1::Query& key, bool applies_rule = false) const;
 
   // Adds a record, in place of any with an equal key.
   void Put(const v1::Answer& record);
@@ -50,7 +51,7 @@ class Answers {
   void Remove(const std::vector<v1::Query>& keys);
 
  private:
-  absl::StatusOr<v1::Answer> AnswerWithoutRecord(v1::Query key, bool exact) const;
+  absl::StatusOr<v1::Answer> AnswerWithoutRecord(v1::Query key, const LookupOptions& options) const;
   std::optional<v1::Query> FindElsewhere(v1::Query key) const;
   absl::StatusOr<v1::Answer> TableToSend(const TableIndex::Entry& stored) const;
   void NoteChange(const std::string& target);

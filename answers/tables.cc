@@ -55,6 +55,13 @@ absl::StatusOr<v1::Answer> AnswerWithLaunch(const Catalog& catalog, const v1::Qu
   return space->MakeAnswer(key, v1::SOURCE_COVERED, tiling);
 }
 
+// Whether a table's knobs are judged here by a rule of their kernel's own.
+bool IsJudgedByRule(const Catalog& catalog, const v1::Answer& table) {
+  if (!table.tiling().has_knobs()) return false;
+  const absl::StatusOr<std::unique_ptr<Space>> space = catalog.MakeSpace(KeyOf(table));
+  return space.ok() && (*space)->KnowsItsRules() && (*space)->MayBorrowFrom(table.kernel_version());
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Query> KeyAt(const Catalog& catalog, const Layer& layer, int64_t size) {
@@ -105,6 +112,7 @@ absl::StatusOr<v1::Answer> AdmitTable(const Catalog& catalog, const v1::Answer& 
   if (given.search().device_busy()) admitted.mutable_search()->set_device_busy(true);
   if (given.search().entry_ignored()) admitted.mutable_search()->set_entry_ignored(true);
   *admitted.mutable_table() = table;
+  if (IsJudgedByRule(catalog, admitted)) admitted.mutable_table()->set_allowed_by_rule(true);
   *admitted.mutable_provenance() = given.provenance();
   return admitted;
 }

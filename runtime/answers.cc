@@ -75,7 +75,8 @@ class LocalAnswers {
     v1::LookupRequest request;
     TT_RETURN_IF_ERROR(ParseJson(json, request));
     TT_ASSIGN_OR_RETURN(const v1::Answer own,
-                        answers_.Lookup(request.query(), {.exact = request.exact()}));
+                        answers_.Lookup(request.query(), {.exact = request.exact(),
+                                                          .applies_rule = request.applies_rule()}));
     if (request.exact() || own.source() == v1::SOURCE_MEASURED ||
         own.source() == v1::SOURCE_COVERED)
       return ToJson(own);

@@ -112,10 +112,12 @@ absl::Status Handlers::Lookup(const v1::LookupRequest& request, v1::LookupRespon
                               const StillWanted& /*still_wanted*/) const {
   const double start = MonotonicSeconds();
   absl::flat_hash_set<TableIndex::Entry> tables_sent;
-  const absl::StatusOr<v1::Source> source = Answer(
-      request.query(),
-      {.exact = request.exact(), .tables_sent = request.with_table() ? &tables_sent : nullptr},
-      /*counted=*/true, response);
+  const absl::StatusOr<v1::Source> source =
+      Answer(request.query(),
+             {.exact = request.exact(),
+              .applies_rule = request.applies_rule(),
+              .tables_sent = request.with_table() ? &tables_sent : nullptr},
+             /*counted=*/true, response);
   metrics_.CountLookups(source.value_or(v1::SOURCE_UNSPECIFIED), 1);
   metrics_.ObserveLookup(MonotonicSeconds() - start);
   return source.status();
@@ -128,6 +130,7 @@ absl::Status Handlers::BatchLookup(const v1::BatchLookupRequest& request,
   std::array<int, v1::Source_ARRAYSIZE> counts{};
   absl::flat_hash_set<TableIndex::Entry> tables_sent;
   const LookupOptions options = {.exact = request.exact(),
+                                 .applies_rule = request.applies_rule(),
                                  .only_measured = request.only_measured(),
                                  .only_covered = request.only_covered(),
                                  .tables_sent = request.with_tables() ? &tables_sent : nullptr};

@@ -36,6 +36,7 @@ class MergeTest : public testing::Test {
         Parse<v1::Table>(absl::StrCat("size: 'm' rows {least: ", least,
                                       " greatest: ", least + random_() % 12, " written_for: 1}"));
     *drawn.mutable_table()->mutable_rows(0)->mutable_tiling() = tiling;
+    drawn.mutable_table()->set_allowed_by_rule(true);
     return drawn;
   }
 

@@ -63,6 +63,26 @@ class TuningTest(DaemonTest):
         done = self.cli("warmup --cover-m -", stdin=rows, code=3)
         self.assertIn("or with borrow=False, cannot have a table", done.stderr)
 
+    def test_without_the_code_a_table_is_served_only_once_a_rule_has_allowed_it(self):
+        def table_of(problem):
+            self.start(LOAD, db="unused.db")
+            row = self.answer(f"lookup {problem}")
+            m = row["problem"]["matmul"]["m"]
+            run = {"least": m, "greatest": m, "written_for": m, "tiling": row["tiling"]}
+            row |= {"source": "SOURCE_COVERED", "table": {"size": "m", "rows": [run]}}
+            return json.dumps(row) + "\n", f"{problem} --kernel-version {row['kernel_version']}"
+
+        unruled = "matmul --m 5 --n 8 --k 8 --kernel never_borrows"
+        for number, (problem, at_last) in enumerate(
+            [(unruled, "DEFAULT"), (blocked(16), "COVERED")]
+        ):
+            line, key = table_of(problem)
+            for flags, expected in (((), "DEFAULT"), ((LOAD,), at_last)):
+                self.start(*flags, db=f"{number}.db")
+                self.cli("import -", stdin=line)
+                self.start(db=f"{number}.db")
+                self.assertEqual(self.answer(f"lookup {key}")["source"], f"SOURCE_{expected}")
+
     def test_every_layout_and_type_reaches_the_kernel_as_the_problem_stores_it(self):
         self.start(LOAD)
         for flags in ("--trans-b --bias", "--lda 9 --ldb 20 --ldc 13", "--batch 3 --shared-b"):

@@ -123,7 +123,9 @@ class Answers:
         _check(library().tiletune_keep_table(self._handle, _json(answer.raw)))
 
     def lookup(self, query: Json, exact: bool) -> Answer:
-        return Answer(json.loads(self._text("lookup", _json({"query": query, "exact": exact}))))
+        """Unless `exact`, a caller with knobs must apply its kernel's rule to them."""
+        request = {"query": query, "exact": exact, "applies_rule": not exact}
+        return Answer(json.loads(self._text("lookup", _json(request))))
 
     def why_unused(self, query: Json) -> str:
         return self._text("why_unused", _json(query))

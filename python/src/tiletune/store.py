@@ -78,7 +78,7 @@ class Store:
             return
         try:
             answers = self._client.about(context, _START_SECONDS).lookup_all(
-                problems, uncounted=True, with_tables=True, exact=exact
+                problems, uncounted=True, with_tables=True, exact=exact, applies_rule=not exact
             )
         except TiletuneError as error:
             self._give_up(error)
@@ -129,7 +129,8 @@ class Store:
             return None
         try:
             client = self._client.about(context)
-            return self._without_table(client.lookup(problem, with_table=True, exact=exact))
+            answer = client.lookup(problem, with_table=True, exact=exact, applies_rule=not exact)
+            return self._without_table(answer)
         except TiletuneError as error:
             self._give_up(error)
             return None

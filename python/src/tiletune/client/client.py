@@ -103,9 +103,17 @@ class Client:
         other._context, other._timeout = context, timeout or self._timeout
         return other
 
-    def lookup(self, problem: Problem, *, with_table: bool = False, exact: bool = False) -> Answer:
+    def lookup(
+        self,
+        problem: Problem,
+        *,
+        with_table: bool = False,
+        exact: bool = False,
+        applies_rule: bool = False,
+    ) -> Answer:
         """Returns the best known tiling. A lookup never waits for tuning."""
-        request = {"query": self._context.query(problem), "with_table": with_table, "exact": exact}
+        options = {"with_table": with_table, "exact": exact, "applies_rule": applies_rule}
+        request = {"query": self._context.query(problem), **options}
         (response,) = self._call("Lookup", request, self._timeout)
         return Answer(response["answer"])
 
