@@ -168,7 +168,7 @@ TEST_F(ModelTest, ACheckpointTellsEmbeddingsAndConvolutionsApartAndRefusesDamage
 
 TEST_F(ModelTest, ACheckpointWithVeryManyHeadsIsRead) {
   std::string header = R"({"__metadata__": {"shape": ["any"]})";
-  for (int i = 0; i < 40000; ++i) {
+  for (int i = 0; i < 200000; ++i) {
     absl::StrAppend(&header, ",\"", i, R"(.lm_head.weight": {"dtype": "F16", "shape": [99, 8]})");
   }
   WriteHeader(header + R"(, "z.lm_head.bias": {"dtype": "F16", "shape": [99]}})");

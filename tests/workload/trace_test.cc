@@ -137,7 +137,7 @@ TEST_F(TraceTest, ATraceReadsAlikeHoweverItWasSaved) {
 
 TEST_F(TraceTest, AVeryLongShapeIsFolded) {
   std::string sizes = "[[2,";
-  for (int i = 0; i < 1'500'000; ++i) sizes += "1,";
+  for (int i = 0; i < 3'000'000; ++i) sizes += "1,";
   EXPECT_THAT(Problems(Trace({Op("aten::matmul", 0, 9, sizes + "3, 4], [4, 7]]")})),
               ElementsAre(Pair(HasSubstr("6x7x4"), 9)));
 }
