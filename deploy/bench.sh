@@ -3,8 +3,8 @@
 # rivals. Run nothing else meanwhile.
 #
 #   deploy/bench.sh [WORKLOAD] [--json] [--plot FILE.svg]
-#   deploy/bench.sh --seed N [--shapes N] [--dtype LIST] [--b-format LIST] [--json]
-#   deploy/bench.sh --models [NAME...] [--dtype LIST] [--budget SECONDS] [--batch N] [--no-compile]
+#   deploy/bench.sh --seed N [--odd] [--shapes N] [--dtype LIST] [--b-format LIST] [--json]
+#   deploy/bench.sh --models [NAME | odd-SEED]... [--dtype LIST] [--budget SECONDS] [--batch N] [--no-compile]
 #   deploy/bench.sh --small-models [--freeze] [--busy]
 caller=$PWD
 # shellcheck source=deploy/common.sh

@@ -16,6 +16,8 @@
 #include "kernels/ascend/host/toolkit.h"
 #include "kernels/ascend/model/soc.h"
 #include "kernels/cpu/layout.h"
+#include "kernels/cpu/matmul/row_quantiser.h"
+#include "kernels/cpu/simd/quantise_ops.h"
 #include "kernels/cpu/target.h"
 #include "ops/operands.h"
 #include "runtime/calls.h"
@@ -27,6 +29,7 @@
 struct tiletune_kernel {
   std::unique_ptr<tiletune::cpu::Kernel> kernel;
   std::optional<tiletune::cpu::WeightPacker> packer;
+  std::optional<tiletune::cpu::RowQuantiser> quantiser;
   std::string answer;
   std::atomic<bool> nan_if_masked = false;
 };
@@ -70,6 +73,7 @@ absl::Status Prepare(const char* problem_json, const char* answer_json, int32_t 
   if (chosen.problem().matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
     TT_ASSIGN_OR_RETURN(prepared->packer, WeightPacker::Create(chosen.problem()));
   }
+  prepared->quantiser = RowQuantiser::For(chosen.problem(), chosen.tiling());
   prepared->answer = ToJson(chosen);
   *out = prepared.release();
   return absl::OkStatus();
@@ -84,21 +88,25 @@ absl::Status Convert(const tiletune_kernel* kernel, const void* from, void* to, 
   return absl::OkStatus();
 }
 
+absl::StatusOr<Element> FloatsOf(int32_t dtype) {
+  if (v1::Dtype_IsValid(dtype) && IsFloat(static_cast<v1::Dtype>(dtype)))
+    return ElementOf(static_cast<v1::Dtype>(dtype));
+  return absl::InvalidArgumentError(absl::StrCat("dtype must be 1, 2 or 3, not ", dtype));
+}
+
 absl::Status Quantise(int32_t dtype, const void* values, int64_t rows, int64_t columns,
                       int8_t* quantized, float* scales) {
-  if (!v1::Dtype_IsValid(dtype) || !IsFloat(static_cast<v1::Dtype>(dtype)))
-    return absl::InvalidArgumentError(absl::StrCat("dtype must be 1, 2 or 3, not ", dtype));
+  TT_ASSIGN_OR_RETURN(const Element element, FloatsOf(dtype));
   TT_RETURN_IF_ERROR(RequireAtLeast("rows", rows, 1));
   TT_RETURN_IF_ERROR(RequireAtLeast("columns", columns, 1));
   TT_RETURN_IF_ERROR(RequireGiven("values", values));
   TT_RETURN_IF_ERROR(RequireGiven("quantized", quantized));
   TT_RETURN_IF_ERROR(RequireGiven("scales", scales));
-  StripCopyOpsForHost().quantise[ElementOf(static_cast<v1::Dtype>(dtype))](
-      {.data = static_cast<const std::byte*>(values),
-       .stride = columns,
-       .rows = rows,
-       .columns = columns},
-      quantized, scales);
+  QuantiseOpsForHost()[element]({.data = static_cast<const std::byte*>(values),
+                                 .stride = columns,
+                                 .rows = rows,
+                                 .columns = columns},
+                                /*bounded=*/false, quantized, scales);
   return absl::OkStatus();
 }
 
@@ -147,8 +155,34 @@ void RunTasks(int64_t first, int64_t last, void* task) {
     (*static_cast<absl::FunctionRef<void(int)>*>(task))(static_cast<int>(i));
 }
 
-absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* given, void* workspace,
-                    int64_t workspace_bytes, tiletune_threads* threads) {
+// How a launch rounds an input of floats.
+struct Rounding {
+  int32_t dtype;
+  bool full_range;
+};
+
+absl::Status RunOn(ThreadPool& pool, const tiletune_kernel& kernel,
+                   std::optional<Rounding> rounding, const Operands& operands,
+                   std::span<std::byte> memory) {
+  if (!rounding) return kernel.kernel->Run(operands, memory, pool);
+  TT_ASSIGN_OR_RETURN(const Element element, FloatsOf(rounding->dtype));
+  if (!kernel.quantiser) {
+    return absl::InvalidArgumentError(
+        "the kernel needs token scales, and an A that is dense and not transposed");
+  }
+  TT_RETURN_IF_ERROR(RequireGiven("operands.input", operands.input));
+  if (const int64_t needed = tiletune_workspace_bytes(&kernel); std::ssize(memory) < needed) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the workspace has ", memory.size(), " bytes, but needs ", needed));
+  }
+  std::byte* const buffer = memory.data() + kernel.kernel->workspace_bytes();
+  return kernel.kernel->Run(
+      kernel.quantiser->Run(operands, element, rounding->full_range, buffer, pool), memory, pool);
+}
+
+absl::Status Launch(const tiletune_kernel* kernel, std::optional<Rounding> rounding,
+                    const tiletune_operands* given, void* workspace, int64_t workspace_bytes,
+                    tiletune_threads* threads) {
   TT_RETURN_IF_ERROR(RequireGiven("kernel", kernel));
   TT_RETURN_IF_ERROR(RequireGiven("operands", given));
   TT_RETURN_IF_ERROR(RequireGiven("workspace", workspace));
@@ -162,7 +196,7 @@ absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* give
                              .nan_if_masked = kernel->nan_if_masked};
   const std::span memory(static_cast<std::byte*>(workspace), std::max<int64_t>(workspace_bytes, 0));
   if (threads != nullptr && threads->pool)
-    return kernel->kernel->Run(operands, memory, *threads->pool);
+    return RunOn(*threads->pool, *kernel, rounding, operands, memory);
 
   int32_t failure = 0;
   const auto lend = [&](int count, absl::FunctionRef<void(int)> task) {
@@ -172,7 +206,7 @@ absl::Status Launch(const tiletune_kernel* kernel, const tiletune_operands* give
   };
   const ThreadPool::Lender lender = lend;
   ThreadPool borrowed(lender);
-  TT_RETURN_IF_ERROR(kernel->kernel->Run(operands, memory, borrowed));
+  TT_RETURN_IF_ERROR(RunOn(borrowed, *kernel, rounding, operands, memory));
   return failure == 0 ? absl::OkStatus()
                       : absl::InternalError(absl::StrCat("parallel_for returned ", failure));
 }
@@ -229,7 +263,9 @@ const char* tiletune_answer(const tiletune_kernel* kernel) {
 }
 
 int64_t tiletune_workspace_bytes(const tiletune_kernel* kernel) {
-  return kernel == nullptr ? 0 : kernel->kernel->workspace_bytes();
+  if (kernel == nullptr) return 0;
+  return kernel->kernel->workspace_bytes() +
+         (kernel->quantiser ? kernel->quantiser->buffer_bytes() : 0);
 }
 
 int64_t tiletune_packed_bytes(const tiletune_kernel* kernel) {
@@ -268,6 +304,16 @@ void tiletune_release_threads(tiletune_threads* threads) { delete threads; }
 
 int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
                         void* workspace, int64_t workspace_bytes, tiletune_threads* threads) {
+  return runtime::Report([&] {
+    return cpu::Launch(kernel, std::nullopt, operands, workspace, workspace_bytes, threads);
+  });
+}
+
+int32_t tiletune_quantize_and_launch(const tiletune_kernel* kernel, int32_t dtype,
+                                     int32_t full_range, const tiletune_operands* operands,
+                                     void* workspace, int64_t workspace_bytes,
+                                     tiletune_threads* threads) {
+  const cpu::Rounding rounding = {.dtype = dtype, .full_range = full_range != 0};
   return runtime::Report(
-      [&] { return cpu::Launch(kernel, operands, workspace, workspace_bytes, threads); });
+      [&] { return cpu::Launch(kernel, rounding, operands, workspace, workspace_bytes, threads); });
 }

@@ -151,6 +151,15 @@ void tiletune_release_threads(tiletune_threads* threads);
 int32_t tiletune_launch(const tiletune_kernel* kernel, const tiletune_operands* operands,
                         void* workspace, int64_t workspace_bytes, tiletune_threads* threads);
 
+// Runs a W8A8 matmul with token scales on a dense input of floats, whose rows it first rounds to i8
+// on the same threads. `dtype` is as for tiletune_quantize_rows, and `token_scales` is not read.
+// On x86 without VNNI, packed weights run faster if a row is rounded a little more coarsely, which
+// is done unless `full_range` is 1.
+int32_t tiletune_quantize_and_launch(const tiletune_kernel* kernel, int32_t dtype,
+                                     int32_t full_range, const tiletune_operands* operands,
+                                     void* workspace, int64_t workspace_bytes,
+                                     tiletune_threads* threads);
+
 #ifdef __cplusplus
 }
 #endif

@@ -22,13 +22,22 @@ int64_t SkewedStride(int64_t floats) {
 }
 
 void LayOutPanels(const v1::CpuMatmulTiling& cpu, MatmulLayout& layout) {
-  layout.a_stride = SkewedStride(layout.base_k);
+  // A dot product pads each row of a bf16 A to two whole vectors.
+  const bool is_dot = cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
+  layout.a_stride = SkewedStride(RoundUp(layout.base_k, is_dot ? 2 * kMaxLanes : 1));
   layout.strip_stride = SkewedStride(layout.base_k * cpu.register_n());
-  if (cpu.pack_a()) layout.a_panel = layout.base_m * layout.a_stride;
+  if (cpu.pack_a()) {
+    layout.a_panel = layout.base_m * layout.a_stride;
+    layout.a_padding = layout.a_panel - layout.base_m * SkewedStride(layout.base_k);
+  }
   if (cpu.pack_b()) {
     layout.b_panel = CeilDiv(layout.base_n, cpu.register_n()) * layout.strip_stride;
   } else if (cpu.micro_kernel() == v1::CPU_MICRO_KERNEL_OUTER_PRODUCT) {
-    layout.b_edge = layout.strip_stride;
+    layout.extra = layout.strip_stride;
+  } else if (UsesStreams(cpu.micro_kernel())) {
+    layout.copies = 1;
+    layout.extra = RoundUpToLines(layout.base_m * cpu.streams()) +
+                   RoundUpToLines(layout.base_m * RoundUp(layout.base_n, cpu.register_n()));
   }
 }
 
@@ -98,7 +107,7 @@ MatmulLayout::MatmulLayout(const OrientedMatmul& matmul) {
 }
 
 BufferUse MatmulLayout::Use() const {
-  return {.l1 = copies * (a_panel + b_panel) * kFloatBytes,
+  return {.l1 = copies * (a_panel - a_padding + b_panel) * kFloatBytes,
           .l0c = base_m * base_n * kFloatBytes,
           .workspace = partials * kFloatBytes};
 }

@@ -18,13 +18,20 @@ constexpr int64_t WorkspaceBytesFor(int64_t floats) { return floats * kFloatByte
 
 Element ElementOf(v1::Dtype dtype);
 
-inline bool UsesStrips(v1::CpuMicroKernel kind) { return kind >= v1::CPU_MICRO_KERNEL_STRIP; }
+inline bool UsesStrips(v1::CpuMicroKernel kind) {
+  return kind >= v1::CPU_MICRO_KERNEL_STRIP && kind <= v1::CPU_MICRO_KERNEL_STRIP_AMX;
+}
+
+inline bool UsesStreams(v1::CpuMicroKernel kind) {
+  return kind == v1::CPU_MICRO_KERNEL_STREAM_PRODUCT;
+}
 
 inline bool UsesAmx(v1::CpuMicroKernel kind) { return kind == v1::CPU_MICRO_KERNEL_STRIP_AMX; }
 
 // Whether a micro-kernel sums in i32. The outer and column products widen i8 to f32.
 inline bool MultipliesIntegers(v1::CpuMicroKernel kind, v1::Dtype dtype) {
-  return dtype == v1::DTYPE_I8 && (UsesStrips(kind) || kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT);
+  return dtype == v1::DTYPE_I8 &&
+         (UsesStrips(kind) || UsesStreams(kind) || kind == v1::CPU_MICRO_KERNEL_DOT_PRODUCT);
 }
 
 // AMX takes its operands in the form of the dot products.
@@ -40,7 +47,7 @@ int64_t PackedMatrixBytes(const MatmulShape& shape);
 struct MatmulLayout {
   explicit MatmulLayout(const OrientedMatmul& matmul);
 
-  int64_t per_core() const { return copies * (a_panel + b_panel) + b_edge + sums; }
+  int64_t per_core() const { return copies * (a_panel + b_panel) + extra + sums; }
   int64_t total() const { return partials + cores * per_core(); }
   BufferUse Use() const;
 
@@ -50,7 +57,10 @@ struct MatmulLayout {
   int64_t a_stride;                // The distance between rows of a packed A.
   int64_t strip_stride;            // The distance between strips of a packed B.
   int64_t a_panel = 0, b_panel = 0;
-  int64_t b_edge = 0;  // A padded copy of the last strip of a B that is read in place.
+  int64_t a_padding = 0;  // The part of a dot product's `a_panel` that counts against no budget.
+  // For an outer product that reads B in place, a padded copy of its last strip. For the stream
+  // product, the elements of A that one pass takes, and a base tile's sums.
+  int64_t extra = 0;
   // The buffer for sums that cannot be kept in C. It covers one run of base tiles along the
   // traversal's fast axis.
   int64_t sums = 0, sums_stride = 0;

@@ -3,6 +3,7 @@
 #include "kernels/cpu/amx/ops.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/simd/ops.h"
+#include "kernels/cpu/simd/stream_ops.h"
 #include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
 #include "ops/softmax/shape.h"
@@ -90,6 +91,33 @@ void CheckStrips(const MatmulShape& shape, const v1::MatmulTiling& tiling,
            kStripDepthUnit, violations);
 }
 
+bool CheckStreams(const MatmulShape& shape, const v1::MatmulTiling& tiling,
+                  const InstructionSet& isa, Violations& violations) {
+  const v1::CpuMatmulTiling& cpu = tiling.cpu();
+  const Element element = ElementOf(shape.b.dtype);
+  const int width = StreamVectors(element) * isa.lanes;
+  const int before = violations.count();
+  violations.Require(!shape.trans_b && !shape.packed_b,
+                     "the stream product needs plain weights that are not transposed");
+  violations.Require(cpu.pack_a() && !cpu.pack_b(),
+                     "the stream product needs pack_a, and cannot use pack_b");
+  violations.Require(cpu.streams() >= 2 && cpu.streams() <= kMostStreams && cpu.streams() % 2 == 0,
+                     "streams must be an even number from 2 to %d, not %d", kMostStreams,
+                     cpu.streams());
+  violations.Require(cpu.register_n() == width,
+                     "the stream product needs register_n %d in %s on %s, not %d", width,
+                     Word(shape.b.dtype), isa.name, cpu.register_n());
+  violations.Require(std::min<int64_t>({shape.n, tiling.single_core_n(), tiling.base_n()}) >= width,
+                     "the stream product needs N, single_core_n and base_n to be at least %d",
+                     width);
+  if (CheckSide("register_m", cpu.register_m(), 1, kMaxTileRows, violations)) {
+    violations.Require(StreamTileFits(element, cpu.register_m(), isa.registers),
+                       "a %dx%d register tile does not fit the %d registers of %s",
+                       cpu.register_m(), width, isa.registers, isa.name);
+  }
+  return violations.count() == before;
+}
+
 }  // namespace
 
 bool HasInstructionsFor(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa) {
@@ -127,6 +155,14 @@ bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape) {
   return shape.a.dtype == v1::DTYPE_F32 ||
          (shape.a.dtype == v1::DTYPE_BF16 && ArithmeticOf(kind) != kWidening &&
           shape.k % kStripDepthUnit == 0 && shape.a.stride % 2 == 0);
+}
+
+bool ExpectsBoundedRows(const MatmulShape& shape, const InstructionSet& isa) {
+  // With fewer rows, reading the weights takes longer than the arithmetic.
+  constexpr int64_t kFewestRows = 5;
+  return shape.token_scales.count > 0 && shape.packed_b && !shape.trans_a &&
+         shape.m >= kFewestRows && isa.name.substr(0, 3) == "avx" &&
+         (isa.extensions & kByteDots) == 0;
 }
 
 RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {
@@ -180,6 +216,8 @@ bool CheckRules(const MatmulShape& shape, const v1::Tiling& tiling, const Instru
   }
   violations.Require(!matmul.cpu().stream_b() || UsesAmx(micro_kernel),
                      "only the strip_amx micro-kernel can use stream_b");
+  if (UsesStreams(micro_kernel)) return CheckStreams(shape, matmul, isa, violations) && sizes_ok;
+  violations.Require(!matmul.cpu().has_streams(), "only the stream product can use streams");
   if (UsesStrips(micro_kernel)) {
     CheckStrips(shape, matmul, isa, violations);
   } else {

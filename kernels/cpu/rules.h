@@ -33,6 +33,10 @@ void ReplaceAmx(const MatmulShape& shape, const InstructionSet& isa, v1::CpuMatm
 // Whether a strip micro-kernel can read A as it is stored.
 bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape);
 
+// Whether tiletune's own quantiser bounds a matmul's rows, as in simd/strip_ops.h. Such a matmul is
+// tuned on bounded rows. Other rows are multiplied as exactly, but more slowly.
+bool ExpectsBoundedRows(const MatmulShape& shape, const InstructionSet& isa);
+
 // The outer and column products sum i8 products in f32 within a base tile, which is exact up to
 // 128 * 128 * 1024 = 2^24.
 constexpr int64_t kMaxIntegerBaseK = 1024;

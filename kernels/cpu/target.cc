@@ -53,7 +53,7 @@ constexpr auto kExtensionNames = std::to_array<ExtensionName>({
 
 // The first part of the CPU kernel version. Raise it with any change to the kernels that can change
 // which tiling is fastest.
-constexpr int kKernelRevision = 2;
+constexpr int kKernelRevision = 3;
 
 std::optional<InstructionSet> ParseInstructionSet(absl::string_view full_name) {
   const std::vector<absl::string_view> words = absl::StrSplit(full_name, '+');

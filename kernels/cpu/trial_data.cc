@@ -36,7 +36,8 @@ int64_t ColdCopies(const Target& target, int64_t stride) {
 }  // namespace
 
 absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& target,
-                                            uint32_t seed, std::optional<WeightLayout> weights) {
+                                            uint32_t seed, std::optional<WeightLayout> weights,
+                                            bool bounded) {
   if (!weights && key.problem().matmul().b_format() == v1::WEIGHT_FORMAT_PACKED) {
     TT_ASSIGN_OR_RETURN(const WeightPacker packer, WeightPacker::Create(key.problem()));
     weights = {
@@ -44,7 +45,8 @@ absl::StatusOr<TrialData> TrialData::Create(const v1::Query& key, const Target& 
         .convert = [packer](const std::byte* plain, std::byte* to) { packer.Pack(plain, to); }};
   }
   TrialData data;
-  data.test_case_ = MakeTestCase(key.problem(), seed);
+  data.test_case_ = bounded ? check::MakeMatmulCase(key.problem().matmul(), seed, kBoundOfFour / 4)
+                            : MakeTestCase(key.problem(), seed);
   const std::vector<int64_t> sizes = data.test_case_->InputBytes();
   for (int i = 0; i < std::ssize(sizes); ++i) {
     const bool is_weights = i == OperatorOf(key.problem()).facts().weights_input;

@@ -26,9 +26,11 @@ struct WeightLayout {
 // The operands that one key's kernels are checked and timed on.
 class TrialData {
  public:
-  // The weights are laid out as the problem says, unless `weights` gives another layout.
+  // The weights are laid out as the problem says, unless `weights` gives another layout. With
+  // `bounded`, the rows of an i8 matmul are bounded as in simd/strip_ops.h.
   static absl::StatusOr<TrialData> Create(const v1::Query& key, const Target& target, uint32_t seed,
-                                          std::optional<WeightLayout> weights = std::nullopt);
+                                          std::optional<WeightLayout> weights = std::nullopt,
+                                          bool bounded = false);
 
   // For a cold key, each call gives a copy of B that has long left the caches.
   Operands NextOperands();

@@ -65,9 +65,11 @@ float GrowthOfSums(int64_t k) { return std::ldexp(1.0F, static_cast<int>(std::lo
 // The rows of A or the columns of B, over the whole batch: vectors of length K.
 class Vectors {
  public:
-  Vectors(const OperandLayout& layout, bool contiguous, int64_t patterns, uint64_t seed)
+  Vectors(const OperandLayout& layout, bool contiguous, int64_t patterns, uint64_t seed,
+          int largest = 0)
       : layout_(layout),
         contiguous_(contiguous),
+        largest_(largest),
         per_matrix_(contiguous ? layout.rows : layout.columns),
         patterns_(patterns),
         seed_(seed) {
@@ -87,7 +89,8 @@ class Vectors {
   }
 
   float PatternValue(int64_t pattern, int64_t k) const {
-    return RandomValue(layout_.dtype, RandomBits(seed_, pattern, k));
+    const float value = RandomValue(layout_.dtype, RandomBits(seed_, pattern, k));
+    return largest_ == 0 ? value : std::round(value / 128 * static_cast<float>(largest_));
   }
 
   void Fill(std::span<std::byte> data) const {
@@ -145,6 +148,7 @@ class Vectors {
 
   OperandLayout layout_;
   bool contiguous_;
+  int largest_;  // If not 0, a limit on the magnitude of an i8.
   int64_t per_matrix_;
   int64_t patterns_;
   uint64_t seed_;
@@ -190,11 +194,11 @@ Expectation Activated(v1::Activation activation, const Expectation& sum) {
 
 class MatmulCase final : public TestCase {
  public:
-  MatmulCase(const MatmulShape& shape, uint64_t seed)
+  MatmulCase(const MatmulShape& shape, uint64_t seed, int largest_a)
       : shape_(shape),
         rows_(shape.a, !shape.trans_a,
               PatternCount(shape.batch * shape.m, shape.b.count * shape.n, shape.k),
-              RandomBits(seed, 0, 0)),
+              RandomBits(seed, 0, 0), largest_a),
         columns_(shape.b, shape.trans_b,
                  PatternCount(shape.b.count * shape.n, shape.batch * shape.m, shape.k),
                  RandomBits(seed, 1, 0)),
@@ -325,8 +329,8 @@ class MatmulCase final : public TestCase {
 
 }  // namespace
 
-std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed) {
-  return std::make_unique<MatmulCase>(MatmulShape(matmul), seed);
+std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed, int largest_a) {
+  return std::make_unique<MatmulCase>(MatmulShape(matmul), seed, largest_a);
 }
 
 }  // namespace tiletune::check

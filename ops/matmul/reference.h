@@ -15,6 +15,8 @@ constexpr float kLeakyReluSlope = 0.25F;
 // The places of a matmul's inputs in its test case. Only a W8A8 matmul has the last two.
 enum MatmulInput : uint8_t { kInputA, kInputB, kInputBias, kInputChannelScales, kInputTokenScales };
 
-std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed);
+// `largest_a`, if it is not 0, limits the magnitudes in an A of i8.
+std::unique_ptr<TestCase> MakeMatmulCase(const v1::Matmul& matmul, uint64_t seed,
+                                         int largest_a = 0);
 
 }  // namespace tiletune::check

@@ -85,6 +85,7 @@ std::string DescribeMatmulTiling(const v1::MatmulTiling& tiling) {
       absl::StrAppend(&text, ", pack ", cpu.pack_a() ? "A" : "", cpu.pack_b() ? "B" : "");
     }
     if (cpu.stream_b()) text += ", stream B";
+    if (cpu.has_streams()) absl::StrAppend(&text, ", ", cpu.streams(), " streams");
   }
   if (tiling.has_ascend()) text += DescribeAscendPart(tiling.ascend());
   if (tiling.double_buffer()) text += ", double buffer";

@@ -1,6 +1,7 @@
 """What `accelerate` switches, and what it says. test_twins.py has what must not change."""
 
 import copy
+import functools
 import gc
 import io
 import itertools
@@ -8,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from math import inf, nan
@@ -36,11 +38,12 @@ class ModelTest(TorchTest):
         assert_close(model(tokens(count)).logits, self.plain(tokens(count)).logits, **tolerance)
 
     def launches(self, work):
-        with mock.patch.object(
-            Kernel, "launch", autospec=True, side_effect=Kernel.launch
-        ) as launch:
+        def spy(name):
+            return mock.patch.object(Kernel, name, autospec=True, side_effect=getattr(Kernel, name))
+
+        with spy("launch") as plain, spy("quantize_and_launch") as quantized:
             work()
-        return launch.call_count
+        return plain.call_count + quantized.call_count
 
 
 class AccelerateTest(ModelTest):
@@ -345,6 +348,21 @@ class FreezeTest(ModelTest):
         self.assertEqual((frozen_in(model), frozen_in(model.share_memory())), (15, 0))
         restore(model)
         self.assert_agrees(model, atol=0, rtol=0)
+
+    def test_int8_is_more_exact_than_pytorchs_on_rows_with_and_without_outliers(self):
+        normal = torch.randn(40, 256, generator=torch.Generator().manual_seed(0))
+        for x in (normal, normal**3, normal.relu(), normal.clamp(-1, 1)):
+            model = nn.Linear(256, 64, bias=False)
+            expected = model(x)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                quantization = torch.ao.quantization
+                theirs = quantization.quantize_dynamic(
+                    nn.Sequential(model), {nn.Linear: quantization.per_channel_dynamic_qconfig}
+                )(x)
+            report = accelerate(model, functools.partial(model, x), quantize="w8a8")
+            self.assertEqual(report.layers[0].runs, "tiletune int8")
+            self.assertLess((model(x) - expected).norm(), (theirs - expected).norm())
 
     def test_a_layer_that_int8_would_spoil_keeps_its_type(self):
         model, x = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 8)), torch.randn(4, 64)

@@ -40,11 +40,11 @@ def tokens(count):
 def slowed(delays):
     """Adds seconds to each call of PyTorch's operators, or of tiletune's "launch"."""
 
-    def patch(owner, name):
+    def patch(owner, name, known_as=None):
         function = getattr(owner, name)
 
         def slow(*args, **kwargs):
-            if delay := delays.get(name):
+            if delay := delays.get(known_as or name):
                 time.sleep(delay)
             return function(*args, **kwargs)
 
@@ -56,6 +56,7 @@ def slowed(delays):
     patch(torch.Tensor, "softmax")
     patch(torch.ops.quantized, "linear_dynamic")
     patch(runtime.Kernel, "launch")
+    patch(runtime.Kernel, "quantize_and_launch", "launch")
     return patches
 
 

@@ -121,6 +121,59 @@ TEST(RuntimeTest, TakesAnAnswerAsItIsOrFitsItToTheProblem) {
   EXPECT_EQ(AnswerOf(Prepare(layer(39), ToJson(known).c_str())).source(), v1::SOURCE_DEFAULT);
 }
 
+TEST(RuntimeTest, ALaunchRoundsItsOwnRows) {
+  constexpr int64_t kM = 70;
+  constexpr int64_t kN = 9;
+  constexpr int64_t kK = 301;
+  const Prepared kernel = Prepare(R"({"matmul": {"m": 70, "n": 9, "k": 301, "dtype": "DTYPE_I8",
+      "out_dtype": "DTYPE_F32", "scales": "SCALES_CHANNEL_TOKEN", "b_format": "WEIGHT_FORMAT_PACKED"}})");
+  std::mt19937 random(1);
+  std::vector<float> x(kM * kK);
+  std::ranges::generate(x, [&] { return std::normal_distribution<float>()(random); });
+  std::vector<int8_t> weights(kK * kN);
+  std::ranges::generate(weights, [&] { return static_cast<int8_t>(random()); });
+  std::vector<float> packed(tiletune_packed_bytes(kernel.get()) / sizeof(float));
+  ASSERT_EQ(tiletune_pack(kernel.get(), weights.data(), packed.data()), 0);
+  const std::vector<float> channel_scales(kN, 0.5F);
+  std::vector<float> out(kM * kN);
+  std::vector<std::byte> workspace(tiletune_workspace_bytes(kernel.get()) + 1);
+  const int64_t bytes = std::ssize(workspace) - 1;
+  tiletune_operands operands = {.input = x.data(),
+                                .weights = packed.data(),
+                                .output = out.data(),
+                                .channel_scales = channel_scales.data()};
+  const auto launch = [&](int32_t dtype, int32_t full_range, int64_t size) {
+    return tiletune_quantize_and_launch(kernel.get(), dtype, full_range, &operands, &workspace[1],
+                                        size, nullptr);
+  };
+  EXPECT_NE(launch(4, 0, bytes), 0);
+  EXPECT_NE(launch(1, 0, bytes - 1), 0);
+  EXPECT_NE(tiletune_quantize_and_launch(Prepare(R"({"matmul": {"m": 1, "n": 1, "k": 1}})").get(),
+                                         1, 0, &operands, &workspace[1], bytes, nullptr),
+            0);
+
+  ASSERT_EQ(launch(1, 0, bytes), 0);
+  double errors = 0;
+  double squares = 0;
+  for (int64_t i = 0; i < kM * kN; ++i) {
+    double exact = 0;
+    for (int64_t k = 0; k < kK; ++k) exact += 0.5 * x[i / kN * kK + k] * weights[k * kN + i % kN];
+    errors += std::pow(out[i] - exact, 2);
+    squares += exact * exact;
+  }
+  EXPECT_LT(std::sqrt(errors / squares), 0.014);
+
+  ASSERT_EQ(launch(1, 1, bytes), 0);
+  const std::vector<float> in_one_call = out;
+  std::vector<int8_t> rows(x.size());
+  std::vector<float> token_scales(kM);
+  ASSERT_EQ(tiletune_quantize_rows(1, x.data(), kM, kK, rows.data(), token_scales.data()), 0);
+  operands.input = rows.data();
+  operands.token_scales = token_scales.data();
+  ASSERT_EQ(tiletune_launch(kernel.get(), &operands, workspace.data(), bytes, nullptr), 0);
+  EXPECT_EQ(out, in_one_call);
+}
+
 TEST(RuntimeTest, RowsOfAnySmallnessAreQuantised) {
   for (const float largest : {1e-30F, 1e-37F, 3e-40F, 1e-44F}) {
     const std::array values = {largest, -largest / 2, 0.0F};

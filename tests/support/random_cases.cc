@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
+#include "kernels/cpu/simd/stream_ops.h"
 #include "ops/features.h"
 #include "ops/matmul/shape.h"
 #include "ops/matmul/tiling_rules.h"
@@ -133,6 +135,14 @@ v1::Tiling RandomCases::MatmulTiling(const v1::Matmul& matmul, const cpu::Instru
   cpu.set_register_n(Between(1, limits.most_n) * limits.unit_n);
   cpu.set_pack_a(Flip());
   cpu.set_pack_b(strips ? !packed : !dot && Flip());
+  if (!packed && !matmul.trans_b() && Between(0, 3) == 0) {
+    cpu.set_micro_kernel(v1::CPU_MICRO_KERNEL_STREAM_PRODUCT);
+    cpu.set_register_m(Between(1, cpu::kMaxTileRows));
+    cpu.set_register_n(cpu::StreamVectors(cpu::ElementOf(matmul.dtype())) * isa.lanes);
+    cpu.set_streams(2 * Size(cpu::kMostStreams / 2));
+    cpu.set_pack_a(true);
+    cpu.set_pack_b(false);
+  }
   return tiling;
 }
 

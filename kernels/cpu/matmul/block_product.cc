@@ -13,6 +13,9 @@ namespace {
 
 using Form = PanelLoader::Form;
 
+// A longer distance of prefetching hides more latency, but holds more of the cache.
+constexpr int64_t kDotAheadBytes = 1024;
+
 PanelLoader::Options OptionsForA(const MatmulPlan& plan, float* scratch) {
   const MatmulLayout& layout = plan.layout;
   const Form packed = plan.shape.trans_a ? Form::kTransposedRows : Form::kRows;
@@ -21,9 +24,9 @@ PanelLoader::Options OptionsForA(const MatmulPlan& plan, float* scratch) {
           .element_bytes = ElementBytes(plan.shape.a.dtype),
           .stride = layout.a_stride,
           .buffers = {scratch, scratch + (layout.copies - 1) * layout.a_panel},
-          .load_bytes = MultipliesIntegers(plan.tiling.cpu().micro_kernel(), plan.shape.a.dtype)
-                            ? plan.dot_ops.load_bytes
-                            : nullptr};
+          .load_rows = plan.tiling.cpu().micro_kernel() == v1::CPU_MICRO_KERNEL_DOT_PRODUCT
+                           ? plan.dot_ops.load_rows[ElementOf(plan.shape.a.dtype)]
+                           : nullptr};
 }
 
 PanelLoader::Options OptionsForB(const MatmulPlan& plan, float* scratch) {
@@ -61,7 +64,7 @@ BlockProduct::BlockProduct(const MatmulPlan& plan, const Operands& operands, flo
       a_(plan.copy_ops, OptionsForA(plan, scratch)),
       b_(plan.copy_ops, OptionsForB(plan, scratch)),
       b_edge_(scratch + plan.layout.copies * (plan.layout.a_panel + plan.layout.b_panel)),
-      sums_(b_edge_ + plan.layout.b_edge) {}
+      sums_(b_edge_ + plan.layout.extra) {}
 
 void BlockProduct::Compute(const Block& block, float* partial) {
   const BaseTiles tiles(plan_, operands_, block, sums_, partial);
@@ -104,7 +107,7 @@ void BlockProduct::PaceLookahead(const Block& tile, TileArgs& args) const {
   // Cache lines in one burst. Longer bursts interrupt the arithmetic less often, but can stall it.
   constexpr int64_t kUsualBurst = 3;
   // The elements of K that one pass of the micro-kernel's innermost loop covers, once unrolled.
-  const int64_t unit = !dot_ ? 4 : args.integer ? kLineBytes : plan_.lanes;
+  const int64_t unit = !dot_ ? 4 : kLineBytes / ElementBytes(plan_.shape.b.dtype);
   const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
   args.k_between_fetches =
       std::min(RoundUp(CeilDiv(calls * tile.k * kUsualBurst, lines), unit), RoundUp(tile.k, unit));
@@ -144,11 +147,26 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
   const int64_t column_spread = streams && dot_ ? Spread(whole_strips) : 0;
   const int64_t row_spread = streams && !dot_ ? Spread(tile.m / register_m_) : 0;
 
-  const auto call = [&, common = args](int64_t row, int64_t strip, int64_t count) {
-    const int64_t rows = std::min(register_m_, tile.m - row);
+  const int64_t passes = CeilDiv(tile.m, register_m_);
+  const int64_t low = tile.m / passes;
+  const int64_t taller = tile.m % passes;
+  // One pass prefetches a little ahead of itself. Several share out the columns that come next.
+  const int64_t column_bytes = b.stride * ElementBytes(b.dtype);
+  const int64_t next_bytes = passes == 1 ? kDotAheadBytes
+                                         : column_bytes * (!m_first_           ? tile.n
+                                                           : column_spread > 0 ? 1
+                                                                               : register_n_);
+  const int64_t share = CeilDiv(tile.k * ElementBytes(b.dtype), passes);
+  args.ahead_in_a_line = CeilDiv(kLineBytes, passes);
+
+  const auto call = [&, common = args](int64_t pass, int64_t strip, int64_t count) {
+    // A dot product's tiles are of nearly equal height, since a low one has too few sums to hide
+    // the latency of a multiply-add.
+    int64_t row = dot_ ? pass * low + std::min(pass, taller) : pass * register_m_;
+    const int64_t rows = dot_ ? low + (pass < taller ? 1 : 0) : std::min(register_m_, tile.m - row);
     args = common;
     args.tiles = count;
-    args.b_is_far = streams && (row == 0 || !m_first_);
+    args.ahead = streams ? next_bytes + pass * share : 0;
     if (row < row_spread * register_m_) {
       row /= register_m_;
       args.a_stride *= row_spread;
@@ -179,16 +197,17 @@ template <typename Call>
 void BlockProduct::WalkRegisterTiles(const Block& tile, int64_t column_spread, Call call) const {
   const int64_t whole_strips = tile.n / register_n_;
   const int64_t strips = CeilDiv(tile.n, register_n_);
-  if (m_first_ && tile.m > register_m_) {
+  const int64_t passes = CeilDiv(tile.m, register_m_);
+  if (m_first_ && passes > 1) {
     for (int64_t strip = 0; strip < strips; ++strip) {
-      for (int64_t row = 0; row < tile.m; row += register_m_) call(row, strip, 1);
+      for (int64_t pass = 0; pass < passes; ++pass) call(pass, strip, 1);
     }
     return;
   }
-  for (int64_t row = 0; row < tile.m; row += register_m_) {
-    if (column_spread > 0) call(row, 0, column_spread);
-    if (whole_strips > column_spread) call(row, column_spread, whole_strips - column_spread);
-    if (whole_strips < strips) call(row, whole_strips, 1);
+  for (int64_t pass = 0; pass < passes; ++pass) {
+    if (column_spread > 0) call(pass, 0, column_spread);
+    if (whole_strips > column_spread) call(pass, column_spread, whole_strips - column_spread);
+    if (whole_strips < strips) call(pass, whole_strips, 1);
   }
 }
 

@@ -29,7 +29,8 @@ class BlockProduct {
   void PackEdgeOfB(const BaseTiles& tiles, const Block& tile);
   TileArgs ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const;
   Lookahead* AdvanceLookahead();
-  // Calls `call(row, first strip, strips)` for a base tile's register tiles, in the tiling's order.
+  // Calls `call(pass along M, first strip, strips)` for a base tile's register tiles, in the
+  // tiling's order.
   template <typename Call>
   void WalkRegisterTiles(const Block& tile, int64_t column_spread, Call call) const;
   void Multiply(const Block& tile, const Sums& sums, bool accumulate);

@@ -8,6 +8,7 @@
 #include "kernels/cpu/cost_model.h"
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/cycles.h"
+#include "kernels/cpu/matmul/stream_cost.h"
 #include "kernels/cpu/matmul/strip_cost.h"
 #include "kernels/cpu/matmul/strip_proposals.h"
 #include "ops/matmul/shape.h"
@@ -127,6 +128,7 @@ class MatmulModel {
                                  : vectors * (round_trip + (side->transposes ? constants_.transpose
                                                                              : constants_.copy));
       double load = LoadCycles(*side, k, passes, /*prefetched=*/false);
+      if (side->packed && side->cold && !tiling_.double_buffer()) load *= constants_.cold_packing;
       if (tiling_.double_buffer()) {
         // Prefetching cannot hide the load of the first panel, which no arithmetic precedes, nor of
         // a panel so large that it is evicted from L2 before it is used.
@@ -146,9 +148,15 @@ class MatmulModel {
                   k * size / kLineBytes * LineCycles(side->base * layout_.base_k * size);
       }
       // The load of an operand read in place overlaps only the first register tiles that use it.
-      const double first_use = compute / CeilDiv(other->block, other->tile) * passes;
-      cycles += side->packed ? Overlapped(packing, load, constants_.exposed_packing)
-                             : Overlapped(first_use, load, constants_.exposed_in_place) - first_use;
+      // A dot product spreads its prefetches over all of them.
+      const double first_use = dot_ && side == &b_ && !tiling_.double_buffer()
+                                   ? compute
+                                   : compute / CeilDiv(other->block, other->tile) * passes;
+      cycles += side->packed
+                    ? Overlapped(packing, load, constants_.exposed_packing)
+                    : Overlapped(first_use, load,
+                                 dot_ ? constants_.dot_exposed : constants_.exposed_in_place) -
+                          first_use;
     }
     return Overlapped(cycles, prefetched, constants_.exposed_prefetch);
   }
@@ -201,7 +209,12 @@ class MatmulModel {
 
   double MicroKernelCycles(int64_t k, double steps_k) const {
     const int64_t lanes = target_.isa.lanes;
-    const double widening = !b_.packed && element_bytes_ < lane_bytes_ ? constants_.widen : 0;
+    const bool within_words = dot_ && matmul_.shape.b.dtype == v1::DTYPE_BF16;
+    const double widening = b_.packed || element_bytes_ >= lane_bytes_ ? 0
+                            : within_words                             ? constants_.dot_widen_halves
+                                                                       : constants_.widen;
+    const double product =
+        dot_ && element_bytes_ == 1 && lane_bytes_ > 1 ? constants_.dot_byte_product : 0.5;
     const double row_reload = ReloadCycles(a_, b_);
     const double column_reload = ReloadCycles(b_, a_);
     const double sums_line =
@@ -212,16 +225,21 @@ class MatmulModel {
     const auto tile_cycles = [&](const Piece& rows, const Piece& columns) {
       const double width = dot_ ? columns.size : CeilDiv(columns.size, lanes);
       const double sums = rows.size * width;
-      const double issue = constants_.step + constants_.row * rows.size +
-                           std::max({sums / 2 + widening * width,
-                                     (rows.size + width) * constants_.load, kFmaLatency});
+      const double issue =
+          (dot_ ? constants_.dot_step + constants_.dot_column * width : constants_.step) +
+          constants_.row * rows.size +
+          std::max({sums * product + widening * width, (rows.size + width) * constants_.load,
+                    kFmaLatency});
       const double step = Overlapped(dot_ ? issue * lane_bytes_ / kFloatBytes / lanes : issue,
-                                     rows.size * row_reload + columns.size * column_reload,
+                                     (dot_ ? constants_.dot_reload : 1) * rows.size * row_reload +
+                                         columns.size * column_reload,
                                      constants_.exposed_reload);
       const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
       const double call = constants_.call +
                           sums * (dot_ ? constants_.reduce_lanes : constants_.store_sum) +
-                          (ragged ? constants_.ragged_call : 0) +
+                          (!ragged ? 0
+                           : dot_  ? constants_.dot_ragged_call
+                                   : constants_.ragged_call) +
                           sums_line * rows.size * columns.size / kLineFloats;
       return k * step + steps_k * call;
     };
@@ -252,6 +270,8 @@ double MatmulCostWith(const MatmulCostConstants& constants, const Target& target
                       const MatmulShape& shape, bool cold, const v1::MatmulTiling& tiling) {
   if (UsesStrips(tiling.cpu().micro_kernel()))
     return StripCycles(constants, target, shape, cold, tiling) / kCyclesPerMicrosecond;
+  if (UsesStreams(tiling.cpu().micro_kernel()))
+    return StreamCycles(constants, target, shape, cold, tiling) / kCyclesPerMicrosecond;
   return MatmulModel(constants, target, {shape, tiling}, cold).Cycles() / kCyclesPerMicrosecond;
 }
 

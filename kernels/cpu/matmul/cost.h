@@ -68,6 +68,64 @@ struct MatmulCostConstants {
   double set_crowding = 1;
   // Factor on the cost of a cache line that the kernel prefetches into L2.
   double next_level_prefetch = 1.2;
+
+  // The constants from here on were fitted on one Zen 3 machine, with those above held still.
+
+  double dot_widen_halves = 0.25;  // Cycles for a dot product to widen one vector of bf16.
+  double dot_step = 0.158;         // Like `step`, for a dot product.
+  double dot_column =
+      0.032;  // Cycles of overhead for each column of its register tile, in each pass.
+  double dot_ragged_call = 18.7;    // Like `ragged_call`.
+  double dot_exposed = 0.785;       // Like `exposed_in_place`.
+  double dot_reload = 1.56;         // Factor on the cost of bringing its A back into L1.
+  double dot_byte_product = 0.792;  // Cycles to multiply and add one vector of widened bytes.
+  // Factor on the time of loading cold weights into a panel, if nothing prefetches them.
+  double cold_packing = 1.15;
+
+  double strip_step = 1.53;           // Cycles of overhead in each step of a strip micro-kernel.
+  double strip_call = 37.6;           // Cycles to start and finish one register tile.
+  double strip_widen = 0.358;         // Cycles to widen one vector of a strip.
+  double strip_byte_product = 0.793;  // Cycles to multiply and add one vector of widened bytes.
+  double strip_transpose = 5.66;      // Cycles to pack one vector of a B whose rows run along K.
+  double strip_interleave = 3.1;  // Cycles to pack one vector of another B, for each row in a word.
+  double strip_panel_traffic = 0.641;  // Factor on the cost of a cache line of the panel of B.
+  double strip_copy_a = 3.83;          // Cycles to copy one vector of A.
+  // Extra cache lines charged for each contiguous run of a packed B, of a plain B whose rows run
+  // along K, and of another plain B.
+  double strip_run_start = 10.1;
+  double strip_column_start = 4.66;
+  double strip_row_start = 1.1;
+  double strip_one_stream = 0.19;  // Like `few_streams`.
+  // The overlap of a block's work with loading B: packed and prefetched or read only once, plain
+  // and prefetched, or neither.
+  double strip_exposed = 0.297;
+  double strip_exposed_plain = 0.559;
+  double strip_exposed_unfetched = 0.539;
+  double strip_exposed_reload = 0.109;  // Like `exposed_reload`.
+
+  double stream_step = 1.75;          // Cycles of overhead in each step of a stream micro-kernel.
+  double stream_widen_halves = 0.36;  // Cycles to widen one step of f16 or bf16.
+  double stream_widen_bytes = 2.43;   // Cycles to widen one row's share of a step of i8.
+  double stream_byte_product =
+      0.184;                      // Cycles to multiply and add one row's share of a vector of i8.
+  double stream_prefetch = 0.14;  // Cycles that a distant prefetch adds to a step.
+  double stream_tile = 6;         // Cycles to start and finish one register tile.
+  double stream_sum = 0.815;      // Cycles to load and store one accumulator.
+  double stream_sums_traffic = 0.418;  // Like `sums_traffic`.
+  double stream_gather = 3.8;          // Cycles to copy and gather one element of A.
+  double stream_collect = 2.12;        // Factor on the cost of copying a cache line of sums.
+  // The time of loading B is a factor on `memory_line`. These are its constant term, and its terms
+  // in one over the streams, in the streams, and for rows that no other follows, a further constant
+  // and the terms in one over their bytes.
+  double stream_memory = 0.349;
+  double stream_few = 1.1;
+  double stream_many = 0.0346;
+  double stream_broken_rows = 0.553;
+  double stream_row_start = 180;
+  double stream_prefetched_row_start = 155;
+  // The overlap of a block's work with loading B, without and with prefetches.
+  double stream_exposed = 0.707;
+  double stream_exposed_prefetch = 0.365;
 };
 
 // The constants that MatmulCost uses. fit_prior prints a replacement for this definition.

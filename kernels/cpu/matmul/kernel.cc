@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "kernels/cpu/matmul/block_product.h"
+#include "kernels/cpu/matmul/stream_product.h"
 #include "kernels/cpu/matmul/strip_product.h"
 
 namespace tiletune::cpu {
@@ -79,6 +80,8 @@ std::unique_ptr<Kernel> MakeMatmulKernel(const v1::Problem& problem,
   const MatmulPlan plan(problem.matmul(), tiling);
   if (UsesStrips(tiling.cpu().micro_kernel()))
     return std::make_unique<MatmulKernel<StripProduct>>(problem, plan);
+  if (UsesStreams(tiling.cpu().micro_kernel()))
+    return std::make_unique<MatmulKernel<StreamProduct>>(problem, plan);
   return std::make_unique<MatmulKernel<BlockProduct>>(problem, plan);
 }
 

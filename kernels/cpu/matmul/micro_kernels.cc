@@ -7,6 +7,7 @@
 #include "kernels/cpu/matmul/strip_proposals.h"
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/simd/ops.h"
+#include "kernels/cpu/simd/stream_ops.h"
 #include "ops/matmul/shape.h"
 #include "ops/sizes.h"
 
@@ -20,6 +21,8 @@ constexpr v1::CpuMicroKernel kDot = v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
 // Dot and column products avoid transposing B. They are proposed for a side of up to this many
 // vectors; with a longer side, the transposing is too small a share of the work to matter.
 constexpr int64_t kFewVectors = 32;
+// Beyond this many rows, packing B costs less than revisiting the sums after every few rows of B.
+constexpr int64_t kMostStreamedRows = 96;
 
 int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
   return static_cast<int32_t>(
@@ -40,6 +43,14 @@ void FitRegisterTile(const MatmulShape& shape, const InstructionSet& isa,
     while (!FitsRegisters(cpu, isa) && cpu.register_m() > 1)
       cpu.set_register_m(cpu.register_m() - 1);
     if (!ReadsAInPlace(cpu.micro_kernel(), shape)) cpu.set_pack_a(true);
+    return;
+  }
+  if (UsesStreams(cpu.micro_kernel())) {
+    const Element element = ElementOf(shape.b.dtype);
+    int rows = kMaxTileRows;
+    while (!StreamTileFits(element, rows, isa.registers)) --rows;
+    cpu.set_register_m(rows);
+    cpu.set_register_n(StreamVectors(element) * isa.lanes);
     return;
   }
   const RegisterLimits limits = LimitsOf(cpu.micro_kernel(), isa);
@@ -75,10 +86,24 @@ class MicroKernelLister {
         AddEachPackingOfA(kDot, columns, false);
       }
     }
+    if (!shape_.trans_b && shape_.m <= kMostStreamedRows) AddStreams();
     return std::move(choices_);
   }
 
  private:
+  // Memory is read fastest in few streams, but more of them revisit the sums less often.
+  void AddStreams() {
+    v1::CpuMatmulTiling choice;
+    choice.set_micro_kernel(v1::CPU_MICRO_KERNEL_STREAM_PRODUCT);
+    choice.set_pack_a(true);
+    FitRegisterTile(shape_, isa_, choice);
+    if (shape_.n < choice.register_n()) return;
+    for (const int64_t streams : all_ ? Sizes{4, 6, 8, 12, 16, 24, 32} : Sizes{6, 8, 12, 24}) {
+      choice.set_streams(static_cast<int32_t>(streams));
+      choices_.push_back(choice);
+    }
+  }
+
   bool IsShort(int64_t extent) const { return extent <= kFewVectors * isa_.lanes; }
   bool IsF32() const { return shape_.a.dtype == v1::DTYPE_F32; }
 

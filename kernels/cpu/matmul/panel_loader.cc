@@ -55,10 +55,10 @@ void PanelLoader::PackUpTo(int64_t end_row) {
   float* const buffer = options_.buffers[0];
   const int64_t stride = options_.stride;
   const int64_t width = options_.strip_width;
-  if (options_.load_bytes != nullptr) {
+  if (options_.load_rows != nullptr) {
     // Dot products have few rows of A, so those are packed all at once.
     if (end_row == source_.rows)
-      options_.load_bytes(source_, options_.form == Form::kTransposedRows, buffer, stride);
+      options_.load_rows(source_, options_.form == Form::kTransposedRows, buffer, stride);
     return;
   }
   switch (options_.form) {

@@ -28,8 +28,8 @@ class PanelLoader {
     int64_t strip_width = 0;
     // The buffers for packed panels. Without double buffering, both pointers are to one buffer.
     std::array<float*, 2> buffers{};
-    // If set, packs the rows of an i8 A as integers, and not as f32.
-    LoadBytesOp load_bytes = nullptr;
+    // If set, packs the rows of A in a dot product's own form.
+    LoadRowsOp load_rows = nullptr;
   };
 
   PanelLoader(const CopyOps& ops, const Options& options) : ops_(ops), options_(options) {}

@@ -23,9 +23,6 @@ namespace {
 
 // The limit on one core's panel in L3. A larger panel saves few rereads, and costs TLB entries.
 constexpr int64_t kLargestPanelBytes = 4 * kMiB;
-// Cores that split M each read all the cold weights. With fewer rows than this for each core, such
-// a tiling can win a trial by a few percent and still make a model 25% slower.
-constexpr int64_t kRowsThatHideMemory = 24;
 
 class MatmulSpace final : public Space {
  public:
@@ -49,14 +46,15 @@ class MatmulSpace final : public Space {
                      Flag(cpu.pack_a()), Flag(cpu.pack_b()), Flag(UsesStrips(cpu.micro_kernel())),
                      Flag(ArithmeticOf(cpu.micro_kernel()) == kDotProducts),
                      Flag(ArithmeticOf(cpu.micro_kernel()) == kMatrixProducts),
-                     Flag(UsesAmx(cpu.micro_kernel())), Flag(cpu.stream_b())});
+                     Flag(UsesAmx(cpu.micro_kernel())), Flag(cpu.stream_b()),
+                     Size(std::max(cpu.streams(), 1))});
     return features;
   }
 
-  // How fast a processor's narrow instructions are differs too much for the prior to know.
+  // How the micro-kernels compare differs too much between processors for the prior to know.
   int AlgorithmOf(const v1::Tiling& tiling) const override {
     const v1::CpuMicroKernel kind = tiling.matmul().cpu().micro_kernel();
-    return UsesStrips(kind) ? kind : 0;
+    return kind;
   }
 
   // The prior of AMX has never been compared with a measurement.
@@ -89,7 +87,6 @@ class MatmulSpace final : public Space {
       const BlockUnits units = UnitsOf(micro_kernel);
       for (const CoreGrid& grid : grids) {
         ApplyGrid(shape_, constraints_, grid, units, t);
-        if (SplitsFewRows(t)) continue;
         for (const v1::Traversal traversal : {v1::TRAVERSAL_N_FIRST, v1::TRAVERSAL_M_FIRST}) {
           t.set_traversal(traversal);
           for (const bool double_buffer : {false, true}) {
@@ -99,6 +96,8 @@ class MatmulSpace final : public Space {
             };
             if (UsesStrips(micro_kernel.micro_kernel())) {
               ProposeStripBaseTiles(shape_, target_, t, all, offer);
+            } else if (UsesStreams(micro_kernel.micro_kernel())) {
+              ProposeStreamBaseTiles(t, offer);
             } else {
               ProposeBaseTiles(all, t, offer);
             }
@@ -118,23 +117,13 @@ class MatmulSpace final : public Space {
                  .constraints = constraints_,
                  .cores = target_.cores,
                  .units = UnitsOf(cpu)},
-                [&](const v1::Tiling& adapted) {
-                  if (!SplitsFewRows(adapted.matmul())) visit(adapted);
-                });
+                visit);
   }
 
   BlockUnits UnitsOf(const v1::CpuMatmulTiling& cpu) const {
     return {.m = cpu.register_m(),
             .n = cpu.register_n(),
             .k = DepthUnit(cpu.micro_kernel(), shape_.a.dtype)};
-  }
-
-  // Constraints, or an N too narrow to split, may leave no other way to use the cores.
-  bool SplitsFewRows(const v1::MatmulTiling& t) const {
-    return cold_ && t.used_cores() > 1 &&
-           t.single_core_m() < std::min(shape_.m, kRowsThatHideMemory) &&
-           shape_.n >= int64_t{t.used_cores()} * kMaxStrips * kStripColumns &&
-           constraints_.ByteSizeLong() == 0;
   }
 
   std::vector<CoreGrid> Grids(bool all) const {
@@ -195,7 +184,7 @@ class MatmulSpace final : public Space {
     const int64_t l2 = target_.l2_bytes;
     const int64_t l3 = std::clamp(target_.l3_bytes / 2 / t.used_cores(),
                                   std::min(l2, kLargestPanelBytes), kLargestPanelBytes);
-    Sizes fast_panel_bytes = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 4};
+    Sizes fast_panel_bytes = all ? Sizes{l2 / 8, l2 / 4, l2 / 2} : Sizes{l2 / 4, l2 / 2};
     // Double buffering needs smaller panels: L2 also holds the next panel, both as stored and as
     // packed, and no arithmetic hides the load of the first panel.
     if (t.double_buffer()) {
@@ -218,6 +207,21 @@ class MatmulSpace final : public Space {
         for (const int64_t n : widths) offer(m, n, k);
       }
     }
+  }
+
+  // The stream product reads the longest runs if a base tile spans N, but its sums should fit a
+  // cache.
+  void ProposeStreamBaseTiles(const v1::MatmulTiling& t,
+                              absl::FunctionRef<void(int64_t, int64_t, int64_t)> offer) const {
+    if (t.traversal() == v1::TRAVERSAL_M_FIRST && !constraints_.has_traversal()) return;
+    const int64_t m = t.single_core_m();
+    const int64_t k = t.schedule() == v1::SCHEDULE_SPLIT_K ? t.single_core_k() : shape_.k;
+    const int64_t depth =
+        Balanced(k, kLargestPanelBytes / 4 / (m * kFloatBytes), t.cpu().streams());
+    Sizes widths;
+    for (const int64_t bytes : {target_.l1_bytes / 2, target_.l2_bytes / 4, target_.l2_bytes})
+      AddOnce(widths, Balanced(t.single_core_n(), bytes / (m * kFloatBytes), t.cpu().register_n()));
+    for (const int64_t n : widths) offer(m, n, depth);
   }
 
   // Visits the tiling with the base tile that is nearest to this one within the constraints.

@@ -14,16 +14,10 @@
 namespace tiletune::cpu {
 namespace {
 
-// These constants are estimates. Those of the caches and the copies are the fitted ones.
+// These constants are estimates. The fitted ones are in cost.h.
 
 // A multiply-add waits this long for the one before it on the same sums.
 constexpr double kLatency = 4;
-// The share of the shorter of two overlapping activities that still adds to the time.
-constexpr double kExposedShare = 0.12;
-// The share of a packed B's first read that stalls the arithmetic, if nothing prefetches far ahead.
-constexpr double kExposedWithoutPrefetch = 0.7;
-// The share added to the time of reading memory as one stream; n streams add 1/n as much.
-constexpr double kOneStream = 0.6;
 // Cycles to copy one element on its own, where no vector instruction can.
 constexpr double kScalarCopy = 1.5;
 
@@ -70,10 +64,10 @@ class StripModel {
     const bool widens = ArithmeticOf(cpu_.micro_kernel()) == kWidening && element_ != kF32;
     // Widened bytes take a multiplication and an addition, on up to four ports.
     const double each = ArithmeticOf(cpu_.micro_kernel()) == kMatrixProducts ? 0.3
-                        : widens && element_ == kI8                          ? 0.58
-                                                                             : 0.5;
+                        : widens && element_ == kI8 ? constants_.strip_byte_product
+                                                    : 0.5;
     const double issue =
-        std::max({rows * vectors * each + (widens ? 0.25 * vectors : 0),
+        std::max({rows * vectors * each + (widens ? constants_.strip_widen * vectors : 0),
                   (rows + vectors + strips) * 0.5, widens && element_ == kI8 ? 1 : kLatency});
     const double b_step = strips * StepBytes(element_);
     const double a_step = rows * parts * kFloatBytes;
@@ -83,7 +77,8 @@ class StripModel {
     const double reload = (b_step * Line(steps * (copies * b_step + a_step)) +
                            a_step * Line(a_panel + copies * steps * b_step)) /
                           kLineBytes;
-    return Overlapped(parts * issue + constants_.step, reload, constants_.exposed_reload);
+    return Overlapped(parts * issue + constants_.strip_step, reload,
+                      constants_.strip_exposed_reload);
   }
 
   // The cycles of one register tile over all of `k`, without those that every micro-kernel has.
@@ -125,9 +120,9 @@ class StripModel {
     const double depths = CeilDiv(k, layout_.base_k);
     const double revisited = kFloatBytes * (m_first_ ? m * layout_.base_n : layout_.base_m * n);
     const double call =
-        constants_.call + rows * strips *
-                              (constants_.store_sum * kStripColumns / target_.isa.lanes +
-                               (depths > 1 ? 0.5 * Line(revisited) : 0));
+        constants_.strip_call + rows * strips *
+                                    (constants_.store_sum * kStripColumns / target_.isa.lanes +
+                                     (depths > 1 ? 0.5 * Line(revisited) : 0));
     const double products = UsesAmx(cpu_.micro_kernel())
                                 ? AmxCycles(rows, strips, k)
                                 : CeilDiv(k, StepDepth(element_)) * StepCycles(rows, strips);
@@ -139,9 +134,9 @@ class StripModel {
         shape_.trans_b && (element_ == kF16 || shape_.b.stride % StepDepth(element_) != 0);
     if (is_scalar) return kScalarCopy * elements;
     const double vectors = elements * b_bytes_ / kFloatBytes / target_.isa.lanes;
-    return vectors *
-               (shape_.trans_b ? constants_.transpose : constants_.copy * StepDepth(element_) / 2) +
-           elements * b_bytes_ / kLineBytes *
+    return vectors * (shape_.trans_b ? constants_.strip_transpose
+                                     : constants_.strip_interleave * StepDepth(element_)) +
+           constants_.strip_panel_traffic * elements * b_bytes_ / kLineBytes *
                Line(2.0 * layout_.base_n * layout_.base_k * b_bytes_);
   }
 
@@ -160,9 +155,9 @@ class StripModel {
                     constants_.sums_traffic * outputs / kLineFloats * Line(outputs * kFloatBytes);
     if (cpu_.pack_a()) {
       const bool is_scalar = shape_.trans_a && a_bytes_ != kFloatBytes;
-      cycles +=
-          a_elements *
-          (is_scalar ? kScalarCopy : constants_.copy * a_bytes_ / kFloatBytes / target_.isa.lanes);
+      cycles += a_elements *
+                (is_scalar ? kScalarCopy
+                           : constants_.strip_copy_a * a_bytes_ / kFloatBytes / target_.isa.lanes);
     }
 
     const double b_lines = 1.0 * n * k * b_bytes_ / kLineBytes;
@@ -176,18 +171,25 @@ class StripModel {
                                    : shape_.trans_b ? layout_.base_k
                                                     : layout_.base_n);
     const bool is_one_run = !cpu_.pack_b() && layout_.base_k == shape_.k;
-    const double starts =
-        is_one_run ? 0 : (cpu_.pack_b() ? constants_.run_start : 8) * kLineBytes / run;
+    const double start = !cpu_.pack_b()   ? constants_.strip_run_start
+                         : shape_.trans_b ? constants_.strip_column_start
+                                          : constants_.strip_row_start;
+    const double starts = is_one_run ? 0 : start * kLineBytes / run;
     const double streams = cpu_.pack_b() ? kStripColumns : 1.0 * cpu_.register_n() / kStripColumns;
-    const double load =
-        b_lines * (first * (1 + starts + kOneStream / streams) + (heights - 1) * again);
+    const double load = b_lines * (first * (1 + starts + constants_.strip_one_stream / streams) +
+                                   (heights - 1) * again);
     if (cpu_.pack_b()) cycles += PackingOfB(b_reads * n * k);
     const bool is_one_pass = !cpu_.pack_b() && m <= cpu_.register_m();
     // With one pass, prefetching the next strips only makes a second stream to no purpose.
     if (is_one_pass)
-      return Overlapped(cycles, load, kExposedShare) * (tiling_.double_buffer() ? 1.02 : 1);
-    if (!tiling_.double_buffer()) return Overlapped(cycles, load, kExposedWithoutPrefetch);
-    return Overlapped(cycles, load, cpu_.pack_b() ? constants_.exposed_prefetch : kExposedShare);
+      return Overlapped(cycles, load, constants_.strip_exposed) *
+             (tiling_.double_buffer() ? 1.02 : 1);
+    if (!tiling_.double_buffer())
+      return Overlapped(cycles, load, constants_.strip_exposed_unfetched);
+    const bool lies_as_strips =
+        !cpu_.pack_b() || (shape_.trans_b && layout_.base_k == shape_.b.stride);
+    return Overlapped(cycles, load,
+                      lies_as_strips ? constants_.strip_exposed : constants_.strip_exposed_plain);
   }
 
   const MatmulCostConstants& constants_;

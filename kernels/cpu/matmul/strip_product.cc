@@ -43,7 +43,8 @@ StripProduct::StripProduct(const MatmulPlan& plan, const Operands& operands, flo
       register_n_(plan.tiling.cpu().register_n()),
       strip_bytes_(pack_b_ ? plan.layout.strip_stride * kFloatBytes
                            : StripBytes(element_, plan.shape.k)),
-      kernels_(plan.strip_kernels[arithmetic_][element_]),
+      kernels_(&plan.strip_kernels[arithmetic_][element_]),
+      height_(register_m_),
       a_panel_(scratch),
       row_starts_(reinterpret_cast<int32_t*>(
           scratch + (pack_a_ ? plan.layout.base_m * plan.layout.a_stride : 0))),
@@ -58,20 +59,44 @@ void StripProduct::Compute(const Block& block, float* partial) {
     const std::optional<Block> next = tiles.After(*tile);
     LoadPanels(tiles, *tile);
     StripArgs args = ArgsOf(tiles, *tile);
-    if (pack_b_ && double_buffer_ && next && !SameB(*tile, *next))
-      FetchPlainWeights(tiles.RegionOfB(*next), *tile, args);
-    Multiply(*tile, next, args);
+    const bool looks_far = double_buffer_ && next && (!pack_b_ || !SameB(*tile, *next));
+    const std::byte* after = looks_far && !pack_b_ ? StripsOf(*next) : nullptr;
+    if (looks_far && pack_b_) {
+      const Region plain = tiles.RegionOfB(*next);
+      // Whole rows along K lie as strips do, so the micro-kernel's own prefetches can fetch them.
+      if (plan_.shape.trans_b && plain.columns == plain.stride) {
+        after = plain.data;
+      } else {
+        FetchPlainWeights(plain, *tile, args);
+      }
+    }
+    Multiply(*tile, after, args);
     tiles.Finish(*tile);
     tile = next;
   }
 }
 
+void StripProduct::LoadA(const Region& rows) {
+  const StripCopyOps& ops = plan_.strip_copy_ops;
+  Arithmetic arithmetic = arithmetic_;
+  height_ = register_m_;
+  if (element_ == kI8 && arithmetic == kWidening && !plan_.shape.trans_a) {
+    const auto& bounded =
+        plan_.strip_kernels[kBoundedProducts][kI8][register_n_ / kStripColumns - 1];
+    const int64_t tallest = kMaxTileRows - std::ranges::count(bounded, nullptr);
+    if (tallest > 0 && ops.are_bounded(rows)) {
+      arithmetic = kBoundedProducts;
+      height_ = std::min(height_, tallest);
+    }
+  }
+  kernels_ = &plan_.strip_kernels[arithmetic][element_];
+  ops.load_rows[element_](arithmetic, rows, plan_.shape.trans_a, a_panel_, plan_.layout.a_stride,
+                          row_starts_);
+}
+
 void StripProduct::LoadPanels(const BaseTiles& tiles, const Block& tile) {
   const StripCopyOps& ops = plan_.strip_copy_ops;
-  if (pack_a_ && !(loaded_ && SameA(*loaded_, tile))) {
-    ops.load_rows[element_](arithmetic_, tiles.RegionOfA(tile), plan_.shape.trans_a, a_panel_,
-                            plan_.layout.a_stride, row_starts_);
-  }
+  if (pack_a_ && !(loaded_ && SameA(*loaded_, tile))) LoadA(tiles.RegionOfA(tile));
   if (pack_b_ && !(loaded_ && SameB(*loaded_, tile)))
     ops.pack[element_](tiles.RegionOfB(tile), plan_.shape.trans_b, b_panel_, strip_bytes_);
   loaded_ = tile;
@@ -104,7 +129,7 @@ StripArgs StripProduct::ArgsOf(const BaseTiles& tiles, const Block& tile) const 
 void StripProduct::FetchPlainWeights(const Region& next, const Block& tile, StripArgs& args) {
   const int64_t bytes = ElementBytes(plan_.shape.b.dtype);
   const int64_t lines = next.rows * (CeilDiv(next.columns * bytes, kLineBytes) + 1);
-  const int64_t calls = CeilDiv(tile.m, register_m_) * CeilDiv(tile.n, register_n_);
+  const int64_t calls = CeilDiv(tile.m, height_) * CeilDiv(tile.n, register_n_);
   lookahead_ = Lookahead(next.data, next.rows, next.columns * bytes, next.stride * bytes);
   args.lookahead = &lookahead_;
   args.steps_between_fetches = RoundUp(CeilDiv(calls * args.steps * kUsualBurst, lines), 4);
@@ -112,17 +137,19 @@ void StripProduct::FetchPlainWeights(const Region& next, const Block& tile, Stri
       CeilDiv(lines + lines / 16, calls * CeilDiv(args.steps, args.steps_between_fetches));
 }
 
-void StripProduct::Multiply(const Block& tile, const std::optional<Block>& next, StripArgs args) {
+// `after` is where the next base tile's B starts, if that is to be prefetched here.
+void StripProduct::Multiply(const Block& tile, const std::byte* after, StripArgs args) {
   const int64_t strips = register_n_ / kStripColumns;
-  const int64_t passes = CeilDiv(tile.m, register_m_);
-  const bool looks_far = double_buffer_ && !pack_b_;
+  const int64_t passes = CeilDiv(tile.m, height_);
+  const bool looks_far = pack_b_ ? after != nullptr : double_buffer_;
   args.ahead_in_a_step = looks_far ? CeilDiv(StepBytes(element_), passes) : StepBytes(element_);
   args.ahead_in_a_tile = looks_far ? CeilDiv(args.steps * StepBytes(element_), passes) : 0;
   for (int64_t column = 0;; column += register_n_) {
     const bool is_last = column + register_n_ >= tile.n;
-    args.ahead = !looks_far        ? AddressOf(args.b) + (pack_b_ ? 0 : kNearBytes[strips - 1])
-                 : is_last && next ? AddressOf(StripsOf(*next))
-                                   : AddressOf(args.b) + strips * strip_bytes_;
+    args.ahead = !looks_far ? AddressOf(args.b) + (pack_b_ ? 0 : kNearBytes[strips - 1])
+                 : pack_b_  ? AddressOf(after) + column * tile.k * ElementBytes(plan_.shape.b.dtype)
+                 : is_last && after != nullptr ? AddressOf(after)
+                                               : AddressOf(args.b) + strips * strip_bytes_;
     const int64_t columns = std::min(register_n_, tile.n - column);
     if (amx_) {
       amx_->Multiply({.strips = args,
@@ -143,13 +170,13 @@ void StripProduct::Multiply(const Block& tile, const std::optional<Block>& next,
 // Cuts the rows into register tiles of nearly equal height, since a low tile has too few sums to
 // hide the latency of a multiply-add.
 void StripProduct::MultiplyRows(StripArgs args, int64_t rows, int64_t columns) const {
-  const int64_t tiles = CeilDiv(rows, register_m_);
+  const int64_t tiles = CeilDiv(rows, height_);
   const int64_t taller = rows % tiles;
   for (int64_t tile = 0; tile < tiles; tile += args.tiles) {
     const int64_t height = rows / tiles + (tile < taller ? 1 : 0);
     if (columns % kStripColumns == 0) {
       args.tiles = (tile < taller ? taller : tiles) - tile;
-      kernels_[columns / kStripColumns - 1][height - 1](args);
+      (*kernels_)[columns / kStripColumns - 1][height - 1](args);
     } else {
       MultiplyEdge(args, height, columns);
     }
@@ -173,7 +200,7 @@ void StripProduct::MultiplyEdge(StripArgs args, int64_t rows, int64_t columns) c
     std::fill_n(&copy[(row + 1) * padded - kStripColumns], kStripColumns, 0.0F);
     std::memcpy(&copy[row * padded], c + row * c_stride, columns * kFloatBytes);
   }
-  kernels_[padded / kStripColumns - 1][rows - 1](args);
+  (*kernels_)[padded / kStripColumns - 1][rows - 1](args);
   for (int64_t row = 0; row < rows; ++row) {
     std::memcpy(c + row * c_stride, &copy[row * padded], columns * kFloatBytes);
   }

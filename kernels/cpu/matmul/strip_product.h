@@ -23,11 +23,12 @@ class StripProduct {
 
  private:
   void Compute(const Block& block, float* partial);
+  void LoadA(const Region& rows);
   void LoadPanels(const BaseTiles& tiles, const Block& tile);
   const std::byte* StripsOf(const Block& tile) const;
   StripArgs ArgsOf(const BaseTiles& tiles, const Block& tile) const;
   void FetchPlainWeights(const Region& next, const Block& tile, StripArgs& args);
-  void Multiply(const Block& tile, const std::optional<Block>& next, StripArgs args);
+  void Multiply(const Block& tile, const std::byte* after, StripArgs args);
   void MultiplyRows(StripArgs args, int64_t rows, int64_t columns) const;
   void MultiplyEdge(StripArgs args, int64_t rows, int64_t columns) const;
 
@@ -37,7 +38,9 @@ class StripProduct {
   const Arithmetic arithmetic_;
   const bool pack_a_, pack_b_, double_buffer_;
   const int64_t register_m_, register_n_, strip_bytes_;
-  const StripTiles& kernels_;
+  // How A's panel is multiplied, which for i8 depends on its values.
+  const StripTiles* kernels_;
+  int64_t height_;
   float* a_panel_;
   int32_t* row_starts_;
   std::byte* b_panel_;

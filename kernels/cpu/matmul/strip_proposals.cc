@@ -124,8 +124,9 @@ void ProposeStripBaseTiles(const MatmulShape& shape, const Target& target,
   const bool m_first = tiling.traversal() == v1::TRAVERSAL_M_FIRST;
   for (const int64_t k : Depths(shape, target, tiling, all)) {
     Sizes heights;
-    for (const int64_t bytes :
-         all ? Sizes{l2 / 8, l2 / 4, l2 / 2, 2 * l2} : Sizes{l2 / 4, l2 / 2}) {
+    // Each further panel of A has plain weights packed once more, so a large one may pay.
+    for (const int64_t bytes : all ? Sizes{l2 / 8, l2 / 4, l2 / 2, 2 * l2}
+                                   : Sizes{l2 / 4, l2 / 2, cpu.pack_b() ? 2 * l2 : l2 / 2}) {
       AddOnce(heights, Balanced(tiling.single_core_m(), bytes / (k * a_bytes), cpu.register_m()));
     }
     const int64_t column_bytes = k * ElementBytes(shape.b.dtype);

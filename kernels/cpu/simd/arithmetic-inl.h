@@ -31,6 +31,7 @@ constexpr bool kMultipliesPairs = TILETUNE_AVX;
 constexpr bool HasArithmetic(Arithmetic arithmetic, Element element) {
   if (arithmetic == kWidening) return true;
   if (element != kI8 && element != kBf16) return false;
+  if (arithmetic == kBoundedProducts) return element == kI8 && TILETUNE_AVX;
   if (arithmetic == kMatrixProducts || kIsNeon) return kIsNeon;
   return element == kI8 ? TILETUNE_AVX : HWY_TARGET == HWY_AVX3;
 }
@@ -56,6 +57,37 @@ HWY_INLINE Vector Masked(Vector words) {
 #endif
 }
 
+// A word of A in every lane. A that is read in place may be aligned only to its own element.
+HWY_INLINE Vector Broadcast(const void* word) {
+  float value = 0;
+  std::memcpy(&value, word, sizeof(value));
+  return hn::Set(Floats(), value);
+}
+
+// A vector of words, which may be aligned only to the elements within them.
+HWY_INLINE Vector LoadWords(const void* from) {
+#if HWY_TARGET == HWY_SCALAR
+  return Broadcast(from);
+#else
+  return hn::BitCast(
+      Floats(), hn::LoadU(hn::Repartition<uint8_t, Floats>(), static_cast<const uint8_t*>(from)));
+#endif
+}
+
+// The first or the second bf16 of each word.
+template <int kPart>
+HWY_INLINE Vector HalfOfWords(Vector words) {
+  return kPart == 0 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Words(), words)))
+                    : Masked<0xFFFF0000>(words);
+}
+
+template <int kIndex, class V>
+HWY_INLINE V SignedByte(V words) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> du;
+  const auto top = hn::ShiftLeft<24 - 8 * kIndex>(hn::BitCast(du, words));
+  return hn::ShiftRight<24>(hn::BitCast(hn::DFromV<V>(), top));
+}
+
 // One part of a vector of a step, as the multiply-add takes it.
 template <Arithmetic A, Element E, int kPart>
 HWY_INLINE Vector LoadPart(const std::byte* step, int64_t first_column) {
@@ -64,8 +96,7 @@ HWY_INLINE Vector LoadPart(const std::byte* step, int64_t first_column) {
   if constexpr (A != kWidening || E == kF32 || E == kF16) {
     return words;
   } else if constexpr (E == kBf16) {
-    return kPart == 0 ? hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Words(), words)))
-                      : Masked<0xFFFF0000>(words);
+    return HalfOfWords<kPart>(words);
   } else {
 #if TILETUNE_AVX
     const hn::Repartition<uint16_t, Floats> halves;
@@ -113,10 +144,37 @@ HWY_INLINE Register InAssembly([[maybe_unused]] Register a, [[maybe_unused]] Reg
   return sum;
 }
 
+#if TILETUNE_AVX
+// sum + a0 * b0 + a1 * b1, for two steps of a bounded row.
+template <class Register>
+HWY_INLINE Register AddBoundedProducts(Register a0, Register b0, Register a1, Register b1,
+                                       Register sum) {
+  // The ones stay in memory, because the largest tiles have no register to spare for them.
+  alignas(sizeof(Register)) static constexpr auto kOnes = [] {
+    std::array<int16_t, 2 * kLanes> ones{};
+    ones.fill(1);
+    return ones;
+  }();
+  Register first;
+  Register second;
+  asm("vpmaddubsw %1, %2, %0" : "=v"(first) : "v"(a0), "v"(b0));
+  asm("vpmaddubsw %1, %2, %0" : "=v"(second) : "v"(a1), "v"(b1));
+  asm("vpaddw %2, %1, %1\n vpmaddwd %3, %1, %1\n vpaddd %1, %0, %0"
+      : "+v"(sum), "+v"(first)
+      : "v"(second), "m"(kOnes));
+  return sum;
+}
+#endif
+
+constexpr bool IsInAssembly(Arithmetic arithmetic, Element element) {
+  return arithmetic != kWidening || (TILETUNE_AVX && StepDepth(element) > 1) ||
+         HWY_TARGET == HWY_AVX2;
+}
+
 // sum += a * b. The sums of i8 are i32, carried as the bits of floats.
 template <Arithmetic A, Element E>
 HWY_INLINE void MultiplyAdd(Vector a, Vector b, Vector& sum) {
-  if constexpr (A != kWidening || (TILETUNE_AVX && StepDepth(E) > 1) || HWY_TARGET == HWY_AVX2) {
+  if constexpr (IsInAssembly(A, E)) {
     sum.raw = InAssembly<A, E>(a.raw, b.raw, sum.raw);
   } else if constexpr (E == kI8) {
     const auto product = hn::Mul(hn::BitCast(Ints(), a), hn::BitCast(Ints(), b));

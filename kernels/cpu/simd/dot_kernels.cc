@@ -29,9 +29,14 @@ template <Arithmetic A, Element E>
 using Lane = std::conditional_t<E == kI8, ByteLane<A>, float>;
 
 // NOLINTBEGIN(modernize-avoid-c-style-cast): the check takes a template's argument for a cast.
-// The elements of K in one vector.
+// A vector of bf16 is widened within its words, into the even and the odd elements of K. A's panel
+// has its elements in that order too.
+template <Element E>
+constexpr int kParts = E == kBf16 ? 2 : 1;
+
+// The elements of K in one step.
 template <Arithmetic A, Element E>
-constexpr int64_t kDepth = kLanes * kFloatBytes / sizeof(Lane<A, E>);
+constexpr int64_t kDepth = kParts<E> * kLanes * kFloatBytes / sizeof(Lane<A, E>);
 
 // Whether the instruction takes B's bytes unsigned, and so with an offset.
 template <Arithmetic A>
@@ -42,9 +47,11 @@ HWY_INLINE Vector ByteOffsets() {
   return hn::BitCast(Floats(), hn::Set(Words(), kByteOffset * 0x01010101U));
 }
 
-template <Arithmetic A, Element E>
+template <Arithmetic A, Element E, int kPart>
 HWY_INLINE Vector LoadOfB(const Raw<E>* from) {
-  if constexpr (E != kI8) {
+  if constexpr (E == kBf16) {
+    return HalfOfWords<kPart>(LoadWords(from));
+  } else if constexpr (E != kI8) {
     return Load<E>(from);
   } else if constexpr (A == kWidening) {
     const hn::Repartition<ByteLane<A>, Floats> wide;
@@ -56,7 +63,7 @@ HWY_INLINE Vector LoadOfB(const Raw<E>* from) {
   }
 }
 
-template <Arithmetic A, Element E, int kRows, int kColumns>
+template <Arithmetic A, Element E, int kPart = 0, int kRows, int kColumns>
 HWY_INLINE void AddDotProducts(const float* a, int64_t a_stride, const Raw<E>* b, int64_t b_stride,
                                Vector (&sums)[kRows][kColumns]) {
   constexpr bool kHoldsA = kRows <= kColumns;
@@ -64,33 +71,68 @@ HWY_INLINE void AddDotProducts(const float* a, int64_t a_stride, const Raw<E>* b
   Vector held[kShort];
   TILETUNE_UNROLL
   for (int i = 0; i < kShort; ++i) {
-    held[i] = kHoldsA ? Load<kF32>(a + i * a_stride) : LoadOfB<A, E>(b + i * b_stride);
+    held[i] = kHoldsA ? LoadWords(a + i * a_stride) : LoadOfB<A, E, kPart>(b + i * b_stride);
   }
   TILETUNE_UNROLL
   for (int j = 0; j < kRows + kColumns - kShort; ++j) {
-    Vector passing = kHoldsA ? LoadOfB<A, E>(b + j * b_stride) : Load<kF32>(a + j * a_stride);
-    KeepInRegister(passing);
+    // NOLINTNEXTLINE(misc-const-correctness): only some instances change it.
+    Vector passing = kHoldsA ? LoadOfB<A, E, kPart>(b + j * b_stride) : LoadWords(a + j * a_stride);
+    // Assembly takes its operands in registers anyway, and pinning them too would cost a spill.
+    if constexpr (!IsInAssembly(A, E)) KeepInRegister(passing);
     TILETUNE_UNROLL
     for (int i = 0; i < kShort; ++i) {
-      Vector& sum = kHoldsA ? sums[i][j] : sums[j][i];
-      if constexpr (E == kI8) {
-        MultiplyAdd<A, E>(kHoldsA ? held[i] : passing, kHoldsA ? passing : held[i], sum);
-      } else {
-        sum = hn::MulAdd(held[i], passing, sum);
-      }
+      MultiplyAdd<A, E>(kHoldsA ? held[i] : passing, kHoldsA ? passing : held[i],
+                        kHoldsA ? sums[i][j] : sums[j][i]);
     }
+  }
+  if constexpr (kPart + 1 < kParts<E>) {
+    // The barrier keeps GCC from holding B's words for the next part, in registers that it lacks.
+    asm("" ::: "memory");
+    AddDotProducts<A, E, kPart + 1>(a + kLanes, a_stride, b, b_stride, sums);
   }
 }
 
-// Copies the ragged ends of some rows into whole vectors, padded with zeros. Sizes are in bytes.
-HWY_NOINLINE void PadEnds(const void* from, int64_t stride, int rows, int64_t count, void* to,
-                          int64_t padded) {
-  std::memset(to, 0, rows * padded);
-  for (int r = 0; r < rows; ++r) {
-    std::memcpy(static_cast<std::byte*>(to) + r * padded,
-                static_cast<const std::byte*>(from) + r * stride, count);
+// The ragged ends of some rows, each padded with zeros to a whole step of `kBytes`.
+template <int kRows, int64_t kBytes>
+class Ends {
+ public:
+  static constexpr int64_t kStride = 2 * kBytes;
+
+  // The rows have `length` bytes each.
+  explicit Ends(int64_t length) : length_(length) {}
+
+  // For rows of less than a step.
+  void CopyAll(const void* rows, int64_t stride) {
+    std::memset(bytes_, 0, sizeof(bytes_));
+    for (int r = 0; r < kRows; ++r)
+      std::memcpy(bytes_ + r * kStride + kBytes - length_,
+                  static_cast<const std::byte*>(rows) + r * stride, length_);
   }
-}
+
+  // For longer rows, whose last bytes are read as a whole step, which needs no call.
+  HWY_INLINE void CopyLast(const void* rows, int64_t stride) {
+    for (int r = 0; r < kRows; ++r) {
+      const std::byte* const last =
+          static_cast<const std::byte*>(rows) + r * stride + length_ - kBytes;
+      if constexpr (kBytes == kLanes * kFloatBytes) {
+        Store<kF32>(LoadWords(last), Typed<kF32>(bytes_ + r * kStride));
+        Store<kF32>(hn::Zero(Floats()), Typed<kF32>(bytes_ + r * kStride + kBytes));
+      } else {
+        std::memcpy(bytes_ + r * kStride, last, kBytes);
+        std::memset(bytes_ + r * kStride + kBytes, 0, kBytes);
+      }
+    }
+  }
+
+  template <Element E>
+  HWY_INLINE const Raw<E>* First() const {
+    return Typed<E>(bytes_ + kBytes - length_ % kBytes);
+  }
+
+ private:
+  alignas(kLineBytes) std::byte bytes_[kRows * kStride];
+  int64_t length_;
+};
 
 HWY_INLINE uint32_t SumOfWords(Vector sums) {
   return hn::GetLane(hn::SumOfLanes(Words(), hn::BitCast(Words(), sums)));
@@ -102,7 +144,7 @@ HWY_NOINLINE uint32_t Excess(const float* a, int64_t words, const float* end) {
   Vector sum = hn::Zero(Floats());
   for (int64_t i = 0; i < words; i += kLanes)
     MultiplyAdd<A, kI8>(Load<kF32>(a + i), ByteOffsets(), sum);
-  if (end != nullptr) MultiplyAdd<A, kI8>(Load<kF32>(end), ByteOffsets(), sum);
+  if (end != nullptr) MultiplyAdd<A, kI8>(LoadWords(end), ByteOffsets(), sum);
   return SumOfWords(sum);
 }
 
@@ -122,17 +164,19 @@ HWY_INLINE void WriteElement(Vector sums, uint32_t excess, bool accumulate, floa
 template <Arithmetic A, Element E, int kRows, int kColumns>
 HWY_INLINE void AddVectors(const TileArgs& args, const Raw<E>* b, int64_t depth,
                            Vector (&sums)[kRows][kColumns]) {
-  // B is prefetched 1 KiB ahead. A longer distance hides more latency, but holds more of L1.
-  constexpr int64_t kAhead = 1024 / sizeof(Raw<E>);
   const int64_t a_stride = args.a_stride;
   const int64_t b_stride = args.b_stride;
-  const bool b_is_far = args.b_is_far;
+  const int64_t ahead_in_a_line = args.ahead_in_a_line;
+  const bool prefetches = args.ahead != 0;
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + args.ahead;
   const float* a = args.a;
   for (int64_t k = 0; k < depth;) {
-    for (const int64_t end = args.Fetch(k, depth); k < end; k += kDepth<A, E>, a += kLanes) {
-      if (b_is_far && k * sizeof(Raw<E>) % kLineBytes == 0) {
+    for (const int64_t end = args.Fetch(k, depth); k < end;
+         k += kDepth<A, E>, a += kParts<E> * kLanes) {
+      if (prefetches && k * sizeof(Raw<E>) % kLineBytes == 0) {
         TILETUNE_UNROLL
-        for (int j = 0; j < kColumns; ++j) __builtin_prefetch(b + j * b_stride + k + kAhead);
+        for (int j = 0; j < kColumns; ++j) PrefetchIntoL2(ahead + j * b_stride * sizeof(Raw<E>));
+        ahead += ahead_in_a_line;
       }
       AddDotProducts<A, E>(a, a_stride, b + k, b_stride, sums);
     }
@@ -145,35 +189,36 @@ void DotProductTiles(const TileArgs& args) {
   constexpr int64_t kBytesOfB = sizeof(Raw<E>);
   const int64_t ragged = args.k % kStep;
   const int64_t whole = args.k - ragged;
-  const int64_t words = whole / kStep * kLanes;
-  float a_ends[kRows * kLanes];
-  Raw<E> b_ends[kColumns * kStep];
-  if (ragged > 0) {
-    PadEnds(args.a + words, args.a_stride * kFloatBytes, kRows, ragged * sizeof(Lane<A, E>), a_ends,
-            kLanes * kFloatBytes);
-  }
+  const int64_t words = whole / kStep * kParts<E> * kLanes;
+  // A panel of bf16 has its ends padded already.
+  Ends<kRows, kLanes * kFloatBytes> a_ends(args.k * sizeof(Lane<A, E>));
+  const float* const a_end = E == kBf16 ? args.a + words : a_ends.template First<kF32>();
+  const int64_t a_end_stride = E == kBf16 ? args.a_stride : 2 * kLanes;
+  if (E != kBf16 && whole == 0) a_ends.CopyAll(args.a, args.a_stride * kFloatBytes);
+  if (E != kBf16 && whole > 0 && ragged > 0) a_ends.CopyLast(args.a, args.a_stride * kFloatBytes);
+  Ends<kColumns, kStep * kBytesOfB> b_ends(args.k * kBytesOfB);
   uint32_t excess[kRows] = {};  // NOLINT(misc-const-correctness): only some instances change it.
   if constexpr (kOffsetsB<A>) {
     for (int r = 0; r < kRows; ++r) {
-      excess[r] =
-          Excess<A>(args.a + r * args.a_stride, words, ragged > 0 ? a_ends + r * kLanes : nullptr);
+      excess[r] = Excess<A>(args.a + r * args.a_stride, words,
+                            ragged > 0 ? a_end + r * a_end_stride : nullptr);
     }
   }
 
   for (int64_t tile = 0; tile < args.tiles; ++tile) {
     const Raw<E>* b = Typed<E>(args.b) + tile * args.b_tile_stride;
-    if (ragged > 0) {
-      PadEnds(b + whole, args.b_stride * kBytesOfB, kColumns, ragged * kBytesOfB, b_ends,
-              kStep * kBytesOfB);
-    }
+    if (whole == 0) b_ends.CopyAll(b, args.b_stride * kBytesOfB);
     Vector sums[kRows][kColumns];
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r) {
       TILETUNE_UNROLL
       for (int j = 0; j < kColumns; ++j) sums[r][j] = hn::Zero(Floats());
     }
-    if (ragged > 0) AddDotProducts<A, E>(a_ends, kLanes, b_ends, kStep, sums);
     AddVectors<A, E>(args, b, whole, sums);
+    if (ragged > 0) {
+      if (whole > 0) b_ends.CopyLast(b, args.b_stride * kBytesOfB);
+      AddDotProducts<A, E>(a_end, a_end_stride, b_ends.template First<E>(), 2 * kStep, sums);
+    }
     float* c = args.c + tile * (args.c_column_stride == 1 ? kColumns : 1);
     TILETUNE_UNROLL
     for (int r = 0; r < kRows; ++r, c += args.c_stride) {
@@ -202,6 +247,24 @@ void LoadBytes(const Region& from, bool transposed, float* to, int64_t to_stride
   }
 }
 
+void LoadHalves(const Region& from, bool transposed, float* to, int64_t to_stride) {
+  constexpr int64_t kStep = 2 * kLanes;
+  const int64_t rows = transposed ? from.columns : from.rows;
+  const int64_t depth = transposed ? from.rows : from.columns;
+  for (int64_t row = 0; row < rows; ++row, to += to_stride) {
+    const uint16_t* const values = Typed<kBf16>(from.data) + row * (transposed ? 1 : from.stride);
+    for (int64_t k = 0; k < depth; k += kStep) {
+      std::array<uint16_t, kStep> gathered{};
+      const bool is_whole = !transposed && k + kStep <= depth;
+      for (int64_t i = 0; !is_whole && i < std::min(kStep, depth - k); ++i)
+        gathered[i] = values[(k + i) * (transposed ? from.stride : 1)];
+      const Vector words = LoadWords(is_whole ? values + k : gathered.data());
+      Store<kF32>(HalfOfWords<0>(words), to + k);
+      Store<kF32>(HalfOfWords<1>(words), to + k + kLanes);
+    }
+  }
+}
+
 template <Arithmetic A, Element E, int kRows, int kColumns>
 constexpr void AddTile(DotOps& ops) {
   if constexpr (DotFits(kRows, kColumns, kRegisters))
@@ -216,7 +279,7 @@ constexpr void AddTiles(DotOps& ops, std::integer_sequence<int, kTiles...> /*til
 template <Arithmetic kOfBytes>
 constexpr DotOps MakeOps() {
   constexpr auto kTiles = std::make_integer_sequence<int, kMaxDotRows * kMaxDotColumns>();
-  DotOps ops = {.kernels = {}, .load_bytes = LoadBytes<kOfBytes>};
+  DotOps ops = {.kernels = {}, .load_rows = {nullptr, nullptr, LoadHalves, LoadBytes<kOfBytes>}};
   AddTiles<kWidening, kF32>(ops, kTiles);
   AddTiles<kWidening, kF16>(ops, kTiles);
   AddTiles<kWidening, kBf16>(ops, kTiles);

@@ -7,13 +7,13 @@
 
 namespace tiletune::cpu {
 
-// Copies rows of an i8 A into the integers that the micro-kernels multiply, which take at most a
-// word for each element. `from` is as A is stored.
-using LoadBytesOp = void (*)(const Region& from, bool transposed, float* to, int64_t to_stride);
+// Copies rows of A into the form that the micro-kernels multiply. That takes at most a word for
+// each element, and pads bf16 to two whole vectors. `from` is as A is stored.
+using LoadRowsOp = void (*)(const Region& from, bool transposed, float* to, int64_t to_stride);
 
 struct DotOps {
   TileKernels kernels;
-  LoadBytesOp load_bytes;
+  PerElement<LoadRowsOp> load_rows;  // Null for the types that are multiplied as plain f32.
 };
 
 // The processor's dot products of bytes always beat widening, so they are used wherever it has

@@ -69,11 +69,17 @@ HWY_INLINE Vector Activate(Vector value, const EpilogueArgs& args) {
   }
 }
 
-// With `kScaled` the sums are i32, and become floats by their scales.
-template <Element E, bool kScaled>
+// With `kScaled` the sums are i32, and become floats by their scales. `kUsual` stands for one
+// slice, no activation and no bias but one of f32, which leaves few tests in the loop.
+template <Element E, bool kScaled, bool kUsual>
 void WriteRows(const EpilogueArgs& arguments) {
   constexpr bool kInteger = kScaled || E == kI32;
-  const EpilogueArgs args = arguments;
+  EpilogueArgs args = arguments;
+  if constexpr (kUsual) {
+    args.slices = 1;
+    args.activate = false;
+    args.bias_element = kF32;
+  }
   const bool bias_before = args.bias != nullptr && (!kScaled || args.bias_element == kI32);
   for (int64_t row = 0; row < args.sums.rows; ++row) {
     const float* sums = Typed<kF32>(args.sums.data) + row * args.sums.stride;
@@ -99,10 +105,13 @@ void WriteRows(const EpilogueArgs& arguments) {
 
 template <Element E>
 void Epilogue(const EpilogueArgs& args) {
+  const bool is_usual =
+      args.slices == 1 && !args.activate && (args.bias == nullptr || args.bias_element == kF32);
   if constexpr (E != kI32) {
-    if (args.column_scales != nullptr) return WriteRows<E, true>(args);
+    if (args.column_scales != nullptr)
+      return (is_usual ? WriteRows<E, true, true> : WriteRows<E, true, false>)(args);
   }
-  WriteRows<E, false>(args);
+  (is_usual ? WriteRows<E, false, true> : WriteRows<E, false, false>)(args);
 }
 
 }  // namespace tiletune::cpu::HWY_NAMESPACE

@@ -166,6 +166,11 @@ HWY_INLINE void KeepInRegister([[maybe_unused]] Vector& value) {
 #endif
 }
 
+// The address is an integer because it may lie outside an operand, where a pointer may not.
+HWY_INLINE void PrefetchIntoL2(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
+}
+
 HWY_INLINE float SumOfLanes(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
 
 HWY_INLINE Vector AddAsIntegers(Vector a, Vector b) {

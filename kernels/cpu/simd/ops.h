@@ -90,8 +90,11 @@ struct TileArgs {
   int64_t k = 0;
   int64_t tiles = 1;
   bool accumulate = false;
-  bool integer = false;   // C holds i32. An outer product's f32 sums over `k` must be exact.
-  bool b_is_far = false;  // For a dot product: B is in no near cache, so it is prefetched.
+  bool integer = false;  // C holds i32. An outer product's f32 sums over `k` must be exact.
+  // For a dot product: each cache line of B prefetches one address, unless `ahead` is 0. That
+  // starts `ahead` bytes beyond the line's column, and moves on by `ahead_in_a_line`.
+  int64_t ahead = 0;
+  int64_t ahead_in_a_line = 0;
   Lookahead* lookahead = nullptr;
   // Elements of K between two prefetches. A dot product rounds them up to whole vectors.
   int64_t k_between_fetches = 0;

@@ -8,8 +8,6 @@
 // clang-format on
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "hwy/highway.h"
 #include "kernels/cpu/simd/arithmetic-inl.h"
@@ -61,13 +59,6 @@ void CopyRow(const Region& from, bool transposed, int64_t row, int64_t padded, s
   std::memset(to + depth * kBytes<E>, 0, (padded - depth) * kBytes<E>);
 }
 
-template <int kIndex, class V>
-HWY_INLINE V SignedByte(V words) {
-  const hn::RebindToUnsigned<hn::DFromV<V>> du;
-  const auto top = hn::ShiftLeft<24 - 8 * kIndex>(hn::BitCast(du, words));
-  return hn::ShiftRight<24>(hn::BitCast(hn::DFromV<V>(), top));
-}
-
 // Calls step(d, index) for whole vectors of `count` words, and then for single words.
 template <class Step>
 HWY_INLINE void ForEachWords(int64_t count, Step step) {
@@ -77,23 +68,59 @@ HWY_INLINE void ForEachWords(int64_t count, Step step) {
 }
 
 // Where a row's sums start, so that the offset of B's bytes cancels. Like the sums, it wraps
-// around.
+// around. `count` is even.
 int32_t RowStart(const int32_t* words, int64_t count) {
-  auto sums = hn::Zero(Ints());
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(words);
+  int64_t i = 0;
   uint32_t sum = 0;
-  ForEachWords(count, [&](auto d, int64_t i) HWY_ATTR {
-    const auto w = hn::LoadU(d, words + i);
-    const auto four = hn::Add(hn::Add(SignedByte<0>(w), SignedByte<1>(w)),
-                              hn::Add(SignedByte<2>(w), SignedByte<3>(w)));
-    if constexpr (std::is_same_v<decltype(d), Ints>) {
-      sums = hn::Add(sums, four);
-    } else {
-      sum += hn::GetLane(four);
-    }
-  });
-  sum += hn::GetLane(hn::SumOfLanes(Ints(), sums));
-  return static_cast<int32_t>(0U - sum * kByteOffset);
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Repartition<uint8_t, Floats> d;
+  const hn::Repartition<uint64_t, Floats> wide;
+  auto sums = hn::Zero(wide);
+  for (; i + kLanes <= count; i += kLanes)
+    sums = hn::Add(sums, hn::SumsOf8(hn::Xor(hn::LoadU(d, bytes + 4 * i), hn::Set(d, 0x80))));
+  sum = hn::GetLane(hn::SumOfLanes(wide, sums));
+#endif
+  for (i *= 4; i < 4 * count; ++i) sum += bytes[i] ^ 0x80U;
+  return static_cast<int32_t>(0U - (sum - 0x80U * 4 * count) * kByteOffset);
 }
+
+#if TILETUNE_AVX
+// For each group of four in a vector of a row, the larger of its positive and negative sums.
+HWY_INLINE auto SumsOfFour(const int8_t* from) {
+  const hn::Repartition<int8_t, Floats> d;
+  const hn::Repartition<int16_t, Floats> pairs;
+  const auto add_up = [&](auto magnitudes) HWY_ATTR {
+    const auto both = hn::BitCast(hn::RebindToUnsigned<decltype(pairs)>(), magnitudes);
+    const auto two =
+        hn::BitCast(pairs, hn::Add(hn::ShiftRight<8>(both),
+                                   hn::And(both, hn::Set(hn::DFromV<decltype(both)>(), 0xFF))));
+    return hn::Add(two, hn::BitCast(pairs, hn::Shuffle2301(hn::BitCast(Ints(), two))));
+  };
+  const auto values = hn::LoadU(d, from);
+  const auto positive = hn::Max(values, hn::Zero(d));
+  return hn::Max(add_up(positive), add_up(hn::Sub(positive, values)));
+}
+
+bool AreBounded(const Region& rows) {
+  constexpr int64_t kInAVector = kLanes * kFloatBytes;
+  const hn::Repartition<int16_t, Floats> pairs;
+  const int64_t whole = RoundDown(rows.columns, kInAVector);
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const int8_t* const values = Typed<kI8>(rows.data) + row * rows.stride;
+    auto largest = hn::Zero(pairs);
+    for (int64_t i = 0; i < whole; i += kInAVector)
+      largest = hn::Max(largest, SumsOfFour(values + i));
+    if (whole < rows.columns) {
+      std::array<int8_t, kInAVector> padded{};
+      std::memcpy(padded.data(), values + whole, rows.columns - whole);
+      largest = hn::Max(largest, SumsOfFour(padded.data()));
+    }
+    if (!hn::AllFalse(pairs, hn::Gt(largest, hn::Set(pairs, kBoundOfFour)))) return false;
+  }
+  return true;
+}
+#endif
 
 // Widens words of four i8 into their parts. `to` may overlap `words` if it ends no later.
 void WidenBytes(const int32_t* words, int64_t count, int32_t* to) {
@@ -241,16 +268,22 @@ int64_t TransposeWords(const Region& from, std::byte* strip) {
     return 0;
   }
   const int64_t steps = from.columns / StepDepth(E);
-  auto* const words = reinterpret_cast<float*>(strip);
-  CopyOpsForHost().transpose[kF32]({.data = from.data,
-                                    .stride = from.stride / StepDepth(E),
-                                    .rows = from.rows,
-                                    .columns = steps},
-                                   words, kStripColumns);
-  if constexpr (kFlip<E> != 0) {
-    const Vector flip = hn::BitCast(Floats(), hn::Set(Words(), kWordFlip<E>));
-    for (int64_t i = 0; i < steps * kStripColumns; i += kLanes)
-      Store<kF32>(hn::Xor(Load<kF32>(words + i), flip), words + i);
+  // A transposition may write a cache line in parts, so it goes in pieces that stay in L1.
+  constexpr int64_t kPiece = 32;
+  const auto transpose = CopyOpsForHost().transpose[kF32];
+  for (int64_t first = 0; first < steps; first += kPiece) {
+    const int64_t count = std::min(kPiece, steps - first);
+    auto* const words = reinterpret_cast<float*>(strip) + first * kStripColumns;
+    transpose({.data = from.data + first * kFloatBytes,
+               .stride = from.stride / StepDepth(E),
+               .rows = from.rows,
+               .columns = count},
+              words, kStripColumns);
+    if constexpr (kFlip<E> != 0) {
+      const Vector flip = hn::BitCast(Floats(), hn::Set(Words(), kWordFlip<E>));
+      for (int64_t i = 0; i < count * kStripColumns; i += kLanes)
+        Store<kF32>(hn::Xor(Load<kF32>(words + i), flip), words + i);
+    }
   }
   return steps * StepDepth(E);
 }
@@ -303,54 +336,13 @@ void Unpack(const std::byte* from, int64_t strip_bytes, const Region& shape, boo
   }
 }
 
-template <Element E>
-void Quantise(const Region& region, int8_t* to, float* scales) {
-  const Region from = region;
-  const Floats d;
-  for (int64_t row = 0; row < from.rows; ++row, to += from.columns) {
-    const Raw<E>* x = Typed<E>(from.data) + row * from.stride;
-    Vector largest = hn::Zero(d);
-    // A product with zero is NaN just where a value is NaN or infinite, which Max may drop.
-    Vector faults = hn::Zero(d);
-    ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
-      const Vector value = Load<E>(x + i, extent);
-      largest = hn::Max(largest, hn::Abs(value));
-      faults = hn::Add(faults, hn::Mul(value, hn::Zero(d)));
-    });
-    const float magnitude = hn::GetLane(hn::MaxOfLanes(d, largest));
-    float& scale = scales[row];
-    scale = magnitude / 127 + SumOfLanes(faults);
-    // A scale below the normal range has few bits, so it is rounded up. Its inverse would overflow,
-    // so the values are first multiplied by a power of two.
-    const bool is_tiny = scale < std::numeric_limits<float>::min();
-    if (is_tiny && scale * 127 < magnitude) scale = std::nextafter(scale, 1.0F);
-    if (scale == 0 || std::isnan(scale)) {
-      std::memset(to, 0, from.columns);
-      continue;
-    }
-    const float shift = is_tiny ? 0x1p64F : 1;
-    const Vector boost = hn::Set(d, shift);
-    const Vector factor = hn::Set(d, 1 / (scale * shift));
-    const hn::Rebind<int8_t, Floats> bytes;
-    ForEachVector(from.columns, [&](int64_t i, auto extent) HWY_ATTR {
-      const auto rounded = hn::DemoteTo(
-          bytes, hn::NearestInt(hn::Mul(hn::Mul(Load<E>(x + i, extent), boost), factor)));
-      if constexpr (std::is_same_v<decltype(extent), Whole>) {
-        hn::StoreU(rounded, bytes, to + i);
-      } else {
-        std::array<int8_t, kLanes> padded;
-        hn::StoreU(rounded, bytes, padded.data());
-        std::memcpy(to + i, padded.data(), extent.count);
-      }
-    });
-  }
-}
-
 constexpr StripCopyOps kOps = {
     .load_rows = {LoadRows<kF32>, LoadRows<kF16>, LoadRows<kBf16>, LoadRows<kI8>},
+#if TILETUNE_AVX
+    .are_bounded = AreBounded,
+#endif
     .pack = {Pack<kF32>, Pack<kF16>, Pack<kBf16>, Pack<kI8>},
     .unpack = {Unpack<kF32>, Unpack<kF16>, Unpack<kBf16>, Unpack<kI8>},
-    .quantise = {Quantise<kF32>, Quantise<kF16>, Quantise<kBf16>},
 };
 
 const StripCopyOps* GetStripCopyOps() { return &kOps; }

@@ -25,13 +25,6 @@ namespace {
 
 constexpr int kVectorsInStrip = kStripColumns / kLanes;
 
-// A word of A in every lane. A that is read in place may be aligned only to its own element.
-HWY_INLINE Vector Broadcast(const void* word) {
-  float value = 0;
-  std::memcpy(&value, word, sizeof(value));
-  return hn::Set(Floats(), value);
-}
-
 template <Arithmetic A, Element E, int kPart>
 HWY_INLINE Vector LoadOfTile(const std::byte* b, int64_t strip_bytes, int vector) {
   Vector part = LoadPart<A, E, kPart>(b + vector / kVectorsInStrip * strip_bytes,
@@ -98,13 +91,43 @@ HWY_INLINE void AddMatrixSteps(const float* a, int64_t a_stride, const std::byte
 }
 #endif
 
+#if TILETUNE_AVX
+// Adds two steps of bounded rows to the sums.
+template <int kRows, int kVectors>
+HWY_INLINE void AddBoundedSteps(const float* a, int64_t a_stride, const std::byte* b,
+                                int64_t strip_bytes, Vector (&sums)[kRows][kVectors]) {
+  Vector first[kVectors];
+  Vector second[kVectors];
+  TILETUNE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    first[v] = LoadOfTile<kBoundedProducts, kI8, 0>(b, strip_bytes, v);
+    second[v] = LoadOfTile<kBoundedProducts, kI8, 0>(b + StepBytes(kI8), strip_bytes, v);
+  }
+  TILETUNE_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Vector a0 = Broadcast(a + r * a_stride);
+    const Vector a1 = Broadcast(a + r * a_stride + 1);
+    TILETUNE_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      sums[r][v].raw =
+          AddBoundedProducts(a0.raw, first[v].raw, a1.raw, second[v].raw, sums[r][v].raw);
+  }
+}
+#endif
+
+constexpr int StepsAtOnce(Arithmetic arithmetic) {
+  return arithmetic == kMatrixProducts || arithmetic == kBoundedProducts ? 2 : 1;
+}
+
 template <Arithmetic A, Element E, int kRows, int kHeldRows, int kVectors>
 HWY_INLINE void Advance(const float* a, int64_t a_stride, const std::byte* b, int64_t strip_bytes,
                         Vector (&sums)[kHeldRows][kVectors]) {
 #if TILETUNE_NEON
   if constexpr (A == kMatrixProducts) AddMatrixSteps<E, kRows>(a, a_stride, b, strip_bytes, sums);
+#elif TILETUNE_AVX
+  if constexpr (A == kBoundedProducts) AddBoundedSteps(a, a_stride, b, strip_bytes, sums);
 #endif
-  if constexpr (A != kMatrixProducts) AddStep<A, E>(a, a_stride, b, strip_bytes, sums);
+  if constexpr (StepsAtOnce(A) == 1) AddStep<A, E>(a, a_stride, b, strip_bytes, sums);
 }
 
 template <Arithmetic A, int kHeldRows, int kVectors>
@@ -148,10 +171,7 @@ struct Cursor {
 template <int kStrips>
 HWY_INLINE void Prefetch(uintptr_t address, int64_t strip_bytes) {
   TILETUNE_UNROLL
-  for (int s = 0; s < kStrips; ++s) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside B.
-    __builtin_prefetch(reinterpret_cast<const void*>(address + s * strip_bytes), 0, 2);
-  }
+  for (int s = 0; s < kStrips; ++s) PrefetchIntoL2(address + s * strip_bytes);
 }
 
 // Adds a positive multiple of `kSteps` steps to the sums.
@@ -159,7 +179,7 @@ template <Arithmetic A, Element E, int kRows, int kSteps, int kHeldRows, int kVe
 HWY_INLINE void AddSteps(const StripArgs& args, int64_t steps, Cursor& at,
                          Vector (&sums)[kHeldRows][kVectors]) {
   constexpr int kStrips = kVectors / kVectorsInStrip;
-  constexpr int kAtOnce = A == kMatrixProducts ? 2 : 1;
+  constexpr int kAtOnce = StepsAtOnce(A);
   constexpr int64_t kParts = PartsOf(A, E);
   const int64_t a_stride = args.a_stride;
   const int64_t strip_bytes = args.strip_bytes;
@@ -189,7 +209,7 @@ void MultiplyStrips(const StripArgs& args) {
   // A step of AVX2 is so short that the loop's own instructions count, so its tall tiles are
   // unrolled. Steps of bf16 and i8 come in even numbers.
   constexpr bool kUnrolls = HWY_TARGET == HWY_AVX2 && kRows >= 3;
-  constexpr int kSteps = A == kMatrixProducts ? 2 : !kUnrolls ? 1 : StepDepth(E) > 1 ? 2 : 4;
+  constexpr int kSteps = StepsAtOnce(A) == 2 ? 2 : !kUnrolls ? 1 : StepDepth(E) > 1 ? 2 : 4;
   for (int64_t tile = 0; tile < args.tiles; ++tile) {
     float* const c = args.c + tile * kRows * args.c_stride;
     Vector sums[kHeldRows][kVectors];
@@ -252,6 +272,7 @@ constexpr StripKernels MakeKernels() {
   AddTiles<kDotProducts, kI8>(kernels, kTiles);
   AddTiles<kMatrixProducts, kBf16>(kernels, kTiles);
   AddTiles<kMatrixProducts, kI8>(kernels, kTiles);
+  AddTiles<kBoundedProducts, kI8>(kernels, kTiles);
   return kernels;
 }
 

@@ -38,15 +38,25 @@ constexpr int64_t StripBytes(Element element, int64_t k) {
 
 // How a strip micro-kernel multiplies.
 enum Arithmetic : uint8_t {
-  kWidening,        // In f32, or for i8 exactly in wider integers. Every processor can.
-  kDotProducts,     // With AVX512_BF16 or VNNI, or with Arm's BFDOT or SDOT.
-  kMatrixProducts,  // With Arm's BFMMLA or SMMLA, which take rows in pairs.
+  kWidening,         // In f32, or for i8 exactly in wider integers. Every processor can.
+  kDotProducts,      // With AVX512_BF16 or VNNI, or with Arm's BFDOT or SDOT.
+  kMatrixProducts,   // With Arm's BFMMLA or SMMLA, which take rows in pairs.
+  kBoundedProducts,  // With x86's products of bytes in 16 bits, on bounded rows of i8.
   kArithmeticCount,
 };
+
+// A row of i8 is bounded if, among each eight elements, the four at 0, 1, 4 and 5 and the other
+// four each have positive values that add up to at most this, and negative ones likewise. Their
+// products with any bytes then add up within 16 bits, which saves three instructions in eight.
+constexpr int kBoundOfFour = 128;
 
 // The smallest tile is always allowed, though without vectors it outgrows the registers.
 constexpr bool StripTileFits(Arithmetic arithmetic, int rows, int strips, int lanes,
                              int registers) {
+  if (arithmetic == kBoundedProducts) {
+    // Two steps of the strips and two words of A are held, and two products pass.
+    return (rows + 2) * strips * static_cast<int>(kStripColumns) / lanes + 4 <= registers;
+  }
   const int held_rows = arithmetic == kMatrixProducts ? rows + rows % 2 : rows;
   return (rows == 1 && strips == 1) ||
          DotFits(held_rows, strips * static_cast<int>(kStripColumns) / lanes, registers);
@@ -90,6 +100,8 @@ struct StripCopyOps {
   PerElement<void (*)(Arithmetic arithmetic, const Region& from, bool transposed, float* to,
                       int64_t to_stride, int32_t* row_starts)>
       load_rows;
+  // Whether all of these rows of i8 are bounded. Null without the instructions that gain from it.
+  bool (*are_bounded)(const Region& rows);
   // Cuts B into strips. `from` is as B is stored, so with `transposed` its rows run along K.
   PerElement<void (*)(const Region& from, bool transposed, std::byte* to, int64_t strip_bytes)>
       pack;
@@ -97,8 +109,6 @@ struct StripCopyOps {
   PerElement<void (*)(const std::byte* from, int64_t strip_bytes, const Region& shape,
                       bool transposed, std::byte* to)>
       unpack;
-  // Rounds each row to i8 with a scale of its own, such that its largest magnitude becomes 127.
-  PerElement<void (*)(const Region& from, int8_t* to, float* scales)> quantise;
 };
 const StripCopyOps& StripCopyOpsForHost();
 

@@ -52,6 +52,10 @@ _FUNCTIONS = {
     "borrow_openmp": (c_int32, [c_void_p, _POINTER_TO_HANDLE]),
     "borrow_threads": (c_int32, [c_void_p, c_void_p, _POINTER_TO_HANDLE]),
     "launch": (c_int32, [c_void_p, c_char_p, c_void_p, c_int64, c_void_p]),
+    "quantize_and_launch": (
+        c_int32,
+        [c_void_p, c_int32, c_int32, c_char_p, c_void_p, c_int64, c_void_p],
+    ),
 }
 _DTYPE_NUMBERS = {"f32": 1, "f16": 2, "bf16": 3}
 # The bytes of a tiletune_operands. Unlike a shared ctypes.Structure, they are safe among threads.
@@ -63,11 +67,11 @@ def library() -> ctypes.CDLL:
     bundled = Path(__file__).parent / "lib" / _LIBRARY
     try:
         loaded = ctypes.CDLL(str(bundled) if bundled.exists() else _LIBRARY)
-    except OSError as error:
+        for name, (result, arguments) in _FUNCTIONS.items():
+            function = getattr(loaded, f"tiletune_{name}")
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as error:
         raise TiletuneError("FAILED_PRECONDITION", f"{error}; the tiletune wheel has it") from None
-    for name, (result, arguments) in _FUNCTIONS.items():
-        function = getattr(loaded, f"tiletune_{name}")
-        function.restype, function.argtypes = result, arguments
     return loaded
 
 
@@ -201,6 +205,7 @@ class Kernel:
         release = weakref.finalize(self, library().tiletune_release, self._handle)
         release.atexit = False  # type: ignore[misc]
         self._launch = library().tiletune_launch
+        self._quantize_and_launch = library().tiletune_quantize_and_launch
         self._workspace_bytes = library().tiletune_workspace_bytes(handle)
         self.packed_bytes: int = library().tiletune_packed_bytes(handle)
 
@@ -217,13 +222,30 @@ class Kernel:
     def unpack(self, packed: int, plain: int) -> None:
         _check(library().tiletune_unpack(self._handle, packed, plain))
 
-    def launch(
-        self, a: int, b: int, bias: int, out: int, channel_scales: int = 0, token_scales: int = 0
-    ) -> None:
+    def launch(self, a: int, b: int, bias: int, out: int) -> None:
         size = self._workspace_bytes
         if _workspace.size < size:
             _workspace.grow(size)
-        operands = _pack_operands(a, b, bias, out, channel_scales, token_scales, 0.01)
+        operands = _pack_operands(a, b, bias, out, 0, 0, 0.01)
         code = self._launch(self._handle, operands, _workspace.address, size, self._threads)
+        if code:
+            _check(code)
+
+    def quantize_and_launch(
+        self, dtype: str, full_range: bool, a: int, b: int, bias: int, out: int, scales: int
+    ) -> None:
+        """`a` holds floats of `dtype`, and `scales` are those of the channels."""
+        size = self._workspace_bytes
+        if _workspace.size < size:
+            _workspace.grow(size)
+        code = self._quantize_and_launch(
+            self._handle,
+            _DTYPE_NUMBERS[dtype],
+            full_range,
+            _pack_operands(a, b, bias, out, scales, 0, 0.01),
+            _workspace.address,
+            size,
+            self._threads,
+        )
         if code:
             _check(code)

@@ -26,6 +26,7 @@ struct Options {
   std::optional<double> budget_seconds;
   std::string plot;
   bool json = false;
+  bool odd = false;
 };
 
 bool SetOption(absl::string_view name, const std::string& value, Options& options) {
@@ -47,6 +48,8 @@ absl::StatusOr<Options> ParseOptions(std::span<char*> arguments) {
     const std::string argument = arguments[i];
     if (argument == "--json") {
       options.json = true;
+    } else if (argument == "--odd") {
+      options.odd = true;
     } else if (argument.starts_with("--")) {
       ++i;
       ok = i < arguments.size() && SetOption(argument, arguments[i], options);
@@ -56,7 +59,8 @@ absl::StatusOr<Options> ParseOptions(std::span<char*> arguments) {
   }
   if (ok && options.workload.empty() == options.seed.has_value()) return options;
   return absl::InvalidArgumentError(
-      "usage: kernel_bench (WORKLOAD | --seed N [--shapes N] [--dtype LIST] [--b-format LIST])\n"
+      "usage: kernel_bench (WORKLOAD | --seed N [--odd] [--shapes N] [--dtype LIST] [--b-format "
+      "LIST])\n"
       "                    [--budget SECONDS] [--json] [--plot FILE.svg]");
 }
 
@@ -68,11 +72,17 @@ absl::StatusOr<std::vector<v1::Query>> QueriesOf(const Options& options) {
     for (const WorkItem& item : workload.items) queries.push_back(item.query);
     return queries;
   }
+  std::vector<v1::Query> drawn;
+  if (options.odd) {
+    drawn = DrawOddSuite(*options.seed, options.shapes, cpu::HostTarget().cores);
+  } else {
+    for (const v1::Matmul& matmul : DrawSuite(*options.seed, options.shapes))
+      *drawn.emplace_back().mutable_problem()->mutable_matmul() = matmul;
+  }
   for (const absl::string_view format : absl::StrSplit(options.formats, ',')) {
     for (const absl::string_view dtype : absl::StrSplit(options.dtypes, ',')) {
-      for (const v1::Matmul& matmul : DrawSuite(*options.seed, options.shapes)) {
-        v1::Problem& problem = *queries.emplace_back().mutable_problem();
-        *problem.mutable_matmul() = matmul;
+      for (const v1::Query& query : drawn) {
+        v1::Problem& problem = *queries.emplace_back(query).mutable_problem();
         TT_RETURN_IF_ERROR(MatmulOperator().SetField(problem, "dtype", dtype));
         TT_RETURN_IF_ERROR(MatmulOperator().SetField(problem, "b_format", format));
       }

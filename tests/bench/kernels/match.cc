@@ -129,18 +129,30 @@ absl::StatusOr<Result> Matches::Run(v1::Query query, std::optional<double> budge
   std::vector<Entrant> entrants(2);
   TT_ASSIGN_OR_RETURN(entrants[0], Ours(key, result.tuned.tiling(), nullptr));
   TT_ASSIGN_OR_RETURN(entrants[1], Ours(key, default_tiling, entrants[0].data));
-  TT_ASSIGN_OR_RETURN(std::vector<Entrant> peers, StrongestPeers(key));
-  std::ranges::move(peers, std::back_inserter(entrants));
-  const size_t end_of_peers = entrants.size();
-  // Where no library has kernels for a 16-bit type, our own f32 shows what that type gains.
-  const bool beside_f32 =
-      HasHalfInputs(key.problem()) && key.problem().matmul().b_format() != v1::WEIGHT_FORMAT_PACKED;
-  if (beside_f32) {
-    *query.mutable_problem() = InF32(key.problem());
-    TT_ASSIGN_OR_RETURN(const v1::Answer in_f32, Tune(query, budget_seconds));
-    TT_ASSIGN_OR_RETURN(entrants.emplace_back(), Ours(KeyOf(in_f32), in_f32.tiling(), nullptr));
+  // The peers' threads are set once, so they cannot follow a cap on the cores.
+  if (!key.constraints().has_max_cores()) {
+    TT_ASSIGN_OR_RETURN(std::vector<Entrant> peers, StrongestPeers(key));
+    std::ranges::move(peers, std::back_inserter(entrants));
   }
-  std::optional<Limit> limit = peaks_ ? peaks_->LimitOf(key.problem()) : std::nullopt;
+  const size_t end_of_peers = entrants.size();
+  // Where no library has kernels for a 16-bit type, our own f32 shows what that type gains. Our own
+  // packed weights show what plain ones cost.
+  const bool is_plain =
+      key.problem().has_matmul() && key.problem().matmul().b_format() != v1::WEIGHT_FORMAT_PACKED;
+  std::vector<std::pair<std::optional<double>*, v1::Problem>> twins;
+  if (is_plain && HasHalfInputs(key.problem()))
+    twins.emplace_back(&result.f32_us, InF32(key.problem()));
+  if (is_plain && key.problem().matmul().batch() == 1)
+    twins.emplace_back(&result.packed_us, key.problem())
+        .second.mutable_matmul()
+        ->set_b_format(v1::WEIGHT_FORMAT_PACKED);
+  for (const auto& [time_us, problem] : twins) {
+    *query.mutable_problem() = problem;
+    TT_ASSIGN_OR_RETURN(const v1::Answer twin, Tune(query, budget_seconds));
+    TT_ASSIGN_OR_RETURN(entrants.emplace_back(), Ours(KeyOf(twin), twin.tiling(), nullptr));
+  }
+  std::optional<Limit> limit =
+      peaks_ && !key.constraints().has_max_cores() ? peaks_->LimitOf(key.problem()) : std::nullopt;
   if (limit) {
     limit->entrant.data = entrants[0].data;
     entrants.push_back(limit->entrant);
@@ -162,7 +174,7 @@ absl::StatusOr<Result> Matches::Run(v1::Query query, std::optional<double> budge
     result.best_peer = entrants[i].name;
     result.best_peer_us = time_of(i);
   }
-  if (beside_f32) result.f32_us = time_of(end_of_peers);
+  for (size_t i = 0; i < twins.size(); ++i) *twins[i].first = time_of(end_of_peers + i);
   if (limit) {
     result.limit = limit->entrant.name;
     result.limit_us = limit->scale * time_of(entrants.size() - 1);

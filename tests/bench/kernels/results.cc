@@ -31,6 +31,7 @@ std::string JsonLine(const Result& result) {
                                      ToJson(result.tuned.problem()), ToJson(result.tuned.tiling()),
                                      result.tuned_us, result.default_us);
   if (result.f32_us) absl::StrAppend(&line, R"(,"f32_us":)", *result.f32_us);
+  if (result.packed_us) absl::StrAppend(&line, R"(,"packed_us":)", *result.packed_us);
   if (!result.limit.empty()) absl::StrAppend(&line, ",\"", result.limit, "_us\":", result.limit_us);
   if (result.best_peer.empty()) return line + R"(,"best_peer_us":null})";
   return absl::StrFormat(R"(%s,"best_peer":"%s","best_peer_us":%g})", line, result.best_peer,
@@ -47,11 +48,14 @@ std::string TableRow(const Result& result) {
   const auto against = [&](double us) {
     return result.best_peer.empty() ? "" : absl::StrFormat("%.2fx", result.best_peer_us / us);
   };
+  const auto beside = [&](std::optional<double> us, const char* name) {
+    return us ? absl::StrFormat(" (%.2fx %s)", *us / result.tuned_us, name) : "";
+  };
   return absl::StrFormat(
       "| %s | %s%s | %s | %s | %s | %s | %s |", Describe(result.tuned.problem()),
       DescribeMicroseconds(result.tuned_us),
-      result.f32_us ? absl::StrFormat(" (%.2fx f32)", *result.f32_us / result.tuned_us) : "",
-      Rates(result), against(result.tuned_us), against(result.default_us), result.best_peer,
+      beside(result.f32_us, "f32") + beside(result.packed_us, "packed"), Rates(result),
+      against(result.tuned_us), against(result.default_us), result.best_peer,
       result.limit.empty()
           ? ""
           : absl::StrFormat("%.0f%% of %s", 100 * result.limit_us / result.tuned_us, result.limit));
@@ -66,13 +70,15 @@ std::string Summary(std::span<const Result> results) {
         kinds[matmul.m() == 0 ? "softmax" : Word(matmul.dtype()) + " " + Word(matmul.b_format())];
     if (!result.limit.empty())
       ratios["share of " + result.limit].push_back(result.limit_us / result.tuned_us);
+    ratios["against the default"].push_back(result.default_us / result.tuned_us);
+    if (result.packed_us) ratios["against packed"].push_back(*result.packed_us / result.tuned_us);
     if (result.best_peer.empty()) continue;
     ratios["against the best peer"].push_back(result.AgainstPeer());
     ratios["default against it"].push_back(result.best_peer_us / result.default_us);
   }
   std::string text = "Geometric means, and the worst in brackets:\n";
   for (const auto& [kind, ratios] : kinds) {
-    absl::StrAppend(&text, kind, ratios.empty() ? ": no rival computes these" : ":");
+    absl::StrAppend(&text, kind, ":");
     for (const auto& [name, values] : ratios) {
       double logs = 0;
       for (const double value : values) logs += std::log(value);

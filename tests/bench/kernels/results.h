@@ -22,6 +22,7 @@ struct Result {
   // For a problem with plain 16-bit weights, the time of tiletune's tuned kernel for the problem in
   // f32.
   std::optional<double> f32_us;
+  std::optional<double> packed_us;  // For plain weights: our own time with packed ones.
 };
 
 std::string JsonLine(const Result& result);

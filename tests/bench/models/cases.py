@@ -1,5 +1,6 @@
 """What each model is timed on."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,35 @@ class Case:
     run: Callable[[Any], Tensor]
 
 
+def _odd(draw: random.Random, least: int, most: int) -> int:
+    return int(least * (most / least) ** draw.random()) | 1
+
+
+def _odd_model(name: str) -> nn.Module:
+    """A BERT with random weights, whose odd sizes follow from its name."""
+    draw = random.Random(name)
+    heads = _odd(draw, 3, 9)
+    sizes = transformers.BertConfig(
+        vocab_size=100,
+        hidden_size=heads * _odd(draw, 40, 120),
+        intermediate_size=_odd(draw, 500, 3000),
+        num_attention_heads=heads,
+        num_hidden_layers=8,
+    )
+    torch.manual_seed(0)
+    model = transformers.BertModel(sizes, add_pooling_layer=False)
+    model.name_or_path = name
+    return model
+
+
+def _odd_case(tokens: int) -> Case:
+    ids = torch.arange(tokens)[None] % 100
+    return Case(f"{tokens} tokens", tokens, lambda m: m(ids).last_hidden_state)
+
+
 def load(name: str, dtype: torch.dtype) -> nn.Module:
+    if name.startswith("odd-"):
+        return _odd_model(name).to(dtype).eval()
     architectures = transformers.AutoConfig.from_pretrained(name).architectures or [""]
     is_causal = architectures[0].endswith(("CausalLM", "LMHeadModel"))
     kind = transformers.AutoModelForCausalLM if is_causal else transformers.AutoModel
@@ -33,6 +62,9 @@ def load(name: str, dtype: torch.dtype) -> nn.Module:
 
 
 def cases_of(name: str, model: Any, batch: int | None) -> list[Case]:
+    if name.startswith("odd-"):
+        draw = random.Random(f"tokens of {name}")
+        return [_odd_case(_odd(draw, 3, 20)), _odd_case(_odd(draw, 20, 150))]
     ids = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
     short, long = ids[:, :SHORT].clone(), ids[:, :LONG].clone()
     if batch:

@@ -34,13 +34,14 @@ ROUNDS = 9
 # A turn repeats a quick run for this long, and the median counts.
 TURN_SECONDS = 0.05
 # Each of ours, and what it is held against.
-PAIRS = {
-    "ours": "oneDNN",
-    "untuned": "oneDNN",
-    "frozen": "oneDNN",
-    "compiled": "Inductor",
-    "int8": "torch int8",
-}
+PAIRS = [
+    ("ours", "oneDNN"),
+    ("untuned", "oneDNN"),
+    ("frozen", "oneDNN"),
+    ("ours", "untuned"),
+    ("compiled", "Inductor"),
+    ("int8", "torch int8"),
+]
 
 
 def time_ways(ways: dict[str, Callable[[], object]]) -> dict[str, list[float]]:
@@ -101,8 +102,8 @@ def contest(case: cases.Case, variants: dict[str, Any]) -> dict[str, Any]:
         "over_eager": {name: ratio("eager", name) for name in samples},
         # Where oneDNN has no kernel for the type, its users run eager PyTorch.
         "over_rival": {
-            ours: ratio(rival if rival in samples else "eager", ours)
-            for ours, rival in PAIRS.items()
+            f"{ours} over {rival}": ratio(rival if rival in samples else "eager", ours)
+            for ours, rival in PAIRS
             if ours in samples
         },
         "error": errors,
@@ -123,12 +124,13 @@ def print_table(results: list[dict[str, Any]]) -> None:
             cells.append(f"{speed:.2f}x{error}" if speed else "")
         print("|", " | ".join(cells), "|")
     print()
-    for ours, rival in PAIRS.items():
+    for ours, rival in PAIRS:
+        pair = f"{ours} over {rival}"
         for dtype in dict.fromkeys(result["dtype"] for result in results):
             ratios = [
-                r["over_rival"][ours]
+                r["over_rival"][pair]
                 for r in results
-                if r["dtype"] == dtype and ours in r["over_rival"]
+                if r["dtype"] == dtype and pair in r["over_rival"]
             ]
             has_rival = rival != "oneDNN" or rivals.has_packed_onednn(DTYPES[dtype])
             if ratios:

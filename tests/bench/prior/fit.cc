@@ -59,6 +59,48 @@ constexpr auto kFields = std::to_array<Field>({
     {.name = "few_streams", .member = &Constants::few_streams},
     {.name = "set_crowding", .member = &Constants::set_crowding},
     {.name = "next_level_prefetch", .member = &Constants::next_level_prefetch},
+    {.name = "dot_widen_halves", .member = &Constants::dot_widen_halves},
+    {.name = "dot_step", .member = &Constants::dot_step},
+    {.name = "dot_column", .member = &Constants::dot_column},
+    {.name = "dot_ragged_call", .member = &Constants::dot_ragged_call},
+    {.name = "dot_exposed", .member = &Constants::dot_exposed},
+    {.name = "dot_reload", .member = &Constants::dot_reload},
+    {.name = "dot_byte_product", .member = &Constants::dot_byte_product},
+    {.name = "cold_packing", .member = &Constants::cold_packing},
+    {.name = "strip_step", .member = &Constants::strip_step},
+    {.name = "strip_call", .member = &Constants::strip_call},
+    {.name = "strip_widen", .member = &Constants::strip_widen},
+    {.name = "strip_byte_product", .member = &Constants::strip_byte_product},
+    {.name = "strip_transpose", .member = &Constants::strip_transpose},
+    {.name = "strip_interleave", .member = &Constants::strip_interleave},
+    {.name = "strip_panel_traffic", .member = &Constants::strip_panel_traffic},
+    {.name = "strip_copy_a", .member = &Constants::strip_copy_a},
+    {.name = "strip_run_start", .member = &Constants::strip_run_start},
+    {.name = "strip_column_start", .member = &Constants::strip_column_start},
+    {.name = "strip_row_start", .member = &Constants::strip_row_start},
+    {.name = "strip_one_stream", .member = &Constants::strip_one_stream},
+    {.name = "strip_exposed", .member = &Constants::strip_exposed},
+    {.name = "strip_exposed_plain", .member = &Constants::strip_exposed_plain},
+    {.name = "strip_exposed_unfetched", .member = &Constants::strip_exposed_unfetched},
+    {.name = "strip_exposed_reload", .member = &Constants::strip_exposed_reload},
+    {.name = "stream_step", .member = &Constants::stream_step},
+    {.name = "stream_widen_halves", .member = &Constants::stream_widen_halves},
+    {.name = "stream_widen_bytes", .member = &Constants::stream_widen_bytes},
+    {.name = "stream_byte_product", .member = &Constants::stream_byte_product},
+    {.name = "stream_prefetch", .member = &Constants::stream_prefetch},
+    {.name = "stream_tile", .member = &Constants::stream_tile},
+    {.name = "stream_sum", .member = &Constants::stream_sum},
+    {.name = "stream_sums_traffic", .member = &Constants::stream_sums_traffic},
+    {.name = "stream_gather", .member = &Constants::stream_gather},
+    {.name = "stream_collect", .member = &Constants::stream_collect},
+    {.name = "stream_memory", .member = &Constants::stream_memory},
+    {.name = "stream_few", .member = &Constants::stream_few},
+    {.name = "stream_many", .member = &Constants::stream_many},
+    {.name = "stream_broken_rows", .member = &Constants::stream_broken_rows},
+    {.name = "stream_row_start", .member = &Constants::stream_row_start},
+    {.name = "stream_prefetched_row_start", .member = &Constants::stream_prefetched_row_start},
+    {.name = "stream_exposed", .member = &Constants::stream_exposed},
+    {.name = "stream_exposed_prefetch", .member = &Constants::stream_exposed_prefetch},
 });
 static_assert(sizeof(Constants) == kFields.size() * sizeof(double), "list every constant");
 constexpr auto kFieldCount = static_cast<Index>(kFields.size());
@@ -103,8 +145,12 @@ Constants Stepped(Constants constants, const VectorXd& step) {
   constants.memory_line = std::max(constants.memory_line, constants.l3_line);
   constants.l1_spills = std::max(constants.l1_spills, kLeastSpillRatio * constants.l1_fits);
   constants.l2_spills = std::max(constants.l2_spills, kLeastSpillRatio * constants.l2_fits);
-  for (double* share : {&constants.exposed_in_place, &constants.exposed_packing,
-                        &constants.exposed_prefetch, &constants.exposed_reload}) {
+  for (double* share :
+       {&constants.exposed_in_place, &constants.exposed_packing, &constants.exposed_prefetch,
+        &constants.exposed_reload, &constants.dot_exposed, &constants.strip_exposed,
+        &constants.strip_exposed_plain, &constants.strip_exposed_unfetched,
+        &constants.strip_exposed_reload, &constants.stream_exposed,
+        &constants.stream_exposed_prefetch}) {
     *share = std::min(*share, 1.0);
   }
   return constants;
@@ -155,10 +201,11 @@ double Loss(const Constants& constants, std::span<const KeyTimings> keys) {
 
 // The change in the constants' logarithms that would minimise the loss if the errors were linear.
 // Huber's loss enters as a weight on each timing.
-VectorXd GaussNewtonStep(const Constants& constants, std::span<const KeyTimings> keys) {
+VectorXd GaussNewtonStep(const Constants& constants, std::span<const KeyTimings> keys,
+                         Index first) {
   const VectorXd errors = Errors(constants, keys);
-  MatrixXd slopes(errors.size(), kFieldCount);
-  for (Index i = 0; i < kFieldCount; ++i) {
+  MatrixXd slopes = MatrixXd::Zero(errors.size(), kFieldCount);
+  for (Index i = first; i < kFieldCount; ++i) {
     Constants nudged = constants;
     nudged.*kFields[i].member *= std::exp(kDifferenceStep);
     slopes.col(i) = (Errors(nudged, keys) - errors) / kDifferenceStep;
@@ -205,12 +252,15 @@ double RankCorrelation(const VectorXd& a, const VectorXd& b) {
 
 }  // namespace
 
-Constants FitConstants(std::span<const KeyTimings> keys) {
+absl::StatusOr<Constants> FitConstants(std::span<const KeyTimings> keys, const std::string& from) {
+  const Index first =
+      from.empty() ? 0 : std::ranges::find(kFields, from, &Field::name) - kFields.begin();
+  if (first == kFieldCount) return absl::InvalidArgumentError("no constant is named " + from);
   Constants best = cpu::kShippedMatmulConstants;
   double best_loss = Loss(best, keys);
   for (int steps = 0; steps < kMostSteps; ++steps) {
     const double previous_loss = best_loss;
-    VectorXd step = GaussNewtonStep(best, keys);
+    VectorXd step = GaussNewtonStep(best, keys, first);
     // The prior is not linear in its constants, so a whole step may overshoot.
     for (int halvings = 0; halvings < kMostHalvings; ++halvings, step /= 2) {
       const Constants moved = Stepped(best, step);

@@ -11,7 +11,9 @@ namespace tiletune::bench {
 // Finds the constants whose costs best match the logarithms of the times, starting from the shipped
 // constants and held near them. Each key has a free scale factor, because the prior only ever
 // compares tilings of one key. The results are rounded as FormatConstants prints them.
-cpu::MatmulCostConstants FitConstants(std::span<const KeyTimings> keys);
+// Constants that are declared before the one named `from`, if it is not empty, are held still.
+absl::StatusOr<cpu::MatmulCostConstants> FitConstants(std::span<const KeyTimings> keys,
+                                                      const std::string& from);
 
 // How well a prior ranks the timed candidates of some keys.
 struct PriorScore {

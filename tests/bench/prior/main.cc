@@ -2,7 +2,7 @@
 // deploy/fit-prior.sh runs both steps.
 //
 //   fit_prior measure [--problems N] [--candidates N] [--seed N] > TIMINGS
-//   fit_prior fit TIMINGS
+//   fit_prior fit TIMINGS [FIRST_CONSTANT]
 #include <algorithm>
 #include <iostream>
 #include <map>
@@ -30,7 +30,7 @@ constexpr int kFewestProblems = 2;
 absl::Status UsageError() {
   return absl::InvalidArgumentError(
       "usage: fit_prior measure [--problems N] [--candidates N] [--seed N] > TIMINGS\n"
-      "       fit_prior fit TIMINGS");
+      "       fit_prior fit TIMINGS [FIRST_CONSTANT]");
 }
 
 absl::StatusOr<MeasureOptions> ParseOptions(std::span<const std::string> arguments) {
@@ -92,7 +92,7 @@ void PrintScore(const char* name, const PriorScore& score) {
                                score.first_pick, score.worst_first_pick, score.scale);
 }
 
-absl::Status Fit(const std::string& path) {
+absl::Status Fit(const std::string& path, const std::string& from) {
   TT_ASSIGN_OR_RETURN(std::vector<KeyTimings> keys, ReadTimings(path));
   if (const auto busy = std::ranges::count_if(keys, &KeyTimings::busy); busy > 0) {
     std::cerr << absl::StrFormat(
@@ -106,7 +106,7 @@ absl::Status Fit(const std::string& path) {
                                                    " problems with ", kFewestCandidates,
                                                    " timings each"));
   }
-  const cpu::MatmulCostConstants fitted = FitConstants(halves.fitted);
+  TT_ASSIGN_OR_RETURN(const cpu::MatmulCostConstants fitted, FitConstants(halves.fitted, from));
 
   std::cout << absl::StrFormat("Fitted on %d keys, and scored on %d others.\n\n",
                                halves.fitted.size(), halves.held_out.size())
@@ -120,7 +120,8 @@ absl::Status Fit(const std::string& path) {
 
 absl::Status Run(std::span<const std::string> arguments) {
   if (!arguments.empty() && arguments[0] == "measure") return Measure(arguments.subspan(1));
-  if (arguments.size() == 2 && arguments[0] == "fit") return Fit(arguments[1]);
+  if ((arguments.size() == 2 || arguments.size() == 3) && arguments[0] == "fit")
+    return Fit(arguments[1], arguments.size() == 3 ? arguments[2] : "");
   return UsageError();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <random>
@@ -47,8 +48,8 @@ int32_t WeightSide(std::mt19937& random) {
 
 // The chances favour what inference runs, and leave every term of the prior some problems.
 v1::Query RandomQuery(std::mt19937& random) {
-  constexpr std::array kDtypes = {v1::DTYPE_F32, v1::DTYPE_F32,  v1::DTYPE_F32,
-                                  v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_I8};
+  constexpr std::array kDtypes = {v1::DTYPE_F32, v1::DTYPE_F32,  v1::DTYPE_F32,  v1::DTYPE_F32,
+                                  v1::DTYPE_F16, v1::DTYPE_BF16, v1::DTYPE_BF16, v1::DTYPE_I8};
   v1::Query query;
   v1::Matmul& matmul = *query.mutable_problem()->mutable_matmul();
   do {
@@ -59,21 +60,28 @@ v1::Query RandomQuery(std::mt19937& random) {
   matmul.set_dtype(kDtypes[random() % kDtypes.size()]);
   matmul.set_trans_a(Chance(0.15, random));
   matmul.set_trans_b(Chance(0.5, random));
+  if (Chance(0.25, random)) matmul.set_b_format(v1::WEIGHT_FORMAT_PACKED);
   query.set_cache_mode(Chance(0.7, random) ? v1::CACHE_MODE_COLD : v1::CACHE_MODE_WARM);
   return query;
 }
 
-// Chooses positions in a ranked list of candidates, always with the default at position 0. Half of
-// the draws favour the front, where the order decides what is served and tried first. The other
-// half are uniform, so that the fit also sees candidates that the prior wrongly ranks low.
-std::set<size_t> SampleRanks(size_t candidates, size_t wanted, std::mt19937& random) {
+// Chooses positions in a ranked list of candidates, always with the default at position 0. Each
+// draw takes any one algorithm and favours its front, where the order decides what is served and
+// tried first. So the fit also sees an algorithm that the prior wrongly ranks low.
+std::set<size_t> SampleRanks(const Space& space, const std::vector<v1::Tiling>& candidates,
+                             size_t wanted, std::mt19937& random) {
+  std::map<int, std::vector<size_t>> by_algorithm;
+  for (size_t rank = 0; rank < candidates.size(); ++rank)
+    by_algorithm[space.AlgorithmOf(candidates[rank])].push_back(rank);
   std::set<size_t> ranks = {0};
-  while (ranks.size() < std::min(wanted, candidates)) {
-    const size_t rank =
-        Chance(0.5, random)
-            ? static_cast<size_t>(LogUniform(1, static_cast<double>(candidates), random))
-            : random() % candidates;
-    ranks.insert(std::min(rank, candidates - 1));
+  while (ranks.size() < std::min(wanted, candidates.size())) {
+    const std::vector<size_t>& own =
+        std::next(by_algorithm.begin(),
+                  std::uniform_int_distribution<int64_t>(0, std::ssize(by_algorithm) - 1)(random))
+            ->second;
+    const auto place =
+        static_cast<size_t>(LogUniform(1, static_cast<double>(own.size() + 1), random));
+    ranks.insert(own[std::min(place, own.size()) - 1]);
   }
   return ranks;
 }
@@ -121,7 +129,7 @@ absl::Status MeasureRandomMatmuls(const MeasureOptions& options,
 
     TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, backend->MakeSpace(timed.key));
     TT_ASSIGN_OR_RETURN(const std::vector<v1::Tiling> candidates, space->Candidates());
-    for (const size_t rank : SampleRanks(candidates.size(), options.candidates, random)) {
+    for (const size_t rank : SampleRanks(*space, candidates, options.candidates, random)) {
       timed.timings.push_back({.tiling = candidates[rank]});
     }
 

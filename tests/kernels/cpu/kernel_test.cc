@@ -3,7 +3,9 @@
 #include <limits>
 #include <set>
 
+#include "kernels/cpu/layout.h"
 #include "kernels/cpu/rules.h"
+#include "kernels/cpu/simd/quantise_ops.h"
 #include "ops/operator.h"
 #include "ops/problem.h"
 #include "ops/reference/elements.h"
@@ -75,14 +77,15 @@ class KernelTest : public testing::TestWithParam<int64_t> {
 TEST_P(KernelTest, RandomMatmulsMatchTheReference) {
   std::set<std::tuple<int, int, bool>> seen;
   std::set<std::pair<int, int>> native;
-  constexpr size_t kWays = size_t{4} * 7;
+  constexpr size_t kWays = size_t{4} * 8;
   // The legal tilings depend on the processor, and so does the number of draws that meet every way.
   for (int i = 0; (i < 1200 || seen.size() < kWays) && i < 20000 && !HasFailure(); ++i) {
     const v1::Problem problem = cases_.Matmul(i % 20 == 0 ? 150 : 70);
     const v1::Tiling tiling = AnyTiling(problem);
     const v1::MatmulTiling& t = tiling.matmul();
     const v1::CpuMicroKernel kind = t.cpu().micro_kernel();
-    seen.emplace(t.schedule(), std::min(kind, v1::CPU_MICRO_KERNEL_STRIP), t.cpu().pack_b());
+    seen.emplace(t.schedule(), cpu::UsesStrips(kind) ? v1::CPU_MICRO_KERNEL_STRIP : kind,
+                 t.cpu().pack_b());
     if (kind > v1::CPU_MICRO_KERNEL_STRIP) native.emplace(kind, problem.matmul().dtype());
     ExpectCorrect(problem, tiling);
   }
@@ -137,6 +140,57 @@ TEST_P(KernelTest, EveryDotTileIsExactInI8) {
   }
 }
 
+// Groups of four lie right at the bound, and in every other case one is just beyond it.
+TEST_P(KernelTest, RowsAtAndBeyondTheBoundAreExact) {
+  constexpr std::array<std::array<int8_t, 4>, 5> kGroups = {
+      {{32, 32, 32, 32}, {-32, -32, -32, -32}, {127, 1, -128, 0}, {0, 64, 0, 64}, {-128, 0, 0, 0}}};
+  for (int i = 0; i < 200 && !HasFailure(); ++i) {
+    auto problem = Parse<v1::Problem>("matmul {dtype: DTYPE_I8 b_format: WEIGHT_FORMAT_PACKED}");
+    const int m = cases_.Between(1, 20);
+    const int k = cases_.Between(1, 150);
+    problem.mutable_matmul()->set_m(m);
+    problem.mutable_matmul()->set_n(cases_.Between(1, 70));
+    problem.mutable_matmul()->set_k(k);
+    problem = Must(CanonicalProblem(problem));
+    Buffers buffers = RandomBuffers(problem, cases_.engine());
+    for (int j = 0; j < m * k; ++j) {
+      const int at = j % k;
+      const auto& group = kGroups[(i / 2 + j / k + at / 8 + at / 2 % 2) % kGroups.size()];
+      buffers.input[j] = static_cast<std::byte>(group[at % 2 + at / 4 % 2 * 2]);
+    }
+    if (i % 2 == 1) {
+      std::byte& element = buffers.input[cases_.Between(0, m * k - 1)];
+      element = element == std::byte{0} ? std::byte{0xFF} : element ^ std::byte{0x01};
+    }
+    if (i % 4 < 2) std::ranges::fill(buffers.weights, std::byte{127});
+    const v1::Tiling tiling = AnyTiling(problem);
+    Run(problem, tiling, buffers);
+    ASSERT_EQ(CompareWithNaive(problem, buffers), "") << Describe(problem) << Describe(tiling);
+  }
+}
+
+TEST_P(KernelTest, TheQuantiserBoundsRowsWhereThatGains) {
+  const auto are_bounded = cpu::StripCopyOpsForHost().are_bounded;
+  std::normal_distribution<float> normal;
+  for (int i = 0; i < 200; ++i) {
+    std::vector<float> x(cases_.Between(1, 300));
+    const float size = std::array{1.0F, 1e-30F, 5e37F}[i % 3];
+    for (float& value : x) value = size * (i % 5 == 0 ? 1 : normal(cases_.engine()));
+    std::vector<int8_t> bytes(x.size());
+    const auto row = [&](const auto& values) {
+      return cpu::Region{.data = reinterpret_cast<const std::byte*>(values.data()),
+                         .stride = std::ssize(x),
+                         .rows = 1,
+                         .columns = std::ssize(x)};
+    };
+    float scale = 0;
+    cpu::QuantiseOpsForHost()[cpu::kF32](row(x), /*bounded=*/true, bytes.data(), &scale);
+    EXPECT_TRUE(are_bounded == nullptr || are_bounded(row(bytes)));
+    EXPECT_LE(scale, std::abs(std::ranges::max(x, {}, [](float v) { return std::abs(v); })) / 31);
+    for (size_t j = 0; j < x.size(); ++j) ASSERT_NEAR(bytes[j], x[j] / scale, 0.501);
+  }
+}
+
 TEST_P(KernelTest, UnpackingGivesBackTheBitsThatWerePacked) {
   for (int i = 0; i < 100; ++i) {
     v1::Problem problem = cases_.Matmul(90);
@@ -158,12 +212,11 @@ TEST_P(KernelTest, QuantisesEachRowToItsOwnRange) {
   x[3 * kColumns + 36] = kInfinity;
   std::vector<int8_t> bytes(x.size(), 9);
   std::array<float, 4> scales{};
-  cpu::StripCopyOpsForHost().quantise[cpu::kF32](
-      {.data = reinterpret_cast<const std::byte*>(x.data()),
-       .stride = kColumns,
-       .rows = 4,
-       .columns = kColumns},
-      bytes.data(), scales.data());
+  cpu::QuantiseOpsForHost()[cpu::kF32]({.data = reinterpret_cast<const std::byte*>(x.data()),
+                                        .stride = kColumns,
+                                        .rows = 4,
+                                        .columns = kColumns},
+                                       /*bounded=*/false, bytes.data(), scales.data());
   EXPECT_THAT(scales, testing::ElementsAre(0.25F, 0, testing::IsNan(), testing::IsNan()));
   for (int i = 0; i < kColumns; ++i) {
     EXPECT_NEAR(bytes[i] * 0.25, x[i], 0.125);

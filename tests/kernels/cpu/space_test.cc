@@ -55,14 +55,25 @@ TEST_F(SpaceTest, CandidatesAreLegalDistinctAndRanked) {
   }
 }
 
-TEST_F(SpaceTest, CoresSplitAFewRowsOnlyIfTheWeightsAreWarm) {
-  for (const v1::CacheMode mode : {v1::CACHE_MODE_COLD, v1::CACHE_MODE_WARM}) {
-    v1::Query query = QueryFor("matmul {m: 16 n: 768 k: 768 b_format: WEIGHT_FORMAT_PACKED}");
-    query.set_cache_mode(mode);
-    const bool splits = std::ranges::any_of(
-        Must(SpaceOf(query)->Candidates()),
-        [](const v1::Tiling& tiling) { return tiling.matmul().single_core_m() < 16; });
-    EXPECT_EQ(splits, mode == v1::CACHE_MODE_WARM);
+TEST_F(SpaceTest, CoresDoNotEachReadAllTheWeightsForAFewRows) {
+  for (const char* weights : {"b_format: WEIGHT_FORMAT_PACKED", "trans_b: true", ""})
+    EXPECT_EQ(DefaultOf(absl::StrCat("m: 16 n: 768 k: 768 ", weights)).single_core_m(), 16)
+        << weights;
+}
+
+TEST_F(SpaceTest, StreamRulesAreNamed) {
+  const auto space = SpaceOf(QueryFor("matmul {m: 1 n: 2000 k: 5000 dtype: DTYPE_I8}"));
+  for (const auto& [change, message] : std::vector<std::pair<std::string, std::string>>{
+           {"cpu {streams: 7}", "streams must be an even number from 2 to 64, not 7"},
+           {"cpu {register_n: 16}", "needs register_n 32 in i8 on avx2, not 16"},
+           {"cpu {register_m: 3}", "a 3x32 register tile does not fit"},
+           {"cpu {pack_b: true}", "cannot use pack_b"},
+           {"base_n: 31", "base_n to be at least 32"},
+           {"cpu {micro_kernel: CPU_MICRO_KERNEL_OUTER_PRODUCT}", "only the stream product"}}) {
+    v1::Tiling tiling = Must(space->Default());
+    ASSERT_EQ(tiling.matmul().cpu().micro_kernel(), v1::CPU_MICRO_KERNEL_STREAM_PRODUCT);
+    tiling.mutable_matmul()->MergeFrom(Parse<v1::MatmulTiling>(change));
+    EXPECT_THAT(space->Explain(tiling), testing::Contains(HasSubstr(message)));
   }
 }
 

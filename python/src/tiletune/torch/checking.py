@@ -66,10 +66,10 @@ def is_right_on_random(product: Product, layer: SeenLayer) -> bool:
     return True
 
 
-def error_on_sample(product: Product, layer: SeenLayer) -> float:
-    """The error on the layer's own weight and real input, at an M that it has run with."""
+def error_on_sample(product: Product, layer: SeenLayer, rows: int = 0) -> float:
+    """The error on the layer's own weight and real input, by default at an M that it has seen."""
     assert layer.sample is not None
-    rows = min((m for m in layer.rows if m >= len(layer.sample)), default=max(layer.rows))
+    rows = rows or min((m for m in layer.rows if m >= len(layer.sample)), default=max(layer.rows))
     x = layer.sample.repeat(-(-rows // len(layer.sample)), 1)[-rows:].contiguous()
     out = _output(product, layer, product.hold(layer.module.weight.data), x)
     return error_by_rows(out, _plain(layer, x))

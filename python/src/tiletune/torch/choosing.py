@@ -11,6 +11,7 @@ from tiletune.torch import checking, softmax
 from tiletune.torch.contest import Contest, Way
 from tiletune.torch.layers import EmbeddingSwitch, LinearSwitch
 from tiletune.torch.plan import Group
+from tiletune.torch.products import Product
 from tiletune.torch.report import TORCH, LayerReport
 from tiletune.torch.source import Source
 from tiletune.torch.survey import SeenHost, SeenLayer
@@ -42,21 +43,37 @@ def with_embeddings(switches: list[Switch], embeddings: list[nn.Module]) -> list
     return [*switches, *(EmbeddingSwitch(module, stores[id(module.weight)]) for module in tied)]
 
 
-def _checked(group: Group) -> dict[SeenLayer, LayerReport]:
-    """Each layer's report, which has a note if ours is wrong there."""
-    ours, reports = group.products[0], {}
+def _products_for(group: Group, layer: SeenLayer) -> tuple[list[Product], float]:
+    """Ours and then the rivals that are right on a layer, and the error of ours."""
+    ours, *rivals = group.products
+    rows = max(layer.rows) if group.finer else 0
+    error, *errors = (checking.error_on_sample(product, layer, rows) for product in group.products)
+    if group.finer:
+        finer = checking.error_on_sample(group.finer, layer, rows)
+        # Equal errors mean that this many rows are not rounded coarsely, though more might be.
+        is_checked = error != finer
+        if not (is_checked and checking.is_right(ours, error) and error < min(errors, default=0)):
+            ours, error = group.finer, finer
+    rivals = [p for p, theirs in zip(rivals, errors, strict=True) if checking.is_right(p, theirs)]
+    return [ours, *rivals], error
+
+
+def _checked(group: Group) -> dict[SeenLayer, tuple[LayerReport, list[Product]]]:
+    """Each layer's report, which has a note if ours is wrong there, and its products."""
+    ours, checked = group.products[0], {}
     try:
         is_right = checking.is_right_on_random(ours, group.layers[0])
         sources = tuple(sorted({ours.origin(rows) for rows in group.layers[0].rows}))
         for layer in group.layers:
-            error = checking.error_on_sample(ours, layer)
+            products, error = _products_for(group, layer)
             note = "" if is_right and checking.is_right(ours, error) else _WRONG
-            reports[layer] = replace(kept(layer, note), error=error, sources=sources)
+            checked[layer] = replace(kept(layer, note), error=error, sources=sources), products
     except Exception as failure:  # A user's kernel may raise anything.
         if not isinstance(ours, UserProduct):
             raise
-        return {layer: kept(layer, f"{ours.name} failed: {failure}") for layer in group.layers}
-    return reports
+        note = f"{ours.name} failed: {failure}"
+        return {layer: (kept(layer, note), []) for layer in group.layers}
+    return checked
 
 
 def choose_layers(
@@ -64,20 +81,18 @@ def choose_layers(
 ) -> dict[nn.Module, Choice]:
     """Times each group within the model's own runs: plain, with ours, and with any rival."""
     choices: dict[nn.Module, Choice] = {}
-    # A part is those of a group's layers for which the same number of its products are right.
+    # A part is those of a group's layers which have the same products.
     parts: dict[nn.Module, Hashable] = {}
     switches: dict[nn.Module, list[LinearSwitch]] = {}
     for group in groups:
-        for layer, report in _checked(group).items():
+        for layer, (report, products) in _checked(group).items():
             choices[layer.module] = Choice(report)
             if report.note:
                 continue
-            ours, *rivals = group.products
-            rivals = [p for p in rivals if checking.is_right(p, checking.error_on_sample(p, layer))]
-            parts[layer.module] = group, len(rivals)
+            parts[layer.module] = group, *products
             switches[layer.module] = [
                 LinearSwitch(layer.module, [product, *group.thawed], group.freezes, layer.is_tied)
-                for product in (ours, *rivals)
+                for product in products
             ]
     if not parts:
         return choices

@@ -43,6 +43,8 @@ class Group:
     note: str
     # Whether int8 spoils a layer depends on the input, so a bundle has tilings for both outcomes.
     spare: Product | None
+    # What takes the first product's place in a layer where that is no more exact than its rivals.
+    finer: Product | None = None
     layers: list[SeenLayer] = field(default_factory=list)
 
 
@@ -77,7 +79,7 @@ class Plan:
     def _product(self, kind: Any, layer: SeenLayer, *more: object) -> Product:
         problem: Matmul = layer.problem
         device: torch.device = layer.module.weight.device
-        key = kind, problem, device
+        key = kind, problem, device, more
         if key not in self._products:
             self._products[key] = kind(problem, self._source, device, *more)
         return self._products[key]
@@ -100,7 +102,9 @@ class Plan:
         if not survives_int8(layer):
             return Group([packed], [plain], True, "int8 is too coarse", int8)
         rivals = [self._product(TorchInt8Product, layer)] if TorchInt8Product.is_available() else []
-        return Group([int8, *rivals], [plain], True, "", packed)
+        return Group(
+            [int8, *rivals], [plain], True, "", packed, self._product(Int8Product, layer, True)
+        )
 
     def problems(self, more_rows: Sequence[int], with_spares: bool) -> dict[Problem, float]:
         """The problems of the recorded calls and of `more_rows`, with their shares of the time."""

@@ -195,6 +195,13 @@ class Int8Product(_Quantized):
 
     name = "tiletune int8"
 
+    def __init__(
+        self, layer: Matmul, source: Source, device: torch.device, full_range: bool = False
+    ) -> None:
+        """Without `full_range`, tokens may be rounded a little more coarsely, for speed."""
+        super().__init__(layer, source, device)
+        self._full_range = full_range
+
     def problem(self, rows: int) -> Matmul:
         return replace(
             self.layer, m=rows, dtype="i8", trans_b=True, b_format="packed", scales="channel,token"
@@ -206,15 +213,15 @@ class Int8Product(_Quantized):
 
     def multiply(self, x: Tensor, held: tuple[Tensor, Tensor], bias: Tensor | None) -> Tensor:
         kernel, shape, strides = self._plans.get(x.shape) or self.plan(x.shape)
-        values, scales = quantize_rows(x)
         out = _new_output(shape, strides, self.dtype)
-        kernel.launch(
-            values.data_ptr(),
+        kernel.quantize_and_launch(
+            self.layer.dtype,
+            self._full_range,
+            x.data_ptr(),
             held[0].data_ptr(),
             0 if bias is None else bias.data_ptr(),
             out.data_ptr(),
             held[1].data_ptr(),
-            scales.data_ptr(),
         )
         return out
 
