@@ -130,9 +130,7 @@ class StripModel {
   }
 
   double PackingOfB(double elements) const {
-    const bool is_scalar =
-        shape_.trans_b && (element_ == kF16 || shape_.b.stride % StepDepth(element_) != 0);
-    if (is_scalar) return kScalarCopy * elements;
+    if (shape_.trans_b && element_ == kF16) return kScalarCopy * elements;
     const double vectors = elements * b_bytes_ / kFloatBytes / target_.isa.lanes;
     return vectors * (shape_.trans_b ? constants_.strip_transpose
                                      : constants_.strip_interleave * StepDepth(element_)) +

@@ -59,21 +59,25 @@ void StripProduct::Compute(const Block& block, float* partial) {
     const std::optional<Block> next = tiles.After(*tile);
     LoadPanels(tiles, *tile);
     StripArgs args = ArgsOf(tiles, *tile);
-    const bool looks_far = double_buffer_ && next && (!pack_b_ || !SameB(*tile, *next));
-    const std::byte* after = looks_far && !pack_b_ ? StripsOf(*next) : nullptr;
-    if (looks_far && pack_b_) {
-      const Region plain = tiles.RegionOfB(*next);
-      // Whole rows along K lie as strips do, so the micro-kernel's own prefetches can fetch them.
-      if (plan_.shape.trans_b && plain.columns == plain.stride) {
-        after = plain.data;
-      } else {
-        FetchPlainWeights(plain, *tile, args);
-      }
-    }
+    const std::byte* const after =
+        double_buffer_ && next ? LookAhead(tiles, *tile, *next, args) : nullptr;
     Multiply(*tile, after, args);
     tiles.Finish(*tile);
     tile = next;
   }
+}
+
+// Arranges for the next base tile's B to be prefetched during this one. Returns its start, if that
+// is left to the micro-kernel's own prefetches.
+const std::byte* StripProduct::LookAhead(const BaseTiles& tiles, const Block& tile,
+                                         const Block& next, StripArgs& args) {
+  if (!pack_b_) return StripsOf(next);
+  if (SameB(tile, next)) return nullptr;
+  const Region plain = tiles.RegionOfB(next);
+  // Whole rows along K lie as strips do.
+  if (plan_.shape.trans_b && plain.columns == plain.stride) return plain.data;
+  FetchPlainWeights(plain, tile, args);
+  return nullptr;
 }
 
 void StripProduct::LoadA(const Region& rows) {
@@ -142,7 +146,9 @@ void StripProduct::Multiply(const Block& tile, const std::byte* after, StripArgs
   const int64_t strips = register_n_ / kStripColumns;
   const int64_t passes = CeilDiv(tile.m, height_);
   const bool looks_far = pack_b_ ? after != nullptr : double_buffer_;
-  args.ahead_in_a_step = looks_far ? CeilDiv(StepBytes(element_), passes) : StepBytes(element_);
+  args.ahead_in_a_step = looks_far ? CeilDiv(StepBytes(element_), passes)
+                         : pack_b_ ? 0
+                                   : StepBytes(element_);
   args.ahead_in_a_tile = looks_far ? CeilDiv(args.steps * StepBytes(element_), passes) : 0;
   for (int64_t column = 0;; column += register_n_) {
     const bool is_last = column + register_n_ >= tile.n;

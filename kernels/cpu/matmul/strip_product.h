@@ -27,6 +27,8 @@ class StripProduct {
   void LoadPanels(const BaseTiles& tiles, const Block& tile);
   const std::byte* StripsOf(const Block& tile) const;
   StripArgs ArgsOf(const BaseTiles& tiles, const Block& tile) const;
+  const std::byte* LookAhead(const BaseTiles& tiles, const Block& tile, const Block& next,
+                             StripArgs& args);
   void FetchPlainWeights(const Region& next, const Block& tile, StripArgs& args);
   void Multiply(const Block& tile, const std::byte* after, StripArgs args);
   void MultiplyRows(StripArgs args, int64_t rows, int64_t columns) const;

@@ -13,6 +13,7 @@
 #include "kernels/cpu/simd/epilogue-inl.h"
 #include "kernels/cpu/simd/lanes-inl.h"
 #include "kernels/cpu/simd/ops.h"
+#include "kernels/cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tiletune::cpu::HWY_NAMESPACE {
@@ -75,24 +76,6 @@ HWY_INLINE void StoreQuads(hn::Vec<D> value, D d, float* to, int64_t stride) {
     StoreQuads(hn::LowerHalf(half, value), half, to, stride);
     StoreQuads(hn::UpperHalf(half, value), half, to + kQuadsInHalf * stride, stride);
   }
-}
-
-// Transposes each 4x4 of four vectors, and calls store(i, vector) for the four results.
-template <class D, class Load, class Store>
-HWY_INLINE void TransposeQuads(D d, Load load, Store store) {
-  const hn::Repartition<uint64_t, D> pairs;
-  const auto r0 = load(0);
-  const auto r1 = load(1);
-  const auto r2 = load(2);
-  const auto r3 = load(3);
-  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, r0, r1));
-  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, r2, r3));
-  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, r0, r1));
-  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, r2, r3));
-  store(0, hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)));
-  store(1, hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)));
-  store(2, hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)));
-  store(3, hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)));
 }
 
 // Transposes a region with too few rows to fill a vector, by scattering groups of four lanes in the

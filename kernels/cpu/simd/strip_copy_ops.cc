@@ -12,6 +12,7 @@
 #include "hwy/highway.h"
 #include "kernels/cpu/simd/arithmetic-inl.h"
 #include "kernels/cpu/simd/strip_ops.h"
+#include "kernels/cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tiletune::cpu::HWY_NAMESPACE {
@@ -259,31 +260,68 @@ int64_t InterleaveRows(const Region& region, std::byte* to, int64_t strip_bytes)
   return depth;
 }
 
-// Packs the whole steps of a strip from a B whose rows run along K, as a transposition of words.
+#if HWY_TARGET != HWY_SCALAR
+// Fills each 16 bytes of a vector from the next of several rows that are `stride` bytes apart.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadBlocks(D d, const std::byte* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 16) {
+    return hn::LoadU(d, reinterpret_cast<const uint8_t*>(from));
+  } else {
+    const hn::Half<D> half;
+    constexpr int64_t kBlocksInHalf = hn::MaxLanes(D()) / 32;
+    return hn::Combine(d, LoadBlocks(half, from + kBlocksInHalf * stride, stride),
+                       LoadBlocks(half, from, stride));
+  }
+}
+
+// Makes a multiple of four steps of a whole strip, from columns of any alignment that lie `stride`
+// bytes apart. Those may share a cache set, so a few at a time are read to the end of a cache line.
+template <Element E>
+void TransposeStrip(const std::byte* from, int64_t stride, int64_t steps, float* to) {
+  for (int64_t line = 0; line < steps; line += kLineFloats) {
+    for (int64_t column = 0; column < kStripColumns; column += kLanes) {
+      for (int64_t step = line; step < std::min(line + kLineFloats, steps); step += 4) {
+        const std::byte* const words = from + column * stride + step * kFloatBytes;
+        const auto load = [&](int i) HWY_ATTR {
+          return hn::BitCast(Words(), LoadBlocks(hn::Repartition<uint8_t, Floats>(),
+                                                 words + i * stride, 4 * stride));
+        };
+        TransposeQuads(Words(), load, [&](int i, auto quads) HWY_ATTR {
+          if constexpr (kFlip<E> != 0) quads = hn::Xor(quads, hn::Set(Words(), kWordFlip<E>));
+          Store<kF32>(hn::BitCast(Floats(), quads), to + (step + i) * kStripColumns + column);
+        });
+      }
+    }
+  }
+}
+#endif
+
+// Packs whole steps of a strip from a B whose rows run along K, as a transposition of words.
 // Returns the depth that it did.
 template <Element E>
 int64_t TransposeWords(const Region& from, std::byte* strip) {
+#if HWY_TARGET != HWY_SCALAR
+  if (E != kF16 && from.rows == kStripColumns) {
+    const int64_t fours = RoundDown(from.columns / StepDepth(E), 4);
+    TransposeStrip<E>(from.data, from.stride * kBytes<E>, fours, Typed<kF32>(strip));
+    return fours * StepDepth(E);
+  }
+#endif
   if (E == kF16 || from.stride % StepDepth(E) != 0 ||
       reinterpret_cast<uintptr_t>(from.data) % kFloatBytes != 0) {
     return 0;
   }
   const int64_t steps = from.columns / StepDepth(E);
-  // A transposition may write a cache line in parts, so it goes in pieces that stay in L1.
-  constexpr int64_t kPiece = 32;
-  const auto transpose = CopyOpsForHost().transpose[kF32];
-  for (int64_t first = 0; first < steps; first += kPiece) {
-    const int64_t count = std::min(kPiece, steps - first);
-    auto* const words = reinterpret_cast<float*>(strip) + first * kStripColumns;
-    transpose({.data = from.data + first * kFloatBytes,
-               .stride = from.stride / StepDepth(E),
-               .rows = from.rows,
-               .columns = count},
-              words, kStripColumns);
-    if constexpr (kFlip<E> != 0) {
-      const Vector flip = hn::BitCast(Floats(), hn::Set(Words(), kWordFlip<E>));
-      for (int64_t i = 0; i < count * kStripColumns; i += kLanes)
-        Store<kF32>(hn::Xor(Load<kF32>(words + i), flip), words + i);
-    }
+  auto* const words = reinterpret_cast<float*>(strip);
+  CopyOpsForHost().transpose[kF32]({.data = from.data,
+                                    .stride = from.stride / StepDepth(E),
+                                    .rows = from.rows,
+                                    .columns = steps},
+                                   words, kStripColumns);
+  if constexpr (kFlip<E> != 0) {
+    const Vector flip = hn::BitCast(Floats(), hn::Set(Words(), kWordFlip<E>));
+    for (int64_t i = 0; i < steps * kStripColumns; i += kLanes)
+      Store<kF32>(hn::Xor(Load<kF32>(words + i), flip), words + i);
   }
   return steps * StepDepth(E);
 }
