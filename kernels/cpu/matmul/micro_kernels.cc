@@ -23,6 +23,9 @@ constexpr v1::CpuMicroKernel kDot = v1::CPU_MICRO_KERNEL_DOT_PRODUCT;
 constexpr int64_t kFewVectors = 32;
 // Beyond this many rows, packing B costs less than revisiting the sums after every few rows of B.
 constexpr int64_t kMostStreamedRows = 96;
+// With more rows, an outer product rereads B so often that its stride can cost more than packing
+// would. The prior cannot tell when, so reading B in place is left to tuning.
+constexpr int64_t kMostRowsInPlace = 32;
 
 int32_t WholeUnits(int64_t size, int64_t extent, int64_t unit, int64_t most) {
   return static_cast<int32_t>(
@@ -109,7 +112,8 @@ class MicroKernelLister {
 
   void AddProducts(int side) {
     AddEachPackingOfA(kOuter, side, true);
-    if (!shape_.trans_b) AddEachPackingOfA(kOuter, side, false);
+    if (!shape_.trans_b && (all_ || shape_.m <= kMostRowsInPlace))
+      AddEachPackingOfA(kOuter, side, false);
     if ((shape_.trans_b && IsShort(shape_.m) && 2 * shape_.m >= isa_.lanes) ||
         (shape_.trans_a && all_)) {
       const bool pack_b = !IsF32() || !shape_.trans_b;
