@@ -25,7 +25,7 @@ tiletune_library(test_kernels
 
 tiletune_test(kernels_test
   SOURCES kernels/catalog_test.cc kernels/cpu/amx_model_test.cc kernels/cpu/amx_test.cc
-          kernels/cpu/contention_test.cc kernels/cpu/kernel_test.cc
+          kernels/cpu/contention_test.cc kernels/cpu/neighbours_test.cc kernels/cpu/kernel_test.cc
           kernels/cpu/space_test.cc kernels/cpu/target_test.cc kernels/cpu/thread_pool_test.cc
           ops/block_schedule_test.cc ops/reference_test.cc runtime/runtime_test.cc
           ../runtime/choice.cc

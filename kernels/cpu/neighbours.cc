@@ -26,7 +26,8 @@ absl::StatusOr<Neighbours> Neighbours::Create(int64_t input_bytes, int64_t outpu
   Neighbours neighbours;
   TT_ASSIGN_OR_RETURN(neighbours.input_, GuardedBuffer::Allocate(input_bytes));
   neighbours.output_bytes_ = output_bytes;
-  neighbours.cores_ = cores;
+  neighbours.cores_ = static_cast<int>(
+      std::min<int64_t>(cores, CeilDiv(std::max(input_bytes, output_bytes), kBytesForACore)));
   return neighbours;
 }
 

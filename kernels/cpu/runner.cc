@@ -10,10 +10,14 @@
 #include "kernels/cpu/rules.h"
 #include "kernels/cpu/trial_data.h"
 #include "ops/constraints.h"
+#include "ops/problem.h"
 #include "ops/reference/elements.h"
 
 namespace tiletune::cpu {
 namespace {
+
+// Operands beyond this size get no second copy, so that a trial's memory stays near its cap.
+constexpr int64_t kMostCopiedBytes = 256 * kMiB;
 
 class CpuRunner final : public Runner {
  public:
@@ -27,6 +31,7 @@ class CpuRunner final : public Runner {
     Release();
     watch_.Reset();
     const bool bounded = key.problem().has_matmul() &&
+                         OperandBytes(key.problem()) <= kMostCopiedBytes &&
                          ExpectsBoundedRows(MatmulShape(key.problem().matmul()), target_.isa);
     if (bounded) {
       v1::Query warm = key;
@@ -36,7 +41,8 @@ class CpuRunner final : public Runner {
     TT_ASSIGN_OR_RETURN(TrialData data,
                         TrialData::Create(key, target_, seed, std::nullopt, bounded));
     data_ = std::make_unique<TrialData>(std::move(data));
-    if (key.problem().has_matmul() && key.cache_mode() == v1::CACHE_MODE_COLD) {
+    if (key.problem().has_matmul() && key.cache_mode() == v1::CACHE_MODE_COLD &&
+        MatmulShape(key.problem().matmul()).a.Bytes() <= kMostCopiedBytes) {
       const MatmulShape shape(key.problem().matmul());
       TT_ASSIGN_OR_RETURN(neighbours_,
                           Neighbours::Create(shape.a.Bytes(), shape.c.Bytes(),

@@ -135,6 +135,24 @@ Lookahead* BlockProduct::AdvanceLookahead() {
   return ahead_in_b != nullptr ? ahead_in_b : ahead_in_a;
 }
 
+// The first row and the height of a pass along M. A dot product's are of nearly equal height, since
+// a low tile has too few sums to hide the latency of a multiply-add.
+std::pair<int64_t, int64_t> BlockProduct::RowsOfPass(const Block& tile, int64_t pass,
+                                                     int64_t passes) const {
+  if (!dot_) return {pass * register_m_, std::min(register_m_, tile.m - pass * register_m_)};
+  const int64_t low = tile.m / passes;
+  const int64_t taller = tile.m % passes;
+  return {pass * low + std::min(pass, taller), low + (pass < taller ? 1 : 0)};
+}
+
+// The bytes from a dot product's column of B to what it prefetches. One pass prefetches a little
+// ahead of itself, and several share out the columns that come next.
+int64_t BlockProduct::NextColumns(const Block& tile, int64_t passes, int64_t column_spread) const {
+  if (passes == 1) return kDotAheadBytes;
+  const int64_t columns = !m_first_ ? tile.n : column_spread > 0 ? 1 : register_n_;
+  return columns * plan_.shape.b.stride * ElementBytes(plan_.shape.b.dtype);
+}
+
 void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate) {
   const OperandLayout& b = plan_.shape.b;
   TileArgs args = ArgsOf(tile, sums, accumulate);
@@ -148,22 +166,12 @@ void BlockProduct::Multiply(const Block& tile, const Sums& sums, bool accumulate
   const int64_t row_spread = streams && !dot_ ? Spread(tile.m / register_m_) : 0;
 
   const int64_t passes = CeilDiv(tile.m, register_m_);
-  const int64_t low = tile.m / passes;
-  const int64_t taller = tile.m % passes;
-  // One pass prefetches a little ahead of itself. Several share out the columns that come next.
-  const int64_t column_bytes = b.stride * ElementBytes(b.dtype);
-  const int64_t next_bytes = passes == 1 ? kDotAheadBytes
-                                         : column_bytes * (!m_first_           ? tile.n
-                                                           : column_spread > 0 ? 1
-                                                                               : register_n_);
+  const int64_t next_bytes = NextColumns(tile, passes, column_spread);
   const int64_t share = CeilDiv(tile.k * ElementBytes(b.dtype), passes);
   args.ahead_in_a_line = CeilDiv(kLineBytes, passes);
 
   const auto call = [&, common = args](int64_t pass, int64_t strip, int64_t count) {
-    // A dot product's tiles are of nearly equal height, since a low one has too few sums to hide
-    // the latency of a multiply-add.
-    int64_t row = dot_ ? pass * low + std::min(pass, taller) : pass * register_m_;
-    const int64_t rows = dot_ ? low + (pass < taller ? 1 : 0) : std::min(register_m_, tile.m - row);
+    auto [row, rows] = RowsOfPass(tile, pass, passes);
     args = common;
     args.tiles = count;
     args.ahead = streams ? next_bytes + pass * share : 0;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "kernels/cpu/matmul/base_tiles.h"
 #include "kernels/cpu/matmul/panel_loader.h"
@@ -29,6 +30,8 @@ class BlockProduct {
   void PackEdgeOfB(const BaseTiles& tiles, const Block& tile);
   TileArgs ArgsOf(const Block& tile, const Sums& sums, bool accumulate) const;
   Lookahead* AdvanceLookahead();
+  std::pair<int64_t, int64_t> RowsOfPass(const Block& tile, int64_t pass, int64_t passes) const;
+  int64_t NextColumns(const Block& tile, int64_t passes, int64_t column_spread) const;
   // Calls `call(pass along M, first strip, strips)` for a base tile's register tiles, in the
   // tiling's order.
   template <typename Call>

@@ -147,18 +147,20 @@ class MatmulModel {
         cycles += constants_.rereading * (CeilDiv(other->block, other->base) - 1) * side->block *
                   k * size / kLineBytes * LineCycles(side->base * layout_.base_k * size);
       }
-      // The load of an operand read in place overlaps only the first register tiles that use it.
-      // A dot product spreads its prefetches over all of them.
-      const double first_use = dot_ && side == &b_ && !tiling_.double_buffer()
-                                   ? compute
-                                   : compute / CeilDiv(other->block, other->tile) * passes;
-      cycles += side->packed
-                    ? Overlapped(packing, load, constants_.exposed_packing)
-                    : Overlapped(first_use, load,
-                                 dot_ ? constants_.dot_exposed : constants_.exposed_in_place) -
-                          first_use;
+      cycles += side->packed ? Overlapped(packing, load, constants_.exposed_packing)
+                             : StallInPlace(*side, *other, compute, passes, load);
     }
     return Overlapped(cycles, prefetched, constants_.exposed_prefetch);
+  }
+
+  // The load of an operand read in place overlaps only the first register tiles that use it, but a
+  // dot product spreads its prefetches of B over all of them.
+  double StallInPlace(const Side& side, const Side& other, double compute, double passes,
+                      double load) const {
+    const bool is_spread = dot_ && &side == &b_ && !tiling_.double_buffer();
+    const double beside = is_spread ? compute : compute / CeilDiv(other.block, other.tile) * passes;
+    return Overlapped(beside, load, dot_ ? constants_.dot_exposed : constants_.exposed_in_place) -
+           beside;
   }
 
   double LineCycles(double bytes) const { return cpu::LineCycles(constants_, target_, bytes); }
@@ -207,15 +209,24 @@ class MatmulModel {
     return size / kLineBytes * (LineCycles(held) + (straddles ? constants_.straddling : 0));
   }
 
-  double MicroKernelCycles(int64_t k, double steps_k) const {
-    const int64_t lanes = target_.isa.lanes;
+  // The cycles of one pass of a register tile's loop, on operands in L1.
+  double IssueCycles(double rows, double width) const {
     const bool within_words = dot_ && matmul_.shape.b.dtype == v1::DTYPE_BF16;
     const double widening = b_.packed || element_bytes_ >= lane_bytes_ ? 0
                             : within_words                             ? constants_.dot_widen_halves
                                                                        : constants_.widen;
     const double product =
         dot_ && element_bytes_ == 1 && lane_bytes_ > 1 ? constants_.dot_byte_product : 0.5;
-    const double row_reload = ReloadCycles(a_, b_);
+    return (dot_ ? constants_.dot_step + constants_.dot_column * width : constants_.step) +
+           constants_.row * rows +
+           std::max({rows * width * product + widening * width, (rows + width) * constants_.load,
+                     kFmaLatency});
+  }
+
+  double MicroKernelCycles(int64_t k, double steps_k) const {
+    const int64_t lanes = target_.isa.lanes;
+    const double row_reload = ReloadCycles(a_, b_) * (dot_ ? constants_.dot_reload : 1);
+    const double ragged_call = dot_ ? constants_.dot_ragged_call : constants_.ragged_call;
     const double column_reload = ReloadCycles(b_, a_);
     const double sums_line =
         steps_k == 1
@@ -225,22 +236,14 @@ class MatmulModel {
     const auto tile_cycles = [&](const Piece& rows, const Piece& columns) {
       const double width = dot_ ? columns.size : CeilDiv(columns.size, lanes);
       const double sums = rows.size * width;
-      const double issue =
-          (dot_ ? constants_.dot_step + constants_.dot_column * width : constants_.step) +
-          constants_.row * rows.size +
-          std::max({sums * product + widening * width, (rows.size + width) * constants_.load,
-                    kFmaLatency});
+      const double issue = IssueCycles(rows.size, width);
       const double step = Overlapped(dot_ ? issue * lane_bytes_ / kFloatBytes / lanes : issue,
-                                     (dot_ ? constants_.dot_reload : 1) * rows.size * row_reload +
-                                         columns.size * column_reload,
+                                     rows.size * row_reload + columns.size * column_reload,
                                      constants_.exposed_reload);
       const bool ragged = dot_ ? k % lanes != 0 : columns.size % lanes != 0;
-      const double call = constants_.call +
-                          sums * (dot_ ? constants_.reduce_lanes : constants_.store_sum) +
-                          (!ragged ? 0
-                           : dot_  ? constants_.dot_ragged_call
-                                   : constants_.ragged_call) +
-                          sums_line * rows.size * columns.size / kLineFloats;
+      const double call =
+          constants_.call + sums * (dot_ ? constants_.reduce_lanes : constants_.store_sum) +
+          (ragged ? ragged_call : 0) + sums_line * rows.size * columns.size / kLineFloats;
       return k * step + steps_k * call;
     };
     double cycles = 0;

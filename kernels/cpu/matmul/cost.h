@@ -71,13 +71,12 @@ struct MatmulCostConstants {
 
   // The constants from here on were fitted on one Zen 3 machine, with those above held still.
 
-  double dot_widen_halves = 0.25;  // Cycles for a dot product to widen one vector of bf16.
-  double dot_step = 0.158;         // Like `step`, for a dot product.
-  double dot_column =
-      0.032;  // Cycles of overhead for each column of its register tile, in each pass.
+  double dot_widen_halves = 0.25;   // Cycles for a dot product to widen one vector of bf16.
+  double dot_step = 0.158;          // Like `step`, for a dot product.
+  double dot_column = 0.032;        // Like `row`, for each column of a dot product's tile.
   double dot_ragged_call = 18.7;    // Like `ragged_call`.
   double dot_exposed = 0.785;       // Like `exposed_in_place`.
-  double dot_reload = 1.56;         // Factor on the cost of bringing its A back into L1.
+  double dot_reload = 1.56;         // Factor on the cost of reloading a dot product's A.
   double dot_byte_product = 0.792;  // Cycles to multiply and add one vector of widened bytes.
   // Factor on the time of loading cold weights into a panel, if nothing prefetches them.
   double cold_packing = 1.15;
@@ -103,14 +102,13 @@ struct MatmulCostConstants {
   double strip_exposed_unfetched = 0.539;
   double strip_exposed_reload = 0.109;  // Like `exposed_reload`.
 
-  double stream_step = 1.75;          // Cycles of overhead in each step of a stream micro-kernel.
-  double stream_widen_halves = 0.36;  // Cycles to widen one step of f16 or bf16.
-  double stream_widen_bytes = 2.43;   // Cycles to widen one row's share of a step of i8.
-  double stream_byte_product =
-      0.184;                      // Cycles to multiply and add one row's share of a vector of i8.
-  double stream_prefetch = 0.14;  // Cycles that a distant prefetch adds to a step.
-  double stream_tile = 6;         // Cycles to start and finish one register tile.
-  double stream_sum = 0.815;      // Cycles to load and store one accumulator.
+  double stream_step = 1.75;           // Cycles of overhead in each step of a stream micro-kernel.
+  double stream_widen_halves = 0.36;   // Cycles to widen one step of f16 or bf16.
+  double stream_widen_bytes = 2.43;    // Cycles to widen one row's share of a step of i8.
+  double stream_byte_product = 0.184;  // Cycles to multiply one row's share of a vector of i8.
+  double stream_prefetch = 0.14;       // Cycles that a distant prefetch adds to a step.
+  double stream_tile = 6;              // Cycles to start and finish one register tile.
+  double stream_sum = 0.815;           // Cycles to load and store one accumulator.
   double stream_sums_traffic = 0.418;  // Like `sums_traffic`.
   double stream_gather = 3.8;          // Cycles to copy and gather one element of A.
   double stream_collect = 2.12;        // Factor on the cost of copying a cache line of sums.

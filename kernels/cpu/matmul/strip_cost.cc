@@ -138,6 +138,27 @@ class StripModel {
                Line(2.0 * layout_.base_n * layout_.base_k * b_bytes_);
   }
 
+  // Cycles to read a block's B from where it is stored, once for each of `heights` panels of A.
+  double LoadOfB(int64_t k, double heights) const {
+    const double b_lines = 1.0 * tiling_.single_core_n() * k * b_bytes_ / kLineBytes;
+    const double first =
+        cold_ ? constants_.memory_line : Line(1.0 * shape_.b.Bytes() / tiling_.used_cores());
+    const double again =
+        Line(m_first_ ? 1.0 * layout_.base_n * layout_.base_k * b_bytes_ : b_lines * kLineBytes);
+    // The hardware prefetcher starts afresh on each run of B.
+    const double run = b_bytes_ * (!cpu_.pack_b()   ? layout_.base_k * kStripColumns
+                                   : shape_.trans_b ? layout_.base_k
+                                                    : layout_.base_n);
+    const bool is_one_run = !cpu_.pack_b() && layout_.base_k == shape_.k;
+    const double start = !cpu_.pack_b()   ? constants_.strip_run_start
+                         : shape_.trans_b ? constants_.strip_column_start
+                                          : constants_.strip_row_start;
+    const double starts = is_one_run ? 0 : start * kLineBytes / run;
+    const double streams = cpu_.pack_b() ? kStripColumns : 1.0 * cpu_.register_n() / kStripColumns;
+    return b_lines *
+           (first * (1 + starts + constants_.strip_one_stream / streams) + (heights - 1) * again);
+  }
+
   double BlockCycles(int64_t k) const {
     const int64_t m = tiling_.single_core_m();
     const int64_t n = tiling_.single_core_n();
@@ -158,24 +179,8 @@ class StripModel {
                            : constants_.strip_copy_a * a_bytes_ / kFloatBytes / target_.isa.lanes);
     }
 
-    const double b_lines = 1.0 * n * k * b_bytes_ / kLineBytes;
+    const double load = LoadOfB(k, heights);
     const double b_reads = m_first_ ? 1 : heights;
-    const double first =
-        cold_ ? constants_.memory_line : Line(1.0 * shape_.b.Bytes() / tiling_.used_cores());
-    const double again =
-        Line(m_first_ ? 1.0 * layout_.base_n * layout_.base_k * b_bytes_ : b_lines * kLineBytes);
-    // The hardware prefetcher starts afresh on each run of B.
-    const double run = b_bytes_ * (!cpu_.pack_b()   ? layout_.base_k * kStripColumns
-                                   : shape_.trans_b ? layout_.base_k
-                                                    : layout_.base_n);
-    const bool is_one_run = !cpu_.pack_b() && layout_.base_k == shape_.k;
-    const double start = !cpu_.pack_b()   ? constants_.strip_run_start
-                         : shape_.trans_b ? constants_.strip_column_start
-                                          : constants_.strip_row_start;
-    const double starts = is_one_run ? 0 : start * kLineBytes / run;
-    const double streams = cpu_.pack_b() ? kStripColumns : 1.0 * cpu_.register_n() / kStripColumns;
-    const double load = b_lines * (first * (1 + starts + constants_.strip_one_stream / streams) +
-                                   (heights - 1) * again);
     if (cpu_.pack_b()) cycles += PackingOfB(b_reads * n * k);
     const bool is_one_pass = !cpu_.pack_b() && m <= cpu_.register_m();
     // With one pass, prefetching the next strips only makes a second stream to no purpose.

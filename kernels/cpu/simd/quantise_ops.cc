@@ -43,7 +43,7 @@ float ScaleOf(const Raw<E>* x, int64_t count) {
   const Floats d;
   // As integers, the magnitudes of infinity and NaN are above all others, so Max drops neither.
   auto largest = hn::Zero(Ints());
-  Vector of_four = hn::Zero(d);
+  Vector of_four = hn::Zero(d);  // NOLINT(misc-const-correctness): only some instances change it.
   ForEachVector(count, [&](int64_t i, auto extent) HWY_ATTR {
     const Vector values = Load<E>(x + i, extent);
     largest = hn::Max(largest, hn::And(hn::BitCast(Ints(), values), hn::Set(Ints(), 0x7FFFFFFF)));

@@ -83,7 +83,7 @@ int32_t RowStart(const int32_t* words, int64_t count) {
   sum = hn::GetLane(hn::SumOfLanes(wide, sums));
 #endif
   for (i *= 4; i < 4 * count; ++i) sum += bytes[i] ^ 0x80U;
-  return static_cast<int32_t>(0U - (sum - 0x80U * 4 * count) * kByteOffset);
+  return static_cast<int32_t>(0U - (sum - 0x80U * static_cast<uint32_t>(4 * count)) * kByteOffset);
 }
 
 #if TILETUNE_AVX

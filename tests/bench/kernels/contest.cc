@@ -1,8 +1,11 @@
 #include "tests/bench/kernels/contest.h"
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
+#include <random>
 #include <thread>
 
 #include "base/clock.h"
@@ -58,9 +61,14 @@ absl::Status Verify(const Entrant& entrant) {
 }
 
 absl::Status HoldContest(std::span<Entrant> entrants, int rounds) {
+  // A turn's speed depends on what ran before it, so each round has another order.
+  std::vector<size_t> order(entrants.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937 random(1);
   for (int round = 0; round < rounds; ++round) {
-    for (size_t i = 0; i < entrants.size(); ++i) {
-      Entrant& entrant = entrants[(round + i) % entrants.size()];
+    std::ranges::shuffle(order, random);
+    for (const size_t i : order) {
+      Entrant& entrant = entrants[i];
       TT_RETURN_IF_ERROR(AwaitIdle());
       TT_RETURN_IF_ERROR(MedianLaunch(entrant, kWarmUpSeconds).status());
       TT_ASSIGN_OR_RETURN(entrant.samples_us.emplace_back(), MedianLaunch(entrant, kTurnSeconds));

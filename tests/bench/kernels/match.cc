@@ -70,8 +70,7 @@ absl::Status Matches::GiveData(v1::Query key, Entrant& entrant) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Entrant> Matches::Ours(const v1::Query& key, const v1::Tiling& tiling,
-                                      std::shared_ptr<cpu::TrialData> data) {
+absl::StatusOr<Entrant> Matches::Ours(const v1::Query& key, const v1::Tiling& tiling) {
   TT_ASSIGN_OR_RETURN(const std::shared_ptr<cpu::Kernel> kernel,
                       cpu::Kernel::Create(key.problem(), tiling));
   // The workspace is plain heap memory, as a user of the library would provide.
@@ -79,11 +78,8 @@ absl::StatusOr<Entrant> Matches::Ours(const v1::Query& key, const v1::Tiling& ti
   const auto launch = [this, kernel, workspace](const cpu::Operands& operands) {
     return kernel->Run(operands, *workspace, pool_);
   };
-  Entrant entrant = {.name = Describe(tiling),
-                     .launch = launch,
-                     .problem = key.problem(),
-                     .data = std::move(data)};
-  if (entrant.data == nullptr) TT_RETURN_IF_ERROR(GiveData(key, entrant));
+  Entrant entrant = {.name = Describe(tiling), .launch = launch, .problem = key.problem()};
+  TT_RETURN_IF_ERROR(GiveData(key, entrant));
   TT_RETURN_IF_ERROR(WithContext(entrant.name, Verify(entrant)));
   return entrant;
 }
@@ -127,8 +123,8 @@ absl::StatusOr<Result> Matches::Run(v1::Query query, std::optional<double> budge
   TT_ASSIGN_OR_RETURN(const std::unique_ptr<Space> space, catalog_.MakeSpace(key));
   TT_ASSIGN_OR_RETURN(const v1::Tiling default_tiling, space->Default());
   std::vector<Entrant> entrants(2);
-  TT_ASSIGN_OR_RETURN(entrants[0], Ours(key, result.tuned.tiling(), nullptr));
-  TT_ASSIGN_OR_RETURN(entrants[1], Ours(key, default_tiling, entrants[0].data));
+  TT_ASSIGN_OR_RETURN(entrants[0], Ours(key, result.tuned.tiling()));
+  TT_ASSIGN_OR_RETURN(entrants[1], Ours(key, default_tiling));
   // The peers' threads are set once, so they cannot follow a cap on the cores.
   if (!key.constraints().has_max_cores()) {
     TT_ASSIGN_OR_RETURN(std::vector<Entrant> peers, StrongestPeers(key));
@@ -149,7 +145,7 @@ absl::StatusOr<Result> Matches::Run(v1::Query query, std::optional<double> budge
   for (const auto& [time_us, problem] : twins) {
     *query.mutable_problem() = problem;
     TT_ASSIGN_OR_RETURN(const v1::Answer twin, Tune(query, budget_seconds));
-    TT_ASSIGN_OR_RETURN(entrants.emplace_back(), Ours(KeyOf(twin), twin.tiling(), nullptr));
+    TT_ASSIGN_OR_RETURN(entrants.emplace_back(), Ours(KeyOf(twin), twin.tiling()));
   }
   std::optional<Limit> limit =
       peaks_ && !key.constraints().has_max_cores() ? peaks_->LimitOf(key.problem()) : std::nullopt;

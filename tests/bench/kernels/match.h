@@ -23,8 +23,7 @@ class Matches {
 
  private:
   absl::StatusOr<v1::Answer> Tune(const v1::Query& query, std::optional<double> budget_seconds);
-  absl::StatusOr<Entrant> Ours(const v1::Query& key, const v1::Tiling& tiling,
-                               std::shared_ptr<cpu::TrialData> data);
+  absl::StatusOr<Entrant> Ours(const v1::Query& key, const v1::Tiling& tiling);
   absl::Status GiveData(v1::Query key, Entrant& entrant) const;
   absl::StatusOr<std::vector<Entrant>> StrongestPeers(const v1::Query& key) const;
 
