@@ -10,8 +10,7 @@
 namespace tiletune::cpu {
 
 // Stands in for the operators around a layer of a model. Launched again and again on its own, a
-// layer would find its input in every core's cache, and its output and workspace where it left
-// them.
+// layer would find its input in every core's cache, and its output where it left it.
 class Neighbours {
  public:
   static absl::StatusOr<Neighbours> Create(int64_t input_bytes, int64_t output_bytes, int cores);

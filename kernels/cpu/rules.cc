@@ -161,8 +161,7 @@ bool ExpectsBoundedRows(const MatmulShape& shape, const InstructionSet& isa) {
   // With fewer rows, reading the weights takes longer than the arithmetic.
   constexpr int64_t kFewestRows = 5;
   return shape.token_scales.count > 0 && shape.packed_b && !shape.trans_a &&
-         shape.m >= kFewestRows && isa.name.substr(0, 3) == "avx" &&
-         (isa.extensions & kByteDots) == 0;
+         shape.m >= kFewestRows && MultipliesBytePairs(isa) && (isa.extensions & kByteDots) == 0;
 }
 
 RegisterLimits LimitsOf(v1::CpuMicroKernel kind, const InstructionSet& isa) {

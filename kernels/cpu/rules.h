@@ -33,6 +33,11 @@ void ReplaceAmx(const MatmulShape& shape, const InstructionSet& isa, v1::CpuMatm
 // Whether a strip micro-kernel can read A as it is stored.
 bool ReadsAInPlace(v1::CpuMicroKernel kind, const MatmulShape& shape);
 
+// Whether one instruction multiplies and adds pairs of widened bytes, as in AVX2 and AVX-512.
+inline bool MultipliesBytePairs(const InstructionSet& isa) {
+  return isa.name.substr(0, 3) == "avx";
+}
+
 // Whether tiletune's own quantiser bounds a matmul's rows, as in simd/strip_ops.h. Such a matmul is
 // tuned on bounded rows. Other rows are multiplied as exactly, but more slowly.
 bool ExpectsBoundedRows(const MatmulShape& shape, const InstructionSet& isa);

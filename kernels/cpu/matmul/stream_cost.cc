@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/layout.h"
 #include "kernels/cpu/matmul/cycles.h"
+#include "kernels/cpu/rules.h"
 
 // Sizes become doubles throughout; none is near 2^53.
 // NOLINTBEGIN(bugprone-narrowing-conversions)
@@ -28,9 +29,9 @@ double StreamCycles(const MatmulCostConstants& constants, const Target& target,
   const double widening = bytes == 1   ? constants.stream_widen_bytes
                           : bytes == 2 ? constants.stream_widen_halves
                                        : 0;
-  // Only x86's vectors multiply the bytes of two rows at once.
+  // Without pairs, each row of B takes a multiplication of 32 bits.
   const double byte_product =
-      constants.stream_byte_product * (target.isa.name.substr(0, 3) == "avx" ? 1 : 5);
+      constants.stream_byte_product * (MultipliesBytePairs(target.isa) ? 1 : 5);
   const double step = std::max(rows * vectors * (bytes == 1 ? byte_product : 0.5), kLeastStep) +
                       widening + constants.stream_step +
                       (tiling.double_buffer() ? constants.stream_prefetch : 0);

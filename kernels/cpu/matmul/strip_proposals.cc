@@ -85,7 +85,7 @@ int64_t DepthUnit(v1::CpuMicroKernel kind, v1::Dtype dtype) {
 
 int64_t BytesOfLoadedA(v1::CpuMicroKernel kind, v1::Dtype dtype, const InstructionSet& isa) {
   if (ArithmeticOf(kind) != kWidening) return ElementBytes(dtype);
-  return dtype == v1::DTYPE_I8 && isa.name.substr(0, 3) == "avx" ? 2 : kFloatBytes;
+  return dtype == v1::DTYPE_I8 && MultipliesBytePairs(isa) ? 2 : kFloatBytes;
 }
 
 std::vector<v1::CpuMatmulTiling> ProposeStripKernels(const MatmulShape& shape,

@@ -53,19 +53,6 @@ void CutStrips(const Region& region, int64_t width, float* to, int64_t strip_str
 }
 
 #if HWY_TARGET != HWY_SCALAR
-// Fills each group of four lanes from the next of several rows that are `stride` apart.
-template <class D>
-HWY_INLINE hn::Vec<D> LoadQuads(D d, const hn::TFromD<D>* from, int64_t stride) {
-  if constexpr (hn::MaxLanes(D()) == 4) {
-    return hn::LoadU(d, from);
-  } else {
-    const hn::Half<D> half;
-    constexpr int64_t kQuadsInHalf = hn::MaxLanes(D()) / 8;
-    return hn::Combine(d, LoadQuads(half, from + kQuadsInHalf * stride, stride),
-                       LoadQuads(half, from, stride));
-  }
-}
-
 template <class D>
 HWY_INLINE void StoreQuads(hn::Vec<D> value, D d, float* to, int64_t stride) {
   if constexpr (hn::MaxLanes(D()) == 4) {
@@ -103,7 +90,8 @@ HWY_INLINE void TransposeFourColumns(D d, const Raw<E>* from, int64_t stride, fl
                                      int64_t to_stride) {
   const hn::Rebind<Raw<E>, D> raw;
   TransposeQuads(
-      d, [&](int i) HWY_ATTR { return Widen<E>(d, LoadQuads(raw, from + i * stride, 4 * stride)); },
+      d,
+      [&](int i) HWY_ATTR { return Widen<E>(d, LoadRuns<4>(raw, from + i * stride, 4 * stride)); },
       [&](int i, hn::Vec<D> value) HWY_ATTR { hn::StoreU(value, d, to + i * to_stride); });
 }
 

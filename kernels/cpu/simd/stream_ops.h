@@ -27,8 +27,8 @@ constexpr bool StreamTileFits(Element element, int rows, int registers) {
 struct StreamArgs {
   // For each step, a word for each row: an f32, an i32, or where `pairs_bytes`, two i16.
   const float* a = nullptr;
-  int64_t rows =
-      0;  // The rows of `a` and of `sums`, of which the register tile takes the first few.
+  // The rows of `a` and of `sums`, of which the register tile takes the first few.
+  int64_t rows = 0;
   const std::byte* b = nullptr;
   int64_t step_bytes = 0;
   int64_t partner_bytes = 0;  // From the first row of B in a pair to the second.

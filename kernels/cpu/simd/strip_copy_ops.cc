@@ -261,19 +261,6 @@ int64_t InterleaveRows(const Region& region, std::byte* to, int64_t strip_bytes)
 }
 
 #if HWY_TARGET != HWY_SCALAR
-// Fills each 16 bytes of a vector from the next of several rows that are `stride` bytes apart.
-template <class D>
-HWY_INLINE hn::Vec<D> LoadBlocks(D d, const std::byte* from, int64_t stride) {
-  if constexpr (hn::MaxLanes(D()) == 16) {
-    return hn::LoadU(d, reinterpret_cast<const uint8_t*>(from));
-  } else {
-    const hn::Half<D> half;
-    constexpr int64_t kBlocksInHalf = hn::MaxLanes(D()) / 32;
-    return hn::Combine(d, LoadBlocks(half, from + kBlocksInHalf * stride, stride),
-                       LoadBlocks(half, from, stride));
-  }
-}
-
 // Makes a multiple of four steps of a whole strip, from columns of any alignment that lie `stride`
 // bytes apart. Those may share a cache set, so a few at a time are read to the end of a cache line.
 template <Element E>
@@ -281,10 +268,11 @@ void TransposeStrip(const std::byte* from, int64_t stride, int64_t steps, float*
   for (int64_t line = 0; line < steps; line += kLineFloats) {
     for (int64_t column = 0; column < kStripColumns; column += kLanes) {
       for (int64_t step = line; step < std::min(line + kLineFloats, steps); step += 4) {
-        const std::byte* const words = from + column * stride + step * kFloatBytes;
+        const auto* const words =
+            reinterpret_cast<const uint8_t*>(from) + column * stride + step * kFloatBytes;
         const auto load = [&](int i) HWY_ATTR {
-          return hn::BitCast(Words(), LoadBlocks(hn::Repartition<uint8_t, Floats>(),
-                                                 words + i * stride, 4 * stride));
+          return hn::BitCast(Words(), LoadRuns<16>(hn::Repartition<uint8_t, Floats>(),
+                                                   words + i * stride, 4 * stride));
         };
         TransposeQuads(Words(), load, [&](int i, auto quads) HWY_ATTR {
           if constexpr (kFlip<E> != 0) quads = hn::Xor(quads, hn::Set(Words(), kWordFlip<E>));

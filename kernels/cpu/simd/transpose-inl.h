@@ -13,6 +13,19 @@ HWY_BEFORE_NAMESPACE();
 namespace tiletune::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR
+// Fills each run of `kRun` lanes from the next of several rows that are `stride` elements apart.
+template <int64_t kRun, class D>
+HWY_INLINE hn::Vec<D> LoadRuns(D d, const hn::TFromD<D>* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == kRun) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    constexpr int64_t kRunsInHalf = hn::MaxLanes(D()) / (2 * kRun);
+    return hn::Combine(d, LoadRuns<kRun>(half, from + kRunsInHalf * stride, stride),
+                       LoadRuns<kRun>(half, from, stride));
+  }
+}
+
 // Transposes each 4x4 of four vectors, and calls store(i, vector) for the four results.
 template <class D, class Load, class Store>
 HWY_INLINE void TransposeQuads(D d, Load load, Store store) {
